@@ -8,7 +8,7 @@ from typing import Generic, TypeVar
 from billet_ledger.database import Database, Outage, Session
 from billet_ledger.records import Head, Row, load_rows, read_head
 from billet_ledger.transaction import Transaction
-from billet_scheduling.model.pool import Pool
+from billet_scheduling.state.pool import Pool
 
 View = TypeVar("View")
 

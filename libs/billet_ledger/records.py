@@ -10,10 +10,11 @@ from msgspec.json import Decoder
 from billet.errors import quoted
 from billet_ledger.database import NOW, Outage, Session
 from billet_scheduling.model.gang import PlacedGang
-from billet_scheduling.model.pool import Pool, PoolState
+from billet_scheduling.model.pool import PoolState
 from billet_scheduling.model.queue import Queue
 from billet_scheduling.model.target import Target
 from billet_scheduling.model.workload import Workload
+from billet_scheduling.state.pool import Pool
 
 Row = tuple[str, str, str | None]
 """A record's kind, its name, and its document, or None if it was removed."""

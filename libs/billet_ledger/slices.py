@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from billet_ledger.records import load_rows
 from billet_ledger.transaction import Transaction
 from billet_scheduling.facts.slices import changed_by_reports, missing_from, named_by
-from billet_scheduling.intake import Letter
-from billet_scheduling.model.pool import Pool
+from billet_scheduling.messages import ParsedMessage
+from billet_scheduling.state.pool import Pool
 
 
 def _by_name(kind: str, names: str) -> str:
@@ -47,7 +47,7 @@ _DUE = """
     WHERE pool = $1 AND due_at <= $2 ORDER BY due_at LIMIT $3"""
 
 
-async def load_for_facts(transaction: Transaction, letters: Sequence[Letter]) -> Pool:
+async def load_for_facts(transaction: Transaction, letters: Sequence[ParsedMessage]) -> Pool:
     """The slice on which these reports or provisioning messages can be taken."""
     pool, fetch = transaction.empty_slice(), transaction.session.fetch
     names = named_by(letters)

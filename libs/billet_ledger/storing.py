@@ -9,8 +9,8 @@ from msgspec.json import Encoder
 from billet_ledger.database import Session
 from billet_ledger.outbox import Outgoing
 from billet_scheduling.facts.timers import due_at
-from billet_scheduling.model.pool import Changes, Pool
 from billet_scheduling.model.target import NO_REPORT
+from billet_scheduling.state.pool import Changes, Pool
 
 _encode = Encoder().encode
 _END_OF_TIME = 2**63 - 1

@@ -11,7 +11,7 @@ from billet_ledger.database import FROZEN_AFTER_S, Database, Outage, Session
 from billet_ledger.outbox import Outgoing
 from billet_ledger.records import Head, read_head
 from billet_ledger.storing import Statement, changes_records, store_records
-from billet_scheduling.model.pool import Pool
+from billet_scheduling.state.pool import Pool
 
 # Postgres times out a session that is idle in its transaction, but not one whose client froze
 # halfway through sending a statement or reading a result.

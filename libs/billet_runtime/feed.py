@@ -20,7 +20,7 @@ from billet.errors import Unavailable, invalid
 from billet_ledger.transaction import Position
 from billet_runtime.streams import LARGEST_MESSAGE_BYTES
 from billet_runtime.wire import Wire, frame, read_headers
-from billet_scheduling.intake import Letter, open_letter
+from billet_scheduling.messages import ParsedMessage, parse_message
 
 BATCH_MESSAGES = 500
 BATCH_BYTES = 2 * LARGEST_MESSAGE_BYTES
@@ -40,22 +40,22 @@ class Doubt(Unavailable):
 
 
 class Delivery(Struct, frozen=True, gc=False):
-    letter: Letter
+    letter: ParsedMessage
     position: Position
     size_bytes: int
     """Roughly, in memory."""
     ack_subject: str
 
 
-def read_letter(subject: str, header_block: bytes, data: bytes, sent_ns: int = 0) -> Letter:
+def read_letter(subject: str, header_block: bytes, data: bytes, sent_ns: int = 0) -> ParsedMessage:
     """Never raises: a message that cannot be read holds its rejection."""
     headers = read_headers(header_block) if header_block else {}
     ref = headers.get(_REF_HEADER)
     try:
-        return open_letter(subject, data, ref, headers.get(subjects.TRACE_HEADER), sent_ns)
+        return parse_message(subject, data, ref, headers.get(subjects.TRACE_HEADER), sent_ns)
     except Exception:
         _log.exception("a message cannot be read, and is rejected", extra={"subject": subject})
-        return Letter(subject, invalid(CANNOT_HANDLE), ref=ref)
+        return ParsedMessage(subject, invalid(CANNOT_HANDLE), ref=ref)
 
 
 def take_batch(waiting: deque[Delivery]) -> list[Delivery]:

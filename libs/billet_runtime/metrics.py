@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING
 
 from billet import events
 from billet_runtime import telemetry
-from billet_scheduling.intake import Letter
-from billet_scheduling.model.pool import Pool
+from billet_scheduling.messages import ParsedMessage
+from billet_scheduling.state.pool import Pool
 
 if TYPE_CHECKING:
     from opentelemetry.metrics import Meter, Observation
@@ -44,7 +44,9 @@ GAUGES = {
 _BUCKETS_S = (0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300)
 
 
-def record_batch(service: str, pool: Pool, letters: Sequence[Letter], started_ns: int) -> None:
+def record_batch(
+    service: str, pool: Pool, letters: Sequence[ParsedMessage], started_ns: int
+) -> None:
     """Count a committed transaction, with its messages, events, rejections, drift and overdue.
 
     It began at that `time.time_ns()`.

@@ -3,8 +3,8 @@
 from billet import events
 from billet.quantities import format_resources
 from billet_scheduling.model.amounts import Amounts
-from billet_scheduling.model.pool import Pool
 from billet_scheduling.model.workload import Decision, Workload
+from billet_scheduling.state.pool import Pool
 
 Attributes = dict[str, str | int | float]
 

@@ -20,9 +20,9 @@ from billet import events
 from billet.subjects import workload_key
 from billet_runtime import span_attributes, telemetry, trace_ids
 from billet_runtime.trace_ids import traceparent_of, usable
-from billet_scheduling.intake import Letter
-from billet_scheduling.model.pool import Pool
+from billet_scheduling.messages import ParsedMessage
 from billet_scheduling.model.workload import Workload
+from billet_scheduling.state.pool import Pool
 
 if TYPE_CHECKING:
     from billet_runtime.spans import SpanWriter
@@ -33,7 +33,7 @@ _TROUBLE = (events.WorkloadDrifted, events.WorkloadOverdue, events.WorkloadLost)
 _log = logging.getLogger(__name__)
 
 
-def traceparents(pool: Pool, letters: Sequence[Letter]) -> list[str | None]:
+def traceparents(pool: Pool, letters: Sequence[ParsedMessage]) -> list[str | None]:
     """The header for each of `pool.changes.events`.
 
     A workload's event continues the workload's trace. Any other answer continues its sender's.
@@ -60,7 +60,9 @@ def log_fields(pool: Pool, event: events.Event) -> dict[str, str]:
     return {"pool": pool.name, "workload": workload.id, "trace_id": trace_id}
 
 
-def trace_batch(service: str, pool: Pool, letters: Sequence[Letter], started_ns: int) -> None:
+def trace_batch(
+    service: str, pool: Pool, letters: Sequence[ParsedMessage], started_ns: int
+) -> None:
     """Trace and log a committed transaction, which began at that `time.time_ns()`."""
     if (writer := telemetry.tracer()) is None:
         return
@@ -98,7 +100,7 @@ def _draw(
 class _Senders:
     """Finds the `traceparent` of the message that an event answers."""
 
-    def __init__(self, letters: Sequence[Letter]) -> None:
+    def __init__(self, letters: Sequence[ParsedMessage]) -> None:
         self._headers: defaultdict[object, set[str | None]] = defaultdict(set)
         if any(letter.traceparent for letter in letters):
             for letter in letters:
@@ -121,7 +123,7 @@ class _Batch:
     pool: Pool
     started_ns: int
 
-    def trace_workloads(self, letters: Sequence[Letter]) -> None:
+    def trace_workloads(self, letters: Sequence[ParsedMessage]) -> None:
         pool, changed = self.pool, self.pool.changes.workloads
         quiet = self.writer.is_quiet(len(changed))
         self.writer.count(len(changed))
@@ -176,7 +178,7 @@ class _Batch:
             # Only kept traces are logged, so sampling bounds the log too.
             _log.info(event.type, extra=log_fields(pool, event) | {"target": workload.target})
 
-    def trace_other_messages(self, letters: Sequence[Letter]) -> None:
+    def trace_other_messages(self, letters: Sequence[ParsedMessage]) -> None:
         """Rejections, and the reports and configuration whose sender is tracing."""
         rejections = [e for e in self.pool.changes.events if isinstance(e, events.InputRejected)]
         traced = [letter for letter in letters if letter.traceparent and not letter.workload]

@@ -21,10 +21,10 @@ from billet_runtime.process import Process
 from billet_runtime.relay import Relay
 from billet_runtime.streams import INTERNAL_PREFIX
 from billet_runtime.wire import Wire, frame
-from billet_scheduling.answering import reject
-from billet_scheduling.facts.taking import take_fact
-from billet_scheduling.intake import Letter
-from billet_scheduling.model.pool import Pool
+from billet_scheduling.facts.apply import apply_fact
+from billet_scheduling.messages import ParsedMessage
+from billet_scheduling.messages.answers import reject
+from billet_scheduling.state.pool import Pool
 
 PING_PREFIX = f"{INTERNAL_PREFIX}.round"
 
@@ -51,7 +51,7 @@ class Write:
     writer: "Writer"
     batch: Batch
     transaction: Transaction
-    letters: list[Letter]
+    letters: list[ParsedMessage]
     """Of the messages that have not been applied before."""
     started_ns: int
 
@@ -132,7 +132,7 @@ class Writer:
         async with self.begin(batch) as write:
             pool = await load_for_facts(write.transaction, write.letters)
             for letter in write.letters:
-                take_fact(pool, letter)
+                apply_fact(pool, letter)
             await write.commit(pool)
 
     async def apply(self, handle: Handler, batch: Batch) -> None:

@@ -6,7 +6,7 @@ import sys
 import pytest
 import trustme
 
-from billet_scheduling.intake import read_message
+from billet_scheduling.messages import read_message
 from tests.support.agents import dry_run
 from tests.support.http import json_server
 from tests.support.proxmox import GIB, a_guest, a_host

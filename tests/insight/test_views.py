@@ -3,15 +3,15 @@ import random
 import pytest
 
 from billet import Rejected, queries
-from billet_scheduling.insight.drains import drain_progress
-from billet_scheduling.insight.explain import explain
-from billet_scheduling.insight.figures import in_brief
-from billet_scheduling.insight.line import list_line
-from billet_scheduling.insight.queues import list_queues
-from billet_scheduling.insight.targets import list_targets
-from billet_scheduling.insight.waits import Waits
-from billet_scheduling.insight.workloads import show
 from billet_scheduling.placing.board import Board
+from billet_scheduling.views.drains import drain_progress
+from billet_scheduling.views.explain import explain
+from billet_scheduling.views.figures import in_brief
+from billet_scheduling.views.line import list_line
+from billet_scheduling.views.queues import list_queues
+from billet_scheduling.views.targets import list_targets
+from billet_scheduling.views.waits import Waits
+from billet_scheduling.views.workloads import show
 from tests.support.sandbox import Sandbox
 
 

@@ -4,10 +4,10 @@ from itertools import count
 import pytest
 
 from billet import Rejected, queries
-from billet_scheduling.insight.fill import fill
-from billet_scheduling.insight.plan import plan
-from billet_scheduling.insight.without import without
 from billet_scheduling.placing.board import Board
+from billet_scheduling.views.fill import fill
+from billet_scheduling.views.plan import plan
+from billet_scheduling.views.without import without
 from tests.support.sandbox import Sandbox
 
 

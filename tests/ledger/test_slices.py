@@ -5,7 +5,7 @@ from billet_ledger.cache import PoolCache
 from billet_ledger.slices import load_due, load_for_facts
 from billet_ledger.storing import Statement, store_records
 from billet_ledger.transaction import locked
-from billet_scheduling.facts.taking import take_fact
+from billet_scheduling.facts.apply import apply_fact
 from billet_scheduling.model.workload import Eviction
 from tests.support.ledger import (
     a_letter,
@@ -74,7 +74,7 @@ async def test_the_rows_that_a_batch_reads_do_not_grow_with_the_pool(database, s
             async with cache.changing(transaction):
                 pass
             pool = await load_for_facts(transaction, letters)
-            take_fact(pool, letters[0])
+            apply_fact(pool, letters[0])
             statement = Statement(pool, 10**6, [], None)
             store_records(statement, pool)
             await statement.run(transaction.session)

@@ -1,10 +1,12 @@
 from msgspec.structs import replace
 
-from billet_scheduling.model.policy import MINUTE, SECOND, Policy
-from billet_scheduling.model.pool import Pool, PoolState
+from billet_scheduling.model.policy import Policy
+from billet_scheduling.model.pool import PoolState
 from billet_scheduling.model.queue import Queue
 from billet_scheduling.model.target import Report, Target, TargetConfig
+from billet_scheduling.model.time import MINUTE, SECOND
 from billet_scheduling.model.workload import Placement, Request, Wait, Workload
+from billet_scheduling.state.pool import Pool
 from billet_services.query.readings import MOST_QUEUE_SERIES, read
 
 NOON = 1000 * MINUTE

@@ -16,11 +16,11 @@ from billet import subjects
 from billet.errors import BilletError
 from billet_runtime import spans, telemetry, tracing
 from billet_runtime.trace_ids import trace_id_of
-from billet_scheduling import lifecycle
 from billet_scheduling.model.policy import Basis
-from billet_scheduling.model.pool import Pool
 from billet_scheduling.model.target import Target, TargetConfig
 from billet_scheduling.model.workload import Decision, Request, Workload
+from billet_scheduling.state import lifecycle
+from billet_scheduling.state.pool import Pool
 from tests.operations.collector import collecting
 from tests.support.wire import timestamp
 

@@ -4,7 +4,8 @@ import random
 
 import pytest
 
-from billet_scheduling.placing import fleet, rounds
+from billet_scheduling import round as rounds
+from billet_scheduling.placing import fleet
 from billet_scheduling.placing.ranking import choose_target
 from billet_scheduling.placing.scoreboard import Scoreboard
 from tests.support.sandbox import Sandbox

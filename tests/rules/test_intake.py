@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from billet import messages
 from billet.errors import Rejected
-from billet_scheduling.intake import open_letter, pool_of, read_message
+from billet_scheduling.messages import parse_message, pool_of, read_message
 from tests.support.sandbox import Sandbox, letter_for
 
 NOON = "2030-03-17T12:00:00Z"
@@ -60,7 +60,7 @@ def test_any_value_in_any_field_is_answered_and_leaves_the_pool_working(kind, da
 @settings(seeded, max_examples=100)
 @given(data=st.binary() | VALUE.map(lambda value: json.dumps(value).encode()))
 def test_bytes_that_are_no_message_are_rejected(data):
-    assert isinstance(open_letter("billet.v1.intent.p.workload", data).command, Rejected)
+    assert isinstance(parse_message("billet.v1.intent.p.workload", data).command, Rejected)
 
 
 @pytest.mark.parametrize(
@@ -89,7 +89,7 @@ def test_a_limit_may_be_reached_but_not_passed(limit, kind, fields):
 def test_a_message_may_have_512_kib():
     data = b'{"type": "pool.paused"}'.ljust(512 * 1024)
     assert read_message("billet.v1.intent.p.config", data) == messages.PoolPaused()
-    assert open_letter("billet.v1.intent.p.config", data + b" ").command.reason == "too_large"
+    assert parse_message("billet.v1.intent.p.config", data + b" ").command.reason == "too_large"
 
 
 def test_a_ref_may_have_128_characters():

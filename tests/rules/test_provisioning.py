@@ -1,6 +1,6 @@
 import pytest
 
-from billet_scheduling.insight.timeline import timeline_of
+from billet_scheduling.views.timeline import timeline_of
 from tests.support.sandbox import Sandbox
 
 CPU = {"cpu": 4}

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from billet_scheduling.intake import open_letter
+from billet_scheduling.messages import parse_message
 from tests.support.sandbox import Sandbox
 
 CPU = {"cpu": 4}
@@ -119,6 +119,6 @@ def test_of_two_reports_of_one_time_the_later_sent_stands_whichever_is_handled_f
     for sent_ns, cpu in ((2, 8), (1, 4), (2, 8)):
         body = {"type": "capacity.reported", "observed_at": "2030-01-01T00:00:00Z"}
         data = json.dumps(body | {"capacity": {"cpu": cpu}}).encode()
-        pool.deliver(open_letter("billet.v1.report.test.a", data, sent_ns=sent_ns))
+        pool.deliver(parse_message("billet.v1.report.test.a", data, sent_ns=sent_ns))
     outcomes = [event.get("reason") or event["available"] for event in pool.events]
     assert outcomes == [{"cpu": "8"}, "outdated", {"cpu": "8"}]

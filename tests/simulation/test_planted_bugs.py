@@ -6,13 +6,14 @@ import pytest
 from msgspec.structs import replace
 
 from billet.errors import Rejected
-from billet_scheduling import capacity
+from billet_scheduling import round as rounds
 from billet_scheduling.actions import allocate, claiming, preempt, reclaim, search, victims
 from billet_scheduling.facts import slices
-from billet_scheduling.intake import commands
-from billet_scheduling.model.pool import Pool
-from billet_scheduling.placing import board, crews, labels, line, queues, room, rounds
+from billet_scheduling.messages import commands
+from billet_scheduling.placing import board, crews, labels, line, queues, room
 from billet_scheduling.placing.trial import Victim
+from billet_scheduling.state import capacity
+from billet_scheduling.state.pool import Pool
 from tests.simulation import twins
 from tests.simulation.books import Broken
 from tests.simulation.judged import Judged
@@ -179,7 +180,7 @@ def a_batch_is_placed_only_after_its_last_intent(patch):
     def all_at_once(real, board, letters):
         for letter in letters[:-1]:
             with suppress(Rejected):
-                rounds.take_intent(board, letter)
+                rounds.apply_intent(board, letter)
                 board.sync()
         real(board, letters[-1:])
 

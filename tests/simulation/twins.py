@@ -4,12 +4,12 @@ from random import Random
 
 import msgspec
 
+from billet_scheduling.facts.apply import apply_fact
 from billet_scheduling.facts.slices import changed_by_reports, missing_from, named_by
-from billet_scheduling.facts.taking import take_fact
 from billet_scheduling.facts.timers import fire_timers
-from billet_scheduling.model.pool import Pool
 from billet_scheduling.placing.board import Board
-from billet_scheduling.placing.rounds import run_round
+from billet_scheduling.round import run_round
+from billet_scheduling.state.pool import Pool
 from tests.simulation.judged import Stage
 
 _KINDS = {"queues": "queue", "targets": "target", "gangs": "gang", "workloads": "workload"}
@@ -181,8 +181,8 @@ class WithSlices(Stage):
         self._before.begin(self.now)
         whole, part = self._before.copy(), slice_for_facts(self._before, self._batch)
         for letter in self._batch:
-            take_fact(whole, letter)
-            take_fact(part, letter)
+            apply_fact(whole, letter)
+            apply_fact(part, letter)
         assert outcome(part) == outcome(whole)
         super()._facts(letters)
 

@@ -1,7 +1,7 @@
 """Everything outside Billet: hosts, their agents, a provisioner, requesters and an operator."""
 
 from billet.quantities import parse_quantity
-from billet_scheduling.model.pool import to_datetime
+from billet_scheduling.model.time import to_datetime
 from tests.simulation.books import Broken
 from tests.simulation.dice import LONGEST_TIMER_S, Dice
 

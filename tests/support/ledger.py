@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from billet_ledger.cache import PoolCache
 from billet_ledger.transaction import locked
-from billet_scheduling.intake import open_letter
+from billet_scheduling.messages import parse_message
 from billet_scheduling.model.target import Report, Target, TargetConfig
 from billet_scheduling.model.workload import Placement, Request, Workload
 from tests.support.servers import create_database, psql
@@ -63,7 +63,7 @@ def a_request(workload, cpu=1):
 
 
 def a_letter(subject, message):
-    return open_letter(f"billet.v1.{subject}", msgspec.json.encode(message))
+    return parse_message(f"billet.v1.{subject}", msgspec.json.encode(message))
 
 
 async def load(database, name="p"):

@@ -4,12 +4,13 @@ from itertools import count
 
 import msgspec
 
-from billet_scheduling.facts.taking import take_fact
+from billet_scheduling.facts.apply import apply_fact
 from billet_scheduling.facts.timers import due_at, fire_timers
-from billet_scheduling.intake import open_letter
-from billet_scheduling.model.pool import Pool, to_datetime
+from billet_scheduling.messages import parse_message
+from billet_scheduling.model.time import to_datetime
 from billet_scheduling.placing.board import Board
-from billet_scheduling.placing.rounds import run_round
+from billet_scheduling.round import run_round
+from billet_scheduling.state.pool import Pool
 
 START_US = 1_900_000_000 * 10**6
 PROVISIONING = ("workload.provisioned", "workload.refused", "workload.stopped", "probe.answered")
@@ -23,7 +24,7 @@ def letter_for(message, ref=None):
         subject = "provisioning.test"
     else:
         subject = "intent.test." + ("workload" if kind.startswith("workload.") else "config")
-    return open_letter(f"billet.v1.{subject}", msgspec.json.encode(message), ref)
+    return parse_message(f"billet.v1.{subject}", msgspec.json.encode(message), ref)
 
 
 class Sandbox:
@@ -127,7 +128,7 @@ class Sandbox:
 
     def _facts(self, letters):
         for letter in letters:
-            take_fact(self.pool, letter)
+            apply_fact(self.pool, letter)
         self._commit()
 
     def _timers(self, keys):

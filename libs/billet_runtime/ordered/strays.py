@@ -13,7 +13,7 @@ from billet_runtime.feed import Delivery, read_letter
 from billet_runtime.ordered.consumers import pool_reading
 from billet_runtime.streams import call_if_found
 from billet_runtime.writing import Batch, Writer
-from billet_scheduling.intake import pool_of
+from billet_scheduling.messages import pool_of
 
 _AT_A_TIME = 100
 

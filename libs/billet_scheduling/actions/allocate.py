@@ -4,8 +4,6 @@ from heapq import nsmallest
 
 from msgspec.structs import replace
 
-from billet_scheduling import lifecycle
-from billet_scheduling.announcing import announce
 from billet_scheduling.model.workload import Wait, Workload
 from billet_scheduling.placing.board import Board
 from billet_scheduling.placing.budget import Budget
@@ -16,6 +14,8 @@ from billet_scheduling.placing.order import in_order
 from billet_scheduling.placing.ranking import Choice
 from billet_scheduling.placing.reasons import why_no_fit
 from billet_scheduling.placing.trial import Trial
+from billet_scheduling.state import lifecycle
+from billet_scheduling.state.events import announce
 
 _NO_FIT = ("capacity_unknown", "insufficient_capacity", "no_eligible_target")
 _TOLD_AT_ONCE = 1000

@@ -2,11 +2,11 @@
 
 from msgspec.structs import replace
 
-from billet_scheduling import lifecycle
 from billet_scheduling.actions.allocate import take_place
 from billet_scheduling.actions.stalegangeviction import track_gangs
 from billet_scheduling.model.amounts import needs_of
-from billet_scheduling.model.policy import SECOND, Basis
+from billet_scheduling.model.policy import Basis
+from billet_scheduling.model.time import SECOND
 from billet_scheduling.model.workload import Decision, Workload
 from billet_scheduling.placing.board import Board
 from billet_scheduling.placing.claims import Claim, Member
@@ -14,6 +14,7 @@ from billet_scheduling.placing.filtering import cause_on
 from billet_scheduling.placing.fitting import fit_claim, narrowed_to
 from billet_scheduling.placing.ranking import Choice, choose_target
 from billet_scheduling.placing.trial import Trial
+from billet_scheduling.state import lifecycle
 
 # These may pass, and the room is worth keeping meanwhile.
 _PASSING_CAUSES = ("stale", "unhealthy")

@@ -2,7 +2,6 @@
 
 from msgspec.structs import replace
 
-from billet_scheduling import lifecycle
 from billet_scheduling.model.amounts import needs_of
 from billet_scheduling.model.workload import Decision, Workload
 from billet_scheduling.placing.board import Board
@@ -10,6 +9,7 @@ from billet_scheduling.placing.claims import why_barred
 from billet_scheduling.placing.filtering import ANYWHERE, eligible_for
 from billet_scheduling.placing.ranking import choose_among
 from billet_scheduling.placing.trial import Trial
+from billet_scheduling.state import lifecycle
 
 
 def take_offers(board: Board) -> None:

@@ -3,17 +3,17 @@
 import numpy as np
 from msgspec.structs import replace
 
-from billet_scheduling import lifecycle
 from billet_scheduling.model.amounts import Amounts
+from billet_scheduling.model.time import NEVER
 from billet_scheduling.model.workload import Wait, Workload
 from billet_scheduling.placing.board import Board
 from billet_scheduling.placing.budget import Budget
 from billet_scheduling.placing.claims import Claim, claim_of, why_over_quota
 from billet_scheduling.placing.filtering import eligible_for
-from billet_scheduling.placing.fleet import NEVER
 from billet_scheduling.placing.line import Cohort
 from billet_scheduling.placing.order import in_order
 from billet_scheduling.placing.reasons import distance_from_fitting
+from billet_scheduling.state import lifecycle
 
 
 def guard_starving(board: Board, budget: Budget) -> bool:

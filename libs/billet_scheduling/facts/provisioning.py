@@ -11,16 +11,17 @@ from billet.messages import (
     WorkloadStopped,
 )
 from billet.subjects import workload_key
-from billet_scheduling import lifecycle
-from billet_scheduling.announcing import announce, keep
 from billet_scheduling.facts.reconciling import reconcile
-from billet_scheduling.model.pool import Pool
 from billet_scheduling.model.workload import PLACELESS, PRESENT, Refusal, Workload
+from billet_scheduling.state import lifecycle
+from billet_scheduling.state.events import announce
+from billet_scheduling.state.pool import Pool
+from billet_scheduling.state.reservations import store_workload
 
 _LONGEST_REFUSAL = 4096
 
 
-def take_provisioning(pool: Pool, message: ProvisioningMessage) -> None:
+def apply_provisioning(pool: Pool, message: ProvisioningMessage) -> None:
     workload = _addressee(pool, message)
     match message:
         case WorkloadProvisioned():
@@ -88,7 +89,9 @@ def _provisioned(pool: Pool, workload: Workload, target: str) -> Workload:
     if workload.phase == "running":
         return workload
     confirmed = replace(workload, placement=replace(workload.placement, confirmed=True))
-    return announce(pool, confirmed) if workload.phase == "placed" else keep(pool, confirmed)
+    return (
+        announce(pool, confirmed) if workload.phase == "placed" else store_workload(pool, confirmed)
+    )
 
 
 def _refused(pool: Pool, workload: Workload, message: WorkloadRefused) -> Workload:
@@ -137,4 +140,4 @@ def _answered(pool: Pool, workload: Workload, message: ProbeAnswered) -> Workloa
         pool.wake_placement()  # Only placement can tell whether it still fits there.
     elif is_held:
         return lifecycle.wait_again(pool, workload, skipping=f"probe_{message.answer}")
-    return keep(pool, workload)
+    return store_workload(pool, workload)

@@ -2,11 +2,12 @@
 
 from msgspec.structs import replace
 
-from billet_scheduling import lifecycle
-from billet_scheduling.announcing import announce, keep
-from billet_scheduling.model.pool import Pool
 from billet_scheduling.model.target import Target
 from billet_scheduling.model.workload import PLACELESS, PRESENT, Workload
+from billet_scheduling.state import lifecycle
+from billet_scheduling.state.events import announce
+from billet_scheduling.state.pool import Pool
+from billet_scheduling.state.reservations import store_workload
 
 
 def reconcile(pool: Pool, workload: Workload) -> Workload:
@@ -18,7 +19,7 @@ def reconcile(pool: Pool, workload: Workload) -> Workload:
             workload = lifecycle.relocate(pool, workload, found.name)
     if workload.phase in PRESENT and workload.target:
         workload = _follow_own_report(pool, workload, pool.targets[workload.target])
-    return keep(pool, workload)
+    return store_workload(pool, workload)
 
 
 def _found_on(pool: Pool, workload: Workload) -> Target | None:

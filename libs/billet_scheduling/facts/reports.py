@@ -5,19 +5,20 @@ from msgspec.structs import replace
 from billet.errors import Rejected, invalid
 from billet.events import CapacityUpdated
 from billet.quantities import format_resources
-from billet_scheduling import lifecycle
-from billet_scheduling.capacity import account_of
 from billet_scheduling.facts.reconciling import reconcile
-from billet_scheduling.model.policy import MINUTE, SECOND, Basis
-from billet_scheduling.model.pool import Pool, to_datetime
+from billet_scheduling.model.policy import Basis
 from billet_scheduling.model.target import Observation, Report, Target, TargetConfig
+from billet_scheduling.model.time import MINUTE, SECOND, to_datetime
 from billet_scheduling.model.workload import PLACELESS, Workload
-from billet_scheduling.resource_names import admit_resources
+from billet_scheduling.state import lifecycle
+from billet_scheduling.state.capacity import account_of
+from billet_scheduling.state.pool import Pool
+from billet_scheduling.state.resource_names import admit_resources
 
 CLOCK_SKEW_US = MINUTE
 
 
-def take_report(pool: Pool, observation: Observation) -> None:
+def apply_report(pool: Pool, observation: Observation) -> None:
     """Store the report, and hand over to it the reservation of each workload that it lists."""
     old = _reporting_target(pool, observation.target)
     _check_time(pool, old, observation)

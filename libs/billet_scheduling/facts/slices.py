@@ -15,9 +15,9 @@ from msgspec import Struct
 from billet.messages import ProbeAnswered, ProvisioningMessage, WorkloadProvisioned
 from billet.subjects import workload_key
 from billet_scheduling.facts.reports import keys_to_revisit
-from billet_scheduling.intake import Letter
-from billet_scheduling.model.pool import Pool
+from billet_scheduling.messages import ParsedMessage
 from billet_scheduling.model.target import NO_REPORT, Observation
+from billet_scheduling.state.pool import Pool
 
 
 class Names(Struct):
@@ -29,7 +29,7 @@ class Names(Struct):
     """The targets that reported."""
 
 
-def named_by(letters: Iterable[Letter]) -> Names:
+def named_by(letters: Iterable[ParsedMessage]) -> Names:
     names = Names()
     for command in (letter.command for letter in letters):
         if isinstance(command, Observation):
@@ -45,7 +45,7 @@ def named_by(letters: Iterable[Letter]) -> Names:
     return names
 
 
-def changed_by_reports(pool: Pool, letters: Iterable[Letter]) -> set[str]:
+def changed_by_reports(pool: Pool, letters: Iterable[ParsedMessage]) -> set[str]:
     """The workloads whose listing these reports change, and those whose size they need."""
     keys: set[str] = set()
     for command in (letter.command for letter in letters):

@@ -3,12 +3,14 @@
 from msgspec.structs import replace
 
 from billet.events import WorkloadOverdue
-from billet_scheduling import lifecycle
-from billet_scheduling.announcing import announce, keep
 from billet_scheduling.facts.reconciling import reconcile
-from billet_scheduling.model.policy import MINUTE, Policy
-from billet_scheduling.model.pool import Pool
+from billet_scheduling.model.policy import Policy
+from billet_scheduling.model.time import MINUTE
 from billet_scheduling.model.workload import Workload
+from billet_scheduling.state import lifecycle
+from billet_scheduling.state.events import announce
+from billet_scheduling.state.pool import Pool
+from billet_scheduling.state.reservations import store_workload
 
 REMEMBER_RELEASED_US = 7 * 24 * 60 * MINUTE
 
@@ -43,7 +45,7 @@ def fire_timers(pool: Pool, key: str) -> None:
         return
     if workload.skips:
         skips = {name: skip for name, skip in workload.skips.items() if skip.until > pool.now}
-        workload = keep(pool, replace(workload, skips=skips))
+        workload = store_workload(pool, replace(workload, skips=skips))
     if (deadline := _deadline(workload, pool.policy)) is not None and deadline <= pool.now:
         _pass_deadline(pool, workload)
     wake_for_changes(pool)
@@ -68,7 +70,7 @@ def _still_missing(pool: Pool, workload: Workload) -> None:
         reconcile(pool, lifecycle.lose(pool, workload))
     else:
         # A silent target proves nothing. Its next fresh report starts the count again.
-        keep(pool, replace(workload, missing_since=None))
+        store_workload(pool, replace(workload, missing_since=None))
 
 
 def wake_for_changes(pool: Pool) -> None:

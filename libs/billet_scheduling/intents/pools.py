@@ -4,11 +4,11 @@ from msgspec.structs import replace
 
 from billet import limits
 from billet.errors import too_large
-from billet_scheduling.answering import applied
 from billet_scheduling.facts.timers import due_at
+from billet_scheduling.messages.answers import applied
 from billet_scheduling.model.policy import Policy
-from billet_scheduling.model.pool import Pool
-from billet_scheduling.resource_names import resources_in_use
+from billet_scheduling.state.pool import Pool
+from billet_scheduling.state.resource_names import resources_in_use
 
 
 def configure(pool: Pool, policy: Policy) -> None:

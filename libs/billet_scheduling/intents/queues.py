@@ -6,11 +6,11 @@ from msgspec.structs import replace
 
 from billet import limits
 from billet.errors import Rejected, invalid, quoted, too_large
-from billet_scheduling.answering import applied
-from billet_scheduling.model.pool import Pool
+from billet_scheduling.messages.answers import applied
 from billet_scheduling.model.queue import Queue
 from billet_scheduling.placing.board import Board
-from billet_scheduling.resource_names import admit_resources
+from billet_scheduling.state.pool import Pool
+from billet_scheduling.state.resource_names import admit_resources
 
 
 def configure(board: Board, queue: Queue) -> None:

@@ -4,18 +4,18 @@ It skips the line and the round's chores, and ends exactly as the long way would
 """
 
 from billet.subjects import workload_key
-from billet_scheduling import lifecycle
-from billet_scheduling.intake import Letter
 from billet_scheduling.intents.workloads import newcomer
+from billet_scheduling.messages import ParsedMessage
 from billet_scheduling.model.amounts import needs_of
 from billet_scheduling.model.workload import Request
 from billet_scheduling.placing.board import Board
 from billet_scheduling.placing.claims import why_barred
 from billet_scheduling.placing.filtering import ANYWHERE
 from billet_scheduling.placing.trial import Trial
+from billet_scheduling.state import lifecycle
 
 
-def place_at_once(board: Board, letter: Letter) -> bool:
+def place_at_once(board: Board, letter: ParsedMessage) -> bool:
     """On a settled pool, place the workload that a letter asks for. False: take the long way."""
     pool, asked = board.pool, letter.command
     if type(asked) is not Request or asked.gang or asked.running_on is not None:

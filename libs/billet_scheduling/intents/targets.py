@@ -4,14 +4,14 @@ from msgspec.structs import replace
 
 from billet.errors import Rejected, invalid, quoted
 from billet.messages import TargetCordoned, TargetRemoved
-from billet_scheduling import lifecycle
-from billet_scheduling.answering import applied
 from billet_scheduling.facts.reconciling import reconcile
-from billet_scheduling.model.pool import Pool
+from billet_scheduling.messages.answers import applied
 from billet_scheduling.model.target import Target, TargetConfig
 from billet_scheduling.model.workload import PLACELESS
 from billet_scheduling.placing.board import Board
-from billet_scheduling.resource_names import admit_resources
+from billet_scheduling.state import lifecycle
+from billet_scheduling.state.pool import Pool
+from billet_scheduling.state.resource_names import admit_resources
 
 
 def configure(pool: Pool, config: TargetConfig) -> None:

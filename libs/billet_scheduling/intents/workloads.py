@@ -4,15 +4,16 @@ from msgspec.structs import replace
 
 from billet.errors import Rejected, invalid, quoted
 from billet.subjects import workload_key
-from billet_scheduling import lifecycle
-from billet_scheduling.announcing import announce, keep
 from billet_scheduling.facts.reconciling import reconcile
 from billet_scheduling.intents.targets import unknown_target
 from billet_scheduling.model.amounts import needs_of
-from billet_scheduling.model.pool import Pool
 from billet_scheduling.model.workload import HOLDING, Request, Workload
 from billet_scheduling.placing.board import Board
-from billet_scheduling.resource_names import admit_resources
+from billet_scheduling.state import lifecycle
+from billet_scheduling.state.events import announce
+from billet_scheduling.state.pool import Pool
+from billet_scheduling.state.reservations import store_workload
+from billet_scheduling.state.resource_names import admit_resources
 
 _REFS_REMEMBERED = 8
 
@@ -89,7 +90,7 @@ def _ask_again(pool: Pool, old: Workload, asked: Request, ref: str | None) -> No
         announce(pool, workload)
         return
     # With no `wait`, the round tries it and answers with what it finds.
-    workload = keep(pool, replace(workload, wait=None))
+    workload = store_workload(pool, replace(workload, wait=None))
     if asked.gates or asked.gang or asked.resources != old.request.resources:
         lifecycle.cancel_probes(pool, workload, workload.probes)
 

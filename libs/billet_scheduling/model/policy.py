@@ -8,9 +8,8 @@ from msgspec import Struct
 from billet.errors import invalid, quoted
 from billet.messages import FitAgainst, Strategy
 from billet_scheduling.model.amounts import Amounts
+from billet_scheduling.model.time import MINUTE, SECOND
 
-SECOND = 1_000_000
-MINUTE = 60 * SECOND
 HUNDRED_PERCENT = 100_000
 """Overcommit is kept in thousandths of a percent."""
 

@@ -8,18 +8,20 @@ new costs nothing, however large the pool.
 from collections import defaultdict
 
 from billet_scheduling.model.amounts import Amounts, needs_of, total_of
-from billet_scheduling.model.pool import Pool, PoolState
+from billet_scheduling.model.pool import PoolState
 from billet_scheduling.model.target import Target
+from billet_scheduling.model.time import NEVER
 from billet_scheduling.model.workload import PRESENT, Workload
 from billet_scheduling.placing.crews import Crews
 from billet_scheduling.placing.evictables import Evictables, is_evictable
-from billet_scheduling.placing.fleet import NEVER, Fleet, Shift
+from billet_scheduling.placing.fleet import Fleet, Shift
 from billet_scheduling.placing.groups import Groups
 from billet_scheduling.placing.line import ANY_ROOM, ELIGIBILITY, QUOTA, Cohort, Line
 from billet_scheduling.placing.nominees import Nominees
 from billet_scheduling.placing.queues import QueueTree
 from billet_scheduling.placing.room import Room
 from billet_scheduling.placing.scoreboard import Scoreboard
+from billet_scheduling.state.pool import Pool
 
 EVICTING_ACTIONS = ("consolidation", "reclaim", "preempt")
 _HELPED_BY_ROOM = (*EVICTING_ACTIONS, "drain", "starvation")

@@ -6,9 +6,9 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from billet_scheduling.capacity import Account
 from billet_scheduling.model.amounts import Amounts
 from billet_scheduling.model.policy import Basis
+from billet_scheduling.state.capacity import Account
 
 UNCHECKED = 2**61
 """More than any workload can need. Exact sums are clamped below it, so arrays never overflow."""

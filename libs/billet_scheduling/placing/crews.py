@@ -3,9 +3,9 @@
 from msgspec import Struct
 
 from billet.messages import Gang
-from billet_scheduling.model.pool import Pool
 from billet_scheduling.model.workload import HOLDING, Workload
 from billet_scheduling.placing.filtering import ANYWHERE, Scope
+from billet_scheduling.state.pool import Pool
 
 
 class Crew(Struct):

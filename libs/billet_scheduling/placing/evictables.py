@@ -4,9 +4,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from billet_scheduling.model.pool import Pool
 from billet_scheduling.model.workload import Workload
 from billet_scheduling.placing.fleet import Fleet, Floats, Mask
+from billet_scheduling.state.pool import Pool
 
 _FIELDS = np.dtype(
     [

@@ -7,19 +7,19 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from billet_scheduling.capacity import Account, account_of
 from billet_scheduling.model.amounts import Amounts, add_to
-from billet_scheduling.model.pool import Pool
 from billet_scheduling.model.target import Target
+from billet_scheduling.model.time import NEVER
 from billet_scheduling.model.workload import Workload
 from billet_scheduling.placing.columns import Column, Columns, relaid
 from billet_scheduling.placing.labels import Labels
+from billet_scheduling.state.capacity import Account, account_of
+from billet_scheduling.state.pool import Pool
 
 Mask = NDArray[np.bool_]
 Ints = NDArray[np.int64]
 Floats = NDArray[np.float64]
 
-NEVER = 2**62
 _JOURNAL_LENGTH = 2**16
 _STATUS = np.dtype(
     [(flag, np.bool_) for flag in ("cordoned", "stale", "unhealthy", "probe", "draining")]

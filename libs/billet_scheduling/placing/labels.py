@@ -6,8 +6,8 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from billet_scheduling.model.pool import Pool
 from billet_scheduling.model.workload import Match
+from billet_scheduling.state.pool import Pool
 
 _REMEMBERED = 256
 MISSING = 0

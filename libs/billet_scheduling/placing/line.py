@@ -11,10 +11,10 @@ from itertools import count
 from msgspec import Struct
 
 from billet_scheduling.model.amounts import Amounts, needs_of
-from billet_scheduling.model.pool import Pool
 from billet_scheduling.model.workload import Request, Wait, Workload
 from billet_scheduling.placing.crews import Crews
 from billet_scheduling.placing.queues import QueueTree
+from billet_scheduling.state.pool import Pool
 
 Topic = str | tuple[str, str]
 ELIGIBILITY, ANY_ROOM, QUOTA = "eligibility", "any room", "quota"

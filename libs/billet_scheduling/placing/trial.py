@@ -6,13 +6,13 @@ from typing import Self
 
 from msgspec import Struct
 
-from billet_scheduling import lifecycle
 from billet_scheduling.model.amounts import Amounts, add_to
 from billet_scheduling.model.workload import Workload
 from billet_scheduling.placing.board import Board
 from billet_scheduling.placing.queues import Excess
 from billet_scheduling.placing.ranking import Choice
 from billet_scheduling.placing.room import Room
+from billet_scheduling.state import lifecycle
 
 
 class Victim(Struct, frozen=True):

@@ -12,7 +12,7 @@ from billet_ledger.database import FROZEN_AFTER_S
 from billet_runtime import outages, streams
 from billet_runtime.feed import BATCH_BYTES, BATCH_MESSAGES, Delivery, Feed, acknowledge, take_batch
 from billet_runtime.writing import Batch, Handler, Writer
-from billet_scheduling.intake import pool_of
+from billet_scheduling.messages import pool_of
 
 CONSUMER = "capacity-reporting"
 

@@ -19,7 +19,7 @@ from billet import subjects
 from billet.delivery import encoded
 from billet.errors import invalid
 from billet_runtime import health, logs
-from billet_scheduling.intake import read_message
+from billet_scheduling.messages import read_message
 from billet_services.agents.reporting import Collector, Reporter
 from billet_services.cli.options import Checked, Command, Exit, nats_option, pairs, pool_option
 from billet_services.cli.terminal import print_json, safe, warn

@@ -148,8 +148,9 @@ class _Offline(Questions):
 
     async def query(self, name: str, request: Any, reply_type: type[Reply]) -> Reply:
         # The rules load NumPy, which every other use of this command can do without.
-        from billet_scheduling.insight import fill, plan, without
-        from billet_scheduling.model.pool import Pool, to_microseconds
+        from billet_scheduling.model.time import to_microseconds
+        from billet_scheduling.state.pool import Pool
+        from billet_scheduling.views import fill, plan, without
 
         pool = Pool(self.pool)
         pool.begin(to_microseconds(datetime.now(UTC)))

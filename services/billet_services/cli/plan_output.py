@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 import click
 
 from billet import queries
-from billet_scheduling.insight.figures import in_brief
+from billet_scheduling.views.figures import in_brief
 from billet_services.cli import tables
 from billet_services.cli.explain import quota_in_words
 from billet_services.cli.tables import Cell

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import click
 
 from billet import queries
-from billet_scheduling.insight.figures import in_brief
+from billet_scheduling.views.figures import in_brief
 from billet_services.cli import tables
 from billet_services.cli.options import Options, client_options, guarded
 from billet_services.cli.tables import Cell

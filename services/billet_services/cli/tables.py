@@ -14,7 +14,7 @@ import click
 from rich.cells import cell_len
 
 from billet.queries import Figures
-from billet_scheduling.insight.figures import in_brief
+from billet_scheduling.views.figures import in_brief
 from billet_services.cli.terminal import safe
 
 _GAP = "  "

@@ -15,8 +15,8 @@ from billet_ledger.database import (
     check_schema,
     schema_version,
 )
-from billet_scheduling.model.policy import SECOND
-from billet_scheduling.model.pool import Pool
+from billet_scheduling.model.time import SECOND
+from billet_scheduling.state.pool import Pool
 from billet_services.doctor import reservations
 from billet_services.doctor.clocks import lead_s
 from billet_services.doctor.findings import Finding, failed, ok, some_of, warning

@@ -8,8 +8,8 @@ from billet_ledger.cache import revisions
 from billet_ledger.database import Database, Outage
 from billet_ledger.records import load_rows, read_head
 from billet_ledger.transaction import locked
-from billet_scheduling.announcing import keep
-from billet_scheduling.model.pool import Pool
+from billet_scheduling.state.pool import Pool
+from billet_scheduling.state.reservations import store_workload
 from billet_services.doctor.reservations import TARGETS
 
 _RECORDS = f"""
@@ -58,6 +58,6 @@ async def _hold_still(database: Database, name: str) -> bool:
                 pool.put_target(replace(target, current=False))
         for workload in list(pool.workloads.values()):
             # It may have come back to the target that it was leaving, and must be adopted there.
-            keep(pool, replace(workload, departures={}))
+            store_workload(pool, replace(workload, departures={}))
         await transaction.commit(pool, [], next_round_at=pool.now)
     return was_paused

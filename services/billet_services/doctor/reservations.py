@@ -1,4 +1,4 @@
-"""The stored reservations against the rule that makes them, `announcing.keep`."""
+"""The stored reservations against the rule that makes them, `store_workload`."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -10,9 +10,9 @@ from billet.errors import quoted
 from billet_ledger.database import Database, Session
 from billet_ledger.records import load_rows, read_head
 from billet_ledger.transaction import locked
-from billet_scheduling.announcing import keep
 from billet_scheduling.model.amounts import Amounts
-from billet_scheduling.model.pool import Pool
+from billet_scheduling.state.pool import Pool
+from billet_scheduling.state.reservations import store_workload
 
 TARGETS = "SELECT 'target', target, document FROM targets WHERE pool = $1"
 _WORKLOADS = "SELECT 'workload', workload, document FROM workloads WHERE pool = $1"
@@ -46,7 +46,7 @@ class Books:
         """What is wrong, for each workload key that has anything wrong."""
         pool, found = self.pool, {}
         for key, stored in list(pool.workloads.items()):
-            right, rows = keep(pool, stored), self.rows.get(key, {})
+            right, rows = store_workload(pool, stored), self.rows.get(key, {})
             due = dict.fromkeys(right.reserved, right.size)
             if missing := set(due) - (rows.keys() & set(stored.reserved)):
                 found[key] = f"{quoted(stored.id)} lacks its reservation on {min(missing)}"
@@ -76,7 +76,7 @@ async def repair(database: Database, name: str, keys: list[str]) -> None:
             ]
             await session.executemany(_RESERVE, rows)
             for workload in list(pool.workloads.values()):
-                keep(pool, workload)
+                store_workload(pool, workload)
             await transaction.commit(pool, [], next_round_at=pool.now)
 
 

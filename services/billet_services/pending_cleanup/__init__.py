@@ -8,7 +8,7 @@ from billet_ledger.database import Database
 from billet_runtime import outages
 from billet_runtime.process import Process
 from billet_runtime.writing import Writer
-from billet_scheduling.model.policy import MINUTE
+from billet_scheduling.model.time import MINUTE
 from billet_services.pending_cleanup.timers import Timers
 
 _TICK_S = 0.5

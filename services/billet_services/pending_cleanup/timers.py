@@ -8,7 +8,7 @@ from billet_ledger.transaction import locked
 from billet_runtime import outages
 from billet_runtime.writing import Batch, Writer
 from billet_scheduling.facts.timers import fire_timers
-from billet_scheduling.model.policy import MINUTE
+from billet_scheduling.model.time import MINUTE
 
 _AT_A_TIME = 500
 _POSTPONE_US = MINUTE

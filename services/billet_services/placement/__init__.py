@@ -8,8 +8,8 @@ from billet_runtime.ordered.reader import OrderedReader
 from billet_runtime.process import Process
 from billet_runtime.wire import Wire
 from billet_runtime.writing import PING_PREFIX, Batch, Writer
-from billet_scheduling.model.policy import SECOND
-from billet_scheduling.placing.rounds import run_round
+from billet_scheduling.model.time import SECOND
+from billet_scheduling.round import run_round
 from billet_services.placement.boards import TEND_EVERY_S, Boards
 
 

@@ -11,9 +11,9 @@ from billet.parts import Query
 from billet_ledger.cache import revisions
 from billet_ledger.database import Database
 from billet_runtime.trace_ids import trace_id_of
-from billet_scheduling.insight import drains, explain, fill, line, queues, targets, workloads
-from billet_scheduling.insight.plan import plan
-from billet_scheduling.insight.without import without
+from billet_scheduling.views import drains, explain, fill, line, queues, targets, workloads
+from billet_scheduling.views.plan import plan
+from billet_scheduling.views.without import without
 from billet_services.query import pages
 from billet_services.query.copies import Copies, Snapshot
 from billet_services.query.rehearsals import Rehearsals

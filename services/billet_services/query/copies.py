@@ -8,9 +8,9 @@ from typing import NoReturn, TypeVar
 
 from billet_ledger.cache import PoolCache
 from billet_ledger.database import Database
-from billet_scheduling.insight.waits import Waits
-from billet_scheduling.model.pool import Pool
 from billet_scheduling.placing.board import Board
+from billet_scheduling.state.pool import Pool
+from billet_scheduling.views.waits import Waits
 
 Result = TypeVar("Result")
 

@@ -15,7 +15,7 @@ from billet_ledger.database import Database, as_outage
 from billet_runtime import metrics, outages, streams, telemetry
 from billet_runtime.backlog import WORK_QUEUES, oldest_age_s
 from billet_runtime.process import Process
-from billet_scheduling.model.policy import SECOND
+from billet_scheduling.model.time import SECOND
 from billet_services.query.copies import Copies, Snapshot
 from billet_services.query.readings import Reading, Series, read
 

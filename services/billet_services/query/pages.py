@@ -9,10 +9,10 @@ from billet import limits, parts, queries
 from billet.errors import invalid
 from billet_ledger.database import Database
 from billet_ledger.records import decode
-from billet_scheduling.announcing import event_for_phase
-from billet_scheduling.insight.waits import has_figures
-from billet_scheduling.model.pool import Pool
 from billet_scheduling.model.workload import Workload
+from billet_scheduling.state.events import event_for_phase
+from billet_scheduling.state.pool import Pool
+from billet_scheduling.views.waits import has_figures
 from billet_services.query.copies import Copies, Snapshot
 
 _PAGE = """

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 
 from billet.queries import Summary
 from billet_runtime.metrics import Labels
-from billet_scheduling.insight.targets import standings, summarize
-from billet_scheduling.model.policy import SECOND
-from billet_scheduling.model.pool import Pool
+from billet_scheduling.model.time import SECOND
 from billet_scheduling.model.workload import QUEUED, Workload
 from billet_scheduling.placing.board import Board
 from billet_scheduling.placing.queues import QueueTree
+from billet_scheduling.state.pool import Pool
+from billet_scheduling.views.targets import standings, summarize
 
 Series = tuple[str, Labels]
 

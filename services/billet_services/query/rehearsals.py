@@ -9,8 +9,8 @@ from typing import TypeVar
 import msgspec
 
 from billet.errors import too_large
-from billet_scheduling.insight.rehearsal import Checkpoint
-from billet_scheduling.model.pool import Pool
+from billet_scheduling.state.pool import Pool
+from billet_scheduling.views.dry_run import Checkpoint
 from billet_services.query.copies import Copies
 
 Request = TypeVar("Request")

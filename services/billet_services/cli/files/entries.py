@@ -12,7 +12,7 @@ import msgspec
 from billet import messages, subjects
 from billet.errors import Rejected, invalid, quoted
 from billet.messages import CapacityReported, Message
-from billet_scheduling.intake import read_message
+from billet_scheduling.messages import read_message
 from billet_services.cli.files.document import TOO_DEEP, Document
 from billet_services.cli.files.shaping import shaper_for
 from billet_services.cli.files.source import name_of, read_documents

@@ -7,7 +7,7 @@ reading the whole pool's.
 from collections.abc import Iterator
 
 from billet.queries import Moment
-from billet_scheduling.model.pool import to_datetime
+from billet_scheduling.model.time import to_datetime
 from billet_scheduling.model.workload import QUEUED, Workload
 
 

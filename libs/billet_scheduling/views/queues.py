@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Iterator
 
 from billet import queries
-from billet_scheduling.insight.figures import figures, number
 from billet_scheduling.placing.board import Board
 from billet_scheduling.placing.queues import Excess, QueueTree
+from billet_scheduling.views.figures import figures, number
 
 NO_QUEUES = queries.Queues(governed=[], totals={}, queues=[])
 

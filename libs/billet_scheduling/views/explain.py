@@ -8,14 +8,9 @@ from msgspec.structs import replace
 
 from billet import queries
 from billet.subjects import workload_key
-from billet_scheduling.insight.figures import figures
-from billet_scheduling.insight.line import place_in_line
-from billet_scheduling.insight.queues import quota_stop
-from billet_scheduling.insight.waits import Waits
-from billet_scheduling.insight.workloads import row_of, workload_named
 from billet_scheduling.model.amounts import Amounts, needs_of
 from billet_scheduling.model.policy import Basis
-from billet_scheduling.model.pool import to_datetime
+from billet_scheduling.model.time import to_datetime
 from billet_scheduling.model.workload import PLACELESS, Decision, Workload
 from billet_scheduling.placing.board import Board
 from billet_scheduling.placing.filtering import ANYWHERE, Scope, rule_outs
@@ -24,6 +19,11 @@ from billet_scheduling.placing.ranking import choose_among, criteria
 from billet_scheduling.placing.reasons import count_rule_outs, distance_from_fitting
 from billet_scheduling.placing.room import Room
 from billet_scheduling.placing.trial import Trial
+from billet_scheduling.views.figures import figures
+from billet_scheduling.views.line import place_in_line
+from billet_scheduling.views.queues import quota_stop
+from billet_scheduling.views.waits import Waits
+from billet_scheduling.views.workloads import row_of, workload_named
 
 _STEPS = {
     "targets": "in the pool",

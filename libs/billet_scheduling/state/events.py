@@ -7,38 +7,17 @@ from msgspec.structs import replace
 from billet import events
 from billet.events import AnyWorkloadEvent
 from billet.quantities import format_resources
-from billet_scheduling.model.pool import Pool, to_datetime
-from billet_scheduling.model.workload import PRESENT, QUEUED, Workload
-
-
-def keep(pool: Pool, workload: Workload) -> Workload:
-    """Store a workload with the reservations that follow from its state. No event is sent.
-
-    Every change goes through here, so a reservation cannot be forgotten or outlive its cause.
-    """
-    held = workload.held_targets
-    listed = pool.listed_on.get(workload.key, ())
-    reserved = held
-    watched: tuple[str, ...] = ()
-    if listed or workload.departures:
-        present = held if workload.phase in PRESENT else ()
-        reserved = tuple(name for name in held if name not in listed or name not in present)
-        strays = set() if workload.phase == "released" else set(listed) - set(present[:1])
-        # While two targets list it, even a failed collection on its own means drift.
-        own = present[:1] if strays.difference(workload.departures) else ()
-        watched = tuple(sorted(strays.union(workload.departures, own)))
-    if reserved != workload.reserved or watched != workload.watched:
-        workload = replace(workload, reserved=reserved, watched=watched)
-    if workload is not pool.workloads.get(workload.key):
-        pool.put_workload(workload.key, workload)
-    return workload
+from billet_scheduling.model.time import to_datetime
+from billet_scheduling.model.workload import QUEUED, Workload
+from billet_scheduling.state.pool import Pool
+from billet_scheduling.state.reservations import store_workload
 
 
 def announce(
     pool: Pool, workload: Workload, kind: type[AnyWorkloadEvent] | None = None, **fields: Any
 ) -> Workload:
     """Store a workload and send an event: one of this kind, or else the one for its phase."""
-    workload = keep(pool, replace(workload, seq=pool.next_seq(), changed_at=pool.now))
+    workload = store_workload(pool, replace(workload, seq=pool.next_seq(), changed_at=pool.now))
     if kind is None:
         pool.emit(event_for_phase(pool, workload))
     else:

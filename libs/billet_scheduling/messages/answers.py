@@ -4,14 +4,14 @@ from billet import events
 from billet.errors import Rejected
 from billet.events import AnyEvent
 from billet.subjects import workload_key
-from billet_scheduling.intake import Letter
-from billet_scheduling.model.pool import Pool
+from billet_scheduling.messages import ParsedMessage
+from billet_scheduling.state.pool import Pool
 
 # A hostile sender must not be able to make an event too large to publish.
 _LONGEST_ECHO = 2048
 
 
-def answer(pool: Pool, letter: Letter, first_event: int) -> None:
+def answer(pool: Pool, letter: ParsedMessage, first_event: int) -> None:
     """Put the ref on the message's direct result, among the events from `first_event` on."""
     if letter.ref is None:
         return
@@ -24,14 +24,14 @@ def answer(pool: Pool, letter: Letter, first_event: int) -> None:
     next(outcomes, results[-1]).ref = letter.ref
 
 
-def _is_result(event: AnyEvent, letter: Letter) -> bool:
+def _is_result(event: AnyEvent, letter: ParsedMessage) -> bool:
     if letter.workload is None:
         return isinstance(event, events.ConfigApplied | events.CapacityUpdated)
     key = workload_key(letter.workload)
     return isinstance(event, events.WorkloadEvent) and workload_key(event.workload) == key
 
 
-def reject(pool: Pool, letter: Letter, rejection: Rejected) -> None:
+def reject(pool: Pool, letter: ParsedMessage, rejection: Rejected) -> None:
     pool.emit(
         events.InputRejected(
             pool=pool.name,

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from billet import limits
 from billet.errors import quoted, too_large
-from billet_scheduling.model.pool import Pool
+from billet_scheduling.state.pool import Pool
 
 
 def admit_resources(pool: Pool, *named: Iterable[str]) -> None:

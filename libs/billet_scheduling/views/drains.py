@@ -4,17 +4,17 @@ from msgspec.structs import replace
 
 from billet import queries, subjects
 from billet_scheduling.actions.moves import destination
-from billet_scheduling.insight.targets import unknown_guests
-from billet_scheduling.insight.waits import Waits
-from billet_scheduling.insight.workloads import row_of
 from billet_scheduling.intents.targets import unknown_target
 from billet_scheduling.model.amounts import needs_of
-from billet_scheduling.model.policy import SECOND
+from billet_scheduling.model.time import SECOND
 from billet_scheduling.model.workload import PLACELESS, Departure, Workload
 from billet_scheduling.placing.board import Board
 from billet_scheduling.placing.evictables import safe_until
 from billet_scheduling.placing.reasons import why_no_fit
 from billet_scheduling.placing.trial import Trial
+from billet_scheduling.views.targets import unknown_guests
+from billet_scheduling.views.waits import Waits
+from billet_scheduling.views.workloads import row_of
 
 
 def drain_progress(board: Board, request: queries.DrainRequest) -> queries.Drain:

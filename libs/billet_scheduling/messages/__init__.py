@@ -7,16 +7,16 @@ from msgspec.structs import replace
 
 from billet import limits, subjects
 from billet.errors import Rejected, invalid, too_large
-from billet_scheduling.intake.commands import Command, to_command
-from billet_scheduling.intake.decoding import decode, workload_named_in
+from billet_scheduling.messages.commands import Command, to_command
+from billet_scheduling.messages.decoding import decode, workload_named_in
 from billet_scheduling.model.target import Observation
 
-__all__ = ["Command", "Letter", "open_letter", "pool_of", "read_message"]
+__all__ = ["Command", "ParsedMessage", "parse_message", "pool_of", "read_message"]
 
 _TRACEPARENT = re.compile("[0-9a-f]{2}-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}")
 
 
-class Letter(Struct, frozen=True, gc=False):
+class ParsedMessage(Struct, frozen=True, gc=False):
     """One message as it arrived, read."""
 
     subject: str
@@ -40,13 +40,13 @@ def read_message(subject: str, data: bytes) -> Command:
     return to_command(message, target)
 
 
-def open_letter(
+def parse_message(
     subject: str,
     data: bytes,
     ref: str | None = None,
     traceparent: str | None = None,
     sent_ns: int = 0,
-) -> Letter:
+) -> ParsedMessage:
     """Read a message with its headers. One that is refused holds the rejection."""
     ref = ref or None
     if traceparent and not _TRACEPARENT.fullmatch(traceparent):
@@ -60,7 +60,7 @@ def open_letter(
         command = to_command(message, target)
     except Rejected as rejection:
         refusal = Rejected(rejection.reason, rejection.message)  # Without the frames and the data.
-        return Letter(subject, refusal, workload_named_in(data), ref, traceparent)
+        return ParsedMessage(subject, refusal, workload_named_in(data), ref, traceparent)
     if isinstance(command, Observation):
         command = replace(command, sent_ns=sent_ns)
-    return Letter(subject, command, getattr(message, "workload", None), ref, traceparent)
+    return ParsedMessage(subject, command, getattr(message, "workload", None), ref, traceparent)

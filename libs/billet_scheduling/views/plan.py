@@ -4,30 +4,30 @@ from collections.abc import Iterable
 from typing import Any
 
 from billet import queries
-from billet_scheduling.insight.rehearsal import Checkpoint, Rehearsal
-from billet_scheduling.insight.targets import standings, summarize
-from billet_scheduling.insight.waits import Waits
-from billet_scheduling.insight.workloads import row_of
-from billet_scheduling.model.pool import Pool
 from billet_scheduling.model.workload import Workload
+from billet_scheduling.state.pool import Pool
+from billet_scheduling.views.dry_run import Checkpoint, DryRun
+from billet_scheduling.views.targets import standings, summarize
+from billet_scheduling.views.waits import Waits
+from billet_scheduling.views.workloads import row_of
 
 
 def plan(pool: Pool, request: queries.PlanRequest, checkpoint: Checkpoint) -> queries.Plan:
     before = Before(pool)
-    rehearsal = Rehearsal(pool, checkpoint, request.strategy)
+    rehearsal = DryRun(pool, checkpoint, request.strategy)
     rehearsal.play(request.messages)
     keys = touched(before.workloads, rehearsal)
     return queries.Plan(**before.compared_with(rehearsal, keys))
 
 
-def touched(before: dict[str, Workload], rehearsal: Rehearsal) -> Iterable[str]:
+def touched(before: dict[str, Workload], rehearsal: DryRun) -> Iterable[str]:
     """The keys of the workloads that the messages named, then of any other that changed."""
     changed = (k for k, now in rehearsal.pool.workloads.items() if _differs(before.get(k), now))
     return rehearsal.named | dict.fromkeys(sorted(changed))
 
 
 def outcomes(
-    before: dict[str, Workload], rehearsal: Rehearsal, keys: Iterable[str]
+    before: dict[str, Workload], rehearsal: DryRun, keys: Iterable[str]
 ) -> list[queries.Outcome]:
     pool, waits = rehearsal.pool, Waits(lambda: rehearsal.board)
     return [
@@ -49,7 +49,7 @@ class Before:
         self._summary = summarize(pool, fleet)
         self._fleet = {standing.target.name: standing for standing in fleet}
 
-    def compared_with(self, rehearsal: Rehearsal, keys: Iterable[str]) -> dict[str, Any]:
+    def compared_with(self, rehearsal: DryRun, keys: Iterable[str]) -> dict[str, Any]:
         """The fields of `queries.Plan`."""
         pool = rehearsal.pool
         fleet = {standing.target.name: standing for standing in standings(pool)}

@@ -7,22 +7,22 @@ from msgspec.structs import replace
 from billet import queries, subjects
 from billet.errors import invalid
 from billet.messages import TargetRemoved
-from billet_scheduling import lifecycle
-from billet_scheduling.announcing import keep
-from billet_scheduling.insight.plan import Before
-from billet_scheduling.insight.rehearsal import Checkpoint, Rehearsal
-from billet_scheduling.insight.targets import unknown_guests
 from billet_scheduling.intents.targets import remove, unknown_target
 from billet_scheduling.model.policy import Actions
-from billet_scheduling.model.pool import Pool
 from billet_scheduling.model.workload import Workload
+from billet_scheduling.state import lifecycle
+from billet_scheduling.state.pool import Pool
+from billet_scheduling.state.reservations import store_workload
+from billet_scheduling.views.dry_run import Checkpoint, DryRun
+from billet_scheduling.views.plan import Before
+from billet_scheduling.views.targets import unknown_guests
 
 
 def without(pool: Pool, request: queries.WithoutRequest, checkpoint: Checkpoint) -> queries.Without:
     """They are placed again in line order, by the pool's strategy, and nobody is evicted."""
     if not request.targets:
         raise invalid("targets: name one or more")
-    rehearsal = Rehearsal(pool, checkpoint)
+    rehearsal = DryRun(pool, checkpoint)
     rehearsal.play(request.messages)
     names = sorted(set(map(subjects.dotted_name, request.targets)))
     for name in names:
@@ -62,4 +62,4 @@ def _leave_only_the_question(pool: Pool, displaced: dict[str, Workload]) -> None
         if gang := request.gang:
             # A gang that has begun to finish needs room only for those that are left.
             request = replace(request, gang=replace(gang, size=min(gang.size, members[gang.name])))
-        keep(pool, replace(lifecycle.placeless(workload), request=request, probes={}))
+        store_workload(pool, replace(lifecycle.placeless(workload), request=request, probes={}))

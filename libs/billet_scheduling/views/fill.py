@@ -9,19 +9,19 @@ from billet import queries, subjects
 from billet.errors import invalid
 from billet.messages import WorkloadRequested
 from billet.quantities import format_resources
-from billet_scheduling.insight.plan import outcomes, touched
-from billet_scheduling.insight.queues import quota_stop
-from billet_scheduling.insight.rehearsal import Checkpoint, Rehearsal
-from billet_scheduling.intake import read_message
+from billet_scheduling.messages import read_message
 from billet_scheduling.model.amounts import Amounts, needs_of
 from billet_scheduling.model.policy import Basis
-from billet_scheduling.model.pool import Pool
 from billet_scheduling.model.workload import Constraints, Request, Workload
 from billet_scheduling.placing.board import Board
 from billet_scheduling.placing.filtering import ANYWHERE
 from billet_scheduling.placing.queues import Excess
 from billet_scheduling.placing.reasons import count_rule_outs
 from billet_scheduling.placing.room import Room
+from billet_scheduling.state.pool import Pool
+from billet_scheduling.views.dry_run import Checkpoint, DryRun
+from billet_scheduling.views.plan import outcomes, touched
+from billet_scheduling.views.queues import quota_stop
 
 _ENDLESS = 2**200
 """More than any pool has room for, and more than any quota allows."""
@@ -30,7 +30,7 @@ _ENDLESS = 2**200
 def fill_after(pool: Pool, request: queries.FillRequest, checkpoint: Checkpoint) -> queries.Fill:
     """As `fill`, once the request's messages are applied. The pool is changed: give it a copy."""
     before = dict(pool.workloads)
-    rehearsal = Rehearsal(pool, checkpoint)
+    rehearsal = DryRun(pool, checkpoint)
     rehearsal.play(request.messages)
     return msgspec.structs.replace(
         fill(rehearsal.board, request),

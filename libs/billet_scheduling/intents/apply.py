@@ -2,8 +2,8 @@
 
 from billet import messages
 from billet.errors import Rejected
-from billet_scheduling.intake import Letter
 from billet_scheduling.intents import pools, queues, targets, workloads
+from billet_scheduling.messages import ParsedMessage
 from billet_scheduling.model.policy import Policy
 from billet_scheduling.model.queue import Queue
 from billet_scheduling.model.target import TargetConfig
@@ -11,7 +11,7 @@ from billet_scheduling.model.workload import Request
 from billet_scheduling.placing.board import Board
 
 
-def take_intent(board: Board, letter: Letter) -> None:
+def apply_intent(board: Board, letter: ParsedMessage) -> None:
     """Apply one intent. Raises `Rejected`, having changed nothing."""
     pool = board.pool
     match command := letter.command:

@@ -2,24 +2,24 @@
 
 from billet.errors import Rejected
 from billet.messages import ProvisioningMessage
-from billet_scheduling.answering import answer, reject
-from billet_scheduling.facts.provisioning import take_provisioning
-from billet_scheduling.facts.reports import take_report
+from billet_scheduling.facts.provisioning import apply_provisioning
+from billet_scheduling.facts.reports import apply_report
 from billet_scheduling.facts.timers import wake_for_changes
-from billet_scheduling.intake import Letter
-from billet_scheduling.model.pool import Pool
+from billet_scheduling.messages import ParsedMessage
+from billet_scheduling.messages.answers import answer, reject
 from billet_scheduling.model.target import Observation
+from billet_scheduling.state.pool import Pool
 
 
-def take_fact(pool: Pool, letter: Letter) -> None:
+def apply_fact(pool: Pool, letter: ParsedMessage) -> None:
     """Apply one report or provisioning message, and answer it."""
     first_event = len(pool.changes.events)
     command = letter.command
     try:
         if isinstance(command, Observation):
-            take_report(pool, command)
+            apply_report(pool, command)
         elif isinstance(command, ProvisioningMessage):
-            take_provisioning(pool, command)
+            apply_provisioning(pool, command)
         else:
             assert isinstance(command, Rejected)
             raise command

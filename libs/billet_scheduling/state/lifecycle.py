@@ -6,8 +6,6 @@ from msgspec.structs import replace
 
 from billet import events
 from billet.subjects import workload_key
-from billet_scheduling.announcing import announce, keep
-from billet_scheduling.model.pool import Pool
 from billet_scheduling.model.workload import (
     PLACELESS,
     PRESENT,
@@ -21,6 +19,9 @@ from billet_scheduling.model.workload import (
     Skip,
     Workload,
 )
+from billet_scheduling.state.events import announce
+from billet_scheduling.state.pool import Pool
+from billet_scheduling.state.reservations import store_workload
 
 
 def place(
@@ -183,7 +184,7 @@ def cancel_probes(pool: Pool, workload: Workload, targets: Iterable[str]) -> Wor
     cancelled = set(targets)
     _send_cancellations(pool, workload, cancelled)
     probes = {name: said for name, said in workload.probes.items() if name not in cancelled}
-    return keep(pool, replace(workload, probes=probes))
+    return store_workload(pool, replace(workload, probes=probes))
 
 
 def leaving(pool: Pool, workload: Workload) -> Workload:

@@ -8,8 +8,8 @@ from msgspec import Struct
 
 from billet_scheduling.model.amounts import Amounts, add_to, total_of
 from billet_scheduling.model.policy import HUNDRED_PERCENT, Basis
-from billet_scheduling.model.pool import Pool
 from billet_scheduling.model.target import Target
+from billet_scheduling.state.pool import Pool
 
 
 class Account(Struct, frozen=True):

@@ -11,12 +11,12 @@ from billet import messages, queries, subjects
 from billet.errors import Rejected, invalid, quoted
 from billet.events import InputRejected
 from billet.messages import Strategy
-from billet_scheduling.facts.taking import take_fact
-from billet_scheduling.intake import Letter, open_letter
+from billet_scheduling.facts.apply import apply_fact
+from billet_scheduling.messages import ParsedMessage, parse_message
 from billet_scheduling.model.policy import Actions
-from billet_scheduling.model.pool import Pool
 from billet_scheduling.placing.board import Board
-from billet_scheduling.placing.rounds import run_round
+from billet_scheduling.round import run_round
+from billet_scheduling.state.pool import Pool
 
 Document = dict[str, Any]
 Checkpoint = Callable[[], None]
@@ -33,7 +33,7 @@ _SUBJECTS = {
 }
 
 
-class Rehearsal:
+class DryRun:
     """It changes the pool that it is given. Nobody provisions, and no timer runs out."""
 
     def __init__(
@@ -65,7 +65,7 @@ class Rehearsal:
                 if stream == subjects.INTENTS_STREAM:
                     run_round(self.board, [letter])
                 else:
-                    take_fact(self.pool, letter)
+                    apply_fact(self.pool, letter)
                 self._note(index, letter)
                 if stream == subjects.INTENTS_STREAM and self._is_unsettled:
                     self.settle()
@@ -89,14 +89,14 @@ class Rehearsal:
         self.pool.begin(self.pool.now + 1)
         self.board.learn_at = 0
 
-    def _note(self, index: int, letter: Letter) -> None:
+    def _note(self, index: int, letter: ParsedMessage) -> None:
         events = self.pool.changes.events
         if no := next((event for event in events if isinstance(event, InputRejected)), None):
             self.rejected.append(queries.Refusal(index=index, reason=no.reason, message=no.message))
         elif letter.workload is not None:
             self.named[subjects.workload_key(letter.workload)] = None
 
-    def _letter(self, document: Document) -> Letter:
+    def _letter(self, document: Document) -> ParsedMessage:
         kind, body = str(document.get("type")), dict(document)
         try:
             if kind == "capacity.reported":
@@ -110,11 +110,13 @@ class Rehearsal:
                 raise invalid(f"the `type` {quoted(kind)} is unknown; use one of the contract's")
             if kind == "pool.configured" and self._strategy:
                 body["strategy"] = self._strategy
-            return open_letter(subject, msgspec.json.encode(body))
+            return parse_message(subject, msgspec.json.encode(body))
         except Rejected as rejection:
-            return Letter("", rejection)
+            return ParsedMessage("", rejection)
         except RecursionError:
-            return Letter("", invalid("the message is nested too deeply; send its type's fields"))
+            return ParsedMessage(
+                "", invalid("the message is nested too deeply; send its type's fields")
+            )
 
 
 def _stream_of(document: Document) -> str:

@@ -8,12 +8,13 @@ from msgspec import Struct
 from billet import queries
 from billet.quantities import format_resources
 from billet.queries import TargetState
-from billet_scheduling.capacity import account_of
-from billet_scheduling.insight.figures import number
 from billet_scheduling.model.policy import Basis
-from billet_scheduling.model.pool import Pool, to_datetime
 from billet_scheduling.model.target import Target
+from billet_scheduling.model.time import to_datetime
 from billet_scheduling.model.workload import QUEUED
+from billet_scheduling.state.capacity import account_of
+from billet_scheduling.state.pool import Pool
+from billet_scheduling.views.figures import number
 
 
 class Use(Struct, gc=False):

@@ -6,11 +6,11 @@ from billet import limits, messages
 from billet.errors import invalid, too_large
 from billet.quantities import parse_duration, parse_quantity
 from billet.subjects import dotted_name, workload_key
-from billet_scheduling.intake import fields
+from billet_scheduling.messages import fields
 from billet_scheduling.model.policy import Actions, Policy
-from billet_scheduling.model.pool import to_microseconds
 from billet_scheduling.model.queue import Queue
 from billet_scheduling.model.target import Observation, Report, TargetConfig
+from billet_scheduling.model.time import to_microseconds
 from billet_scheduling.model.workload import UNCONSTRAINED, Constraints, Request
 
 Configuration = (

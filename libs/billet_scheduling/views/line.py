@@ -8,12 +8,12 @@ from itertools import chain, count, islice, repeat
 from msgspec.structs import replace
 
 from billet import queries
-from billet_scheduling.insight.waits import Waits
-from billet_scheduling.insight.workloads import row_of
 from billet_scheduling.model.amounts import add_to
 from billet_scheduling.placing.board import Board
 from billet_scheduling.placing.line import Cohort
 from billet_scheduling.placing.order import in_order
+from billet_scheduling.views.waits import Waits
+from billet_scheduling.views.workloads import row_of
 
 
 def list_line(board: Board, request: queries.LineRequest) -> queries.Line:

@@ -14,17 +14,17 @@ from billet_scheduling.actions.nominations import tend_nominees
 from billet_scheduling.actions.offers import take_offers
 from billet_scheduling.actions.stalegangeviction import evict_stale_gangs
 from billet_scheduling.actions.starvation import guard_starving
-from billet_scheduling.announcing import announce, keep
-from billet_scheduling.answering import answer, reject
-from billet_scheduling.capacity import learned_sizes
-from billet_scheduling.intake import Letter
+from billet_scheduling.intents.apply import apply_intent
 from billet_scheduling.intents.shortcut import place_at_once
-from billet_scheduling.intents.taking import take_intent
-from billet_scheduling.model.policy import SECOND
+from billet_scheduling.messages import ParsedMessage
+from billet_scheduling.messages.answers import answer, reject
+from billet_scheduling.model.time import NEVER, SECOND
 from billet_scheduling.model.workload import QUEUED
 from billet_scheduling.placing.board import Board
 from billet_scheduling.placing.budget import Budget
-from billet_scheduling.placing.fleet import NEVER
+from billet_scheduling.state.capacity import learned_sizes
+from billet_scheduling.state.events import announce
+from billet_scheduling.state.reservations import store_workload
 
 _RULES: dict[str, RulesFor] = {
     "consolidation": consolidation.rules_for,
@@ -41,7 +41,7 @@ _CHORES: dict[str, Callable[[Board, Budget], bool]] = {
 _LEARNING_US_PER_TARGET = 100
 
 
-def run_round(board: Board, letters: Iterable[Letter]) -> None:
+def run_round(board: Board, letters: Iterable[ParsedMessage]) -> None:
     """Act on what other writers changed, then on each intent as if it had come alone."""
     pool, budget = board.pool, Budget()
     is_settled = _settle(board, budget)
@@ -49,7 +49,7 @@ def run_round(board: Board, letters: Iterable[Letter]) -> None:
         first_event = len(pool.changes.events)
         try:
             if not (is_settled and place_at_once(board, letter)):
-                take_intent(board, letter)
+                apply_intent(board, letter)
                 is_settled = _settle(board, budget)
         except Rejected as rejection:
             reject(pool, letter, rejection)
@@ -131,7 +131,7 @@ def _lift_restraints(board: Board) -> None:
             max(claimant.released_seq, claimant.arrival) if claimant else NEVER,
         )
         if last_cause > workload.restraint.since_seq:
-            keep(pool, replace(workload, restraint=None))
+            store_workload(pool, replace(workload, restraint=None))
 
 
 def _plan_next_round(board: Board, is_settled: bool) -> None:

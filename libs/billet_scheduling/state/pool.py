@@ -1,0 +1,190 @@
+"""A pool's records, with a log of what changed and of the events to publish."""
+
+from collections import defaultdict
+from typing import Protocol, Self, TypeVar
+
+from msgspec import Struct
+
+from billet.events import AnyEvent
+from billet_scheduling.model.amounts import Amounts, add_to
+from billet_scheduling.model.gang import PlacedGang
+from billet_scheduling.model.pool import PoolState
+from billet_scheduling.model.queue import Queue
+from billet_scheduling.model.target import NO_REPORT, Target
+from billet_scheduling.model.time import EPOCH, to_datetime
+from billet_scheduling.model.workload import Workload
+
+_Record = TypeVar("_Record")
+
+
+class Changes(Struct):
+    """What one transaction must store. Each changed record maps to what it was before."""
+
+    state: bool = False
+    targets: dict[str, Target | None] = {}
+    workloads: dict[str, Workload | None] = {}
+    queues: dict[str, Queue | None] = {}
+    gangs: dict[str, PlacedGang | None] = {}
+    events: list[AnyEvent] = []
+    round_at: int | None = None
+    """When placement should next run a round, if there is a reason to."""
+
+
+class Observer(Protocol):
+    """Hears of each change after it is made, whether by a rule or by a load from the ledger."""
+
+    def state_changed(self, old: PoolState, new: PoolState) -> None: ...
+    def target_changed(self, old: Target | None, new: Target) -> None: ...
+    def workload_changed(self, old: Workload | None, new: Workload | None) -> None: ...
+    def queue_changed(self, name: str) -> None: ...
+    def gang_changed(self, name: str) -> None: ...
+
+
+class Pool:
+    """All of a pool's records, or the slice of them that a batch of facts touches.
+
+    Records are immutable. Rules replace them with `put_*`, which logs the change; the ledger
+    brings in stored ones with `load_*`, which does not. None stands for a removed record.
+    """
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.now = 0
+        self.time = EPOCH
+        self.seq = 0
+        self.state = PoolState()
+        self.policy = self.state.policy
+        self.default_size: Amounts = {}
+        self.targets: dict[str, Target] = {}
+        self.workloads: dict[str, Workload] = {}
+        self.queues: dict[str, Queue] = {}
+        self.gangs: dict[str, PlacedGang] = {}
+        self.changes = Changes()
+        self.observer: Observer | None = None
+
+        self.shards: dict[str, str] = {}
+        self.listed_on: dict[str, tuple[str, ...]] = {}
+        """For each workload key, the targets whose last current report lists it."""
+        self.reserved: defaultdict[str, Amounts] = defaultdict(dict)
+        self.reservations: defaultdict[str, set[str]] = defaultdict(set)
+        self.watchers: defaultdict[str, set[str]] = defaultdict(set)
+
+    def begin(self, now: int) -> None:
+        """Start a transaction at this time, with an empty log."""
+        self.now, self.time = now, to_datetime(now)
+        self.changes = Changes()
+
+    def next_seq(self) -> int:
+        # Following the clock keeps `seq` rising after a restore from an older backup.
+        self.seq = max(self.seq + 1, self.now)
+        return self.seq
+
+    def emit(self, event: AnyEvent) -> None:
+        self.changes.events.append(event)
+
+    def wake_placement(self) -> None:
+        self.changes.round_at = self.now
+
+    def live_target(self, name: str) -> Target | None:
+        target = self.targets.get(name)
+        return None if target is None or target.removed else target
+
+    def is_fresh(self, target: Target) -> bool:
+        return self.now < target.stale_at(self.policy.report_ttl_us)
+
+    def size_of(self, workload: Workload) -> Amounts:
+        """Its fixed size, or the one that it would get now."""
+        if workload.phase != "waiting":
+            return workload.size
+        stated = workload.request.resources
+        return self.default_size | stated if self.default_size else stated
+
+    def copy(self) -> Self:
+        """A pool that can be changed without touching this one."""
+        twin = type(self)(self.name)
+        twin.seq = self.seq
+        twin.begin(self.now)
+        twin.load_state(self.state)
+        twin.queues, twin.gangs = dict(self.queues), dict(self.gangs)
+        for target in self.targets.values():
+            twin.load_target(target)
+        for key, workload in self.workloads.items():
+            twin.load_workload(key, workload)
+        return twin
+
+    def put_state(self, state: PoolState) -> None:
+        self.changes.state = True
+        self.load_state(state)
+
+    def put_target(self, target: Target) -> None:
+        self.changes.targets.setdefault(target.name, self.targets.get(target.name))
+        self.load_target(target)
+
+    def put_workload(self, key: str, workload: Workload | None) -> None:
+        self.changes.workloads.setdefault(key, self.workloads.get(key))
+        self.load_workload(key, workload)
+
+    def put_queue(self, name: str, queue: Queue | None) -> None:
+        self.changes.queues.setdefault(name, self.queues.get(name))
+        self.load_queue(name, queue)
+
+    def put_gang(self, name: str, gang: PlacedGang | None) -> None:
+        self.changes.gangs.setdefault(name, self.gangs.get(name))
+        self.load_gang(name, gang)
+
+    def load_state(self, state: PoolState) -> None:
+        old, self.state, self.policy = self.state, state, state.policy
+        learned = {r: state.learned[r] for r in self.policy.learn if r in state.learned}
+        self.default_size = self.policy.default_resources | learned
+        if self.observer:
+            self.observer.state_changed(old, state)
+
+    def load_target(self, target: Target) -> None:
+        name = target.name
+        old = _swap(self.targets, name, target)
+        if old and self.shards.get(old.config.shard) == name:
+            del self.shards[old.config.shard]
+        if not target.removed:
+            self.shards[target.config.shard] = name
+        before, after = (old.report if old else NO_REPORT).listed, target.report.listed
+        for key in before - after:
+            _swap(self.listed_on, key, tuple(t for t in self.listed_on[key] if t != name) or None)
+        for key in after - before:
+            self.listed_on[key] = (*self.listed_on.get(key, ()), name)
+        if self.observer:
+            self.observer.target_changed(old, target)
+
+    def load_workload(self, key: str, workload: Workload | None) -> None:
+        old = _swap(self.workloads, key, workload)
+        if old:
+            for name in old.reserved:
+                add_to(self.reserved[name], old.size, -1)
+                self.reservations[name].remove(key)
+            for name in old.watched:
+                self.watchers[name].remove(key)
+        if workload:
+            for name in workload.reserved:
+                add_to(self.reserved[name], workload.size)
+                self.reservations[name].add(key)
+            for name in workload.watched:
+                self.watchers[name].add(key)
+        if self.observer:
+            self.observer.workload_changed(old, workload)
+
+    def load_queue(self, name: str, queue: Queue | None) -> None:
+        _swap(self.queues, name, queue)
+        if self.observer:
+            self.observer.queue_changed(name)
+
+    def load_gang(self, name: str, gang: PlacedGang | None) -> None:
+        _swap(self.gangs, name, gang)
+        if self.observer:
+            self.observer.gang_changed(name)
+
+
+def _swap(records: dict[str, _Record], key: str, record: _Record | None) -> _Record | None:
+    if record is None:
+        return records.pop(key, None)
+    old = records.get(key)
+    records[key] = record
+    return old
