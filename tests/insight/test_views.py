@@ -6,7 +6,6 @@ from billet import Rejected, queries
 from billet_scheduling.placing.board import Board
 from billet_scheduling.views.drains import drain_progress
 from billet_scheduling.views.explain import explain
-from billet_scheduling.views.figures import in_brief
 from billet_scheduling.views.line import list_line
 from billet_scheduling.views.queues import list_queues
 from billet_scheduling.views.targets import list_targets
@@ -255,18 +254,3 @@ def test_every_phase_can_be_shown_and_explained():
         assert shown(box, key).timeline[-1].what == why(box, key).phase == workload.phase
     with pytest.raises(Rejected, match="has no workload 'nobody'"):
         why(box, "nobody")
-
-
-@pytest.mark.parametrize(
-    ("figure", "resource", "words"),
-    [
-        (0, "cpu", "0"),
-        (0.25, "cpu", "0.25"),
-        (1_250_000, "cpu", "1,250,000"),
-        (100, "memory", "100"),
-        (-3 * 2**29, "memory", "-1.5Gi"),
-        (120 * 2**40, "example.com/fast-pool", "120Ti"),
-    ],
-)
-def test_figures_are_brief(figure, resource, words):
-    assert in_brief(figure, resource) == words

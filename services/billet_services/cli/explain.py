@@ -3,7 +3,7 @@
 import click
 
 from billet import queries
-from billet_scheduling.views.figures import in_brief
+from billet_services import formatting
 from billet_services.cli import tables
 from billet_services.cli.options import Options, client_options, guarded
 from billet_services.cli.tables import Cell
@@ -38,7 +38,7 @@ async def explain(workload: str, target: str, show_all: bool, options: Options) 
     if why.quotas:
         tables.print_heading("What stops it")
         for quota in why.quotas:
-            needed = in_brief(quota.needed, quota.resource)
+            needed = formatting.amount(quota.needed, quota.resource)
             tables.print_text(f"{quota_in_words(quota)}, and it needs {needed}", "  ")
     if why.eviction:
         _print_eviction(why.eviction)
@@ -56,7 +56,9 @@ async def explain(workload: str, target: str, show_all: bool, options: Options) 
 
 
 def quota_in_words(quota: queries.QuotaStop) -> str:
-    held, bound = (in_brief(figure, quota.resource) for figure in (quota.held, quota.bound))
+    held, bound = (
+        formatting.amount(figure, quota.resource) for figure in (quota.held, quota.bound)
+    )
     firm = " that is not preemptible" if quota.kind == "quota" else ""
     return f"queue {quota.queue} has a {quota.kind} of {bound} {quota.resource}, holds {held}{firm}"
 
@@ -93,7 +95,7 @@ def _print_targets(why: queries.Explanation, *, is_filtered: bool) -> None:
     ruled_out = f"; ruled out: {tables.tally(why.causes)}" if why.causes else ""
     tables.print_text(f"{why.fitting:,} of {counted(why.total, 'target')} fit{ruled_out}", "  ")
     click.echo()
-    needs = [in_brief(figure, resource) for resource, figure in why.needs.items()]
+    needs = [formatting.amount(figure, resource) for resource, figure in why.needs.items()]
     rows: list[list[Cell]] = [["", "needed", *needs, "", ""]] if needs else []
     for verdict in why.targets:
         score = "" if verdict.score is None else f"{verdict.score:.3f}"
@@ -111,8 +113,8 @@ def _free(verdict: queries.Verdict, resource: str) -> Cell:
     if resource not in verdict.free:
         return "unchecked"
     now, at_ceiling = verdict.free[resource], verdict.free_at_ceiling[resource]
-    text = in_brief(now, resource)
-    text += f" ({in_brief(at_ceiling, resource)})" if at_ceiling != now else ""
+    text = formatting.amount(now, resource)
+    text += f" ({formatting.amount(at_ceiling, resource)})" if at_ceiling != now else ""
     return tables.tinted(text, "red" if f"insufficient:{resource}" in verdict.causes else None)
 
 

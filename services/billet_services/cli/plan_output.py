@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 import click
 
 from billet import queries
-from billet_scheduling.views.figures import in_brief
+from billet_services import formatting
 from billet_services.cli import tables
 from billet_services.cli.explain import quota_in_words
 from billet_services.cli.tables import Cell
@@ -86,7 +86,7 @@ def _usage_rows(
 def _side(usage: queries.Usage | None, resource: str) -> tuple[Cell, Cell]:
     if usage is None:
         return "", ""
-    return bar(usage), in_brief(usage.free, resource) if usage.checked else "unchecked"
+    return bar(usage), formatting.amount(usage.free, resource) if usage.checked else "unchecked"
 
 
 def _print_verdict(plan: queries.Without) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import click
 
 from billet import queries
-from billet_scheduling.views.figures import in_brief
+from billet_services import formatting
 from billet_services.cli import tables
 from billet_services.cli.options import Options, client_options, guarded
 from billet_services.cli.tables import Cell
@@ -52,12 +52,12 @@ def _rows(tree: queries.Queues, queue: queries.QueueView) -> Iterator[list[Cell]
             *own,
             resource,
             *(_figure(figures, resource) for figures in (quota, queue.limit, queue.share)),
-            tables.tinted(in_brief(held, resource), "yellow" if is_above else None),
-            in_brief(queue.demand.get(resource, 0), resource),
+            tables.tinted(formatting.amount(held, resource), "yellow" if is_above else None),
+            formatting.amount(queue.demand.get(resource, 0), resource),
             waiting,
         ]
         own, waiting = ["", "", ""], ""
 
 
 def _figure(figures: queries.Figures, resource: str) -> str:
-    return in_brief(figures[resource], resource) if resource in figures else "-"
+    return formatting.amount(figures[resource], resource) if resource in figures else "-"

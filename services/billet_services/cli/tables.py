@@ -14,7 +14,7 @@ import click
 from rich.cells import cell_len
 
 from billet.queries import Figures
-from billet_scheduling.views.figures import in_brief
+from billet_services import formatting
 from billet_services.cli.terminal import safe
 
 _GAP = "  "
@@ -115,7 +115,9 @@ def listed(values: Mapping[str, object]) -> str:
 
 
 def amounts(figures: Figures) -> str:
-    return listed({resource: in_brief(figure, resource) for resource, figure in figures.items()})
+    return listed(
+        {resource: formatting.amount(figure, resource) for resource, figure in figures.items()}
+    )
 
 
 def moment(time: datetime) -> str:

@@ -9,7 +9,7 @@ import click
 
 import billet
 from billet import queries
-from billet_scheduling.views.figures import in_brief
+from billet_services import formatting
 from billet_services.cli import tables
 from billet_services.cli.options import Options, client_options, guarded
 from billet_services.cli.tables import Cell, Span
@@ -99,13 +99,15 @@ def _rows(
     if not resources:
         yield [name, state, *[""] * (len(_HEADERS) - 2)]
     for resource, usage in resources.items():
-        cells: dict[str, Cell] = {f: in_brief(getattr(usage, f), resource) for f in _FIGURES}
+        cells: dict[str, Cell] = {
+            f: formatting.amount(getattr(usage, f), resource) for f in _FIGURES
+        }
         if not starting:
             cells["starting"] = ""
         if not usage.checked:
             cells["free"] = "unchecked"
         elif usage.free < 0:
-            cells["free"] = tables.tinted(in_brief(usage.free, resource), "red")
+            cells["free"] = tables.tinted(formatting.amount(usage.free, resource), "red")
         yield [name, state, resource, bar(usage), *cells.values()]
         # In a pipe every line stands alone, for grep.
         if tables.screen_width():
