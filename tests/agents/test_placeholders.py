@@ -7,8 +7,8 @@ import pytest
 from billet import WorkloadProbing
 from billet_services.agents.kubernetes.placeholders import Placeholders
 from billet_services.agents.kubernetes.selector import Selector
-from billet_services.cli.agent_template import read_template
-from billet_services.cli.options import BadInput
+from billet_services.cli.agent.probe_template import read_template
+from billet_services.cli.errors import BadInput
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 TEMPLATE = """\

@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from billet import CapacityReported, Gang, PoolConfigured, TargetConfigured, WorkloadRequested
+from billet_services.cli.errors import BadInput
 from billet_services.cli.files import read_messages
-from billet_services.cli.options import BadInput
 
 YAML = """\
 type: target.configured

@@ -5,7 +5,7 @@ import pytest
 import yaml
 from click.testing import CliRunner
 
-from billet_services.cli.report import report
+from billet_services.cli.send.report import report
 
 RESOURCE = yaml.safe_load("""
 apiVersion: mgmtagent.aro-hcp.azure.com/v1alpha1

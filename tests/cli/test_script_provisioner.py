@@ -11,7 +11,7 @@ import pytest
 
 import billet
 from billet.provisioner import OutcomeUnknown
-from billet_services.cli.scripts import run_command
+from billet_services.cli.provisioner.scripts import run_command
 from tests.client.pools import a_report, a_request, reaches, state_of
 from tests.client.waiting import eventually
 from tests.support.servers import BILLET

@@ -8,7 +8,7 @@ import pytest
 from click.testing import CliRunner
 
 from billet_services.cli import main
-from billet_services.cli.terminal import safe
+from billet_services.cli.output.terminal import safe
 from tests.support.servers import BILLET, run_billet
 
 FLEET = """\

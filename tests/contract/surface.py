@@ -14,8 +14,8 @@ import msgspec
 import billet
 from billet import subjects
 from billet_services.cli import main
-from billet_services.cli.options import Exit
-from billet_services.cli.scripts import DID_NOTHING, variables_of
+from billet_services.cli.errors import Exit
+from billet_services.cli.provisioner.scripts import DID_NOTHING, variables_of
 from tests.contract.schemas import MESSAGES, components, tag_of
 
 SNAPSHOT = Path(__file__).with_name("public.txt")

@@ -8,7 +8,8 @@ import pytest
 from click.testing import CliRunner
 
 import billet
-from billet_services.cli import main, tables
+from billet_services.cli import main
+from billet_services.cli.output import tables
 from tests.client.waiting import eventually
 from tests.support.servers import free_port
 

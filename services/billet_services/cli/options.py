@@ -1,22 +1,10 @@
-"""What the commands share: their options, their exit codes, and how they end on an error.
+"""The options that several commands share."""
 
-@click.command()
-@client_options
-@guarded
-async def pause(options: Options) -> None:
-    async with options.connect() as client: ...
-"""
-
-import asyncio
 import functools
-import inspect
-import os
-import sys
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
-from enum import IntEnum
-from typing import Any, NoReturn
+from typing import Any
 
 import click
 from click.core import ParameterSource
@@ -25,31 +13,9 @@ import billet
 from billet import subjects
 from billet.client import DEFAULT_TIMEOUT_S
 from billet.errors import quoted
-from billet_services.cli.terminal import safe, warn
+from billet_services.cli.output.terminal import safe
 
 Command = Callable[..., Any]
-
-
-class Exit(IntEnum):
-    OK = 0
-    FAILED = 1
-    """Rejected, forbidden, or any other failure."""
-    USAGE = 2
-    """A fault in the arguments or in a file. Nothing was sent."""
-    UNAVAILABLE = 3
-    """No server, or no answer. What was sent may yet be applied."""
-    NOT_PLACED = 4
-    """The request was taken, and the workload has no place yet."""
-    INTERRUPTED = 130
-    BROKEN_PIPE = 141
-
-
-class BadInput(billet.BilletError):
-    """A fault in what the user gave, found before anything was sent. Each line names one."""
-
-    def __init__(self, *lines: str) -> None:
-        super().__init__("\n".join(lines))
-        self.lines = lines
 
 
 @dataclass(frozen=True)
@@ -210,52 +176,3 @@ def client_options(command: Command) -> Command:
         return command(options=Options(pool, nats_url, as_json, timeout_s or None), **others)
 
     return with_options
-
-
-def guarded(command: Command) -> Callable[..., None]:
-    """Run a command, async or not. A failure ends in one line and an exit code, not a traceback.
-
-    The command may return an exit code. BILLET_DEBUG=1 lets an unexpected error through.
-    """
-
-    @functools.wraps(command)
-    def run(*arguments: Any, **keywords: Any) -> None:
-        try:
-            result = command(*arguments, **keywords)
-            code = asyncio.run(result) if inspect.iscoroutine(result) else result
-        except (KeyboardInterrupt, asyncio.CancelledError):
-            code = Exit.INTERRUPTED
-        except Exception as error:
-            _fail(error)
-        if code:
-            sys.exit(int(code))
-
-    return run
-
-
-def _fail(error: BaseException) -> NoReturn:
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
-    match error:
-        case click.ClickException() | click.exceptions.Exit() | click.Abort():
-            raise error
-        case BrokenPipeError():
-            # Python flushes standard output once more as it exits.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-            sys.exit(int(Exit.BROKEN_PIPE))
-        case BadInput():
-            lines, code = error.lines, Exit.USAGE
-        case billet.Rejected():
-            lines, code = (f"{error} ({error.reason})",), Exit.FAILED
-        case billet.Unavailable():
-            lines, code = (str(error),), Exit.UNAVAILABLE
-        case billet.BilletError():
-            lines, code = (str(error),), Exit.FAILED
-        case _ if os.environ.get("BILLET_DEBUG"):
-            raise error
-        case _:
-            cause = f"{type(error).__name__}: {error}"
-            lines, code = (f"{cause}; set BILLET_DEBUG=1 to see where",), Exit.FAILED
-    for line in lines:
-        warn(f"error: {line}")
-    sys.exit(int(code))

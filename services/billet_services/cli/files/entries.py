@@ -13,11 +13,11 @@ from billet import messages, subjects
 from billet.errors import Rejected, invalid, quoted
 from billet.messages import CapacityReported, Message
 from billet_scheduling.messages import read_message
+from billet_services.cli.errors import BadInput
 from billet_services.cli.files.document import TOO_DEEP, Document
 from billet_services.cli.files.shaping import shaper_for
 from billet_services.cli.files.source import name_of, read_documents
-from billet_services.cli.options import BadInput
-from billet_services.cli.terminal import warn
+from billet_services.cli.output.terminal import warn
 
 _KINDS: dict[str, type[Message]] = {kind.__struct_config__.tag: kind for kind in get_args(Message)}
 _FAULTS_SHOWN = 20

@@ -5,10 +5,10 @@ import re
 import sys
 from pathlib import Path
 
+from billet_services.cli.errors import BadInput
 from billet_services.cli.files.document import Document, Malformed
 from billet_services.cli.files.json_text import NotJson, json_documents, opens_like_json
 from billet_services.cli.files.yaml_text import yaml_documents
-from billet_services.cli.options import BadInput
 
 _LARGEST_BYTES = 256 * 1024 * 1024
 

@@ -1,8 +1,6 @@
 """`billet targets`: the fleet, with a bar for each resource."""
 
-import sys
 from collections.abc import Iterator
-from itertools import accumulate, pairwise
 from typing import get_args
 
 import click
@@ -10,17 +8,15 @@ import click
 import billet
 from billet import queries
 from billet_services import formatting
-from billet_services.cli import tables
-from billet_services.cli.options import Options, client_options, guarded
-from billet_services.cli.tables import Cell, Span
-from billet_services.cli.terminal import counted, print_json
+from billet_services.cli.errors import handle_errors
+from billet_services.cli.options import Options, client_options
+from billet_services.cli.output import tables
+from billet_services.cli.output.tables import Cell
+from billet_services.cli.output.terminal import counted, print_json
+from billet_services.cli.output.usage_bars import bar, print_legend
 
 _LISTED_WHOLE = 40
 _FULLEST = 15
-_BAR, _NARROW_BAR = 16, 10
-_WIDE_SCREEN = 100
-_PARTS = ("used", "starting", "reserved", "free", "up to the ceiling")
-_COLOURS = ("blue", "cyan", "yellow", "green", "bright_black")
 _FIGURES = ("used", "starting", "reserved", "free", "ceiling")
 _HEADERS = ("TARGET", "STATE", "RESOURCE", "USAGE", *(f">{name.upper()}" for name in _FIGURES))
 
@@ -32,7 +28,7 @@ _HEADERS = ("TARGET", "STATE", "RESOURCE", "USAGE", *(f">{name.upper()}" for nam
 )
 @click.option("--all", "show_all", is_flag=True, help="List every target of a large fleet.")
 @client_options
-@guarded
+@handle_errors
 async def targets(
     name: str, state: queries.TargetState | None, show_all: bool, options: Options
 ) -> None:
@@ -75,18 +71,6 @@ async def show_targets(
     tables.print_text(f"{counted(fleet.total, 'target')}: {tables.tally(fleet.states)}{fullest}")
 
 
-def print_legend(totals: dict[str, queries.Usage]) -> None:
-    """Of the parts that the bars of a fleet with these totals can have."""
-    unseen = set()
-    if not any(usage.starting for usage in totals.values()):
-        unseen.add("starting")
-    if all(usage.ceiling == usage.limit for usage in totals.values()):
-        unseen.add("up to the ceiling")
-    parts = zip(_glyphs(), _PARTS, _COLOURS, strict=True)
-    key = [[Span(g, colour), Span(f" {part}")] for g, part, colour in parts if part not in unseen]
-    tables.print_table([""] * len(key), [key])
-
-
 def _state(target: queries.TargetView) -> Cell:
     if target.fresh or target.state == "stale":
         return tables.state(target.state)
@@ -112,24 +96,3 @@ def _rows(
         # In a pipe every line stands alone, for grep.
         if tables.screen_width():
             name, state = "", ""
-
-
-def bar(usage: queries.Usage) -> Cell:
-    """To the scale of the ceiling. In a total, the room of targets that are not ready is blank."""
-    taken = usage.used + usage.starting + usage.reserved
-    free = max(0, usage.free)
-    parts = (usage.used, usage.starting, usage.reserved, free, max(0, usage.free_at_ceiling - free))
-    whole = max(usage.ceiling, taken, sum(parts)) or 1
-    length = _BAR if (tables.screen_width() or _WIDE_SCREEN) >= _WIDE_SCREEN else _NARROW_BAR
-    edges = [0, *(round(length * edge / whole) for edge in accumulate(parts))]
-    lengths = [end - start for start, end in pairwise(edges)]
-    for index, part in enumerate(parts):
-        if part and not lengths[index] and max(lengths) > 1:
-            # A part too small to see would read as none at all.
-            lengths[lengths.index(max(lengths))] -= 1
-            lengths[index] = 1
-    return [Span(g * n, colour) for g, n, colour in zip(_glyphs(), lengths, _COLOURS, strict=True)]
-
-
-def _glyphs() -> str:
-    return "█▓▒░·" if "utf" in (sys.stdout.encoding or "").lower() else "#+=-."

@@ -7,18 +7,17 @@ from typing import Any
 import click
 
 import billet
+from billet_services.cli.errors import Exit, handle_errors
 from billet_services.cli.options import (
-    Exit,
     Options,
     client_options,
     constraint_options,
-    guarded,
     label_option,
     pairs,
     resources_option,
 )
-from billet_services.cli.sentences import print_event, sentence
-from billet_services.cli.terminal import warn
+from billet_services.cli.output.event_lines import print_event, sentence
+from billet_services.cli.output.terminal import warn
 
 _HAS_A_PLACE = ("placed", "running", "evicting")
 
@@ -53,7 +52,7 @@ _ref_option = click.option(
 )
 @_ref_option
 @client_options
-@guarded
+@handle_errors
 async def place(options: Options, wait: bool, ref: str | None, **fields: Any) -> Exit:
     """Ask for a place, and print where it went or why it waits.
 
@@ -93,7 +92,7 @@ def _request(
 @click.argument("workloads", metavar="ID...", nargs=-1, required=True)
 @_ref_option
 @client_options
-@guarded
+@handle_errors
 async def release(workloads: tuple[str, ...], ref: str | None, options: Options) -> None:
     """Say that a workload is gone, or will never be created.
 

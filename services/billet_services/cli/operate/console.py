@@ -6,8 +6,9 @@ import click
 
 import billet
 from billet.errors import invalid
-from billet_services.cli.options import Checked, guarded, nats_option, pool_option
-from billet_services.cli.terminal import say
+from billet_services.cli.errors import handle_errors
+from billet_services.cli.options import Checked, nats_option, pool_option
+from billet_services.cli.output.terminal import say
 
 
 def _grafana_url(text: str) -> str:
@@ -47,7 +48,7 @@ def _grafana_url(text: str) -> str:
 )
 @pool_option
 @nats_option
-@guarded
+@handle_errors
 async def console(host: str, port: int, grafana_url: str, pool: str, nats_url: str | None) -> None:
     """Serve the read-only web console. It opens on --pool, and can show any other."""
     try:

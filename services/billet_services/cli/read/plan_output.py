@@ -7,12 +7,12 @@ import click
 
 from billet import queries
 from billet_services import formatting
-from billet_services.cli import tables
-from billet_services.cli.explain import quota_in_words
-from billet_services.cli.tables import Cell
-from billet_services.cli.targets import bar, print_legend
-from billet_services.cli.terminal import counted
-from billet_services.cli.workloads import note
+from billet_services.cli.output import tables
+from billet_services.cli.output.tables import Cell
+from billet_services.cli.output.terminal import counted
+from billet_services.cli.output.usage_bars import bar, print_legend
+from billet_services.cli.read.explain import quota_in_words
+from billet_services.cli.read.workloads import note
 
 _WORKLOADS_LISTED = 30
 _TARGETS_LISTED = 10

@@ -13,8 +13,8 @@ from typing import TypeVar
 from rich.text import Text
 
 import billet
-from billet_services.cli.targets import show_targets
-from billet_services.cli.terminal import console, counted, safe
+from billet_services.cli.output.terminal import console, counted, safe
+from billet_services.cli.read.targets import show_targets
 
 Kind = TypeVar("Kind", bound=billet.WorkloadEvent)
 

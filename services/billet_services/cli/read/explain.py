@@ -4,11 +4,12 @@ import click
 
 from billet import queries
 from billet_services import formatting
-from billet_services.cli import tables
-from billet_services.cli.options import Options, client_options, guarded
-from billet_services.cli.tables import Cell
-from billet_services.cli.terminal import counted, print_json
-from billet_services.cli.workloads import note, print_headline
+from billet_services.cli.errors import handle_errors
+from billet_services.cli.options import Options, client_options
+from billet_services.cli.output import tables
+from billet_services.cli.output.tables import Cell
+from billet_services.cli.output.terminal import counted, print_json
+from billet_services.cli.read.workloads import note, print_headline
 
 _LISTED = 15
 
@@ -18,7 +19,7 @@ _LISTED = 15
 @click.option("--target", default="", help="List only the targets whose name contains this.")
 @click.option("--all", "show_all", is_flag=True, help=f"List more than the best {_LISTED}.")
 @client_options
-@guarded
+@handle_errors
 async def explain(workload: str, target: str, show_all: bool, options: Options) -> None:
     """Say why a workload waits, or why its target won.
 

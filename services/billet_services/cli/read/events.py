@@ -5,9 +5,10 @@ from datetime import UTC, datetime, timedelta
 import click
 
 from billet import subjects
-from billet_services.cli.options import SECONDS, Options, client_options, guarded
-from billet_services.cli.sentences import sentence
-from billet_services.cli.terminal import print_json, say
+from billet_services.cli.errors import handle_errors
+from billet_services.cli.options import SECONDS, Options, client_options
+from billet_services.cli.output.event_lines import sentence
+from billet_services.cli.output.terminal import print_json, say
 
 
 @click.command()
@@ -25,7 +26,7 @@ from billet_services.cli.terminal import print_json, say
 )
 @click.option("--workload", metavar="ID", help="Only the events that name this workload.")
 @client_options
-@guarded
+@handle_errors
 async def events(
     follow: bool, since_s: float, event_type: str, workload: str | None, options: Options
 ) -> None:

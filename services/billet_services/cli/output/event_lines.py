@@ -1,7 +1,7 @@
 """Each event, said in one line."""
 
 from billet import events
-from billet_services.cli.terminal import print_json, say
+from billet_services.cli.output.terminal import print_json, say
 
 
 def sentence(event: events.AnyEvent) -> str:

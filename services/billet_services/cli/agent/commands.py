@@ -19,9 +19,10 @@ from billet_services.agents.kubernetes.placeholders import Placeholders, Templat
 from billet_services.agents.kubernetes.selector import Selector
 from billet_services.agents.proxmox.accounting import Identity
 from billet_services.agents.snapshot import Amounts
-from billet_services.cli.agent_run import Run, run_options
-from billet_services.cli.agent_template import read_template
-from billet_services.cli.options import TARGET, BadInput, Checked, guarded, pairs
+from billet_services.cli.agent.probe_template import read_template
+from billet_services.cli.agent.runner import Run, run_options
+from billet_services.cli.errors import BadInput, handle_errors
+from billet_services.cli.options import TARGET, Checked, pairs
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
@@ -98,7 +99,7 @@ def agent() -> None:
     help="A Pod whose labels, tolerations, image and so on every placeholder gets.",
 )
 @run_options
-@guarded
+@handle_errors
 async def kubernetes(
     run: Run,
     target: str,
@@ -169,7 +170,7 @@ async def kubernetes(
     help="With `--identify-by tag`, the ID is what follows this in a tag. Default: billet-.",
 )
 @run_options
-@guarded
+@handle_errors
 async def proxmox(
     run: Run,
     url: str,

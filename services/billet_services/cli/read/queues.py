@@ -6,10 +6,11 @@ import click
 
 from billet import queries
 from billet_services import formatting
-from billet_services.cli import tables
-from billet_services.cli.options import Options, client_options, guarded
-from billet_services.cli.tables import Cell
-from billet_services.cli.terminal import print_json
+from billet_services.cli.errors import handle_errors
+from billet_services.cli.options import Options, client_options
+from billet_services.cli.output import tables
+from billet_services.cli.output.tables import Cell
+from billet_services.cli.output.terminal import print_json
 
 _HEADERS = (
     *("QUEUE", ">PRIO", ">WEIGHT", "RESOURCE", ">QUOTA", ">LIMIT"),
@@ -19,7 +20,7 @@ _HEADERS = (
 
 @click.command()
 @client_options
-@guarded
+@handle_errors
 async def queues(options: Options) -> None:
     """Show the queue tree, with each queue's quota, fair share, allocation and demand."""
     async with options.connect() as client:

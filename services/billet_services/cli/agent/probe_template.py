@@ -8,9 +8,9 @@ from typing import Any
 import msgspec
 
 from billet_services.agents.kubernetes.placeholders import Template
+from billet_services.cli.errors import BadInput
 from billet_services.cli.files.document import Bare, Malformed
 from billet_services.cli.files.yaml_text import yaml_documents
-from billet_services.cli.options import BadInput
 
 # Under these keys a Pod holds only text, so `no` or `010` stays as it was typed.
 _TEXT = re.compile(

@@ -21,8 +21,9 @@ from billet.errors import invalid
 from billet_runtime import health, logs
 from billet_scheduling.messages import read_message
 from billet_services.agents.reporting import Collector, Reporter
-from billet_services.cli.options import Checked, Command, Exit, nats_option, pairs, pool_option
-from billet_services.cli.terminal import print_json, safe, warn
+from billet_services.cli.errors import Exit
+from billet_services.cli.options import Checked, Command, nats_option, pairs, pool_option
+from billet_services.cli.output.terminal import print_json, safe, warn
 
 _CANCEL_AGAIN_S = 2.0
 """nats-py can swallow a cancellation."""

@@ -9,9 +9,10 @@ from collections.abc import Awaitable, Callable
 import click
 
 import billet
-from billet_services.cli.options import SECONDS, guarded, json_option, nats_option, pool_option
-from billet_services.cli.scripts import Order, run_command
-from billet_services.cli.terminal import print_json, safe
+from billet_services.cli.errors import handle_errors
+from billet_services.cli.options import SECONDS, json_option, nats_option, pool_option
+from billet_services.cli.output.terminal import print_json, safe
+from billet_services.cli.provisioner.scripts import Order, run_command
 
 _log = logging.getLogger("billet.provisioner")
 
@@ -57,7 +58,7 @@ def _not_blank(_context: click.Context, _option: click.Parameter, text: str | No
 @pool_option
 @nats_option
 @json_option
-@guarded
+@handle_errors
 async def provisioner(
     create: str,
     stop: str | None,

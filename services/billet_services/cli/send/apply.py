@@ -12,10 +12,11 @@ import click
 
 import billet
 from billet.subjects import workload_key
+from billet_services.cli.errors import Exit, handle_errors
 from billet_services.cli.files import Entry, read_files
-from billet_services.cli.options import Exit, Options, client_options, files_option, guarded
-from billet_services.cli.sentences import print_event
-from billet_services.cli.terminal import counted, say, warn
+from billet_services.cli.options import Options, client_options, files_option
+from billet_services.cli.output.event_lines import print_event
+from billet_services.cli.output.terminal import counted, say, warn
 
 _LONG_FILE = 200
 """Past this many messages, progress takes the place of a line for each answer."""
@@ -24,7 +25,7 @@ _LONG_FILE = 200
 @click.command()
 @files_option(required=True)
 @client_options
-@guarded
+@handle_errors
 def apply(paths: tuple[str, ...], options: Options) -> object:
     """Send the messages in a file, in order.
 

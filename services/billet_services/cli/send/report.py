@@ -9,12 +9,13 @@ import msgspec
 
 import billet
 from billet.errors import invalid, quoted
+from billet_services.cli.errors import BadInput, handle_errors
 from billet_services.cli.files import Document, Entry, capacity_report, read_documents
 from billet_services.cli.files.entries import entries_of, warn_of_ignored_fields
 from billet_services.cli.files.source import name_of
-from billet_services.cli.options import TARGET, BadInput, Options, client_options, guarded
-from billet_services.cli.sentences import print_event
-from billet_services.cli.terminal import print_json, warn
+from billet_services.cli.options import TARGET, Options, client_options
+from billet_services.cli.output.event_lines import print_event
+from billet_services.cli.output.terminal import print_json, warn
 
 _TYPE = "capacity.reported"
 _USUAL_TTL = timedelta(microseconds=billet.parse_duration(billet.PoolConfigured().report_ttl))
@@ -25,7 +26,7 @@ _USUAL_TTL = timedelta(microseconds=billet.parse_duration(billet.PoolConfigured(
 @click.option("-f", "--file", "path", metavar="FILE", required=True, help="`-` is standard input.")
 @click.option("--dry-run", is_flag=True, help="Print the report as JSON, and send nothing.")
 @client_options
-@guarded
+@handle_errors
 def report(target: str, path: str, dry_run: bool, options: Options) -> object:
     """Send a target's report from a file.
 

@@ -12,19 +12,18 @@ import msgspec
 from billet import queries
 from billet.messages import PoolConfigured, Strategy
 from billet.questions import Questions
-from billet_services.cli import plan_output
+from billet_services.cli.errors import Exit, handle_errors
 from billet_services.cli.files import Entry, read_files
 from billet_services.cli.options import (
     TARGET,
-    Exit,
     Options,
     client_options,
     constraint_options,
     files_option,
-    guarded,
     resources_option,
 )
-from billet_services.cli.terminal import print_json, warn
+from billet_services.cli.output.terminal import print_json, warn
+from billet_services.cli.read import plan_output
 
 Reply = TypeVar("Reply")
 
@@ -47,7 +46,7 @@ Reply = TypeVar("Reply")
 @click.option("--preemptible", is_flag=True, help="It may pass the queue's quota.")
 @click.option("--all", "show_all", is_flag=True, help="List every workload and target.")
 @client_options
-@guarded
+@handle_errors
 def plan(
     paths: tuple[str, ...],
     offline: bool,

@@ -15,7 +15,7 @@ from rich.cells import cell_len
 
 from billet.queries import Figures
 from billet_services import formatting
-from billet_services.cli.terminal import safe
+from billet_services.cli.output.terminal import safe
 
 _GAP = "  "
 _WIDEST_COLUMN = 44

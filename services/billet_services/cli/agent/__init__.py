@@ -1,0 +1,1 @@
+"""`billet agent`, which reports an existing fleet."""

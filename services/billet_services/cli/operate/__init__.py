@@ -1,0 +1,1 @@
+"""The commands that start, migrate and check Billet itself."""

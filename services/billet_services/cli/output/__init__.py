@@ -1,0 +1,1 @@
+"""What the commands print: lines, tables, bars and JSON."""

@@ -1,0 +1,1 @@
+"""`billet provisioner`, which creates and stops workloads by running a user's scripts."""
