@@ -15,7 +15,8 @@ from typing import Annotated, Literal
 
 import msgspec
 
-from billet import consumers, subjects
+from billet import subjects
+from billet._transport import event_consumers
 from billet.errors import BilletError
 
 HOME = "BILLET"
@@ -64,10 +65,10 @@ def grant(rights, roles, pool, targets):
     if "operator" in roles or "requester" in roles:
         rights.sends.append(subjects.workload(pool))
     if "provisioner" in roles:
-        consumer = consumers.provisioner_consumer(pool)
+        consumer = event_consumers.provisioner_consumer(pool)
         rights.sends += [
             subjects.provisioning(pool),
-            f"{consumers.api_subject('CREATE', consumer)}.{subjects.event(pool)}",
+            f"{event_consumers.api_subject('CREATE', consumer)}.{subjects.event(pool)}",
             # Newer servers put two more parts before the stream's name.
             *(f"$JS.ACK.{lead}{subjects.EVENTS_STREAM}.{consumer}.>" for lead in ("", "*.*.")),
         ]
@@ -77,10 +78,10 @@ def grant(rights, roles, pool, targets):
         rights.hears += [subjects.event(pool, kind) for kind in ("capacity.updated", "input.*")]
         return
     # Every other role is also a viewer.
-    history = consumers.history_consumer(pool)
+    history = event_consumers.history_consumer(pool)
     rights.sends += [
-        f"{consumers.api_subject('CREATE', history)}.{subjects.event(pool)}",
-        consumers.api_subject("DELETE", history),
+        f"{event_consumers.api_subject('CREATE', history)}.{subjects.event(pool)}",
+        event_consumers.api_subject("DELETE", history),
     ]
     rights.asks.append(subjects.query(pool, ">"))
     rights.hears.append(subjects.event(pool))

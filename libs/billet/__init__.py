@@ -1,6 +1,7 @@
 """Billet's public API: messages, events, quantities, a client and a provisioner helper."""
 
-from billet import queries
+# The old import paths are loaded too, so that `billet.parts` works after a plain `import billet`.
+from billet import consumers, delivery, following, inbox, parts, queries  # noqa: F401
 from billet.client import Client, connect
 from billet.errors import BilletError, Forbidden, Rejected, Unavailable
 from billet.events import (

@@ -11,9 +11,11 @@ from typing import TypeVar
 
 import msgspec
 
-from billet import connection, limits, parts, subjects
+from billet import connection, limits, subjects
+from billet._transport import query_parts
+from billet._transport.follower import Follower
+from billet._transport.sender import TICK_S, PreparedMessage, Sender, encoded, prepare
 from billet.connection import Connection
-from billet.delivery import TICK_S, Courier, Letter, encoded, letter_for
 from billet.errors import BilletError, Rejected, Unavailable, invalid, quoted
 from billet.events import (
     AnyEvent,
@@ -23,7 +25,6 @@ from billet.events import (
     WorkloadWaiting,
     decode_event,
 )
-from billet.following import Follower
 from billet.messages import (
     CapacityReported,
     ConfigMessage,
@@ -67,7 +68,7 @@ class Client(Questions):
         self.connection = connection
         self.pool = subjects.pool_name(pool)
         self.timeout_s = timeout_s
-        self._courier = Courier(connection, pool)
+        self._sender = Sender(connection, pool)
 
     async def place(
         self,
@@ -85,11 +86,11 @@ class Client(Questions):
         request = WorkloadRequested(workload=workload) if isinstance(workload, str) else workload
         if resources is not None:
             request = msgspec.structs.replace(request, resources=dict(resources))
-        letter = letter_for(request, self.pool, ref=ref)
+        prepared = prepare(request, self.pool, ref=ref)
         heard: asyncio.Queue[AnyEvent] = asyncio.Queue()
-        async with self._courier.watching(request.workload, heard.put_nowait):
+        async with self._sender.watching(request.workload, heard.put_nowait):
             reconnects, asked = self.connection.reconnects, time.monotonic()
-            state = _state_in(await self._send(letter))
+            state = _state_in(await self._send(prepared))
             answered = time.monotonic()
             while not (_is_settled(state) if wait else _was_tried(state)):
                 now = time.monotonic()
@@ -102,7 +103,7 @@ class Client(Questions):
                 if reconnects != self.connection.reconnects or now - asked > _ASK_AGAIN_S:
                     # An event may have been missed. The same ref is only answered again.
                     reconnects, asked = self.connection.reconnects, now
-                    heard.put_nowait(await self._send(letter, patient=wait))
+                    heard.put_nowait(await self._send(prepared, patient=wait))
                 with contextlib.suppress(TimeoutError):
                     async with asyncio.timeout(TICK_S):
                         event = await heard.get()
@@ -130,7 +131,7 @@ class Client(Questions):
 
         Give your own `ref` to repeat a call safely, even from another process.
         """
-        return await self._send(letter_for(message, self.pool, target=target, ref=ref))
+        return await self._send(prepare(message, self.pool, target=target, ref=ref))
 
     def send_all(
         self, messages: Iterable[Message | tuple[str, CapacityReported]]
@@ -141,13 +142,13 @@ class Client(Questions):
         goes to another stream, and for that of an earlier one about the same thing. A rejection
         is yielded as `input.rejected`, and the rest are still sent.
         """
-        letters = [
-            letter_for(one[1], self.pool, target=one[0])
+        batch = [
+            prepare(one[1], self.pool, target=one[0])
             if isinstance(one, tuple)
-            else letter_for(one, self.pool)
+            else prepare(one, self.pool)
             for one in messages
         ]
-        return self._courier.deliver(letters, timeout_s=self.timeout_s)
+        return self._sender.send_all(batch, timeout_s=self.timeout_s)
 
     @contextlib.asynccontextmanager
     async def events(
@@ -187,7 +188,7 @@ class Client(Questions):
 
     async def query(self, name: str, request: object, reply_type: type[Reply]) -> Reply:
         """Ask the query service. A large request or reply goes in parts."""
-        reply = await parts.ask(
+        reply = await query_parts.ask(
             self.connection, self.pool, name, encoded(request), timeout_s=self.timeout_s
         )
         try:
@@ -197,8 +198,8 @@ class Client(Questions):
                 f"cannot read the reply to `{name}` ({error}); use the server's version of billet"
             ) from None
 
-    async def _send(self, letter: Letter, *, patient: bool = False) -> AnyEvent:
-        delivery = self._courier.deliver([letter], timeout_s=None if patient else self.timeout_s)
+    async def _send(self, prepared: PreparedMessage, *, patient: bool = False) -> AnyEvent:
+        delivery = self._sender.send_all([prepared], timeout_s=None if patient else self.timeout_s)
         [answer] = [event async for event in delivery]
         if isinstance(answer, InputRejected):
             raise Rejected(answer.reason, answer.message)

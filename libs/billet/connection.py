@@ -6,84 +6,23 @@ import logging
 import os
 import re
 import ssl
-import time
 from pathlib import Path
 from typing import Any
 
 import nats.errors
-from nats.aio.client import Client as NatsClient
 from nats.aio.client import RawCredentials
 
+from billet._transport.nats_client import INBOX_PREFIX
+from billet._transport.nats_client import Connection as Connection
 from billet.errors import BilletError, Forbidden, Unavailable
 
 DEFAULT_URL = "nats://127.0.0.1:4222"
-INBOX_PREFIX = "_INBOX"
 
 _RETRY_S = 0.5
-_DENIALS_KEPT = 256
-_DENIAL = re.compile(r'permissions violation for (?:publish|subscription) to "([^"]+)"')
 _INBOX = re.compile(rf"{INBOX_PREFIX}[\w-]*(?:\.[\w-]+)*", re.ASCII)
 _SEED = re.compile(r"SU[A-Z2-7]{56}")
 
 _log = logging.getLogger(__name__)
-
-
-class Connection(NatsClient):
-    """A NATS connection that never gives up, and remembers what it was denied."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._denied_at: dict[str, float] = {}
-
-    @property
-    def reconnects(self) -> int:
-        """Rises with each reconnection, across which messages may have been lost."""
-        return int(self.stats["reconnects"])
-
-    @property
-    def wants_certificate(self) -> bool:
-        return bool(self._server_info.get("tls_verify"))
-
-    def check(self, *subjects: str, since: float) -> None:
-        """Raise if waiting is pointless: it is closed, or one of the subjects has been denied.
-
-        `since` is a reading of `time.monotonic()`. NATS denies a subject out of band, so without
-        this a missing permission would look like a slow server.
-        """
-        if self.is_closed:
-            raise Unavailable("the connection to NATS is closed; open a new one")
-        for subject in subjects:
-            if self._denied_at.get(subject.lower(), -1) >= since:
-                hint = "check the pool, and the role that they were given"
-                if subject.startswith(INBOX_PREFIX):
-                    hint = "set BILLET_NATS_INBOX_PREFIX to the inbox that they were given"
-                raise Forbidden(f"NATS does not let these credentials use {subject}; {hint}")
-
-    async def settle(self) -> None:
-        """Wait until the server has all subscriptions so far, or has denied them. Or is gone."""
-        with contextlib.suppress(nats.errors.Error):
-            await asyncio.sleep(0)  # Else the ping would overtake what nats-py has buffered.
-            await self.flush()
-
-    async def _process_connect_init(self) -> None:
-        await super()._process_connect_init()
-        # nats-py upgrades to TLS without telling its stream, so asyncio would warn at each close.
-        writer = getattr(self._transport, "_io_writer", None)
-        if writer and writer.get_extra_info("sslcontext"):
-            writer.transport.get_protocol()._over_ssl = True
-
-    async def _process_err(self, err_msg: str) -> None:
-        if denial := _DENIAL.search(err_msg):
-            self._denied_at.pop(denial[1], None)
-            self._denied_at[denial[1]] = time.monotonic()
-            if len(self._denied_at) > _DENIALS_KEPT:
-                del self._denied_at[next(iter(self._denied_at))]
-        if "permissions violation" in err_msg:
-            await super()._process_err(err_msg)
-        else:
-            # nats-py would close for good, even for a slow consumer or a reloaded password.
-            _log.warning("NATS ended the connection: %s", err_msg)
-            await self._process_op_err(nats.errors.Error(err_msg))
 
 
 async def connect(

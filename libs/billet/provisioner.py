@@ -17,9 +17,11 @@ from opentelemetry import context
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
 from billet import subjects
+from billet._transport.event_consumers import SECOND_NS, create_consumer, provisioner_consumer
+from billet._transport.follower import event_in
+from billet._transport.inbox import Inbox, status_of
+from billet._transport.sender import TICK_S
 from billet.client import Client
-from billet.consumers import SECOND_NS, create_consumer, provisioner_consumer
-from billet.delivery import TICK_S
 from billet.errors import Rejected, Unavailable, invalid, quoted
 from billet.events import (
     AnyEvent,
@@ -28,8 +30,6 @@ from billet.events import (
     WorkloadEvicting,
     WorkloadPlaced,
 )
-from billet.following import event_in
-from billet.inbox import Inbox, status_of
 from billet.messages import (
     ProvisioningMessage,
     WorkloadProvisioned,

@@ -6,9 +6,10 @@ from typing import Any, Literal, TypeVar
 
 import msgspec
 
-from billet import parts, queries
+from billet import queries
+from billet._transport import query_parts
+from billet._transport.sender import encoded
 from billet.connection import Connection
-from billet.delivery import encoded
 from billet.errors import Forbidden, Unavailable
 from billet.events import Phase
 from billet.messages import CapacityReported, LabelMatch, Message, Strategy
@@ -34,7 +35,7 @@ class Questions(ABC):
     async def pools(self) -> list[str]:
         """Every pool that was ever written. A role that is confined to one gets only its own."""
         try:
-            reply = await parts.ask(
+            reply = await query_parts.ask(
                 self.connection, queries.EVERY_POOL, "pools", b"", timeout_s=_POOLS_TIMEOUT_S
             )
         except (Forbidden, Unavailable):

@@ -12,11 +12,13 @@ from typing import Any
 
 import uvloop
 
+from billet._transport.nats_client import RawConnection
 from billet.connection import Connection, connect
 from billet_ledger.database import Database, Outage
-from billet_runtime import health, logs, metrics, outages, streams, telemetry
+from billet_runtime import health, outages
+from billet_runtime.bus import streams
 from billet_runtime.settings import Settings
-from billet_runtime.wire import Wire
+from billet_runtime.telemetry import logs, metrics, otlp
 
 _CHECK_EVERY_S = 2.0
 _CLOSE_TIMEOUT_S = 1.0
@@ -45,7 +47,7 @@ def run(service: str, serve: Serve) -> None:
     """
     logs.set_up(service)
     settings = Settings.from_environment()
-    with telemetry.set_up(service):
+    with otlp.set_up(service):
         # A pool's records hold no cycles, and by default a burst would have them all scanned
         # again and again.
         gc.freeze()
@@ -92,11 +94,11 @@ async def work(
     async with database:
         await _wait_for_postgres(database)
         bus = await connect(name=name, wait_for_server=True)
-        Wire.of(bus)
+        RawConnection.of(bus)
         try:
             process = Process(service, settings, database, bus)
             check = partial(_check, process)
-            await outages.patiently("check the streams", check)
+            await outages.retry_outages("check the streams", check)
             async with asyncio.TaskGroup() as group:
                 group.create_task(_serve_and_tell(serve, process))
                 on_start(process)
@@ -122,7 +124,7 @@ async def _wait_for_postgres(database: Database) -> None:
             await database.fetch("SELECT true")
             return
         except Outage as outage:
-            outages.complain("start", outage)
+            outages.log_throttled("start", outage)
             await asyncio.sleep(0.5)
 
 

@@ -13,9 +13,9 @@ import billet
 from billet.provisioner import OutcomeUnknown
 from billet_services.cli.provisioner.scripts import run_command
 from tests.client.pools import a_report, a_request, reaches, state_of
-from tests.client.waiting import eventually
 from tests.support.servers import BILLET
 from tests.support.up import is_alive
+from tests.support.waiting import eventually
 
 AWKWARD_ID = "a b; touch made $(touch made) `touch made` '\""
 PLACED = billet.WorkloadPlaced(

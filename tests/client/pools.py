@@ -1,7 +1,7 @@
 from datetime import UTC, datetime
 
 import billet
-from tests.client.waiting import eventually
+from tests.support.waiting import eventually
 
 
 def a_report(cpu=8, **fields):

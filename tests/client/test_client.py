@@ -11,7 +11,7 @@ import pytest
 from opentelemetry import trace
 
 import billet
-from billet import consumers, following
+from billet._transport import event_consumers, follower
 from tests.client.pools import a_report, a_request
 
 
@@ -130,7 +130,7 @@ async def test_the_callers_trace_is_carried_by_the_message(client):
 
 
 async def test_several_readers_each_get_all_stored_events_in_order(client, monkeypatch):
-    monkeypatch.setattr(consumers, "_HISTORY_PAGE", 7)
+    monkeypatch.setattr(event_consumers, "_HISTORY_PAGE", 7)
     deletions = [billet.WorkloadDeleted(workload=f"w{n}") for n in range(21)]
     answers = [answer async for answer in client.send_all(deletions)]
 
@@ -153,7 +153,7 @@ async def test_following_from_the_past_gives_each_event_once(client):
 
 
 async def test_a_slow_reader_misses_nothing(client, monkeypatch):
-    monkeypatch.setattr(following, "_BACKLOG", 5)
+    monkeypatch.setattr(follower, "_BACKLOG", 5)
     async with client.events() as events:
         deletions = [billet.WorkloadDeleted(workload=f"w{n}") for n in range(30)]
         answers = [answer async for answer in client.send_all(deletions)]

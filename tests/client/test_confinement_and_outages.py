@@ -7,10 +7,10 @@ import json
 import pytest
 
 import billet
-from billet import delivery
+from billet._transport import sender
 from tests.client.pools import a_report, a_request, reaches
-from tests.client.waiting import eventually
 from tests.support.servers import Deployment, NatsServer, create_database
+from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.xdist_group("client-outages")
 
@@ -101,7 +101,7 @@ async def test_each_role_needs_no_more_than_its_subjects_and_is_told_of_a_denial
 
 
 async def test_an_unanswered_message_is_sent_again_with_its_ref(own, pool_name, monkeypatch):
-    monkeypatch.setattr(delivery, "_RESEND_STORED_S", 0.1)
+    monkeypatch.setattr(sender, "_RESEND_STORED_S", 0.1)
     async with billet.connect(own[1].url, pool=pool_name, timeout_s=None) as client:
         sent = await client.connection.subscribe(f"billet.v1.intent.{pool_name}.workload")
         async with placement_stopped(own):

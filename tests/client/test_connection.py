@@ -11,7 +11,7 @@ import trustme
 
 import billet
 from billet.connection import connect, redacted
-from tests.client.waiting import eventually
+from tests.support.waiting import eventually
 
 
 @pytest.fixture

@@ -4,7 +4,8 @@ import json
 import pytest
 
 import billet
-from billet import limits, parts
+from billet import limits
+from billet._transport import query_parts
 from billet.connection import connect
 
 SUBJECT = "billet.v1.query.default.echo"
@@ -32,13 +33,13 @@ async def asked(nats_url):
         return query.data
 
     connection = await connect(nats_url)
-    async with parts.serving(connection, answer), parts.serving(connection, answer):
+    async with query_parts.serving(connection, answer), query_parts.serving(connection, answer):
         yield queries
     await connection.close()
 
 
 async def raw(client, subject, data, part=None):
-    headers = {parts.PART_HEADER: part} if part else None
+    headers = {query_parts.PART_HEADER: part} if part else None
     return json.loads((await client.connection.request(subject, data, 30, headers=headers)).data)
 
 
@@ -47,7 +48,9 @@ async def test_a_small_query_is_plain_request_and_reply(client, asked):
     assert [(query.pool, query.name) for query in asked] == [("default", "echo")]
 
 
-@pytest.mark.parametrize("size", [parts.PART_BYTES, parts.PART_BYTES + 1, 8 * parts.PART_BYTES])
+@pytest.mark.parametrize(
+    "size", [query_parts.PART_BYTES, query_parts.PART_BYTES + 1, 8 * query_parts.PART_BYTES]
+)
 async def test_a_large_request_and_reply_arrive_whole_in_messages_within_the_limit(
     client, asked, size
 ):
@@ -80,14 +83,14 @@ async def test_a_query_that_may_yet_succeed_is_asked_again(client, asked):
 
 
 async def test_with_no_query_service_it_says_so(client, monkeypatch):
-    monkeypatch.setattr(parts, "_RETRY_FOR_S", 0.1)
+    monkeypatch.setattr(query_parts, "_RETRY_FOR_S", 0.1)
     with pytest.raises(billet.Unavailable, match="query service is not running"):
         await client.query("echo", {}, dict)
 
 
 async def test_a_reply_goes_only_to_an_inbox(client, asked):
     events = await client.connection.subscribe("billet.v1.event.>")
-    for headers in (None, {parts.PART_HEADER: "1/2"}, {parts.PART_HEADER: "malformed"}):
+    for headers in (None, {query_parts.PART_HEADER: "1/2"}, {query_parts.PART_HEADER: "malformed"}):
         await client.connection.publish(SUBJECT, b"{}", "billet.v1.event.default.x", headers)
     for _ in range(10):
         await client.query("echo", [], list)

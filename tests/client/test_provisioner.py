@@ -5,7 +5,7 @@ import pytest
 
 import billet
 from tests.client.pools import a_report, a_request, reaches, state_of
-from tests.client.waiting import eventually
+from tests.support.waiting import eventually
 
 
 @pytest.fixture

@@ -12,10 +12,10 @@ import pytest
 import billet
 from billet import subjects
 from billet_services.console.source import REST_S
-from tests.client.waiting import eventually
 from tests.console.fleets import report, send
 from tests.console.running import Console
 from tests.support.servers import NatsServer, run_billet
+from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.xdist_group("console")
 

@@ -7,7 +7,8 @@ from billet_ledger.database import Outage
 from billet_ledger.leases import Replica
 from billet_ledger.transaction import LeaseLost, Position, locked
 from billet_scheduling.model.workload import Request
-from tests.support.ledger import a_target, a_workload, eventually, load, put, rows
+from tests.support.ledger import a_target, a_workload, load, put, rows
+from tests.support.waiting import eventually
 
 
 async def test_writers_of_one_pool_see_each_others_commits(database):

@@ -11,7 +11,8 @@ import pytest
 import trustme
 
 import billet
-from billet import consumers, subjects
+from billet import subjects
+from billet._transport import event_consumers
 from billet.errors import BilletError
 from billet_services.embedded.binaries import find_nats_server
 from tests.console.running import Console
@@ -84,7 +85,7 @@ async def test_each_role_does_its_job_through_the_client(secured):
         assert life == ["placed", "placed", "running", "released"]
         async with secured.client("service") as service:
             manager = service.connection.jsm()
-            name = consumers.provisioner_consumer("default")
+            name = event_consumers.provisioner_consumer("default")
             while True:  # Its acknowledgements get through too.
                 if (await manager.consumer_info("BILLET_EVENTS", name)).ack_floor.consumer_seq:
                     break
@@ -154,7 +155,9 @@ SENDS = {
     subjects.provisioning("default"): {"provisioner"},
     OWN_REPORTS: {AGENT},
     subjects.query("default", "workloads"): {"operator", "requester", "provisioner", "viewer"},
-    consumers.api_subject("CREATE", "provisioner-default") + f".{FORGED_EVENT}": {"provisioner"},
+    event_consumers.api_subject("CREATE", "provisioner-default") + f".{FORGED_EVENT}": {
+        "provisioner"
+    },
     "$JS.ACK.BILLET_EVENTS.provisioner-default.0": {"provisioner"},
 }
 NOBODY_SENDS = [
@@ -168,12 +171,12 @@ NOBODY_SENDS = [
     *(f"$JS.API.STREAM.{verb}.BILLET_EVENTS" for verb in ("INFO", "PURGE", "DELETE", "MSG.GET")),
     "$JS.API.STREAM.CREATE.MINE",
     "$JS.API.CONSUMER.CREATE.BILLET_EVENTS",
-    consumers.api_subject("CREATE", "history-default"),
-    consumers.api_subject("CREATE", "history-default") + ".billet.v1.event.other.>",
-    consumers.api_subject("CREATE", "history-default") + ".billet.v1.event.*.>",
-    consumers.api_subject("DELETE", "provisioner-default"),
-    consumers.api_subject("DELETE", "history-other"),
-    consumers.api_subject("MSG.NEXT", "provisioner-other"),
+    event_consumers.api_subject("CREATE", "history-default"),
+    event_consumers.api_subject("CREATE", "history-default") + ".billet.v1.event.other.>",
+    event_consumers.api_subject("CREATE", "history-default") + ".billet.v1.event.*.>",
+    event_consumers.api_subject("DELETE", "provisioner-default"),
+    event_consumers.api_subject("DELETE", "history-other"),
+    event_consumers.api_subject("MSG.NEXT", "provisioner-other"),
     "$JS.ACK.BILLET_EVENTS.provisioner-other.1.1.1.1.0",
     "JS.BILLET.CONSUMER.DELETE.BILLET_EVENTS.provisioner-other",
 ]
@@ -230,7 +233,8 @@ async def test_no_reply_or_delivery_goes_where_its_sender_could_not_publish(secu
         names = ("BILLET_INTENTS", "BILLET_PROVISIONING")
         before = [(await manager.stream_info(name)).state.last_seq for name in names]
         create = (
-            consumers.api_subject("CREATE", "history-default") + f".{subjects.event('default')}"
+            event_consumers.api_subject("CREATE", "history-default")
+            + f".{subjects.event('default')}"
         )
         for aim in aims:
             await agent.connection.publish(OWN_REPORTS, b"{}", reply=aim)
@@ -241,7 +245,7 @@ async def test_no_reply_or_delivery_goes_where_its_sender_could_not_publish(secu
             made = await viewer.connection.request(create, json.dumps(request).encode(), 30)
             assert not json.loads(made.data).get("push_bound"), aim
             await viewer.connection.request(
-                consumers.api_subject("DELETE", "history-default"), b"", 30
+                event_consumers.api_subject("DELETE", "history-default"), b"", 30
             )
         await agent.report("cluster-1", a_report())
         await viewer.query("workloads", {}, dict)

@@ -22,7 +22,7 @@ def test_a_log_line_is_json_with_the_trace_id_and_without_secrets():
     done = run_python(r"""
         import logging
         from opentelemetry import trace
-        from billet_runtime import logs
+        from billet_runtime.telemetry import logs
         logs.set_up("placement")
         log = logging.getLogger("billet_services.placement")
         with trace.use_span(trace.NonRecordingSpan(trace.SpanContext(0xABC, 1, False))):
@@ -51,9 +51,10 @@ def test_a_log_line_is_json_with_the_trace_id_and_without_secrets():
 def test_what_clients_use_loads_no_database_code_numpy_or_sdk_while_telemetry_is_off():
     done = run_python("""
         import sys
-        from billet_runtime import health, logs, telemetry
-        with telemetry.set_up("agent"):
-            assert telemetry.meter() is telemetry.tracer() is None
+        from billet_runtime import health
+        from billet_runtime.telemetry import otlp, logs
+        with otlp.set_up("agent"):
+            assert otlp.meter() is otlp.tracer() is None
         heavy = ("billet_ledger", "asyncpg", "numpy", "opentelemetry.sdk")
         print([name for name in heavy if name in sys.modules])
     """)

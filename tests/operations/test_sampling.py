@@ -14,8 +14,8 @@ from msgspec.structs import replace
 
 from billet import subjects
 from billet.errors import BilletError
-from billet_runtime import spans, telemetry, tracing
-from billet_runtime.trace_ids import trace_id_of
+from billet_runtime.telemetry import otlp, spans, tracing
+from billet_runtime.telemetry.trace_ids import trace_id_of
 from billet_scheduling.model.policy import Basis
 from billet_scheduling.model.target import Target, TargetConfig
 from billet_scheduling.model.workload import Decision, Request, Workload
@@ -32,7 +32,7 @@ DECISION = Decision(Basis.CURRENT, False, (("targets", 1), ("fit", 1)))
 def collector(monkeypatch):
     with collecting() as receiver:
         monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", receiver.url)
-        monkeypatch.setattr(telemetry, "_LAST_EXPORT_S", 60)
+        monkeypatch.setattr(otlp, "_LAST_EXPORT_S", 60)
         yield receiver
 
 
@@ -60,7 +60,7 @@ def batch(pool, service="placement"):
 
 
 def test_a_quiet_service_keeps_every_trace_and_no_metadata(collector, pool):
-    with telemetry.set_up("placement"), batch(pool) as headers:
+    with otlp.set_up("placement"), batch(pool) as headers:
         for number in range(100):
             place(pool, f"vm-{number}")
     placed = [span for span in collector.spans if span.name == "workload.placed"]
@@ -70,9 +70,9 @@ def test_a_quiet_service_keeps_every_trace_and_no_metadata(collector, pool):
 
 
 def test_busy_services_keep_the_same_few_traces_whole(collector, pool):
-    with telemetry.set_up("placement"), batch(pool) as headers:
+    with otlp.set_up("placement"), batch(pool) as headers:
         workloads = [place(pool, f"vm-{number}") for number in range(3200)]
-    with telemetry.set_up("pending-cleanup"), batch(pool, "pending-cleanup"):
+    with otlp.set_up("pending-cleanup"), batch(pool, "pending-cleanup"):
         for workload in reversed(workloads):
             lifecycle.release(pool, workload, "overdue")
 
@@ -87,14 +87,14 @@ def test_busy_services_keep_the_same_few_traces_whole(collector, pool):
 @pytest.mark.parametrize(("sampler", "kept"), [("always_on", 300), ("always_off", 0)])
 def test_the_standard_variable_overrides_the_default(collector, pool, monkeypatch, sampler, kept):
     monkeypatch.setenv("OTEL_TRACES_SAMPLER", sampler)
-    with telemetry.set_up("placement"), batch(pool):
+    with otlp.set_up("placement"), batch(pool):
         for number in range(300):
             place(pool, f"vm-{number}")
     assert len({span.trace_id for span in collector.spans}) == kept
 
 
 def test_a_caller_can_drop_its_trace_and_a_blank_header_is_ignored(collector, pool):
-    with telemetry.set_up("placement"), batch(pool) as headers:
+    with otlp.set_up("placement"), batch(pool) as headers:
         place(pool, "dropped", f"00-{TRACE}-00f067aa0ba902b7-00")
         blank = place(pool, "blank", f"00-{'0' * 32}-00f067aa0ba902b7-01")
     assert headers[0].startswith(f"00-{TRACE}-") and headers[0].endswith("-00")
@@ -103,7 +103,7 @@ def test_a_caller_can_drop_its_trace_and_a_blank_header_is_ignored(collector, po
 
 
 def test_an_id_that_is_used_anew_in_one_batch_ends_one_trace_and_begins_another(collector, pool):
-    with telemetry.set_up("placement"):
+    with otlp.set_up("placement"):
         with batch(pool):
             first = place(pool, "job")
         with batch(pool):
@@ -119,7 +119,7 @@ def test_an_id_that_is_used_anew_in_one_batch_ends_one_trace_and_begins_another(
 
 def test_with_no_endpoint_nothing_starts_and_a_requests_header_is_passed_on(pool):
     threads, header = set(threading.enumerate()), f"00-{TRACE}-00f067aa0ba902b7-01"
-    with telemetry.set_up("placement"), batch(pool) as headers:
+    with otlp.set_up("placement"), batch(pool) as headers:
         place(pool, "traced", header)
         place(pool, "plain")
         assert set(threading.enumerate()) <= threads
@@ -148,14 +148,14 @@ async def test_every_answer_continues_its_senders_trace(billet_url, pool_name):
 
 def test_a_setting_that_cannot_be_used_is_named(collector, monkeypatch):
     monkeypatch.setenv("OTEL_METRIC_EXPORT_INTERVAL", "-1")
-    with pytest.raises(BilletError, match=r"OTEL_\* variable"), telemetry.set_up("placement"):
+    with pytest.raises(BilletError, match=r"OTEL_\* variable"), otlp.set_up("placement"):
         pass
 
 
 def test_a_process_ends_while_its_collector_has_yet_to_answer(monkeypatch):
     script = (
-        "from billet_runtime import metrics, telemetry\n"
-        "with telemetry.set_up('placement'): metrics.record_heartbeat('placement')"
+        "from billet_runtime.telemetry import otlp, metrics\n"
+        "with otlp.set_up('placement'): metrics.record_heartbeat('placement')"
     )
     with socket.create_server(("127.0.0.1", 0)) as silent:
         port = silent.getsockname()[1]

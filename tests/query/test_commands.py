@@ -10,8 +10,8 @@ from click.testing import CliRunner
 import billet
 from billet_services.cli import main
 from billet_services.cli.output import tables
-from tests.client.waiting import eventually
 from tests.support.servers import free_port
+from tests.support.waiting import eventually
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 HOSTILE = "[bold]<b>%s{0}"

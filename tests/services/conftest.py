@@ -10,12 +10,13 @@ from billet.connection import connect
 from billet_ledger import outbox, transaction
 from billet_ledger.database import Database
 from billet_migrations.upgrade import upgrade
-from billet_runtime import streams
-from billet_runtime.ordered import lane
+from billet_runtime.bus import streams
+from billet_runtime.ordered import pool_consumer
 from billet_runtime.process import Process, work
 from billet_runtime.settings import Settings
 from billet_services.capacity_reporting import reader
-from tests.support.ledger import emptied_database, eventually
+from tests.support.ledger import emptied_database
+from tests.support.waiting import eventually
 from tests.support.wire import new_pool
 
 WRITERS = ("capacity_reporting", "placement", "placement_sync", "pending_cleanup")
@@ -92,6 +93,6 @@ async def billet(database_url, nats_url, inside):
 def short_fuses(monkeypatch):
     """For a test that would otherwise spend seconds waiting for a service to lose patience."""
     monkeypatch.setattr(outbox, "CLAIM_US", 200_000)
-    monkeypatch.setattr(lane, "_STUCK_AFTER_S", 0.5)
+    monkeypatch.setattr(pool_consumer, "_STUCK_AFTER_S", 0.5)
     monkeypatch.setattr(transaction, "FROZEN_AFTER_S", 1)
     monkeypatch.setattr(reader, "FROZEN_AFTER_S", 3)

@@ -7,10 +7,10 @@ import msgspec
 import nats.js.errors
 import pytest
 
+from billet._transport.nats_client import RawConnection
 from billet_ledger.transaction import lock_key
-from billet_runtime import feed, streams
-from billet_runtime.ordered import lane
-from billet_runtime.wire import Wire
+from billet_runtime.bus import pull_consumer, streams
+from billet_runtime.ordered import pool_consumer
 from billet_services import placement
 from tests.support.ledger import (
     CONFIG,
@@ -21,10 +21,10 @@ from tests.support.ledger import (
     a_request,
     answer_to,
     ask,
-    eventually,
     of_type,
     rows,
 )
+from tests.support.waiting import eventually
 
 
 async def consumers(billet):
@@ -63,9 +63,9 @@ async def test_two_replicas_of_each_service_spend_a_burst_of_capacity_once(bille
 @pytest.mark.usefixtures("short_fuses")
 async def test_messages_whose_acknowledgements_were_lost_are_not_applied_again(billet, monkeypatch):
     def lose(bus, deliveries):
-        monkeypatch.setattr(lane, "acknowledge", feed.acknowledge)
+        monkeypatch.setattr(pool_consumer, "acknowledge", pull_consumer.acknowledge)
 
-    monkeypatch.setattr(lane, "acknowledge", lose)
+    monkeypatch.setattr(pool_consumer, "acknowledge", lose)
     pool = await billet.new_pool()
     deletion = {"type": "workload.deleted", "workload": "w"}
     await pool.send_all([(WORKLOAD, a_request("w")), (WORKLOAD, deletion)])
@@ -77,7 +77,7 @@ async def test_messages_whose_acknowledgements_were_lost_are_not_applied_again(b
 
 
 async def test_a_message_that_is_lost_on_its_way_is_not_overtaken(billet, monkeypatch):
-    receive, lost = feed.Feed._receive, []
+    receive, lost = pull_consumer.PullConsumer._receive, []
 
     def lose_one(self, subject, reply, headers, data):
         if b'"w2"' in data and not lost:
@@ -85,7 +85,7 @@ async def test_a_message_that_is_lost_on_its_way_is_not_overtaken(billet, monkey
         else:
             receive(self, subject, reply, headers, data)
 
-    monkeypatch.setattr(feed.Feed, "_receive", lose_one)
+    monkeypatch.setattr(pull_consumer.PullConsumer, "_receive", lose_one)
     pool = await billet.new_pool()
     await pool.send_all([(WORKLOAD, a_request(f"w{n}")) for n in range(5)])
     await billet.start(["placement"])
@@ -109,7 +109,7 @@ async def test_an_idle_pool_gives_up_its_consumer_and_lease_and_wakes_again(bill
         leases = await rows(billet.database, "SELECT replica FROM leases")
         return leases == [(None,)] and not await consumers(billet)
 
-    monkeypatch.setattr(lane, "IDLE_AFTER_S", 0.3)
+    monkeypatch.setattr(pool_consumer, "IDLE_AFTER_S", 0.3)
     await billet.start(["placement"])
     pool = await billet.new_pool()
     await ask(pool, WORKLOAD, a_request("w"))
@@ -137,8 +137,8 @@ async def test_pools_are_shared_with_a_replica_that_joins(billet):
 async def test_a_poison_message_is_rejected_and_its_batch_is_applied(billet, monkeypatch, caplog):
     run_round = placement.run_round
 
-    def choke(board, letters):
-        run_round(board, letters)
+    def choke(board, messages):
+        run_round(board, messages)
         if "poison" in board.pool.workloads:
             raise KeyError("a bug")
 
@@ -183,7 +183,9 @@ async def test_a_message_on_any_wrong_subject_is_answered_and_cleared(billet):
     for number, subject in enumerate(cases):
         block = b"NATS/1.0 503\r\nStatus: 408\r\nbillet-ref: %d\r\n\r\n" % number
         sizes = len(block), len(block) + 2
-        Wire.of(billet.bus).send(b"HPUB billet.v1.%b %d %d\r\n%b{}\r\n" % (subject, *sizes, block))
+        RawConnection.of(billet.bus).send(
+            b"HPUB billet.v1.%b %d %d\r\n%b{}\r\n" % (subject, *sizes, block)
+        )
     await eventually(lambda: len(answers) == len(cases))
     assert answers == {str(n): (pool, "input.rejected") for n, pool in enumerate(cases.values())}
     await eventually(billet.is_drained)

@@ -9,7 +9,7 @@ import pytest
 
 from billet.errors import Unavailable
 from billet_ledger.transaction import Transaction, lock_key
-from billet_runtime import streams
+from billet_runtime.bus import streams
 from tests.support.ledger import (
     REPORT,
     WORKLOAD,
@@ -17,12 +17,12 @@ from tests.support.ledger import (
     a_request,
     answer_to,
     ask,
-    eventually,
     of_type,
     put,
     rows,
 )
 from tests.support.servers import Postgres, free_port
+from tests.support.waiting import eventually
 from tests.support.wire import Pool, new_pool
 
 

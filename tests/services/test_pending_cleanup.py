@@ -1,4 +1,4 @@
-from billet_runtime.writing import Writer
+from billet_runtime.writer import Writer
 from billet_services.pending_cleanup import timers
 from tests.support.ledger import (
     REPORT,
@@ -8,11 +8,11 @@ from tests.support.ledger import (
     a_target,
     a_workload,
     ask,
-    eventually,
     of_type,
     put,
     rows,
 )
+from tests.support.waiting import eventually
 
 
 async def test_more_timers_than_one_transaction_takes_all_fire_once(billet):

@@ -1,7 +1,7 @@
 import time
 
 from billet_ledger import database
-from billet_runtime import writing
+from billet_runtime import writer
 from billet_services import placement
 from tests.support.ledger import WORKLOAD, a_request, answer_to
 
@@ -16,7 +16,7 @@ async def test_a_batch_too_slow_for_one_transaction_is_applied_by_halves(billet,
 
     session = database._SESSION.replace(f"'{database.FROZEN_AFTER_S}s'", "'1s'")
     monkeypatch.setattr(database, "_SESSION", session)
-    monkeypatch.setattr(writing, "FROZEN_AFTER_S", 1)
+    monkeypatch.setattr(writer, "FROZEN_AFTER_S", 1)
     monkeypatch.setattr(placement, "run_round", ponder)
     pool = await billet.new_pool()
     refs = [await pool.send(WORKLOAD, a_request(name)) for name in "abcdef"]

@@ -6,8 +6,8 @@ from msgspec.structs import replace
 
 from billet.events import WorkloadPlaced, WorkloadReleased
 from billet_ledger.transaction import Transaction
-from billet_runtime.relay import Relay
-from billet_runtime.writing import Writer
+from billet_runtime.bus.relay import Relay
+from billet_runtime.writer import Writer
 from billet_scheduling.state.pool import Pool
 from billet_services.cli import main as billet
 

@@ -1,7 +1,5 @@
 """Builders and short cuts for tests that write to a real ledger."""
 
-import asyncio
-import inspect
 import time
 from functools import cache
 
@@ -90,16 +88,6 @@ async def put(database, *records, name="p", remove=(), events=()):
 
 async def rows(database, statement, *arguments):
     return sorted(tuple(row) for row in await database.fetch(statement, *arguments))
-
-
-async def eventually(condition, timeout_s=45):
-    """Wait until a function, async or not, returns something true, and return that."""
-    async with asyncio.timeout(timeout_s):
-        while True:
-            result = condition()
-            if result := await result if inspect.isawaitable(result) else result:
-                return result
-            await asyncio.sleep(0.03)
 
 
 WORKLOAD, CONFIG = "intent.{pool}.workload", "intent.{pool}.config"

@@ -4,7 +4,7 @@ from billet import subjects
 from billet.connection import Connection
 from billet.errors import Unavailable
 from billet_ledger.transaction import Lease
-from billet_runtime.streams import Refused, call, call_if_found
+from billet_runtime.bus.streams import Refused, call, call_if_found
 
 _FILTER_IS_TAKEN = 10100
 _NEVER_NS = 24 * 3600 * 10**9

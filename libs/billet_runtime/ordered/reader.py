@@ -6,23 +6,24 @@ import hashlib
 import time
 from typing import NoReturn
 
+from billet._transport.nats_client import RawConnection
 from billet_ledger.leases import Replica
-from billet_runtime import outages, streams
+from billet_runtime import outages
+from billet_runtime.bus import streams
 from billet_runtime.ordered.consumers import pool_reading
-from billet_runtime.ordered.lane import Lane, OrderedHandler
-from billet_runtime.ordered.strays import answer_strays
-from billet_runtime.wire import Wire
-from billet_runtime.writing import Writer
+from billet_runtime.ordered.pool_consumer import OrderedHandler, PoolConsumer
+from billet_runtime.ordered.unroutable import answer_unroutable
+from billet_runtime.writer import Writer
 
 _BEAT_EVERY_S = 1.0
 _FLOOD_MESSAGES = 200
 """In one beat. Past that, reading every message twice costs more than polling does."""
 _POLL_IN_FLOOD_EVERY_S = 0.05
-_STRAYS = "*"
+_UNROUTABLE = "*"
 
 
 class OrderedReader:
-    """Gives each active pool of this replica a `Lane`."""
+    """Gives each active pool of this replica a `PoolConsumer`."""
 
     def __init__(self, writer: Writer, stream: str, handle: OrderedHandler) -> None:
         self._writer = writer
@@ -31,11 +32,11 @@ class OrderedReader:
         self._handle = handle
         self._replica = Replica(writer.process.database, stream)
         self._live: set[int] = set()
-        self._lanes: dict[str, Lane] = {}
+        self._consumers: dict[str, PoolConsumer] = {}
         self._heard = 0
         self._flooded = asyncio.Event()
-        self._strays: list[str] = []
-        self._has_strays = asyncio.Event()
+        self._unroutable: list[str] = []
+        self._has_unroutable = asyncio.Event()
 
     def is_mine(self, pool: str) -> bool:
         """Rendezvous hashing: all replicas agree, and one that comes or goes moves few pools."""
@@ -47,12 +48,12 @@ class OrderedReader:
 
     def wake(self, pool: str) -> None:
         """Run the handler for this pool soon, if it belongs to this replica."""
-        if lane := self._activate(pool):
-            lane.wake()
+        if consumer := self._activate(pool):
+            consumer.wake()
 
     async def run(self) -> NoReturn:
         self._writer.tasks.create_task(self._listen())
-        self._writer.tasks.create_task(self._answer_strays())
+        self._writer.tasks.create_task(self._answer_unroutable())
         try:
             await outages.every(_BEAT_EVERY_S, "look for messages", self._beat)
         finally:
@@ -64,45 +65,47 @@ class OrderedReader:
         live = await self._replica.beat()
         if live != self._live:
             self._live = live
-            for pool, lane in self._lanes.items():
+            for pool, consumer in self._consumers.items():
                 if not self.is_mine(pool):
-                    lane.leave()
+                    consumer.leave()
         waiting = self._take_note_of(backlog)
-        for pool, lane in self._lanes.items():
-            lane.note_backlog(has_backlog=pool in waiting)
+        for pool, consumer in self._consumers.items():
+            consumer.note_backlog(has_backlog=pool in waiting)
 
     def _take_note_of(self, subjects: list[str]) -> set[str]:
         pools = {subject: pool_reading(self._stream, subject) for subject in subjects}
-        strays = [subject for subject, pool in pools.items() if pool is None]
-        if strays and self.is_mine(_STRAYS):
-            self._strays = strays
-            self._has_strays.set()
+        unroutable = [subject for subject, pool in pools.items() if pool is None]
+        if unroutable and self.is_mine(_UNROUTABLE):
+            self._unroutable = unroutable
+            self._has_unroutable.set()
         waiting = {pool for pool in pools.values() if pool}
         for pool in waiting:
             self._activate(pool)
         return waiting
 
-    def _activate(self, pool: str) -> Lane | None:
-        if pool not in self._lanes and self.is_mine(pool):
-            self._lanes[pool] = Lane(self._writer, self._replica, pool, self._handle)
-            self._writer.tasks.create_task(self._run_lane(pool))
-        return self._lanes.get(pool)
+    def _activate(self, pool: str) -> PoolConsumer | None:
+        if pool not in self._consumers and self.is_mine(pool):
+            self._consumers[pool] = PoolConsumer(self._writer, self._replica, pool, self._handle)
+            self._writer.tasks.create_task(self._run_consumer(pool))
+        return self._consumers.get(pool)
 
-    async def _run_lane(self, pool: str) -> None:
+    async def _run_consumer(self, pool: str) -> None:
         try:
-            await self._lanes[pool].run()
+            await self._consumers[pool].run()
         finally:
-            del self._lanes[pool]
+            del self._consumers[pool]
 
     async def _listen(self) -> NoReturn:
         """Hear of a pool's first message at once. The poll at each beat covers what is missed."""
         while True:
-            await outages.patiently("listen for messages", self._listen_until_flooded)
-            await outages.patiently("look for messages", self._poll_until_calm)
+            await outages.retry_outages("listen for messages", self._listen_until_flooded)
+            await outages.retry_outages("look for messages", self._poll_until_calm)
 
     async def _listen_until_flooded(self) -> None:
         self._flooded.clear()
-        async with Wire.of(self._bus).listening(streams.SUBJECTS[self._stream], self._hear):
+        async with RawConnection.of(self._bus).listening(
+            streams.SUBJECTS[self._stream], self._hear
+        ):
             await self._poll()
             while not self._flooded.is_set():
                 self._heard = 0
@@ -125,12 +128,12 @@ class OrderedReader:
     async def _poll(self) -> bool:
         return bool(self._take_note_of(await streams.backlog_subjects(self._bus, self._stream)))
 
-    async def _answer_strays(self) -> NoReturn:
+    async def _answer_unroutable(self) -> NoReturn:
         while True:
-            await self._has_strays.wait()
-            self._has_strays.clear()
+            await self._has_unroutable.wait()
+            self._has_unroutable.clear()
             try:
-                for subject in self._strays:
-                    await answer_strays(self._writer, self._stream, subject)
+                for subject in self._unroutable:
+                    await answer_unroutable(self._writer, self._stream, subject)
             except outages.OUTAGES as error:
-                outages.complain("answer a message on a wrong subject", error)
+                outages.log_throttled("answer a message on a wrong subject", error)

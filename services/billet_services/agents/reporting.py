@@ -10,7 +10,7 @@ from typing import NoReturn, Protocol
 import billet
 from billet import CapacityReported
 from billet_services.agents.errors import CannotSee
-from billet_services.agents.snapshot import Blind, Snapshot, past_the_limit
+from billet_services.agents.snapshot import CollectionFailed, Snapshot, past_the_limit
 
 _WARNINGS_A_ROUND = 20
 
@@ -21,7 +21,7 @@ class Collector(Protocol):
     targets: list[str]
     """Those that it knows of, even while it cannot see them."""
 
-    async def collect(self) -> Mapping[str, Snapshot | Blind]:
+    async def collect(self) -> Mapping[str, Snapshot | CollectionFailed]:
         """What it sees of each target. Raises `CannotSee` if that is nothing."""
 
 
@@ -69,12 +69,14 @@ class Reporter:
             # Whatever went wrong, the last report must not go on looking true.
             cause = error if isinstance(error, CannotSee) else f"{type(error).__name__}: {error}"
             _log.error("no report is current: %s", cause)
-            blind = Blind(str(cause)).report(observed_at)
+            blind = CollectionFailed(str(cause)).report(observed_at)
             return dict.fromkeys(self._collector.targets, blind)
         self._warn(seen)
         return {target: self._report_of(target, seen[target], observed_at) for target in seen}
 
-    def _report_of(self, target: str, seen: Snapshot | Blind, at: datetime) -> CapacityReported:
+    def _report_of(
+        self, target: str, seen: Snapshot | CollectionFailed, at: datetime
+    ) -> CapacityReported:
         if isinstance(seen, Snapshot):
             report = seen.report(at, self._labels)
             if (blind := past_the_limit(report)) is None:
@@ -83,7 +85,7 @@ class Reporter:
         _log.error("the report of %s is not current: %s", target, seen.cause)
         return seen.report(at)
 
-    def _warn(self, seen: Mapping[str, Snapshot | Blind]) -> None:
+    def _warn(self, seen: Mapping[str, Snapshot | CollectionFailed]) -> None:
         """Each warning is logged when it first holds, and not again in every round."""
         warnings = {
             f"{target}: {warning}"
@@ -103,5 +105,7 @@ async def _deliver(client: billet.Client, target: str, report: CapacityReported)
     except billet.Rejected as rejection:
         if report.current and rejection.reason in ("invalid", "too_large"):
             # Else Billet would go on placing by the report before this one.
-            await client.report(target, Blind(rejection.message).report(report.observed_at))
+            await client.report(
+                target, CollectionFailed(rejection.message).report(report.observed_at)
+            )
         raise billet.Rejected(rejection.reason, f"{target}: {rejection}") from None

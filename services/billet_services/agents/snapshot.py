@@ -98,7 +98,7 @@ def _quantities(amounts: Amounts) -> Resources:
 
 
 @dataclass(frozen=True)
-class Blind:
+class CollectionFailed:
     """Why a target could not be seen whole. `healthy` is false if it is known to be down."""
 
     cause: str
@@ -108,11 +108,11 @@ class Blind:
         return CapacityReported(observed_at=observed_at, current=False, healthy=self.healthy)
 
 
-def past_the_limit(report: CapacityReported) -> Blind | None:
+def past_the_limit(report: CapacityReported) -> CollectionFailed | None:
     size = len(msgspec.json.encode(report))
     if size <= limits.MESSAGE_BYTES:
         return None
-    return Blind(
+    return CollectionFailed(
         f"the report has {size:,} bytes, past the limit of {limits.MESSAGE_BYTES // 1024} KiB a "
         f"message ({len(report.ready):,} workloads ready, {len(report.not_ready):,} not ready, "
         f"{len(report.finished):,} finished); delete finished workloads, or shorten their IDs"

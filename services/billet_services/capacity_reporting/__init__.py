@@ -1,7 +1,7 @@
 """Capacity reporting: stores each target's report, and drops the reservations that it shows."""
 
 from billet_runtime.process import Process
-from billet_runtime.writing import Writer
+from billet_runtime.writer import Writer
 from billet_services.capacity_reporting.reader import ReportReader
 
 

@@ -9,9 +9,17 @@ from typing import NoReturn
 
 from billet import subjects
 from billet_ledger.database import FROZEN_AFTER_S
-from billet_runtime import outages, streams
-from billet_runtime.feed import BATCH_BYTES, BATCH_MESSAGES, Delivery, Feed, acknowledge, take_batch
-from billet_runtime.writing import Batch, Handler, Writer
+from billet_runtime import outages
+from billet_runtime.bus import streams
+from billet_runtime.bus.pull_consumer import (
+    BATCH_BYTES,
+    BATCH_MESSAGES,
+    Delivery,
+    PullConsumer,
+    acknowledge,
+    take_batch,
+)
+from billet_runtime.writer import Batch, Handler, Writer
 from billet_scheduling.messages import pool_of
 
 CONSUMER = "capacity-reporting"
@@ -51,7 +59,7 @@ class ReportReader:
 
     async def run(self) -> NoReturn:
         while True:
-            await outages.patiently("read reports", self._read)
+            await outages.retry_outages("read reports", self._read)
 
     async def _read(self) -> NoReturn:
         stream = subjects.REPORTS_STREAM
@@ -61,24 +69,24 @@ class ReportReader:
             "ack_wait": FROZEN_AFTER_S * 10**9,
             "max_ack_pending": -1,
         }
-        feed = Feed(
+        consumer = PullConsumer(
             self._bus,
             stream,
             CONSUMER,
-            stirred=asyncio.Event(),
+            wakeup=asyncio.Event(),
             pull_for_s=_PULL_FOR_S,
             in_order=False,
         )
         request = {"stream_name": stream, "config": config}
         await streams.call(self._bus, f"CONSUMER.DURABLE.CREATE.{stream}.{CONSUMER}", request)
-        async with feed.open():
+        async with consumer.open():
             while True:
                 await self._room()
-                deliveries = feed.take()
+                deliveries = consumer.take()
                 for delivery in deliveries:
                     self._sort(delivery)
                 if not deliveries:
-                    await feed.wait(_PULL_FOR_S)
+                    await consumer.wait(_PULL_FOR_S)
 
     async def _room(self) -> None:
         """Wait for a full line that is moving. One that is stuck must not hold up other pools."""
@@ -94,7 +102,7 @@ class ReportReader:
             await self._moved.wait()
 
     def _sort(self, delivery: Delivery) -> None:
-        pool, sequence = pool_of(delivery.letter.subject), delivery.position.sequence
+        pool, sequence = pool_of(delivery.message.subject), delivery.position.sequence
         if (line := self._lines.get(pool)) is None:
             line = self._lines[pool] = _Line()
             self._writer.tasks.create_task(self._write(pool, line))

@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterator
 import uvicorn
 
 from billet.errors import quoted
-from billet_runtime import logs
 from billet_runtime.health import cannot_listen
+from billet_runtime.telemetry import logs
 from billet_services.console.app import create_app
 from billet_services.console.guard import guarded, is_loopback
 from billet_services.console.source import Source

@@ -7,11 +7,12 @@ from collections.abc import AsyncIterator
 from datetime import datetime
 from typing import Any
 
-from billet import limits, parts, subjects
+from billet import limits, subjects
+from billet._transport import query_parts
 from billet.connection import Connection, redacted
 from billet.errors import BilletError, Forbidden
-from billet_runtime import streams
-from billet_runtime.backlog import WORK_QUEUES, oldest_age_s
+from billet_runtime.bus import streams
+from billet_runtime.bus.backlog import WORK_QUEUES, oldest_age_s
 from billet_runtime.settings import StreamSettings
 from billet_services.doctor.clocks import lead_s
 from billet_services.doctor.findings import Finding, failed, ok, warning
@@ -46,7 +47,9 @@ async def check_bus(bus: Connection) -> AsyncIterator[Finding]:
 
 async def _check_queries(bus: Connection) -> Finding:
     try:
-        await parts.ask(bus, _NO_POOL, "workloads", b'{"limit":1}', timeout_s=_QUERY_TIMEOUT_S)
+        await query_parts.ask(
+            bus, _NO_POOL, "workloads", b'{"limit":1}', timeout_s=_QUERY_TIMEOUT_S
+        )
     except BilletError:
         return failed(
             "queries", "they are not answered", "start `billet run query`, or read its log"

@@ -7,7 +7,7 @@ from billet_ledger import upkeep
 from billet_ledger.database import Database
 from billet_runtime import outages
 from billet_runtime.process import Process
-from billet_runtime.writing import Writer
+from billet_runtime.writer import Writer
 from billet_scheduling.model.time import MINUTE
 from billet_services.pending_cleanup.timers import Timers
 

@@ -6,7 +6,7 @@ from billet_ledger import upkeep
 from billet_ledger.slices import load_due
 from billet_ledger.transaction import locked
 from billet_runtime import outages
-from billet_runtime.writing import Batch, Writer
+from billet_runtime.writer import Batch, Writer
 from billet_scheduling.facts.timers import fire_timers
 from billet_scheduling.model.time import MINUTE
 
@@ -33,7 +33,7 @@ class Timers:
             while await self._fire_or_isolate(name, _AT_A_TIME) == _AT_A_TIME:
                 pass
         except outages.OUTAGES as error:
-            outages.complain("fire timers", error)
+            outages.log_throttled("fire timers", error)
         finally:
             self._firing.remove(name)
 

@@ -3,11 +3,11 @@
 from functools import partial
 
 from billet import subjects
+from billet._transport.nats_client import RawConnection
 from billet_runtime import outages
 from billet_runtime.ordered.reader import OrderedReader
 from billet_runtime.process import Process
-from billet_runtime.wire import Wire
-from billet_runtime.writing import PING_PREFIX, Batch, Writer
+from billet_runtime.writer import PING_PREFIX, Batch, Writer
 from billet_scheduling.model.time import SECOND
 from billet_scheduling.round import run_round
 from billet_services.placement.boards import TEND_EVERY_S, Boards
@@ -23,7 +23,7 @@ async def serve(process: Process) -> None:
         reader = OrderedReader(writer, subjects.INTENTS_STREAM, partial(hold_round, writer, boards))
         tend = partial(boards.tend, reader.is_mine)
         writer.tasks.create_task(outages.every(TEND_EVERY_S, "catch up with pools", tend))
-        async with Wire.of(process.bus).listening(f"{PING_PREFIX}.*", on_ping):
+        async with RawConnection.of(process.bus).listening(f"{PING_PREFIX}.*", on_ping):
             await reader.run()
 
 
@@ -32,9 +32,9 @@ async def hold_round(writer: Writer, boards: Boards, batch: Batch) -> float | No
     cache = boards.cache_of(batch.pool)
     async with cache.reserved(), writer.begin(batch) as write:
         now, round_at = write.transaction.head.now, write.transaction.head.next_round_at
-        if write.letters or (round_at is not None and round_at <= now):
+        if write.messages or (round_at is not None and round_at <= now):
             async with cache.changing(write.transaction) as board:
-                run_round(board, write.letters)
+                run_round(board, write.messages)
                 await write.commit(board.pool, ends_round=True)
                 round_at = board.pool.changes.round_at
     return None if round_at is None else (round_at - now) / SECOND

@@ -3,7 +3,7 @@
 from billet import subjects
 from billet_runtime.ordered.reader import OrderedReader
 from billet_runtime.process import Process
-from billet_runtime.writing import Writer
+from billet_runtime.writer import Writer
 
 
 async def serve(process: Process) -> None:

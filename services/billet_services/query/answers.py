@@ -6,11 +6,11 @@ from typing import Any
 import msgspec
 
 from billet import queries
+from billet._transport.query_parts import Query
 from billet.errors import invalid, quoted
-from billet.parts import Query
 from billet_ledger.cache import revisions
 from billet_ledger.database import Database
-from billet_runtime.trace_ids import trace_id_of
+from billet_runtime.telemetry.trace_ids import trace_id_of
 from billet_scheduling.views import drains, explain, fill, line, queues, targets, workloads
 from billet_scheduling.views.plan import plan
 from billet_scheduling.views.without import without

@@ -12,9 +12,11 @@ import asyncpg
 from billet_ledger import outbox
 from billet_ledger.cache import revisions
 from billet_ledger.database import Database, as_outage
-from billet_runtime import metrics, outages, streams, telemetry
-from billet_runtime.backlog import WORK_QUEUES, oldest_age_s
+from billet_runtime import outages
+from billet_runtime.bus import streams
+from billet_runtime.bus.backlog import WORK_QUEUES, oldest_age_s
 from billet_runtime.process import Process
+from billet_runtime.telemetry import metrics, otlp
 from billet_scheduling.model.time import SECOND
 from billet_services.query.copies import Copies, Snapshot
 from billet_services.query.readings import Reading, Series, read
@@ -34,9 +36,9 @@ _log = logging.getLogger(__name__)
 
 async def export(process: Process, copies: Copies) -> None:
     """Keep the gauges current, until cancelled. With metrics off, it returns at once."""
-    if telemetry.meter() is None:
+    if otlp.meter() is None:
         return
-    period_s = min(telemetry.export_interval_s(), _LONGEST_PERIOD_S)
+    period_s = min(otlp.export_interval_s(), _LONGEST_PERIOD_S)
     fleet = _Fleet(process.database, copies)
     try:
         # Apart, so that an outage of either server shows in what is measured of the other.
@@ -58,7 +60,7 @@ async def _harmlessly(measure: Callable[[], Awaitable[None]]) -> None:
     try:
         await measure()
     except outages.OUTAGES as outage:
-        outages.complain("measure the gauges", outage)
+        outages.log_throttled("measure the gauges", outage)
     except Exception:
         _log.exception("a gauge could not be measured")
 

@@ -5,7 +5,8 @@ from functools import partial
 import msgspec
 from msgspec.structs import replace
 
-from billet import limits, parts, queries
+from billet import limits, queries
+from billet._transport import query_parts
 from billet.errors import invalid
 from billet_ledger.database import Database
 from billet_ledger.records import decode
@@ -19,7 +20,7 @@ _PAGE = """
 SELECT workload, document FROM workloads
 WHERE pool = $1 AND workload > $2 ORDER BY workload LIMIT $3
 """
-_PAGE_BYTES = parts.PART_BYTES - 8 * 1024
+_PAGE_BYTES = query_parts.PART_BYTES - 8 * 1024
 """Leaves room for `next`, so that a page is always one message."""
 
 

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, field
 
 from billet.queries import Summary
-from billet_runtime.metrics import Labels
+from billet_runtime.telemetry.metrics import Labels
 from billet_scheduling.model.time import SECOND
 from billet_scheduling.model.workload import QUEUED, Workload
 from billet_scheduling.placing.board import Board

@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from billet.errors import quoted
 from billet.subjects import workload_key
-from billet_services.agents.snapshot import Amounts, Blind, Snapshot, State
+from billet_services.agents.snapshot import Amounts, CollectionFailed, Snapshot, State
 
 Permissions = Mapping[str, Mapping[str, int | bool]]
 """Path to privilege to whether it is handed down to the paths below."""
@@ -75,7 +75,9 @@ def hidden_guests(permissions: Permissions) -> str | None:
     return None
 
 
-def snapshots(resources: Sequence[Resource], identity: Identity) -> dict[str, Snapshot | Blind]:
+def snapshots(
+    resources: Sequence[Resource], identity: Identity
+) -> dict[str, Snapshot | CollectionFailed]:
     """Each host's snapshot, by the host's name."""
     guests: defaultdict[str, list[Resource]] = defaultdict(list)
     bearers: defaultdict[str, list[int]] = defaultdict(list)
@@ -91,12 +93,16 @@ def snapshots(resources: Sequence[Resource], identity: Identity) -> dict[str, Sn
     }
 
 
-def _blind_spot(host: Resource, guests: Sequence[Resource]) -> Blind | None:
+def _blind_spot(host: Resource, guests: Sequence[Resource]) -> CollectionFailed | None:
     offline = host.status == "offline"
     if host.status not in ("online", "offline"):
-        return Blind("Proxmox does not know the host's status; check that pvestatd runs on it")
+        return CollectionFailed(
+            "Proxmox does not know the host's status; check that pvestatd runs on it"
+        )
     if not offline and not (host.maxmem and host.maxcpu):
-        return Blind(f"Proxmox hides the host's size from a token without Sys.Audit; {_GRANT}")
+        return CollectionFailed(
+            f"Proxmox hides the host's size from a token without Sys.Audit; {_GRANT}"
+        )
     sizeless = sorted(
         guest.vmid
         for guest in guests
@@ -105,7 +111,9 @@ def _blind_spot(host: Resource, guests: Sequence[Resource]) -> Blind | None:
     if not sizeless:
         return None
     why = "the host is offline" if offline else "if it lasts, check that pvestatd runs on the host"
-    return Blind(f"Proxmox gives no size for {_named(sizeless)}; {why}", healthy=not offline)
+    return CollectionFailed(
+        f"Proxmox gives no size for {_named(sizeless)}; {why}", healthy=not offline
+    )
 
 
 def _snapshot(

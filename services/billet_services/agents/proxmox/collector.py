@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from billet_services.agents.errors import CannotSee
 from billet_services.agents.proxmox import accounting
 from billet_services.agents.proxmox.api import Api
-from billet_services.agents.snapshot import Blind, Snapshot
+from billet_services.agents.snapshot import CollectionFailed, Snapshot
 
 
 class Collector:
@@ -16,7 +16,7 @@ class Collector:
         self._identity = identity
         self.targets: list[str] = []
 
-    async def collect(self) -> Mapping[str, Snapshot | Blind]:
+    async def collect(self) -> Mapping[str, Snapshot | CollectionFailed]:
         resources = await self._api.resources()
         if not (hosts := accounting.hosts(resources)):
             raise CannotSee("Proxmox lists no host; check that pve-cluster runs behind --url")

@@ -16,9 +16,10 @@ import msgspec
 
 import billet
 from billet import subjects
-from billet.delivery import encoded
+from billet._transport.sender import encoded
 from billet.errors import invalid
-from billet_runtime import health, logs
+from billet_runtime import health
+from billet_runtime.telemetry import logs
 from billet_scheduling.messages import read_message
 from billet_services.agents.reporting import Collector, Reporter
 from billet_services.cli.errors import Exit

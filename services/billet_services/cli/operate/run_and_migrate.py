@@ -5,7 +5,7 @@ from importlib import import_module
 import click
 
 from billet.connection import connect
-from billet_runtime import streams
+from billet_runtime.bus import streams
 from billet_runtime.settings import Settings
 from billet_services.cli.errors import handle_errors
 from billet_services.embedded.service import SERVICES

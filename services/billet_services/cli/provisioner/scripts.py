@@ -13,7 +13,7 @@ from typing import IO
 import msgspec
 
 import billet
-from billet.delivery import trace_headers
+from billet._transport.sender import trace_headers
 from billet.provisioner import OutcomeUnknown
 
 DID_NOTHING = 75

@@ -9,16 +9,16 @@ from datetime import datetime
 from typing import Any
 
 from billet_ledger.transaction import Position
-from billet_runtime.feed import Delivery, read_letter
+from billet_runtime.bus.pull_consumer import Delivery, parse_stored
+from billet_runtime.bus.streams import call_if_found
 from billet_runtime.ordered.consumers import pool_reading
-from billet_runtime.streams import call_if_found
-from billet_runtime.writing import Batch, Writer
+from billet_runtime.writer import Batch, Writer
 from billet_scheduling.messages import pool_of
 
 _AT_A_TIME = 100
 
 
-async def answer_strays(writer: Writer, stream: str, subject: str) -> None:
+async def answer_unroutable(writer: Writer, stream: str, subject: str) -> None:
     bus = writer.process.bus
     # Bytes that are not UTF-8 come back from JetStream changed, and can only be matched loosely.
     pattern = ".".join("*" if "\ufffd" in token else token for token in subject.split("."))
@@ -31,7 +31,7 @@ async def answer_strays(writer: Writer, stream: str, subject: str) -> None:
         sequence = message["seq"]
         if pool_reading(stream, message["subject"]) is None:
             batch = Batch(pool_of(message["subject"]), [_as_delivery(message)])
-            await writer.apply(writer.take_facts, batch)  # Its letter holds its rejection.
+            await writer.apply(writer.take_facts, batch)  # Its message holds its rejection.
             request = {"seq": sequence, "no_erase": True}
             await call_if_found(bus, f"STREAM.MSG.DELETE.{stream}", request)
 
@@ -39,5 +39,5 @@ async def answer_strays(writer: Writer, stream: str, subject: str) -> None:
 def _as_delivery(message: dict[str, Any]) -> Delivery:
     data = base64.b64decode(message.get("data", ""))
     stored_ns = int(datetime.fromisoformat(message["time"]).timestamp() * 1e9)
-    letter = read_letter(message["subject"], base64.b64decode(message.get("hdrs", "")), data)
-    return Delivery(letter, Position(message["seq"], stored_ns), len(data), ack_subject="")
+    parsed = parse_stored(message["subject"], base64.b64decode(message.get("hdrs", "")), data)
+    return Delivery(parsed, Position(message["seq"], stored_ns), len(data), ack_subject="")

@@ -10,17 +10,18 @@ from typing import Self
 
 from msgspec.json import Encoder
 
+from billet._transport.nats_client import RawConnection, frame
 from billet.errors import invalid
 from billet.events import WorkloadDrifted
 from billet_ledger.database import FROZEN_AFTER_S
 from billet_ledger.slices import load_for_facts
 from billet_ledger.transaction import Lease, LeaseLost, Transaction, locked
-from billet_runtime import metrics, outages, tracing
-from billet_runtime.feed import CANNOT_HANDLE, Delivery
+from billet_runtime import outages
+from billet_runtime.bus.pull_consumer import CANNOT_HANDLE, Delivery
+from billet_runtime.bus.relay import Relay
+from billet_runtime.bus.streams import INTERNAL_PREFIX
 from billet_runtime.process import Process
-from billet_runtime.relay import Relay
-from billet_runtime.streams import INTERNAL_PREFIX
-from billet_runtime.wire import Wire, frame
+from billet_runtime.telemetry import metrics, tracing
 from billet_scheduling.facts.apply import apply_fact
 from billet_scheduling.messages import ParsedMessage
 from billet_scheduling.messages.answers import reject
@@ -51,7 +52,7 @@ class Write:
     writer: "Writer"
     batch: Batch
     transaction: Transaction
-    letters: list[ParsedMessage]
+    messages: list[ParsedMessage]
     """Of the messages that have not been applied before."""
     started_ns: int
 
@@ -60,12 +61,12 @@ class Write:
         head, round_at = self.transaction.head, pool.changes.round_at
         if not ends_round and head.next_round_at is not None:
             round_at = head.next_round_at if round_at is None else min(round_at, head.next_round_at)
-        headers = tracing.traceparents(pool, self.letters)
+        headers = tracing.traceparents(pool, self.messages)
         events = [
             (event.seq, event.type, header, _encode(event))
             for event, header in zip(pool.changes.events, headers, strict=True)
         ]
-        cursor = self.batch.deliveries[-1].position if self.letters else None
+        cursor = self.batch.deliveries[-1].position if self.messages else None
         await self.transaction.commit(pool, events, next_round_at=round_at, cursor=cursor)
 
         if events:
@@ -77,9 +78,9 @@ class Write:
 
     def _record(self, pool: Pool) -> None:
         service = self.writer.process.service
-        tracing.trace_batch(service, pool, self.letters, self.started_ns)
-        metrics.record_batch(service, pool, self.letters, self.started_ns)
-        if self.letters:
+        tracing.trace_batch(service, pool, self.messages, self.started_ns)
+        metrics.record_batch(service, pool, self.messages, self.started_ns)
+        if self.messages:
             stored_ns = self.batch.deliveries[0].position.time_ns
             metrics.record_latency(service, (time.time_ns() - stored_ns) / 1e9)
         for event in pool.changes.events:
@@ -115,24 +116,24 @@ class Writer:
         await self.relay.room(batch.pool)
         started_ns = time.time_ns()
         async with locked(self.process.database, batch.pool, batch.lease) as transaction:
-            letters = [
-                delivery.letter
+            messages = [
+                delivery.message
                 for delivery in batch.deliveries
                 if not (batch.lease and transaction.has_applied(delivery.position))
             ]
-            yield Write(self, batch, transaction, letters, started_ns)
+            yield Write(self, batch, transaction, messages, started_ns)
 
     def ping(self, pool: str) -> None:
         """Wake placement. Pending cleanup makes up for a ping that is lost."""
         with contextlib.suppress(*outages.OUTAGES):
-            Wire.of(self.process.bus).send(frame(f"{PING_PREFIX}.{pool}"))
+            RawConnection.of(self.process.bus).send(frame(f"{PING_PREFIX}.{pool}"))
 
     async def take_facts(self, batch: Batch) -> None:
         """The handler of reports and provisioning messages."""
         async with self.begin(batch) as write:
-            pool = await load_for_facts(write.transaction, write.letters)
-            for letter in write.letters:
-                apply_fact(pool, letter)
+            pool = await load_for_facts(write.transaction, write.messages)
+            for message in write.messages:
+                apply_fact(pool, message)
             await write.commit(pool)
 
     async def apply(self, handle: Handler, batch: Batch) -> None:
@@ -141,16 +142,16 @@ class Writer:
         An outage is waited out. Any other failure is narrowed down to one message, by halves.
         """
         try:
-            await outages.patiently("apply messages", lambda: _unless_too_slow(handle, batch))
+            await outages.retry_outages("apply messages", lambda: _unless_too_slow(handle, batch))
         except LeaseLost:
             raise
         except Exception:
             if not batch.deliveries:
                 raise
             if len(batch.deliveries) == 1:
-                extra = {"pool": batch.pool, "subject": batch.deliveries[0].letter.subject}
+                extra = {"pool": batch.pool, "subject": batch.deliveries[0].message.subject}
                 _log.exception("a message cannot be handled, and is rejected", extra=extra)
-                await outages.patiently("apply messages", lambda: self._reject(batch))
+                await outages.retry_outages("apply messages", lambda: self._reject(batch))
                 return
         else:
             return
@@ -161,8 +162,8 @@ class Writer:
     async def _reject(self, batch: Batch) -> None:
         async with self.begin(batch) as write:
             pool = write.transaction.empty_slice()
-            for letter in write.letters:
-                reject(pool, letter, invalid(CANNOT_HANDLE))
+            for message in write.messages:
+                reject(pool, message, invalid(CANNOT_HANDLE))
             await write.commit(pool)
 
 

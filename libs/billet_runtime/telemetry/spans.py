@@ -12,7 +12,7 @@ from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter
 from opentelemetry.sdk.trace.id_generator import IdGenerator
 from opentelemetry.sdk.trace.sampling import ALWAYS_ON, Decision
 
-from billet_runtime.trace_ids import is_sampled, span_id_in, trace_id_in
+from billet_runtime.telemetry.trace_ids import is_sampled, span_id_in, trace_id_in
 
 QUIET_PER_S = 50
 QUIET_AT_ONCE = 250

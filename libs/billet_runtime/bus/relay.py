@@ -14,13 +14,13 @@ from dataclasses import dataclass, field
 from typing import NoReturn
 
 from billet import subjects
+from billet._transport.nats_client import RawConnection, frame
 from billet.connection import Connection
 from billet.errors import Unavailable
 from billet_ledger import outbox
 from billet_ledger.database import Database
 from billet_ledger.outbox import Outgoing
 from billet_runtime import outages
-from billet_runtime.wire import Wire, frame
 
 _WINDOW = 1000
 _ACKNOWLEDGE_TIMEOUT_S = 3.0
@@ -55,7 +55,7 @@ class Relay:
     def __init__(self, database: Database, bus: Connection, tasks: asyncio.TaskGroup) -> None:
         self._database = database
         self._bus = bus
-        self._wire = Wire.of(bus)
+        self._wire = RawConnection.of(bus)
         self._tasks = tasks
         self._lines: dict[str, _Line] = {}
         self._rescuing: set[str] = set()
@@ -97,7 +97,9 @@ class Relay:
                 line.parcels.popleft()
                 line.moved.set()
         except outages.OUTAGES as error:
-            outages.complain("publish events", error)  # They are in the outbox, to be taken over.
+            outages.log_throttled(
+                "publish events", error
+            )  # They are in the outbox, to be taken over.
         finally:
             del self._lines[pool]
             line.moved.set()
@@ -125,7 +127,7 @@ class Relay:
             while await self._take_over_page(pool):
                 pass
         except outages.OUTAGES as error:
-            outages.complain("publish events", error)
+            outages.log_throttled("publish events", error)
         finally:
             self._rescuing.remove(pool)
 

@@ -18,14 +18,14 @@ from typing import TYPE_CHECKING
 
 from billet import events
 from billet.subjects import workload_key
-from billet_runtime import span_attributes, telemetry, trace_ids
-from billet_runtime.trace_ids import traceparent_of, usable
+from billet_runtime.telemetry import otlp, span_attributes, trace_ids
+from billet_runtime.telemetry.trace_ids import traceparent_of, usable
 from billet_scheduling.messages import ParsedMessage
 from billet_scheduling.model.workload import Workload
 from billet_scheduling.state.pool import Pool
 
 if TYPE_CHECKING:
-    from billet_runtime.spans import SpanWriter
+    from billet_runtime.telemetry.spans import SpanWriter
 
 _ABOUT_A_WORKLOAD = (events.WorkloadEvent, events.ProbeCancelled)
 _TROUBLE = (events.WorkloadDrifted, events.WorkloadOverdue, events.WorkloadLost)
@@ -33,12 +33,12 @@ _TROUBLE = (events.WorkloadDrifted, events.WorkloadOverdue, events.WorkloadLost)
 _log = logging.getLogger(__name__)
 
 
-def traceparents(pool: Pool, letters: Sequence[ParsedMessage]) -> list[str | None]:
+def traceparents(pool: Pool, messages: Sequence[ParsedMessage]) -> list[str | None]:
     """The header for each of `pool.changes.events`.
 
     A workload's event continues the workload's trace. Any other answer continues its sender's.
     """
-    senders = _Senders(letters)
+    senders = _Senders(messages)
     return [_of_workload(pool, event) or senders.of(event) for event in pool.changes.events]
 
 
@@ -46,7 +46,7 @@ def _of_workload(pool: Pool, event: events.Event) -> str | None:
     """The span that `trace_batch` will write for it, or with tracing off, its request's header."""
     if (workload := _subject_of(pool, event)) is None:
         return None
-    if (writer := telemetry.tracer()) is None:
+    if (writer := otlp.tracer()) is None:
         return usable(workload.traceparent)
     trace_id, _, kept = _draw(writer, pool, workload, writer.is_quiet(len(pool.changes.workloads)))
     return traceparent_of(trace_id, trace_ids.span_id_of(pool.name, event.seq), sampled=kept)
@@ -61,15 +61,15 @@ def log_fields(pool: Pool, event: events.Event) -> dict[str, str]:
 
 
 def trace_batch(
-    service: str, pool: Pool, letters: Sequence[ParsedMessage], started_ns: int
+    service: str, pool: Pool, messages: Sequence[ParsedMessage], started_ns: int
 ) -> None:
     """Trace and log a committed transaction, which began at that `time.time_ns()`."""
-    if (writer := telemetry.tracer()) is None:
+    if (writer := otlp.tracer()) is None:
         return
     try:
         batch = _Batch(writer, service, pool, started_ns)
-        batch.trace_workloads(letters)
-        batch.trace_other_messages(letters)
+        batch.trace_workloads(messages)
+        batch.trace_other_messages(messages)
     except Exception:
         _log.exception("a batch was stored, but could not be traced")
 
@@ -100,12 +100,12 @@ def _draw(
 class _Senders:
     """Finds the `traceparent` of the message that an event answers."""
 
-    def __init__(self, letters: Sequence[ParsedMessage]) -> None:
+    def __init__(self, messages: Sequence[ParsedMessage]) -> None:
         self._headers: defaultdict[object, set[str | None]] = defaultdict(set)
-        if any(letter.traceparent for letter in letters):
-            for letter in letters:
-                for key in (letter.ref, (letter.subject, letter.ref, letter.workload)):
-                    self._headers[key].add(usable(letter.traceparent))
+        if any(message.traceparent for message in messages):
+            for message in messages:
+                for key in (message.ref, (message.subject, message.ref, message.workload)):
+                    self._headers[key].add(usable(message.traceparent))
 
     def of(self, event: events.Event) -> str | None:
         """None also where messages from several traces could be meant."""
@@ -123,14 +123,14 @@ class _Batch:
     pool: Pool
     started_ns: int
 
-    def trace_workloads(self, letters: Sequence[ParsedMessage]) -> None:
+    def trace_workloads(self, messages: Sequence[ParsedMessage]) -> None:
         pool, changed = self.pool, self.pool.changes.workloads
         quiet = self.writer.is_quiet(len(changed))
         self.writer.count(len(changed))
         senders = {
-            workload_key(letter.workload): letter.traceparent
-            for letter in letters
-            if letter.traceparent and letter.workload
+            workload_key(message.workload): message.traceparent
+            for message in messages
+            if message.traceparent and message.workload
         }
         lives: dict[tuple[str, int], Workload] = {}
         told: defaultdict[tuple[str, int], list[events.Event]] = defaultdict(list)
@@ -178,19 +178,19 @@ class _Batch:
             # Only kept traces are logged, so sampling bounds the log too.
             _log.info(event.type, extra=log_fields(pool, event) | {"target": workload.target})
 
-    def trace_other_messages(self, letters: Sequence[ParsedMessage]) -> None:
+    def trace_other_messages(self, messages: Sequence[ParsedMessage]) -> None:
         """Rejections, and the reports and configuration whose sender is tracing."""
         rejections = [e for e in self.pool.changes.events if isinstance(e, events.InputRejected)]
-        traced = [letter for letter in letters if letter.traceparent and not letter.workload]
+        traced = [message for message in messages if message.traceparent and not message.workload]
         quiet = self.writer.is_quiet(len(rejections) + len(traced))
         self.writer.count(len(rejections) + len(traced))
-        for letter in traced:
-            name = "capacity.reported" if ".report." in letter.subject else "configuration"
-            said: span_attributes.Attributes = {"messaging.destination.name": letter.subject}
-            self._trace_message(name, letter.traceparent, said, quiet=quiet)
+        for message in traced:
+            name = "capacity.reported" if ".report." in message.subject else "configuration"
+            said: span_attributes.Attributes = {"messaging.destination.name": message.subject}
+            self._trace_message(name, message.traceparent, said, quiet=quiet)
         if not rejections:
             return
-        senders = _Senders(letters)
+        senders = _Senders(messages)
         for event in rejections:
             said = {"messaging.destination.name": event.subject, "billet.reason": event.reason}
             if event.workload:

@@ -9,9 +9,9 @@ from collections.abc import Awaitable, Callable
 from billet_ledger.leases import Replica
 from billet_ledger.transaction import Lease, LeaseLost
 from billet_runtime import outages
-from billet_runtime.feed import Delivery, Doubt, Feed, acknowledge
+from billet_runtime.bus.pull_consumer import ConsumerUnreliable, Delivery, PullConsumer, acknowledge
 from billet_runtime.ordered import consumers
-from billet_runtime.writing import Batch, Writer
+from billet_runtime.writer import Batch, Writer
 
 OrderedHandler = Callable[[Batch], Awaitable[float | None]]
 """It returns the seconds after which it wants to run again, even with no message."""
@@ -28,15 +28,15 @@ _PAUSE_AFTER_FAULT_S = 10.0
 _log = logging.getLogger(__name__)
 
 
-class Lane:
+class PoolConsumer:
     def __init__(self, writer: Writer, replica: Replica, pool: str, handle: OrderedHandler) -> None:
         self._writer = writer
         self._bus = writer.process.bus
         self._replica = replica
         self._pool = pool
         self._handle = handle
-        self._stirred = asyncio.Event()
-        self._feed: Feed | None = None
+        self._wakeup = asyncio.Event()
+        self._consumer: PullConsumer | None = None
         self._is_leaving = False
         self._is_busy = False
         self._run_at = math.inf
@@ -47,25 +47,25 @@ class Lane:
     def wake(self) -> None:
         """Run the handler soon, even if no message comes."""
         self._run_at = 0
-        self._stirred.set()
+        self._wakeup.set()
 
     def leave(self) -> None:
         """Hand the pool over, after the batch under way."""
         self._is_leaving = True
-        self._stirred.set()
+        self._wakeup.set()
 
     def note_backlog(self, *, has_backlog: bool) -> None:
-        """Doubt a consumer that stays silent while the stream holds messages for it.
+        """ConsumerUnreliable a consumer that stays silent while the stream holds messages for it.
 
         This one test finds a lost pull, a lost acknowledgement, and a consumer that is gone.
         """
         now = time.monotonic()
-        if not has_backlog or self._is_busy or not self._feed:
+        if not has_backlog or self._is_busy or not self._consumer:
             self._backlog_since = None
         elif self._backlog_since is None:
             self._backlog_since = now
         elif now - self._backlog_since > _STUCK_AFTER_S:
-            self._feed.doubt("the stream holds messages that do not come")
+            self._consumer.mark_unreliable("the stream holds messages that do not come")
 
     async def run(self) -> None:
         """Return when the pool is idle, belongs to another replica, or cannot be read."""
@@ -78,44 +78,44 @@ class Lane:
             except LeaseLost:
                 _log.info("another replica took over", extra={"pool": self._pool})
                 return
-            except Doubt as doubt:
+            except ConsumerUnreliable as doubt:
                 _log.info("making a new consumer: %s", doubt, extra={"pool": self._pool})
                 await asyncio.sleep(_PAUSE_IN_DOUBT_S)
             except outages.OUTAGES as error:
-                outages.complain("read a pool's messages", error)
+                outages.log_throttled("read a pool's messages", error)
                 await asyncio.sleep(_PAUSE_IN_OUTAGE_S)
                 break  # Its backlog, or a ping, brings it back when there is a point.
-        await outages.patiently("give up a lease", lambda: self._replica.give_up(self._pool))
+        await outages.retry_outages("give up a lease", lambda: self._replica.give_up(self._pool))
 
     async def _read(self, lease: Lease) -> None:
         name = consumers.name_of(lease)
-        feed = Feed(
+        consumer = PullConsumer(
             self._bus,
             lease.stream,
             name,
-            stirred=self._stirred,
+            wakeup=self._wakeup,
             pull_for_s=_PULL_FOR_S,
             in_order=True,
         )
         await consumers.create(self._bus, lease)
-        self._feed, self._backlog_since = feed, None
+        self._consumer, self._backlog_since = consumer, None
         try:
-            async with feed.open():
+            async with consumer.open():
                 while not self._is_leaving:
-                    await self._step(lease, feed)
+                    await self._step(lease, consumer)
         finally:
-            self._feed = None
+            self._consumer = None
         await consumers.delete(self._bus, lease.stream, name)
 
-    async def _step(self, lease: Lease, feed: Feed) -> None:
-        deliveries = feed.take()
+    async def _step(self, lease: Lease, consumer: PullConsumer) -> None:
+        deliveries = consumer.take()
         now, run_at = time.monotonic(), max(self._run_at, self._not_before)
         if deliveries or run_at <= now:
             await self._apply(lease, deliveries)
         elif now >= self._active_at + IDLE_AFTER_S:
             self._is_leaving = True
         else:
-            await feed.wait(min(run_at, self._active_at + IDLE_AFTER_S) - now)
+            await consumer.wait(min(run_at, self._active_at + IDLE_AFTER_S) - now)
 
     async def _apply(self, lease: Lease, deliveries: list[Delivery]) -> None:
         self._run_at = math.inf
@@ -129,7 +129,7 @@ class Lane:
             _log.exception("a round failed", extra={"pool": self._pool})
             self._not_before = time.monotonic() + _PAUSE_AFTER_FAULT_S
             if deliveries:
-                raise Doubt("a batch could not be answered") from None
+                raise ConsumerUnreliable("a batch could not be answered") from None
         finally:
             self._is_busy, self._active_at = False, time.monotonic()
         acknowledge(self._bus, deliveries)

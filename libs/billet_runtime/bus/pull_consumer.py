@@ -15,11 +15,11 @@ import msgspec
 from msgspec import Struct
 
 from billet import subjects
+from billet._transport.nats_client import RawConnection, frame, read_headers
 from billet.connection import Connection
 from billet.errors import Unavailable, invalid
 from billet_ledger.transaction import Position
-from billet_runtime.streams import LARGEST_MESSAGE_BYTES
-from billet_runtime.wire import Wire, frame, read_headers
+from billet_runtime.bus.streams import LARGEST_MESSAGE_BYTES
 from billet_scheduling.messages import ParsedMessage, parse_message
 
 BATCH_MESSAGES = 500
@@ -35,19 +35,19 @@ _REF_HEADER = subjects.REF_HEADER.lower()
 _log = logging.getLogger(__name__)
 
 
-class Doubt(Unavailable):
+class ConsumerUnreliable(Unavailable):
     """The consumer may be gone, or may have lost a message on the way here."""
 
 
 class Delivery(Struct, frozen=True, gc=False):
-    letter: ParsedMessage
+    message: ParsedMessage
     position: Position
     size_bytes: int
     """Roughly, in memory."""
     ack_subject: str
 
 
-def read_letter(subject: str, header_block: bytes, data: bytes, sent_ns: int = 0) -> ParsedMessage:
+def parse_stored(subject: str, header_block: bytes, data: bytes, sent_ns: int = 0) -> ParsedMessage:
     """Never raises: a message that cannot be read holds its rejection."""
     headers = read_headers(header_block) if header_block else {}
     ref = headers.get(_REF_HEADER)
@@ -71,11 +71,11 @@ def take_batch(waiting: deque[Delivery]) -> list[Delivery]:
 def acknowledge(bus: Connection, deliveries: Sequence[Delivery]) -> None:
     """Plainly, and in order. Nothing is ever refused: after that, NATS 2.9 can hide a message."""
     if deliveries:
-        Wire.of(bus).send(*(frame(delivery.ack_subject) for delivery in deliveries))
+        RawConnection.of(bus).send(*(frame(delivery.ack_subject) for delivery in deliveries))
 
 
-class Feed:
-    """`in_order` is for a new consumer with no other reader: any gap in it raises `Doubt`."""
+class PullConsumer:
+    """With `in_order`, which needs a new consumer with no other reader, a gap is an error."""
 
     def __init__(
         self,
@@ -83,13 +83,13 @@ class Feed:
         stream: str,
         consumer: str,
         *,
-        stirred: asyncio.Event,
+        wakeup: asyncio.Event,
         pull_for_s: float,
         in_order: bool,
     ) -> None:
         self._bus = bus
         self._next_subject = f"$JS.API.CONSUMER.MSG.NEXT.{stream}.{consumer}"
-        self._stirred = stirred
+        self._wakeup = wakeup
         self._pull_for_s = pull_for_s
         self._in_order = in_order
         self._request = msgspec.json.encode(
@@ -97,7 +97,7 @@ class Feed:
         )
         self._inbox = bus.new_inbox()
         self._reconnects = bus.reconnects
-        self._doubt: str | None = None
+        self._unreliable_because: str | None = None
         self._waiting: deque[Delivery] = deque()
         self._waiting_bytes = 0
         self._delivered = 0
@@ -107,38 +107,38 @@ class Feed:
         self._pull_ends_at = 0.0
 
     def open(self) -> AbstractAsyncContextManager[None]:
-        return Wire.of(self._bus).listening(f"{self._inbox}.*", self._receive)
+        return RawConnection.of(self._bus).listening(f"{self._inbox}.*", self._receive)
 
-    def doubt(self, cause: str) -> None:
-        self._doubt = self._doubt or cause
-        self._stirred.set()
+    def mark_unreliable(self, cause: str) -> None:
+        self._unreliable_because = self._unreliable_because or cause
+        self._wakeup.set()
 
     def take(self) -> list[Delivery]:
-        """The next batch, which may be empty. It never waits for one. Raises `Doubt`."""
+        """Return the next batch at once, even if it is empty. Raises `ConsumerUnreliable`."""
         if self._bus.reconnects != self._reconnects:
-            self.doubt("the connection to NATS was lost for a while")
+            self.mark_unreliable("the connection to NATS was lost for a while")
         if self._owed and time.monotonic() > self._pull_ends_at:
             self._owed = 0
             if not self._in_order:
-                self.doubt("a pull was never answered")
+                self.mark_unreliable("a pull was never answered")
         # Without an order to keep, what is in hand is still good, and would be slow to come again.
-        if self._doubt and (self._in_order or not self._waiting):
-            raise Doubt(self._doubt)
+        if self._unreliable_because and (self._in_order or not self._waiting):
+            raise ConsumerUnreliable(self._unreliable_because)
         batch = take_batch(self._waiting)
         self._waiting_bytes -= sum(delivery.size_bytes for delivery in batch)
-        if not self._doubt:
+        if not self._unreliable_because:
             self._pull()
         return batch
 
     async def wait(self, timeout_s: float) -> None:
         """Until it is worth calling `take` again, something else stirs, or the time is up."""
         timeout_s = min(timeout_s, self._pull_ends_at - time.monotonic() + 0.01)
-        alarm = asyncio.get_running_loop().call_later(timeout_s, self._stirred.set)
+        alarm = asyncio.get_running_loop().call_later(timeout_s, self._wakeup.set)
         try:
-            await self._stirred.wait()
+            await self._wakeup.wait()
         finally:
             alarm.cancel()
-        self._stirred.clear()
+        self._wakeup.clear()
 
     def _pull(self) -> None:
         if self._owed or len(self._waiting) >= BATCH_MESSAGES or self._waiting_bytes >= BATCH_BYTES:
@@ -147,10 +147,10 @@ class Feed:
         self._owed = BATCH_MESSAGES
         self._pull_ends_at = time.monotonic() + self._pull_for_s + _LATE_S
         pull = frame(self._next_subject, self._request, f"{self._inbox}.{self._pulls}")
-        Wire.of(self._bus).send(pull)
+        RawConnection.of(self._bus).send(pull)
 
     def _receive(self, subject: str, reply: str, header_block: bytes, data: bytes) -> None:
-        self._stirred.set()
+        self._wakeup.set()
         # $JS.ACK.[domain.account.]stream.consumer.deliveries.sequence.delivered.time.pending[.…]
         tokens = reply.split(".")
         numbers = tokens[4:8] if len(tokens) == 9 else tokens[6:10]
@@ -162,10 +162,10 @@ class Feed:
         deliveries, sequence, delivered, time_ns = map(int, numbers)
         self._delivered += 1
         if self._in_order and (delivered != self._delivered or deliveries != 1):
-            self.doubt("a message was lost on its way")
-        letter = read_letter(subject, header_block, data, time_ns)
+            self.mark_unreliable("a message was lost on its way")
+        message = parse_stored(subject, header_block, data, time_ns)
         size_bytes = len(data) + _BYTES_PER_ENTRY * data.count(b",")
-        self._waiting.append(Delivery(letter, Position(sequence, time_ns), size_bytes, reply))
+        self._waiting.append(Delivery(message, Position(sequence, time_ns), size_bytes, reply))
         self._waiting_bytes += size_bytes
         self._owed = max(0, self._owed - 1)
 
@@ -173,4 +173,4 @@ class Feed:
         self._owed = 0
         status = status_line.partition(" ")[2]
         if not status.startswith(_PULL_IS_SPENT):
-            self.doubt(f"NATS ended a pull with {status}")
+            self.mark_unreliable(f"NATS ended a pull with {status}")

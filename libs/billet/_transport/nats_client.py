@@ -8,18 +8,83 @@ could stop a service. It also spends a sixth of placement's time on queues and c
 import asyncio
 import contextlib
 import logging
+import re
+import time
 from collections.abc import AsyncIterator, Callable
 
 import nats.errors
+from nats.aio.client import Client as NatsClient
 from nats.protocol.parser import Parser
 
-from billet.connection import Connection
-from billet.errors import Unavailable
+from billet.errors import Forbidden, Unavailable
+
+INBOX_PREFIX = "_INBOX"
+
+_DENIALS_KEPT = 256
+_DENIAL = re.compile(r'permissions violation for (?:publish|subscription) to "([^"]+)"')
 
 Listener = Callable[[str, str, bytes, bytes], None]
 """Takes a message's subject, reply subject, header block and body. It must not raise."""
 
-_log = logging.getLogger(__name__)
+_log = logging.getLogger("billet.connection")
+
+
+class Connection(NatsClient):
+    """A NATS connection that never gives up, and remembers what it was denied."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._denied_at: dict[str, float] = {}
+
+    @property
+    def reconnects(self) -> int:
+        """Rises with each reconnection, across which messages may have been lost."""
+        return int(self.stats["reconnects"])
+
+    @property
+    def wants_certificate(self) -> bool:
+        return bool(self._server_info.get("tls_verify"))
+
+    def check(self, *subjects: str, since: float) -> None:
+        """Raise if waiting is pointless: it is closed, or one of the subjects has been denied.
+
+        `since` is a reading of `time.monotonic()`. NATS denies a subject out of band, so without
+        this a missing permission would look like a slow server.
+        """
+        if self.is_closed:
+            raise Unavailable("the connection to NATS is closed; open a new one")
+        for subject in subjects:
+            if self._denied_at.get(subject.lower(), -1) >= since:
+                hint = "check the pool, and the role that they were given"
+                if subject.startswith(INBOX_PREFIX):
+                    hint = "set BILLET_NATS_INBOX_PREFIX to the inbox that they were given"
+                raise Forbidden(f"NATS does not let these credentials use {subject}; {hint}")
+
+    async def settle(self) -> None:
+        """Wait until the server has all subscriptions so far, or has denied them. Or is gone."""
+        with contextlib.suppress(nats.errors.Error):
+            await asyncio.sleep(0)  # Else the ping would overtake what nats-py has buffered.
+            await self.flush()
+
+    async def _process_connect_init(self) -> None:
+        await super()._process_connect_init()
+        # nats-py upgrades to TLS without telling its stream, so asyncio would warn at each close.
+        writer = getattr(self._transport, "_io_writer", None)
+        if writer and writer.get_extra_info("sslcontext"):
+            writer.transport.get_protocol()._over_ssl = True
+
+    async def _process_err(self, err_msg: str) -> None:
+        if denial := _DENIAL.search(err_msg):
+            self._denied_at.pop(denial[1], None)
+            self._denied_at[denial[1]] = time.monotonic()
+            if len(self._denied_at) > _DENIALS_KEPT:
+                del self._denied_at[next(iter(self._denied_at))]
+        if "permissions violation" in err_msg:
+            await super()._process_err(err_msg)
+        else:
+            # nats-py would close for good, even for a slow consumer or a reloaded password.
+            _log.warning("NATS ended the connection: %s", err_msg)
+            await self._process_op_err(nats.errors.Error(err_msg))
 
 
 def frame(subject: str, body: bytes = b"", reply: str = "", header_lines: str = "") -> bytes:
@@ -38,7 +103,7 @@ def read_headers(block: bytes) -> dict[str, str]:
     return {name.strip().lower(): value.strip() for name, colon, value in lines if colon}
 
 
-class Wire(Parser):
+class RawConnection(Parser):
     """Stands in for a connection's parser. Its ordinary subscriptions work as before."""
 
     def __init__(self, bus: Connection) -> None:
@@ -48,8 +113,8 @@ class Wire(Parser):
         self._unread = bytes(bus._ps.buf)
 
     @classmethod
-    def of(cls, bus: Connection) -> "Wire":
-        if not isinstance(bus._ps, Wire):
+    def of(cls, bus: Connection) -> "RawConnection":
+        if not isinstance(bus._ps, RawConnection):
             bus._ps = cls(bus)
         return bus._ps
 

@@ -10,7 +10,7 @@ from functools import lru_cache, partial
 from typing import TYPE_CHECKING
 
 from billet import events
-from billet_runtime import telemetry
+from billet_runtime.telemetry import otlp
 from billet_scheduling.messages import ParsedMessage
 from billet_scheduling.state.pool import Pool
 
@@ -45,7 +45,7 @@ _BUCKETS_S = (0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30
 
 
 def record_batch(
-    service: str, pool: Pool, letters: Sequence[ParsedMessage], started_ns: int
+    service: str, pool: Pool, messages: Sequence[ParsedMessage], started_ns: int
 ) -> None:
     """Count a committed transaction, with its messages, events, rejections, drift and overdue.
 
@@ -55,8 +55,8 @@ def record_batch(
         return
     labels = {"service": service}
     instruments.batches.record(max(0, time.time_ns() - started_ns) / 1e9, labels)
-    if letters:
-        instruments.messages.add(len(letters), labels)
+    if messages:
+        instruments.messages.add(len(messages), labels)
     kinds: Counter[type] = Counter(map(type, pool.changes.events))
     for kind, count in kinds.items():
         assert issubclass(kind, events.Event)
@@ -141,5 +141,5 @@ _instruments_of = lru_cache(maxsize=1)(_Instruments)
 
 
 def _instruments() -> _Instruments | None:
-    meter = telemetry.meter()
+    meter = otlp.meter()
     return None if meter is None else _instruments_of(meter)

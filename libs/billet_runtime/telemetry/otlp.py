@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from opentelemetry.metrics import Meter
     from opentelemetry.sdk.resources import Resource
 
-    from billet_runtime.spans import SpanWriter
+    from billet_runtime.telemetry.spans import SpanWriter
 
 _LAST_EXPORT_S = 0.5
 """How long a process that is ending waits for its collector."""
@@ -106,7 +106,7 @@ def _resource(service: str) -> "Resource":
 def _start_traces(resource: "Resource") -> Callable[[], object]:
     from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 
-    from billet_runtime.spans import SpanWriter
+    from billet_runtime.telemetry.spans import SpanWriter
 
     _outlets.tracer = SpanWriter(resource, OTLPSpanExporter())
     return _outlets.tracer.shut_down

@@ -1,0 +1,162 @@
+"""JetStream consumers of the event stream, made so that NATS permissions can confine them.
+
+Each is created through the API subject that carries its name and its filter, and the names are
+fixed by the pool. So a role can be given exactly its own consumer of its own pool's events.
+"""
+
+import asyncio
+import contextlib
+import random
+import time
+from collections.abc import AsyncGenerator
+from datetime import datetime
+from typing import Any
+
+import msgspec
+from nats.aio.msg import Msg
+
+from billet import subjects
+from billet._transport.inbox import Inbox, status_of
+from billet._transport.nats_client import Connection
+from billet._transport.sender import TICK_S
+from billet.errors import Unavailable
+
+SECOND_NS = 10**9
+
+_API_S = 5.0
+_STREAM_NOT_FOUND = 10059
+_HISTORY_PAGE = 5000
+
+
+def history_consumer(pool: str) -> str:
+    return f"history-{subjects.pool_name(pool)}"
+
+
+def provisioner_consumer(pool: str) -> str:
+    return f"provisioner-{subjects.pool_name(pool)}"
+
+
+def api_subject(verb: str, consumer: str) -> str:
+    return f"$JS.API.CONSUMER.{verb}.{subjects.EVENTS_STREAM}.{consumer}"
+
+
+class _NotSetUp(Unavailable):
+    """There is no stream to read, and trying again soon will not change that."""
+
+
+class _Refusal(msgspec.Struct):
+    description: str = "no reason given"
+    err_code: int = 0
+
+
+class _Delivered(msgspec.Struct):
+    consumer_seq: int = 0
+
+
+class ConsumerState(msgspec.Struct):
+    num_pending: int = 0
+    delivered: _Delivered = msgspec.field(default_factory=_Delivered)
+    error: _Refusal | None = None
+
+
+async def create_consumer(
+    connection: Connection, name: str, subject: str, **config: Any
+) -> ConsumerState:
+    """Create a consumer, or find it as it was. Raises `Unavailable` if NATS will not."""
+    request = {
+        "stream_name": subjects.EVENTS_STREAM,
+        "config": {"name": name, "filter_subject": subject, **config},
+    }
+    return await _call(connection, f"{api_subject('CREATE', name)}.{subject}", request)
+
+
+async def _call(connection: Connection, subject: str, request: object = None) -> ConsumerState:
+    try:
+        async with asyncio.timeout(_API_S), Inbox.open(connection) as inbox:
+            await inbox.request(subject, msgspec.json.encode(request) if request else b"")
+            reply = await inbox.next()
+    except TimeoutError:
+        raise Unavailable("JetStream does not answer; check NATS with `billet doctor`") from None
+    if status_of(reply):
+        raise _NotSetUp("this NATS server runs no JetStream; start Billet with `billet up`")
+    state = msgspec.json.decode(reply.data, type=ConsumerState)
+    if state.error and state.error.err_code == _STREAM_NOT_FOUND:
+        raise _NotSetUp("NATS has no stream of events; run `billet migrate`")
+    if state.error:
+        raise Unavailable(f"cannot read the stored events ({state.error.description}); try again")
+    return state
+
+
+async def stored_events(
+    connection: Connection, pool: str, event_type: str, since: datetime, *, timeout_s: float | None
+) -> AsyncGenerator[Msg, None]:
+    """The events that the stream has stored since a time, up to its present end.
+
+    A pool's readers take turns at one consumer name, each for as long as one page takes.
+    """
+    start: dict[str, Any] = {"deliver_policy": "by_start_time", "opt_start_time": since}
+    progressed = time.monotonic()
+    while True:
+        try:
+            page = await _page(connection, pool, event_type, start)
+        except Unavailable as error:
+            connection.check(since=0)
+            waited_s = time.monotonic() - progressed
+            if timeout_s is not None and (isinstance(error, _NotSetUp) or waited_s > timeout_s):
+                raise
+            await asyncio.sleep(random.uniform(0, TICK_S))
+            continue
+        for message in page:
+            yield message
+        if len(page) < _HISTORY_PAGE:
+            return
+        after = page[-1].metadata.sequence.stream + 1
+        start = {"deliver_policy": "by_start_sequence", "opt_start_seq": after}
+        progressed = time.monotonic()
+
+
+async def _page(
+    connection: Connection, pool: str, event_type: str, start: dict[str, Any]
+) -> list[Msg]:
+    name = history_consumer(pool)
+    async with Inbox.open(connection) as inbox:
+        # Pushed to this reader's own inbox, and never acknowledged: so delivery stops after one
+        # page, and NATS lets no other reader take the name until this one has gone.
+        state = await create_consumer(
+            connection,
+            name,
+            subjects.event(pool, event_type),
+            deliver_subject=inbox.subject,
+            ack_policy="all",
+            ack_wait=3600 * SECOND_NS,
+            max_ack_pending=_HISTORY_PAGE,
+            idle_heartbeat=SECOND_NS // 2,
+            inactive_threshold=2 * SECOND_NS,
+            mem_storage=True,
+            num_replicas=1,
+            **start,
+        )
+        try:
+            return await _pushed(inbox) if state.num_pending or state.delivered.consumer_seq else []
+        finally:
+            with contextlib.suppress(Unavailable):
+                await _call(connection, api_subject("DELETE", name))
+
+
+async def _pushed(inbox: Inbox) -> list[Msg]:
+    page: list[Msg] = []
+    with contextlib.suppress(TimeoutError):
+        while True:
+            async with asyncio.timeout(_API_S):
+                message = await inbox.next()
+            if status_of(message):
+                # A heartbeat: `num_pending` can overcount, and this says that nothing more comes.
+                if (message.headers or {}).get("Nats-Last-Consumer") == str(len(page)):
+                    return page
+                break
+            if message.metadata.sequence.consumer != len(page) + 1:
+                break
+            page.append(message)
+            if len(page) == _HISTORY_PAGE or not message.metadata.num_pending:
+                return page
+    raise Unavailable("the stored events did not all arrive; try again")

@@ -1,0 +1,119 @@
+"""Follows a pool's events: live by a plain subscription, and from the stream where that missed."""
+
+import asyncio
+import contextlib
+import logging
+import time
+from collections import deque
+from collections.abc import AsyncGenerator, AsyncIterator
+from datetime import UTC, datetime, timedelta
+
+import msgspec
+import nats.errors
+from nats.aio.msg import Msg
+
+from billet import subjects
+from billet._transport.event_consumers import stored_events
+from billet._transport.nats_client import Connection
+from billet._transport.sender import TICK_S
+from billet.errors import Forbidden
+from billet.events import AnyEvent, decode_event
+
+_BACKLOG = 50_000
+_REMEMBERED = 2 * _BACKLOG
+_CLOCK_SKEW = timedelta(seconds=5)
+
+_log = logging.getLogger("billet.following")
+
+
+def event_in(message: Msg) -> AnyEvent | None:
+    """The event that a message holds, unless this version cannot read it."""
+    try:
+        return decode_event(message.data)
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        _log.warning("skipped a message on %s that is no event: %s", message.subject, error)
+        return None
+
+
+class Follower:
+    def __init__(
+        self, connection: Connection, pool: str, event_type: str, timeout_s: float | None
+    ) -> None:
+        self._connection = connection
+        self._pool = pool
+        self._event_type = event_type
+        self._subject = subjects.event(pool, event_type)
+        self._timeout_s = timeout_s
+        self._live: asyncio.Queue[Msg] = asyncio.Queue(_BACKLOG)
+        self._overflowed = False
+        self._reconnects = connection.reconnects
+        self._began = time.monotonic()
+        self._reached = datetime.now(UTC)
+        self._seen: set[int] = set()
+        self._seen_in_order: deque[int] = deque()
+
+    @contextlib.asynccontextmanager
+    async def subscribed(self) -> AsyncIterator[None]:
+        self._connection.check(since=0)
+        subscription = await self._connection.subscribe(self._subject, cb=self._on_message)
+        try:
+            await self._connection.settle()
+            self._connection.check(self._subject, since=self._began)
+            yield
+        finally:
+            with contextlib.suppress(nats.errors.Error):
+                await subscription.unsubscribe()
+
+    async def events(self, since: datetime | None, follow: bool) -> AsyncGenerator[AnyEvent, None]:
+        if since is not None:
+            async for event in self._stored(since, self._timeout_s):
+                yield event
+        while follow:
+            has_gap = self._overflowed or self._reconnects != self._connection.reconnects
+            if has_gap and self._live.empty():
+                async for event in self._missed():
+                    yield event
+            elif (message := await self._next_live()) and (live := self._new_event(message)):
+                yield live
+
+    async def _next_live(self) -> Msg | None:
+        if not self._live.empty():
+            return self._live.get_nowait()
+        self._connection.check(self._subject, since=self._began)
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(4 * TICK_S):
+                return await self._live.get()
+        return None
+
+    async def _missed(self) -> AsyncIterator[AnyEvent]:
+        self._overflowed, self._reconnects = False, self._connection.reconnects
+        try:
+            async for event in self._stored(self._reached - _CLOCK_SKEW, None):
+                yield event
+        except Forbidden as error:
+            _log.warning("events may have been missed, and cannot be read back: %s", error)
+
+    async def _stored(self, since: datetime, timeout_s: float | None) -> AsyncIterator[AnyEvent]:
+        async for message in stored_events(
+            self._connection, self._pool, self._event_type, since, timeout_s=timeout_s
+        ):
+            if event := self._new_event(message):
+                yield event
+
+    def _new_event(self, message: Msg) -> AnyEvent | None:
+        event = event_in(message)
+        if event is None or event.seq in self._seen:
+            return None
+        self._seen.add(event.seq)
+        self._seen_in_order.append(event.seq)
+        if len(self._seen) > _REMEMBERED:
+            self._seen.remove(self._seen_in_order.popleft())
+        self._reached = event.time
+        return event
+
+    async def _on_message(self, message: Msg) -> None:
+        # After a gap nothing is queued until the gap is noticed, so that order is kept.
+        if self._live.full() or self._reconnects != self._connection.reconnects:
+            self._overflowed = True
+        if not self._overflowed:
+            self._live.put_nowait(message)

@@ -1,0 +1,290 @@
+"""Both sides of the query transport: request and reply, in parts when either is large.
+
+A small query is one JSON request and one JSON reply. A larger body is cut into parts, each with
+the header `Billet-Part: <number>/<count>`. A reply's parts all go to the same inbox. A request's
+first part goes to the query's subject; the replica that takes it replies `{"upload": token}`,
+and the rest go one by one to `billet.v1.query.<pool>.upload.<token>`, which only that replica
+reads. The reply to the last part is the answer.
+"""
+
+import asyncio
+import contextlib
+import logging
+import re
+import secrets
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from dataclasses import dataclass, field
+
+import msgspec
+import nats.errors
+from nats.aio.msg import Msg
+
+from billet import limits, subjects
+from billet._transport.inbox import Inbox, status_of
+from billet._transport.nats_client import INBOX_PREFIX, Connection
+from billet._transport.sender import TICK_S, trace_headers
+from billet.errors import BilletError, Rejected, Unavailable, invalid, too_large
+from billet.queries import Failure
+
+PART_HEADER = "Billet-Part"
+PART_BYTES = limits.MESSAGE_BYTES - 1024
+BODY_BYTES = 64 * 1024 * 1024
+UNAVAILABLE = "unavailable"
+"""The `error` of a query that may succeed if it is asked again."""
+
+_MOST_PARTS = -(-BODY_BYTES // PART_BYTES)
+_HELD_BYTES = 4 * BODY_BYTES
+_UPLOADS = 64
+_UPLOAD_IDLE_S = 30.0
+_RUNNING = 256
+_ANSWER_S = 600.0
+_RETRY_FOR_S = 3.0
+_PART = re.compile(r"([1-9][0-9]{0,8})/([1-9][0-9]{0,8})")
+
+_log = logging.getLogger("billet.parts")
+
+
+@dataclass(frozen=True, slots=True)
+class Query:
+    """One whole request. `pool` is a valid pool name; `data` is as sent, and may be empty."""
+
+    pool: str
+    name: str
+    data: bytes
+    headers: dict[str, str]
+
+
+Answerer = Callable[[Query], Awaitable[bytes]]
+
+
+class _Outcome(msgspec.Struct, omit_defaults=True):
+    """What tells an answer from a `Failure`, and from the receipt for a part."""
+
+    error: str | None = None
+    message: object = None
+    upload: str | None = None
+
+
+def _cut(body: bytes) -> Iterator[tuple[bytes, dict[str, str]]]:
+    starts = range(0, len(body) or 1, PART_BYTES)
+    for number, start in enumerate(starts, 1):
+        headers = {PART_HEADER: f"{number}/{len(starts)}"} if len(starts) > 1 else {}
+        yield body[start : start + PART_BYTES], headers
+
+
+def _position(message: Msg) -> tuple[int, int]:
+    found = _PART.fullmatch((message.headers or {}).get(PART_HEADER, "1/1"))
+    if not found or int(found[1]) > int(found[2]):
+        raise invalid(f"the header {PART_HEADER} is malformed; write it like 1/3")
+    if int(found[2]) > _MOST_PARTS:
+        raise _over_the_limit("request")
+    return int(found[1]), int(found[2])
+
+
+def _over_the_limit(what: str) -> Rejected:
+    return too_large(
+        f"the {what} is over the limit of {BODY_BYTES >> 20} MiB; ask for less at once"
+    )
+
+
+async def ask(
+    connection: Connection, pool: str, name: str, request: bytes, *, timeout_s: float | None
+) -> bytes:
+    """Send a query and return its whole reply.
+
+    Raises `Rejected` if it fails, and `Unavailable` if no replica answers. A query only reads, so
+    it is asked again after a reconnection, and for a moment while no replica can take it.
+    """
+    if len(request) > BODY_BYTES:
+        raise _over_the_limit("request")
+    failing_since = None
+    # A replica that dies takes the query with it, so even the patient must not wait for ever.
+    limit_s = _ANSWER_S if timeout_s is None else timeout_s
+    try:
+        async with asyncio.timeout(limit_s):
+            while True:
+                try:
+                    return await _ask_once(connection, pool, name, request)
+                except Unavailable:
+                    connection.check(since=0)
+                    now = time.monotonic()
+                    if failing_since is None or not connection.is_connected:
+                        failing_since = now
+                    if timeout_s is not None and now - failing_since >= _RETRY_FOR_S:
+                        raise
+                    await asyncio.sleep(TICK_S)
+    except TimeoutError:
+        raise Unavailable(
+            f"no reply to the query `{name}` in {limit_s:g} s; check Billet with `billet doctor`"
+        ) from None
+
+
+async def _ask_once(connection: Connection, pool: str, name: str, request: bytes) -> bytes:
+    subject = subjects.query(pool, name)
+    async with Inbox.open(connection) as inbox:
+        for part, headers in _cut(request):
+            await inbox.request(subject, part, headers | trace_headers())
+            reply = await _whole_reply(inbox)
+            outcome = _outcome_of(reply)
+            if outcome.error == UNAVAILABLE:
+                raise Unavailable(str(outcome.message))
+            if outcome.error:
+                raise Rejected(outcome.error, str(outcome.message))
+            if outcome.upload:
+                subject = subjects.query(pool, f"upload.{outcome.upload}")
+        return reply
+
+
+def _outcome_of(reply: bytes) -> _Outcome:
+    try:
+        return msgspec.json.decode(reply, type=_Outcome)
+    except msgspec.ValidationError:
+        return _Outcome()
+    except msgspec.DecodeError:
+        raise BilletError("the reply is not JSON; check that only Billet serves queries") from None
+
+
+async def _whole_reply(inbox: Inbox) -> bytes:
+    parts: list[bytes] = []
+    while True:
+        message = await inbox.next()
+        if status_of(message):
+            raise Unavailable(
+                "Billet's query service is not running; start it with `billet up` or "
+                "`billet run query`"
+            )
+        number, count = _position(message)
+        if number != len(parts) + 1:
+            raise Unavailable("a part of the reply was lost; ask again")
+        parts.append(message.data)
+        if number == count:
+            return b"".join(parts)
+
+
+@dataclass(slots=True)
+class _Upload:
+    first: Query
+    count: int
+    touched: float
+    parts: list[bytes] = field(default_factory=list)
+
+
+@contextlib.asynccontextmanager
+async def serving(connection: Connection, answer: Answerer) -> AsyncIterator[None]:
+    """Answer every pool's queries, as one of any number of replicas, until the block ends.
+
+    `answer` returns the reply as JSON, and runs in a task of its own for each query. To fail a
+    query it raises `Rejected`, or `Unavailable` if asking again may help.
+    """
+    server = _Server(connection, answer)
+    prefix = f"{subjects.PREFIX}.query.*"
+    subscriptions = [
+        await connection.subscribe(f"{prefix}.upload.{server.replica}.*", cb=server.take),
+        await connection.subscribe(f"{prefix}.*", queue="query", cb=server.take),
+    ]
+    sweep = asyncio.create_task(server.sweep_uploads())
+    try:
+        await connection.settle()
+        yield
+    finally:
+        for subscription in subscriptions:
+            with contextlib.suppress(nats.errors.Error):
+                await subscription.unsubscribe()
+        tasks = [sweep, *server.running]
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+
+class _Server:
+    def __init__(self, connection: Connection, answer: Answerer) -> None:
+        self.replica = secrets.token_hex(8)
+        self.running: dict[asyncio.Task[None], int] = {}
+        self._connection = connection
+        self._answer = answer
+        self._uploads: dict[str, _Upload] = {}
+
+    async def take(self, message: Msg) -> None:
+        # Replies go out with the service's own rights: to any other subject, they could be
+        # made to stand for an event or an intent.
+        if not message.reply.startswith(INBOX_PREFIX):
+            return
+        taken: Query | _Outcome | Failure
+        try:
+            taken = self._assemble(message)
+        except Rejected as error:
+            taken = Failure(error=error.reason, message=error.message)
+        if isinstance(taken, Query):
+            task = asyncio.create_task(self._run(taken, message.reply))
+            self.running[task] = len(taken.data)
+            task.add_done_callback(self.running.pop)
+        else:
+            await self._reply(message.reply, msgspec.json.encode(taken))
+
+    async def sweep_uploads(self) -> None:
+        while True:
+            await asyncio.sleep(_UPLOAD_IDLE_S / 3)
+            oldest = time.monotonic() - _UPLOAD_IDLE_S
+            self._uploads = {t: u for t, u in self._uploads.items() if u.touched > oldest}
+
+    def _assemble(self, message: Msg) -> Query | _Outcome:
+        """The whole query, or the receipt for a part of it."""
+        pool, name, *rest = message.subject.removeprefix(f"{subjects.PREFIX}.query.").split(".")
+        number, count = _position(message)
+        if rest:
+            token = ".".join(rest)
+            if token not in self._uploads or self._uploads[token].first.pool != pool:
+                raise Rejected(UNAVAILABLE, "the upload has expired; send it again from part 1")
+            upload = self._uploads.pop(token)
+        else:
+            token = f"{self.replica}.{secrets.token_hex(16)}"
+            first = Query(subjects.pool_name(pool), name, b"", message.headers or {})
+            upload = _Upload(first, count, 0)
+        if (number, count) != (len(upload.parts) + 1, upload.count):
+            raise invalid(f"part {number}/{count} is out of order; send it again from part 1")
+        if len(message.data) > limits.MESSAGE_BYTES:
+            raise too_large(
+                f"a message is limited to {limits.MESSAGE_BYTES} bytes; send it in parts"
+            )
+        upload.parts.append(message.data)
+        upload.touched = time.monotonic()
+        if self._is_full(upload):
+            raise Rejected(UNAVAILABLE, "the query service is busy; ask again in a moment")
+        if number < count:
+            self._uploads[token] = upload
+            return _Outcome(upload=token)
+        return Query(pool, upload.first.name, b"".join(upload.parts), upload.first.headers)
+
+    def _is_full(self, upload: _Upload) -> bool:
+        if len(self.running) >= _RUNNING:
+            return True
+        if upload.count == 1:
+            return False
+        uploads = [upload, *self._uploads.values()]
+        held = sum(len(part) for one in uploads for part in one.parts) + sum(self.running.values())
+        return len(uploads) > _UPLOADS or held > _HELD_BYTES
+
+    async def _run(self, query: Query, inbox: str) -> None:
+        try:
+            async with asyncio.timeout(_ANSWER_S):
+                body = await self._answer(query)
+            if len(body) > BODY_BYTES:
+                raise _over_the_limit("reply")
+        except Rejected as error:
+            body = msgspec.json.encode(Failure(error=error.reason, message=error.message))
+        except Unavailable as error:
+            body = msgspec.json.encode(Failure(error=UNAVAILABLE, message=str(error)))
+        except Exception:
+            _log.exception("the query %r of pool %s failed", query.name, query.pool)
+            failure = Failure(
+                error="internal", message="the query failed; see the query service's log"
+            )
+            body = msgspec.json.encode(failure)
+        await self._reply(inbox, body)
+
+    async def _reply(self, inbox: str, body: bytes) -> None:
+        # If the connection is lost, so is the reply, and the client asks again.
+        with contextlib.suppress(nats.errors.Error):
+            for part, headers in _cut(body):
+                await self._connection.publish(inbox, part, headers=headers or None)

@@ -1,0 +1,322 @@
+"""Sends messages in order, and again with the same ref, until each is answered.
+
+It needs no JetStream API, only the right to publish the message and to subscribe to the events
+that can answer it.
+"""
+
+import asyncio
+import contextlib
+import itertools
+import time
+import uuid
+from collections import Counter, deque
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+
+import msgspec
+import nats.errors
+from nats.aio.msg import Msg
+from nats.aio.subscription import Subscription
+from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
+
+from billet import limits, messages, subjects
+from billet._transport.nats_client import Connection
+from billet.errors import Unavailable, invalid, quoted, too_large
+from billet.events import AnyEvent, decode_event
+
+TICK_S = 0.25
+"""How often a wait looks up to see whether the connection has changed."""
+
+_WINDOW = 2048
+_WINDOW_BYTES = 8 * 1024 * 1024
+_RESEND_UNSTORED_S = 1.0
+_RESEND_STORED_S = 5.0
+_LONGEST_RESEND_S = 30.0
+_NO_STREAM_S = 3.0
+_NO_STREAM = "NATS has no stream for it; run `billet migrate`, or start Billet with `billet up`"
+
+WORKLOAD_ANSWERS = ("workload.*", "input.*")
+
+
+@dataclass(frozen=True, slots=True)
+class PreparedMessage:
+    """A message that is ready to send. `about` names the thing whose state it sets."""
+
+    subject: str
+    data: bytes
+    ref: str
+    stream: str
+    about: tuple[str, str]
+    answers: tuple[str, ...]
+
+
+def prepare(
+    message: messages.Message, pool: str, *, target: str | None = None, ref: str | None = None
+) -> PreparedMessage:
+    """Raises `Rejected` for what NATS could not carry. Billet itself judges the rest."""
+    subject = messages.subject_for(message, pool, target=target)
+    data, ref = encoded(message), _checked(ref) if ref is not None else uuid.uuid4().hex
+    if len(data) > limits.MESSAGE_BYTES:
+        raise too_large(
+            f"the message has {len(data):,} bytes, over the limit of "
+            f"{limits.MESSAGE_BYTES // 1024} KiB; make it smaller"
+        )
+    answers: tuple[str, ...] = WORKLOAD_ANSWERS
+    if isinstance(message, messages.CapacityReported):
+        stream, about = subjects.REPORTS_STREAM, ("report", subject)
+        answers = ("capacity.updated", "input.*")
+    elif isinstance(message, messages.ConfigMessage):
+        kind = str(message.__struct_config__.tag).partition(".")[0]
+        stream, about = subjects.INTENTS_STREAM, (kind, getattr(message, "name", "").lower())
+        answers = ("config.applied", "input.*")
+    else:
+        stream, about = subjects.INTENTS_STREAM, ("workload", message.workload.lower())
+        if isinstance(message, messages.ProvisioningMessage):
+            stream, answers = subjects.PROVISIONING_STREAM, (*answers, "probe.cancelled")
+    return PreparedMessage(subject, data, ref, stream, about, answers)
+
+
+def encoded(value: object) -> bytes:
+    try:
+        return msgspec.json.encode(value)
+    except (TypeError, UnicodeError) as error:
+        raise invalid(f"this cannot be written as JSON: {error}") from None
+
+
+def trace_headers() -> dict[str, str]:
+    """The `traceparent` of the caller's current span, if there is one."""
+    headers: dict[str, str] = {}
+    TraceContextTextMapPropagator().inject(headers)
+    return headers
+
+
+def _checked(ref: str) -> str:
+    if len(ref) > limits.REF_LENGTH:
+        raise too_large(f"the ref is too long; use up to {limits.REF_LENGTH} characters")
+    if not ref or not ref.isprintable() or ref != ref.strip():
+        raise invalid(f"{quoted(ref)} is not a ref; use printable text with no space at its ends")
+    return ref
+
+
+class _Addressee(msgspec.Struct):
+    ref: str | None = None
+    workload: str | None = None
+
+
+class _Refusal(msgspec.Struct):
+    description: str = "no reason given"
+
+
+class _Receipt(msgspec.Struct):
+    error: _Refusal | None = None
+
+
+_ADDRESSEE = msgspec.json.Decoder(_Addressee)
+_RECEIPT = msgspec.json.Decoder(_Receipt)
+
+_Listener = Callable[[AnyEvent], None]
+
+
+@dataclass(slots=True)
+class _Flight:
+    prepared: PreparedMessage
+    number: int
+    answer: asyncio.Future[AnyEvent]
+    stored: bool = False
+    refusal: str | None = None
+
+    def hear(self, event: AnyEvent) -> None:
+        if not self.answer.done():
+            self.answer.set_result(event)
+
+
+@dataclass(slots=True)
+class _Window:
+    """The messages of one delivery that are on their way, oldest first."""
+
+    headers: dict[str, str]
+    reconnects: int
+    began: float
+    subjects: set[str] = field(default_factory=set)
+    flights: deque[_Flight] = field(default_factory=deque)
+    about: set[tuple[str, str]] = field(default_factory=set)
+    size: int = 0
+
+    def admits(self, prepared: PreparedMessage) -> bool:
+        if not self.flights:
+            return True
+        oldest = self.flights[0]
+        return (
+            len(self.flights) < _WINDOW
+            and self.size < _WINDOW_BYTES
+            and not oldest.refusal
+            # Streams are read by different services, so order holds only within one.
+            and prepared.stream == oldest.prepared.stream
+            # Else a resend of the earlier message could undo this one.
+            and prepared.about not in self.about
+        )
+
+    def add(self, flight: _Flight) -> None:
+        self.flights.append(flight)
+        self.about.add(flight.prepared.about)
+        self.size += len(flight.prepared.data)
+
+    def pop(self) -> _Flight:
+        flight = self.flights.popleft()
+        self.about.remove(flight.prepared.about)
+        self.size -= len(flight.prepared.data)
+        return flight
+
+
+class Sender:
+    """Delivers to one pool. Its callers share subscriptions, which last only while one waits."""
+
+    def __init__(self, connection: Connection, pool: str) -> None:
+        self._connection = connection
+        self._pool = pool
+        self._inbox = connection.new_inbox()
+        self._numbers = itertools.count()
+        self._flights: dict[int, _Flight] = {}
+        self._listeners: dict[tuple[str, str | None], list[_Listener]] = {}
+        self._subscriptions: dict[str, Subscription] = {}
+        self._users: Counter[str] = Counter()
+        self._subscribing = asyncio.Lock()
+        self._has_stored = False
+
+    async def send_all(
+        self, batch: Iterable[PreparedMessage], *, timeout_s: float | None
+    ) -> AsyncGenerator[AnyEvent, None]:
+        """Yield each prepared's answer, in order. Raises `Unavailable` if one takes `timeout_s`."""
+        window = _Window(trace_headers(), self._connection.reconnects, time.monotonic())
+        async with contextlib.AsyncExitStack() as stack:
+            stack.callback(self._abandon, window)
+            for prepared in batch:
+                while not window.admits(prepared):
+                    yield await self._oldest_answer(window, timeout_s)
+                if prepared.subject not in window.subjects:
+                    wanted = {f"{self._inbox}.*", *self._subjects(prepared.answers)}
+                    for subject in wanted - window.subjects:
+                        await stack.enter_async_context(self._subscribed(subject))
+                    window.subjects |= {prepared.subject, *wanted}
+                await self._publish(self._launch(prepared, window), window)
+            while window.flights:
+                yield await self._oldest_answer(window, timeout_s)
+
+    @contextlib.asynccontextmanager
+    async def watching(self, workload: str, listener: _Listener) -> AsyncIterator[None]:
+        """Pass the events that name a workload to `listener`."""
+        key = ("workload", subjects.workload_key(workload))
+        self._listeners.setdefault(key, []).append(listener)
+        try:
+            async with self._subscribed(subjects.event(self._pool, "workload.*")):
+                yield
+        finally:
+            self._forget(key, listener)
+
+    def _subjects(self, event_types: Iterable[str]) -> Iterator[str]:
+        return (subjects.event(self._pool, event_type) for event_type in event_types)
+
+    def _launch(self, prepared: PreparedMessage, window: _Window) -> _Flight:
+        flight = _Flight(prepared, next(self._numbers), asyncio.get_running_loop().create_future())
+        self._flights[flight.number] = flight
+        self._listeners.setdefault(("ref", prepared.ref), []).append(flight.hear)
+        window.add(flight)
+        return flight
+
+    def _land(self, window: _Window) -> None:
+        flight = window.pop()
+        del self._flights[flight.number]
+        self._forget(("ref", flight.prepared.ref), flight.hear)
+
+    def _abandon(self, window: _Window) -> None:
+        while window.flights:
+            self._land(window)
+
+    def _forget(self, key: tuple[str, str], listener: _Listener) -> None:
+        self._listeners[key].remove(listener)
+        if not self._listeners[key]:
+            del self._listeners[key]
+
+    async def _publish(self, flight: _Flight, window: _Window) -> None:
+        # While away, nats-py would buffer it, and send it long after the caller has given up.
+        if self._connection.is_connected and self._connection.reconnects == window.reconnects:
+            prepared = flight.prepared
+            headers = {subjects.REF_HEADER: prepared.ref, **window.headers}
+            reply = f"{self._inbox}.{flight.number}"
+            try:
+                await self._connection.publish(prepared.subject, prepared.data, reply, headers)
+            except nats.errors.MaxPayloadError:
+                raise too_large("the message is over this NATS server's max_payload") from None
+
+    async def _oldest_answer(self, window: _Window, timeout_s: float | None) -> AnyEvent:
+        oldest = window.flights[0]
+        began = sent = time.monotonic()
+        backoff = 1
+        while not oldest.answer.done():
+            await asyncio.wait([oldest.answer], timeout=TICK_S)
+            if oldest.answer.done():
+                break
+            now = time.monotonic()
+            self._connection.check(*window.subjects, since=window.began)
+            if timeout_s is not None:
+                never_set_up = oldest.refusal == _NO_STREAM and not self._has_stored
+                if now - began >= (min(timeout_s, _NO_STREAM_S) if never_set_up else timeout_s):
+                    raise Unavailable(f"no answer in {now - began:.0f} s: {self._cause(oldest)}")
+            pause_s = _RESEND_STORED_S * backoff if oldest.stored else _RESEND_UNSTORED_S
+            is_due = now - sent >= min(pause_s, _LONGEST_RESEND_S)
+            if is_due or self._connection.reconnects != window.reconnects:
+                sent, backoff = now, min(backoff * 2, 8) if oldest.stored else 1
+                window.reconnects = self._connection.reconnects
+                for flight in window.flights:
+                    if not flight.answer.done():
+                        await self._publish(flight, window)
+        self._land(window)
+        return oldest.answer.result()
+
+    def _cause(self, flight: _Flight) -> str:
+        if not self._connection.is_connected:
+            return "the connection to NATS is lost; check that the server runs, and send it again"
+        if flight.stored:
+            return (
+                "NATS holds the message, and Billet will apply it when it can; "
+                "check that its services run, with `billet doctor`"
+            )
+        return flight.refusal or "NATS did not store the message; check it with `billet doctor`"
+
+    @contextlib.asynccontextmanager
+    async def _subscribed(self, subject: str) -> AsyncIterator[None]:
+        self._connection.check(since=0)
+        self._users[subject] += 1
+        try:
+            async with self._subscribing:
+                if subject not in self._subscriptions:
+                    callback = self._on_receipt if subject.startswith("_") else self._on_event
+                    self._subscriptions[subject] = await self._connection.subscribe(
+                        subject, cb=callback
+                    )
+            yield
+        finally:
+            self._users[subject] -= 1
+            if not self._users[subject] and subject in self._subscriptions:
+                with contextlib.suppress(nats.errors.Error):
+                    await self._subscriptions.pop(subject).unsubscribe()
+
+    async def _on_receipt(self, receipt: Msg) -> None:
+        if (flight := self._flights.get(int(receipt.subject.rpartition(".")[2]))) is None:
+            return
+        if not receipt.data:
+            flight.refusal = _NO_STREAM
+        elif error := _RECEIPT.decode(receipt.data).error:
+            flight.refusal = f"NATS refused it ({error.description}); check with `billet doctor`"
+        else:
+            flight.stored, flight.refusal, self._has_stored = True, None, True
+
+    async def _on_event(self, message: Msg) -> None:
+        addressee = _ADDRESSEE.decode(message.data)
+        listeners = self._listeners.get(("ref", addressee.ref), [])
+        if addressee.workload is not None:
+            key = ("workload", subjects.workload_key(addressee.workload))
+            listeners = listeners + self._listeners.get(key, [])
+        if listeners and (event := decode_event(message.data)):
+            for listener in listeners:
+                listener(event)
