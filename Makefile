@@ -65,7 +65,7 @@ bench: $(DEVELOPMENT) ## Measure speed and memory
 simulate: $(DEVELOPMENT) ## Run the rules through seeded, simulated histories
 	$(BIN)/python -m tests.simulation $(ARGS)
 
-contract: $(DEVELOPMENT) ## Generate the contract's schemas and snapshots again
+contract: $(DEVELOPMENT) ## Generate the schemas in docs/contract again
 	$(BIN)/python -m tests.contract.generate
 
 dashboards: $(DEVELOPMENT) ## Generate the Grafana dashboards again

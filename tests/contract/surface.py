@@ -4,22 +4,22 @@ A plain line is something that users may rely on: it must stay. A line `OWNER =>
 something that they must supply or cope with: an owner that already exists may not gain one.
 """
 
-import inspect
 import json
+import re
 from pathlib import Path
 
 import click
-import msgspec
 
 import billet
 from billet import subjects
 from billet_services.cli import main
 from billet_services.cli.errors import Exit
 from billet_services.cli.provisioner.scripts import DID_NOTHING, variables_of
+from billet_services.console.app import create_app
+from tests.contract.python_surface import DEMANDS, package_lines, wire_types
 from tests.contract.schemas import MESSAGES, components, tag_of
 
-SNAPSHOT = Path(__file__).with_name("public.txt")
-DEMANDS = " => "
+ROOT = Path(__file__).parents[2]
 
 
 def breaks(before, after):
@@ -32,49 +32,21 @@ def breaks(before, after):
     )
 
 
-def recorded():
-    return set(SNAPSHOT.read_text().splitlines())
+def recorded(release):
+    return set((release / "surface.txt").read_text().splitlines())
 
 
-def present():
-    lines = {*command_lines("billet", main), *_subject_lines(), *_script_lines()}
+def present(python_names):
+    """The lines of this code. Of the `billet` package, it describes the given names."""
+    lines = {*command_lines("billet", main), *_subject_lines(), *_script_lines(), *_route_lines()}
     lines |= {f"exit {code.value} {code.name.lower()}" for code in Exit}
-    for name in billet.__all__:
-        lines.update(python_lines(f"python {name}", getattr(billet, name)))
-    for name, value in (vars(billet) | vars(billet.queries)).items():
-        if hasattr(value, "__struct_fields__") and value is not msgspec.Struct and name[0] != "_":
-            is_input = value in (*MESSAGES, billet.Gang) or name.endswith("Request")
-            lines.update(schema_lines(value, is_input=is_input))
+    lines |= {f"setting {name} is read" for name in settings_in_source()}
+    lines |= {f"setting {name} is documented" for name in settings_in_docs()}
+    lines.update(package_lines(python_names))
+    for kind in wire_types():
+        is_input = kind in (*MESSAGES, billet.Gang) or kind.__name__.endswith("Request")
+        lines.update(schema_lines(kind, is_input=is_input))
     return lines
-
-
-def python_lines(path, value):
-    yield path
-    if inspect.isfunction(value):
-        yield from _signature_lines(path, value)
-    elif inspect.isclass(value):
-        own = [base for base in value.__mro__ if base.__module__.startswith(("billet", "test"))]
-        yield from (f"{path} is a {b.__name__}" for b in own[1:] if b.__name__ in billet.__all__)
-        for base in own:
-            for name, member in vars(base).items():
-                if name == "__init__" and inspect.isfunction(member):
-                    yield from _signature_lines(path, member)
-                elif not name.startswith("_") and not inspect.ismemberdescriptor(member):
-                    yield from python_lines(f"{path}.{name}", getattr(value, name))
-
-
-def _signature_lines(path, function):
-    yield f"{path} is {'awaited' if inspect.iscoroutinefunction(function) else 'called'}"
-    parameters = [p for p in inspect.signature(function).parameters.values() if p.name != "self"]
-    for position, parameter in enumerate(parameters):
-        name = f"{path}({parameter.name})"
-        yield name
-        if parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.VAR_POSITIONAL):
-            yield f"{name} is at {position}"
-        if parameter.default is not parameter.empty:
-            yield f"{name} defaults to {parameter.default!r}"
-        elif parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
-            yield f"{path}{DEMANDS}{parameter.name}"
 
 
 def command_lines(path, command):
@@ -154,3 +126,24 @@ def _script_lines():
     event = billet.WorkloadPlaced(**fields | {"resources": {"x": "1"}, "metadata": {"x": ""}})
     yield from (f"script {name}" for name in variables_of(event))
     yield f"script exit {DID_NOTHING} refuses"
+
+
+def _route_lines():
+    for route in create_app(None, pool="default", grafana_url="").routes:
+        path = re.sub(r"{[^}]*}", "*", route.path)
+        yield from (f"console {method} {path}" for method in route.methods - {"OPTIONS"})
+
+
+def settings_in_docs():
+    return set(re.findall(r"`(BILLET_\w+)`", (ROOT / "docs/configuration.md").read_text()))
+
+
+def settings_in_source():
+    sources = [path for part in ("libs", "services") for path in (ROOT / part).rglob("*.py")]
+    return {
+        name.removesuffix("_FILE")
+        for path in sources
+        if path.name != "scripts.py"  # It sets variables, and reads none.
+        for name in re.findall(r'"(BILLET_[A-Z_]*[A-Z])"', path.read_text())
+        if name not in vars(subjects).values()
+    }

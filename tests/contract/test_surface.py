@@ -5,29 +5,47 @@ import msgspec
 import pytest
 
 import billet
-from billet import queries
-from tests.contract.surface import (
-    breaks,
-    command_lines,
-    present,
-    python_lines,
-    recorded,
-    schema_lines,
-)
+from billet import errors, queries
+from tests.contract.python_surface import names_in, package_lines, signature_lines
+from tests.contract.surface import breaks, command_lines, present, recorded, schema_lines
+from tests.releases import RELEASES
 
 
-def test_nothing_public_is_gone_or_changed():
-    assert breaks(recorded(), present()) == []
+@pytest.mark.parametrize("release", RELEASES, ids=lambda folder: folder.name)
+def test_nothing_that_a_release_made_public_is_gone_or_changed(release):
+    promised = recorded(release)
+    assert breaks(promised, present(names_in(promised))) == []
 
 
-def test_the_snapshot_covers_python_the_cli_and_the_schemas():
+def test_the_snapshots_cover_every_kind_of_promise():
     assert {
-        "python Client.place(wait) defaults to False",
+        "python billet:Client.place(wait) defaults to False",
+        "python billet:Client.connection",
+        "python billet.parts:ask => connection",
+        "python billet.subjects:PREFIX is 'billet.v1'",
+        "python billet.errors:Rejected is a billet.errors:BilletError",
         "billet place --wait is a flag",
         "billet agent kubernetes => --target",
         "schema workload.requested priority defaults to 0",
         "schema workload.placed shard is always there",
-    } <= recorded()
+        "setting BILLET_STREAM_BACKLOG is read",
+        "console GET /pools/*/targets/*",
+    } <= set().union(*map(recorded, RELEASES))
+
+
+def test_a_python_name_is_judged_by_what_its_old_path_imports(monkeypatch):
+    names = ["billet.errors:BilletError", "billet.errors:Rejected", "billet.errors:Rejected.reason"]
+    before = set(package_lines(names))
+
+    class Renamed(errors.Rejected):
+        pass
+
+    monkeypatch.setattr(errors, "Rejected", Renamed)
+    assert breaks(before, set(package_lines(names))) == []
+    monkeypatch.delattr(errors, "Rejected")
+    assert "gone or changed: python billet.errors:Rejected" in breaks(
+        before, set(package_lines(names))
+    )
 
 
 def test_every_reply_and_event_takes_the_fields_and_words_of_a_later_version():
@@ -54,7 +72,7 @@ def test_every_reply_and_event_takes_the_fields_and_words_of_a_later_version():
 
 
 def function(signature):
-    return set(python_lines("f", signature))
+    return set(signature_lines("f", signature))
 
 
 def command(*options):

@@ -3,35 +3,17 @@ import asyncio
 import asyncpg
 import pytest
 
-from billet_ledger import tables
 from billet_ledger.database import SCHEMA_VERSION, Database, Misconfigured
-from billet_migrations.upgrade import engine_for, upgrade
+from billet_migrations.upgrade import upgrade
 from tests.support.ledger import a_target, a_workload, load, put
-from tests.support.servers import create_database, psql
-
-CATALOG = """
-WITH own AS (
-    SELECT oid, relname, relpersistence FROM pg_class
-    WHERE relnamespace = 'public'::regnamespace AND relkind = 'r' AND relname <> 'billet_schema')
-SELECT concat_ws(' ', relname, relpersistence, attname, format_type(atttypid, atttypmod),
-        attcollation, attnotnull, pg_get_expr(adbin, adrelid), col_description(own.oid, attnum))
-    FROM own JOIN pg_attribute ON attrelid = own.oid AND attnum > 0
-    LEFT JOIN pg_attrdef ON adrelid = own.oid AND adnum = attnum
-UNION SELECT concat_ws(' ', relname, conname, pg_get_constraintdef(c.oid))
-    FROM own JOIN pg_constraint c ON conrelid = own.oid
-UNION SELECT pg_get_indexdef(indexrelid) FROM own JOIN pg_index ON indrelid = own.oid
-ORDER BY 1
-"""
+from tests.support.schema import declared_schema, schema_of
+from tests.support.servers import psql
 
 
 async def test_the_migrations_produce_the_declared_schema(postgres, database_url):
     await upgrade(database_url)
-    declared_url = create_database(postgres)
-    async with engine_for(declared_url).begin() as connection:
-        await connection.run_sync(tables.metadata.create_all)
-
-    migrated = psql(postgres, CATALOG, database_url).splitlines()
-    assert migrated == psql(postgres, CATALOG, declared_url).splitlines()
+    migrated = schema_of(postgres, database_url)
+    assert migrated == await declared_schema(postgres)
     assert any("workloads_target_suits_phase" in line for line in migrated)
 
 
