@@ -14,7 +14,8 @@ import msgspec
 from billet import connection, limits, subjects
 from billet._transport import query_parts
 from billet._transport.follower import Follower
-from billet._transport.sender import TICK_S, PreparedMessage, Sender, encoded, prepare
+from billet._transport.nats_client import TICK_S
+from billet._transport.sender import PreparedMessage, Sender, encoded, prepare
 from billet.connection import Connection
 from billet.errors import BilletError, Rejected, Unavailable, invalid, quoted
 from billet.events import (

@@ -1,11 +1,11 @@
 """The one place that opens NATS connections, for clients and services alike."""
 
-import asyncio
 import contextlib
 import logging
 import os
 import re
 import ssl
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ from nats.aio.client import RawCredentials
 
 from billet._transport.nats_client import INBOX_PREFIX
 from billet._transport.nats_client import Connection as Connection
+from billet._transport.retry import retry
 from billet.errors import BilletError, Forbidden, Unavailable
 
 DEFAULT_URL = "nats://127.0.0.1:4222"
@@ -37,19 +38,14 @@ async def connect(
     """
     url = url or setting("BILLET_NATS_URL") or DEFAULT_URL
     options = {**_credentials(), "tls": _tls(), "inbox_prefix": _inbox_prefix()}
-    warned = False
-    while True:
-        try:
-            return await _open(url, name, options)
-        except Unavailable:
-            if not wait_for_server:
-                raise
-            if not warned:
-                _log.warning(
-                    "waiting for a NATS server at %s; `billet up` starts one", redacted(url)
-                )
-                warned = True
-            await asyncio.sleep(_RETRY_S)
+    attempt = partial(_open, url, name, options)
+    try:
+        return await attempt()
+    except Unavailable:
+        if not wait_for_server:
+            raise
+    _log.warning("waiting for a NATS server at %s; `billet up` starts one", redacted(url))
+    return await retry(attempt, Unavailable, pause_s=_RETRY_S)
 
 
 def setting(name: str) -> str | None:

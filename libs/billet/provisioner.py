@@ -10,6 +10,7 @@ import contextlib
 import inspect
 import logging
 from collections.abc import Awaitable, Callable, Iterator
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -17,10 +18,16 @@ from opentelemetry import context
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
 from billet import subjects
-from billet._transport.event_consumers import SECOND_NS, create_consumer, provisioner_consumer
+from billet._transport.event_consumers import (
+    SECOND_NS,
+    ConsumerInUse,
+    create_consumer,
+    provisioner_consumer,
+)
 from billet._transport.follower import event_in
 from billet._transport.inbox import Inbox, status_of
-from billet._transport.sender import TICK_S
+from billet._transport.nats_client import TICK_S
+from billet._transport.retry import FailedAttempt, retry
 from billet.client import Client
 from billet.errors import Rejected, Unavailable, invalid, quoted
 from billet.events import (
@@ -131,6 +138,7 @@ class _Provisioner:
         self._is_finishing = False
         self._locked_at: int | None = None
         """The connection's count of reconnections when it took the lock, which any more loses."""
+        self._standby_cause = ""
         self._line: asyncio.Queue[str] = asyncio.Queue()
         self._hints: dict[str, tuple[_Order, dict[str, str]]] = {}
         self._in_hand: set[str] = set()
@@ -138,30 +146,29 @@ class _Provisioner:
         self._calls: set[asyncio.Future[None]] = set()
 
     async def follow(self) -> None:
-        connection, last_cause = self._client.connection, None
-        address = connection.new_inbox()
-        while True:
-            try:
-                async with Inbox.open(connection, address) as inbox:
-                    reconnects = connection.reconnects
-                    await self._take_consumer(inbox)
-                    # A NATS cluster can say yes to two who ask at once, but not to both again.
-                    await asyncio.sleep(TICK_S)
-                    await self._take_consumer(inbox)
-                    _log.info("provisioning for pool %s", self._client.pool)
-                    self._locked_at, last_cause = reconnects, None
-                    async for state in self._client.workloads():
-                        self._notice(state, {})
-                    await self._read(inbox)
-            except (Unavailable, Rejected) as error:
-                connection.check(since=0)
-                cause = str(error)
-                if "already" in cause:
-                    cause = "another provisioner is active in this pool"
-                if cause != last_cause:
-                    _log.warning("standing by: %s", last_cause := cause)
-            self._locked_at = None
-            await asyncio.sleep(_RETRY_S)
+        attempt = partial(self._lock_and_follow, self._client.connection.new_inbox())
+        await retry(attempt, (Unavailable, Rejected), self._stand_by, pause_s=_RETRY_S)
+
+    async def _lock_and_follow(self, address: str) -> None:
+        async with Inbox.open(self._client.connection, address) as inbox:
+            reconnects = self._client.connection.reconnects
+            await self._take_consumer(inbox)
+            # A NATS cluster can accept two provisioners that ask at once, but not both again.
+            await asyncio.sleep(TICK_S)
+            await self._take_consumer(inbox)
+            _log.info("provisioning for pool %s", self._client.pool)
+            self._locked_at, self._standby_cause = reconnects, ""
+            async for state in self._client.workloads():
+                self._notice(state, {})
+            await self._read(inbox)
+
+    def _stand_by(self, failure: FailedAttempt) -> None:
+        self._client.connection.check(since=0)
+        is_locked = isinstance(failure.error, ConsumerInUse)
+        cause = "another provisioner is active in this pool" if is_locked else str(failure.error)
+        if cause != self._standby_cause:
+            _log.warning("standing by: %s", cause)
+        self._locked_at, self._standby_cause = None, cause
 
     async def work(self) -> None:
         while True:
@@ -238,15 +245,21 @@ class _Provisioner:
         )
 
     async def _standing_of(self, workload: str) -> _Standing | None:
-        while True:
+        async def ask() -> _Standing | None:
             try:
                 return await self._client.query("show", {"workload": workload}, _Standing)
-            except (Unavailable, Rejected) as error:
-                if isinstance(error, Rejected) and error.reason == "unknown_workload":
+            except Rejected as error:
+                if error.reason == "unknown_workload":
                     return None
-                self._client.connection.check(since=0)
-                _log.warning("cannot look up %s, and will try again: %s", quoted(workload), error)
-                await asyncio.sleep(_RETRY_S)
+                raise
+
+        def warn(failure: FailedAttempt) -> None:
+            self._client.connection.check(since=0)
+            _log.warning(
+                "cannot look up %s, and will try again: %s", quoted(workload), failure.error
+            )
+
+        return await retry(ask, (Unavailable, Rejected), warn, pause_s=_RETRY_S)
 
     async def _carry_out(self, order: _Order) -> None:
         call = asyncio.get_running_loop().create_future()

@@ -8,16 +8,15 @@ from typing import NoReturn, TypeVar
 
 import nats.errors
 
+from billet._transport.retry import retry
 from billet.errors import Forbidden, Unavailable
 from billet_ledger.database import Misconfigured
 
 Result = TypeVar("Result")
 
 OUTAGES = (Unavailable, Forbidden, Misconfigured, nats.errors.Error, OSError)
-"""What no message is to blame for. It ends by itself, or when an operator mends it."""
+"""Errors that no message caused. They end by themselves, or when an operator fixes the cause."""
 
-_FIRST_PAUSE_S = 0.02
-_LONGEST_PAUSE_S = 1.0
 _LOG_EVERY_S = 10.0
 
 _log = logging.getLogger(__name__)
@@ -25,7 +24,7 @@ _quiet_until: dict[str, float] = {}
 
 
 def log_throttled(task: str, error: BaseException) -> None:
-    """Log that a task is held up: now and then, however many pools it is held up for."""
+    """Log that a task is held up, at most every ten seconds, however many pools are affected."""
     now = time.monotonic()
     if now >= _quiet_until.get(task, 0):
         _quiet_until[task] = now + _LOG_EVERY_S
@@ -33,15 +32,10 @@ def log_throttled(task: str, error: BaseException) -> None:
 
 
 async def retry_outages(task: str, attempt: Callable[[], Awaitable[Result]]) -> Result:
-    """Try until no outage is in the way."""
-    pause_s = _FIRST_PAUSE_S
-    while True:
-        try:
-            return await attempt()
-        except OUTAGES as error:
-            log_throttled(task, error)
-        await asyncio.sleep(pause_s)
-        pause_s = min(2 * pause_s, _LONGEST_PAUSE_S)
+    """Call `attempt` until no outage is in its way."""
+    return await retry(
+        attempt, OUTAGES, lambda f: log_throttled(task, f.error), pause_s=0.02, longest_pause_s=1
+    )
 
 
 async def every(period_s: float, task: str, step: Callable[[], Awaitable[object]]) -> NoReturn:

@@ -12,7 +12,9 @@ from typing import Any
 
 import uvloop
 
+from billet._transport import jetstream
 from billet._transport.nats_client import RawConnection
+from billet._transport.retry import retry
 from billet.connection import Connection, connect
 from billet_ledger.database import Database, Outage
 from billet_runtime import health, outages
@@ -92,7 +94,8 @@ async def work(
     name = f"billet-{service}"
     database = Database(settings.database_url, name=name, connections=settings.database_connections)
     async with database:
-        await _wait_for_postgres(database)
+        ping = partial(database.fetch, "SELECT true")
+        await retry(ping, Outage, lambda f: outages.log_throttled("start", f.error), pause_s=0.5)
         bus = await connect(name=name, wait_for_server=True)
         RawConnection.of(bus)
         try:
@@ -118,19 +121,9 @@ async def _serve_and_tell(serve: Serve, process: Process) -> None:
         raise
 
 
-async def _wait_for_postgres(database: Database) -> None:
-    while True:
-        try:
-            await database.fetch("SELECT true")
-            return
-        except Outage as outage:
-            outages.log_throttled("start", outage)
-            await asyncio.sleep(0.5)
-
-
 async def _check(process: Process) -> None:
     """Remake the streams that NATS has lost, as it has after its data is wiped."""
-    names = (await streams.call(process.bus, "STREAM.NAMES"))["streams"] or ()
+    names = (await jetstream.call(process.bus, "STREAM.NAMES"))["streams"] or ()
     for stream in streams.SUBJECTS.keys() - names:
         if await streams.ensure(process.bus, stream, process.settings.streams, update=False):
             _log.warning("stream %s was missing, and has been made again", stream)

@@ -61,10 +61,10 @@ class Write:
         head, round_at = self.transaction.head, pool.changes.round_at
         if not ends_round and head.next_round_at is not None:
             round_at = head.next_round_at if round_at is None else min(round_at, head.next_round_at)
-        headers = tracing.traceparents(pool, self.messages)
+        trace = tracing.BatchTrace(pool, self.messages, self.started_ns)
         events = [
             (event.seq, event.type, header, _encode(event))
-            for event, header in zip(pool.changes.events, headers, strict=True)
+            for event, header in zip(pool.changes.events, trace.headers, strict=True)
         ]
         cursor = self.batch.deliveries[-1].position if self.messages else None
         await self.transaction.commit(pool, events, next_round_at=round_at, cursor=cursor)
@@ -74,15 +74,13 @@ class Write:
             await asyncio.sleep(0)  # The events go out before anything else is done.
         if not ends_round and pool.changes.round_at is not None:
             self.writer.ping(pool.name)
+        trace.write()
         self._record(pool)
 
     def _record(self, pool: Pool) -> None:
         service = self.writer.process.service
-        tracing.trace_batch(service, pool, self.messages, self.started_ns)
-        metrics.record_batch(service, pool, self.messages, self.started_ns)
-        if self.messages:
-            stored_ns = self.batch.deliveries[0].position.time_ns
-            metrics.record_latency(service, (time.time_ns() - stored_ns) / 1e9)
+        stored_ns = self.batch.deliveries[0].position.time_ns if self.messages else 0
+        metrics.record_batch(service, pool, self.messages, self.started_ns, stored_ns)
         for event in pool.changes.events:
             if type(event) is WorkloadDrifted:
                 _log.error(

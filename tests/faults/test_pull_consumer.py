@@ -28,9 +28,7 @@ async def a_consumer_of(bus, reports, *, listing, in_order):
     body = {"type": "capacity.reported", "observed_at": timestamp(), "not_ready": listing}
     for _ in range(reports):
         await bus.jetstream().publish(subjects.report("p", "t"), msgspec.json.encode(body))
-    return PullConsumer(
-        bus, STREAM, "reader", wakeup=asyncio.Event(), pull_for_s=60, in_order=in_order
-    )
+    return PullConsumer(bus, STREAM, "reader", pull_for_s=60, in_order=in_order)
 
 
 async def fill(consumer, count):

@@ -50,13 +50,14 @@ def place(pool, name, traceparent=None):
 
 
 @contextlib.contextmanager
-def batch(pool, service="placement"):
+def batch(pool):
     """Yields a list that is then filled with the headers of the batch's events."""
     pool.begin(pool.now + 1_000_000)
     headers = []
     yield headers
-    headers += tracing.traceparents(pool, [])
-    tracing.trace_batch(service, pool, [], time.time_ns())
+    trace = tracing.BatchTrace(pool, [], time.time_ns())
+    headers += trace.headers
+    trace.write()
 
 
 def test_a_quiet_service_keeps_every_trace_and_no_metadata(collector, pool):
@@ -72,7 +73,7 @@ def test_a_quiet_service_keeps_every_trace_and_no_metadata(collector, pool):
 def test_busy_services_keep_the_same_few_traces_whole(collector, pool):
     with otlp.set_up("placement"), batch(pool) as headers:
         workloads = [place(pool, f"vm-{number}") for number in range(3200)]
-    with otlp.set_up("pending-cleanup"), batch(pool, "pending-cleanup"):
+    with otlp.set_up("pending-cleanup"), batch(pool):
         for workload in reversed(workloads):
             lifecycle.release(pool, workload, "overdue")
 

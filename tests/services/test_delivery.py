@@ -7,9 +7,10 @@ import msgspec
 import nats.js.errors
 import pytest
 
+from billet._transport import jetstream
 from billet._transport.nats_client import RawConnection
 from billet_ledger.transaction import lock_key
-from billet_runtime.bus import pull_consumer, streams
+from billet_runtime.bus import pull_consumer
 from billet_runtime.ordered import pool_consumer
 from billet_services import placement
 from tests.support.ledger import (
@@ -28,7 +29,7 @@ from tests.support.waiting import eventually
 
 
 async def consumers(billet):
-    return (await streams.call(billet.bus, "CONSUMER.NAMES.BILLET_INTENTS"))["consumers"]
+    return (await jetstream.call(billet.bus, "CONSUMER.NAMES.BILLET_INTENTS"))["consumers"]
 
 
 async def test_two_replicas_of_each_service_spend_a_burst_of_capacity_once(billet):
@@ -98,7 +99,7 @@ async def test_a_consumer_that_is_deleted_is_replaced_under_a_new_name(billet):
     pool = await billet.new_pool()
     await ask(pool, WORKLOAD, a_request("before"))
     [old] = await consumers(billet)
-    await streams.call(billet.bus, f"CONSUMER.DELETE.BILLET_INTENTS.{old}")
+    await jetstream.call(billet.bus, f"CONSUMER.DELETE.BILLET_INTENTS.{old}")
     await ask(pool, WORKLOAD, a_request("after"))
     [new] = await consumers(billet)
     assert new > old

@@ -7,6 +7,7 @@ import signal
 import nats
 import pytest
 
+from billet._transport import jetstream
 from billet.errors import Unavailable
 from billet_ledger.transaction import Transaction, lock_key
 from billet_runtime.bus import streams
@@ -83,7 +84,7 @@ async def test_what_a_dead_writer_left_is_relayed_before_anything_later(billet):
 async def test_events_stay_in_the_outbox_while_their_stream_refuses_them(billet):
     async def limit_events_to(size):
         config = streams.configuration("BILLET_EVENTS", billet.settings.streams)
-        await streams.call(
+        await jetstream.call(
             billet.bus, "STREAM.UPDATE.BILLET_EVENTS", config | {"max_msg_size": size}
         )
 
@@ -111,7 +112,7 @@ async def test_streams_are_made_again_after_nats_is_wiped(database_url, start_na
     shutil.rmtree(server.store)
     await asyncio.to_thread(server.start)
     await eventually(lambda: without_outage(billet.is_drained))
-    await eventually(lambda: streams.call_if_found(billet.bus, "STREAM.INFO.BILLET_EVENTS"))
+    await eventually(lambda: jetstream.call_if_found(billet.bus, "STREAM.INFO.BILLET_EVENTS"))
 
     name = pool.name
     async with await nats.connect(server.url) as connection:
@@ -184,7 +185,7 @@ async def test_a_cluster_that_loses_a_streams_leader_loses_no_message(
     urls = ",".join(server.url for server in servers.values())
     billet = await inside.migrate(database_url, urls, BILLET_STREAM_REPLICAS="3")
     await billet.start(["capacity_reporting", "placement"], replicas=2)
-    info = await streams.call(billet.bus, "STREAM.INFO.BILLET_INTENTS")
+    info = await jetstream.call(billet.bus, "STREAM.INFO.BILLET_INTENTS")
     leader = servers.pop(info["cluster"]["leader"])
 
     async with new_pool(next(iter(servers.values())).url) as pool:

@@ -6,25 +6,26 @@ fixed by the pool. So a role can be given exactly its own consumer of its own po
 
 import asyncio
 import contextlib
-import random
-import time
 from collections.abc import AsyncGenerator
 from datetime import datetime
+from functools import partial
 from typing import Any
 
 import msgspec
 from nats.aio.msg import Msg
 
 from billet import subjects
+from billet._transport import jetstream
 from billet._transport.inbox import Inbox, status_of
-from billet._transport.nats_client import Connection
-from billet._transport.sender import TICK_S
+from billet._transport.nats_client import TICK_S, Connection
+from billet._transport.retry import FailedAttempt, retry
 from billet.errors import Unavailable
 
 SECOND_NS = 10**9
 
 _API_S = 5.0
-_STREAM_NOT_FOUND = 10059
+_NO_ANSWER = "JetStream does not answer; check NATS with `billet doctor`"
+_NO_JETSTREAM = "this NATS server runs no JetStream; start Billet with `billet up`"
 _HISTORY_PAGE = 5000
 
 
@@ -37,16 +38,15 @@ def provisioner_consumer(pool: str) -> str:
 
 
 def api_subject(verb: str, consumer: str) -> str:
-    return f"$JS.API.CONSUMER.{verb}.{subjects.EVENTS_STREAM}.{consumer}"
+    return f"{jetstream.API_PREFIX}CONSUMER.{verb}.{subjects.EVENTS_STREAM}.{consumer}"
+
+
+class ConsumerInUse(Unavailable):
+    """Another client is reading from the consumer of that name."""
 
 
 class _NotSetUp(Unavailable):
     """There is no stream to read, and trying again soon will not change that."""
-
-
-class _Refusal(msgspec.Struct):
-    description: str = "no reason given"
-    err_code: int = 0
 
 
 class _Delivered(msgspec.Struct):
@@ -56,7 +56,7 @@ class _Delivered(msgspec.Struct):
 class ConsumerState(msgspec.Struct):
     num_pending: int = 0
     delivered: _Delivered = msgspec.field(default_factory=_Delivered)
-    error: _Refusal | None = None
+    error: jetstream.ApiError | None = None
 
 
 async def create_consumer(
@@ -67,24 +67,17 @@ async def create_consumer(
         "stream_name": subjects.EVENTS_STREAM,
         "config": {"name": name, "filter_subject": subject, **config},
     }
-    return await _call(connection, f"{api_subject('CREATE', name)}.{subject}", request)
-
-
-async def _call(connection: Connection, subject: str, request: object = None) -> ConsumerState:
+    endpoint = f"CONSUMER.CREATE.{subjects.EVENTS_STREAM}.{name}.{subject}"
     try:
-        async with asyncio.timeout(_API_S), Inbox.open(connection) as inbox:
-            await inbox.request(subject, msgspec.json.encode(request) if request else b"")
-            reply = await inbox.next()
-    except TimeoutError:
-        raise Unavailable("JetStream does not answer; check NATS with `billet doctor`") from None
-    if status_of(reply):
-        raise _NotSetUp("this NATS server runs no JetStream; start Billet with `billet up`")
-    state = msgspec.json.decode(reply.data, type=ConsumerState)
-    if state.error and state.error.err_code == _STREAM_NOT_FOUND:
-        raise _NotSetUp("NATS has no stream of events; run `billet migrate`")
-    if state.error:
-        raise Unavailable(f"cannot read the stored events ({state.error.description}); try again")
-    return state
+        reply = await jetstream.call(connection, endpoint, request, timeout_s=_API_S)
+    except jetstream.NoAnswer as error:
+        raise Unavailable(_NO_ANSWER) if error.timed_out else _NotSetUp(_NO_JETSTREAM) from None
+    except jetstream.Refused as error:
+        if error.code == jetstream.STREAM_NOT_FOUND:
+            raise _NotSetUp("NATS has no stream of events; run `billet migrate`") from None
+        kind = ConsumerInUse if error.code in jetstream.CONSUMER_IN_USE else Unavailable
+        raise kind(f"cannot read the stored events ({error.description}); try again") from None
+    return msgspec.convert(reply, ConsumerState)
 
 
 async def stored_events(
@@ -95,24 +88,22 @@ async def stored_events(
     A pool's readers take turns at one consumer name, each for as long as one page takes.
     """
     start: dict[str, Any] = {"deliver_policy": "by_start_time", "opt_start_time": since}
-    progressed = time.monotonic()
+
+    def give_up_in_time(failure: FailedAttempt) -> None:
+        connection.check(since=0)
+        is_hopeless = isinstance(failure.error, _NotSetUp)
+        if timeout_s is not None and (is_hopeless or failure.elapsed_s > timeout_s):
+            raise failure.error
+
     while True:
-        try:
-            page = await _page(connection, pool, event_type, start)
-        except Unavailable as error:
-            connection.check(since=0)
-            waited_s = time.monotonic() - progressed
-            if timeout_s is not None and (isinstance(error, _NotSetUp) or waited_s > timeout_s):
-                raise
-            await asyncio.sleep(random.uniform(0, TICK_S))
-            continue
+        attempt = partial(_page, connection, pool, event_type, start)
+        page = await retry(attempt, Unavailable, give_up_in_time, pause_s=TICK_S, jitter=True)
         for message in page:
             yield message
         if len(page) < _HISTORY_PAGE:
             return
         after = page[-1].metadata.sequence.stream + 1
         start = {"deliver_policy": "by_start_sequence", "opt_start_seq": after}
-        progressed = time.monotonic()
 
 
 async def _page(
@@ -120,8 +111,8 @@ async def _page(
 ) -> list[Msg]:
     name = history_consumer(pool)
     async with Inbox.open(connection) as inbox:
-        # Pushed to this reader's own inbox, and never acknowledged: so delivery stops after one
-        # page, and NATS lets no other reader take the name until this one has gone.
+        # Events are pushed to this reader's inbox and never acknowledged, so delivery stops after
+        # one page. NATS lets no other reader take the name until this one has gone.
         state = await create_consumer(
             connection,
             name,
@@ -140,7 +131,8 @@ async def _page(
             return await _pushed(inbox) if state.num_pending or state.delivered.consumer_seq else []
         finally:
             with contextlib.suppress(Unavailable):
-                await _call(connection, api_subject("DELETE", name))
+                endpoint = f"CONSUMER.DELETE.{subjects.EVENTS_STREAM}.{name}"
+                await jetstream.call(connection, endpoint, timeout_s=_API_S)
 
 
 async def _pushed(inbox: Inbox) -> list[Msg]:

@@ -9,13 +9,11 @@ from collections.abc import AsyncGenerator, AsyncIterator
 from datetime import UTC, datetime, timedelta
 
 import msgspec
-import nats.errors
 from nats.aio.msg import Msg
 
 from billet import subjects
 from billet._transport.event_consumers import stored_events
-from billet._transport.nats_client import Connection
-from billet._transport.sender import TICK_S
+from billet._transport.nats_client import TICK_S, Connection, subscribed
 from billet.errors import Forbidden
 from billet.events import AnyEvent, decode_event
 
@@ -55,14 +53,10 @@ class Follower:
     @contextlib.asynccontextmanager
     async def subscribed(self) -> AsyncIterator[None]:
         self._connection.check(since=0)
-        subscription = await self._connection.subscribe(self._subject, cb=self._on_message)
-        try:
+        async with subscribed(self._connection, self._subject, cb=self._on_message):
             await self._connection.settle()
             self._connection.check(self._subject, since=self._began)
             yield
-        finally:
-            with contextlib.suppress(nats.errors.Error):
-                await subscription.unsubscribe()
 
     async def events(self, since: datetime | None, follow: bool) -> AsyncGenerator[AnyEvent, None]:
         if since is not None:

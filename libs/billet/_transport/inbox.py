@@ -6,11 +6,9 @@ import time
 from collections.abc import AsyncIterator
 from typing import Self
 
-import nats.errors
 from nats.aio.msg import Msg
 
-from billet._transport.nats_client import Connection
-from billet._transport.sender import TICK_S
+from billet._transport.nats_client import TICK_S, Connection, subscribed
 from billet.errors import Unavailable
 
 
@@ -34,12 +32,8 @@ class Inbox:
     async def open(cls, connection: Connection, subject: str | None = None) -> AsyncIterator[Self]:
         inbox = cls(connection, subject or connection.new_inbox())
         inbox._check()
-        subscription = await connection.subscribe(inbox.subject, cb=inbox._messages.put)
-        try:
+        async with subscribed(connection, inbox.subject, cb=inbox._messages.put):
             yield inbox
-        finally:
-            with contextlib.suppress(nats.errors.Error):
-                await subscription.unsubscribe()
 
     async def request(
         self, subject: str, data: bytes, headers: dict[str, str] | None = None

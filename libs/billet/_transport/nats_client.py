@@ -11,14 +11,18 @@ import logging
 import re
 import time
 from collections.abc import AsyncIterator, Callable
+from typing import Any
 
 import nats.errors
 from nats.aio.client import Client as NatsClient
+from nats.aio.subscription import Subscription
 from nats.protocol.parser import Parser
 
 from billet.errors import Forbidden, Unavailable
 
 INBOX_PREFIX = "_INBOX"
+TICK_S = 0.25
+"""How often a waiting call checks whether the connection has changed."""
 
 _DENIALS_KEPT = 256
 _DENIAL = re.compile(r'permissions violation for (?:publish|subscription) to "([^"]+)"')
@@ -87,6 +91,19 @@ class Connection(NatsClient):
             await self._process_op_err(nats.errors.Error(err_msg))
 
 
+@contextlib.asynccontextmanager
+async def subscribed(
+    connection: Connection, subject: str, **options: Any
+) -> AsyncIterator[Subscription]:
+    """Subscribe until the block ends, by when the connection may be gone."""
+    subscription = await connection.subscribe(subject, **options)
+    try:
+        yield subscription
+    finally:
+        with contextlib.suppress(nats.errors.Error):
+            await subscription.unsubscribe()
+
+
 def frame(subject: str, body: bytes = b"", reply: str = "", header_lines: str = "") -> bytes:
     """One message, to publish. Nothing is checked, so only the body may come from a user."""
     route = f"{subject} {reply}" if reply else subject
@@ -120,14 +137,12 @@ class RawConnection(Parser):
 
     @contextlib.asynccontextmanager
     async def listening(self, subject: str, listener: Listener) -> AsyncIterator[None]:
-        subscription = await self._bus.subscribe(subject)
-        self._listeners[subscription._id] = listener
-        try:
-            yield
-        finally:
-            del self._listeners[subscription._id]
-            with contextlib.suppress(nats.errors.Error):
-                await subscription.unsubscribe()
+        async with subscribed(self._bus, subject) as subscription:
+            self._listeners[subscription._id] = listener
+            try:
+                yield
+            finally:
+                del self._listeners[subscription._id]
 
     def send(self, *frames: bytes) -> None:
         """Publish in order. Raises `Unavailable` rather than keep them for a reconnection."""

@@ -15,6 +15,7 @@ import secrets
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 
 import msgspec
 import nats.errors
@@ -22,8 +23,9 @@ from nats.aio.msg import Msg
 
 from billet import limits, subjects
 from billet._transport.inbox import Inbox, status_of
-from billet._transport.nats_client import INBOX_PREFIX, Connection
-from billet._transport.sender import TICK_S, trace_headers
+from billet._transport.nats_client import INBOX_PREFIX, TICK_S, Connection, subscribed
+from billet._transport.retry import FailedAttempt, retry
+from billet._transport.sender import trace_headers
 from billet.errors import BilletError, Rejected, Unavailable, invalid, too_large
 from billet.queries import Failure
 
@@ -99,21 +101,21 @@ async def ask(
     if len(request) > BODY_BYTES:
         raise _over_the_limit("request")
     failing_since = None
-    # A replica that dies takes the query with it, so even the patient must not wait for ever.
+
+    def give_up_in_time(failure: FailedAttempt) -> None:
+        nonlocal failing_since
+        connection.check(since=0)
+        if failing_since is None or not connection.is_connected:
+            failing_since = failure.elapsed_s
+        if timeout_s is not None and failure.elapsed_s - failing_since >= _RETRY_FOR_S:
+            raise failure.error
+
+    attempt = partial(_ask_once, connection, pool, name, request)
+    # A query is lost if its replica dies, so even a caller with no timeout gets a limit.
     limit_s = _ANSWER_S if timeout_s is None else timeout_s
     try:
         async with asyncio.timeout(limit_s):
-            while True:
-                try:
-                    return await _ask_once(connection, pool, name, request)
-                except Unavailable:
-                    connection.check(since=0)
-                    now = time.monotonic()
-                    if failing_since is None or not connection.is_connected:
-                        failing_since = now
-                    if timeout_s is not None and now - failing_since >= _RETRY_FOR_S:
-                        raise
-                    await asyncio.sleep(TICK_S)
+            return await retry(attempt, Unavailable, give_up_in_time, pause_s=TICK_S)
     except TimeoutError:
         raise Unavailable(
             f"no reply to the query `{name}` in {limit_s:g} s; check Billet with `billet doctor`"
@@ -179,18 +181,15 @@ async def serving(connection: Connection, answer: Answerer) -> AsyncIterator[Non
     """
     server = _Server(connection, answer)
     prefix = f"{subjects.PREFIX}.query.*"
-    subscriptions = [
-        await connection.subscribe(f"{prefix}.upload.{server.replica}.*", cb=server.take),
-        await connection.subscribe(f"{prefix}.*", queue="query", cb=server.take),
-    ]
     sweep = asyncio.create_task(server.sweep_uploads())
     try:
-        await connection.settle()
-        yield
+        async with (
+            subscribed(connection, f"{prefix}.upload.{server.replica}.*", cb=server.take),
+            subscribed(connection, f"{prefix}.*", queue="query", cb=server.take),
+        ):
+            await connection.settle()
+            yield
     finally:
-        for subscription in subscriptions:
-            with contextlib.suppress(nats.errors.Error):
-                await subscription.unsubscribe()
         tasks = [sweep, *server.running]
         for task in tasks:
             task.cancel()

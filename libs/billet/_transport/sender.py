@@ -20,12 +20,10 @@ from nats.aio.subscription import Subscription
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
 from billet import limits, messages, subjects
-from billet._transport.nats_client import Connection
+from billet._transport.jetstream import ApiError
+from billet._transport.nats_client import TICK_S, Connection
 from billet.errors import Unavailable, invalid, quoted, too_large
 from billet.events import AnyEvent, decode_event
-
-TICK_S = 0.25
-"""How often a wait looks up to see whether the connection has changed."""
 
 _WINDOW = 2048
 _WINDOW_BYTES = 8 * 1024 * 1024
@@ -103,12 +101,8 @@ class _Addressee(msgspec.Struct):
     workload: str | None = None
 
 
-class _Refusal(msgspec.Struct):
-    description: str = "no reason given"
-
-
 class _Receipt(msgspec.Struct):
-    error: _Refusal | None = None
+    error: ApiError | None = None
 
 
 _ADDRESSEE = msgspec.json.Decoder(_Addressee)

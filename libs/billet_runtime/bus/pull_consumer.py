@@ -15,6 +15,7 @@ import msgspec
 from msgspec import Struct
 
 from billet import subjects
+from billet._transport.jetstream import API_PREFIX
 from billet._transport.nats_client import RawConnection, frame, read_headers
 from billet.connection import Connection
 from billet.errors import Unavailable, invalid
@@ -83,13 +84,13 @@ class PullConsumer:
         stream: str,
         consumer: str,
         *,
-        wakeup: asyncio.Event,
         pull_for_s: float,
         in_order: bool,
+        wakeup: asyncio.Event | None = None,
     ) -> None:
         self._bus = bus
-        self._next_subject = f"$JS.API.CONSUMER.MSG.NEXT.{stream}.{consumer}"
-        self._wakeup = wakeup
+        self._next_subject = f"{API_PREFIX}CONSUMER.MSG.NEXT.{stream}.{consumer}"
+        self._wakeup = wakeup or asyncio.Event()
         self._pull_for_s = pull_for_s
         self._in_order = in_order
         self._request = msgspec.json.encode(

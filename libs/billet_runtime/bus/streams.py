@@ -1,19 +1,18 @@
-"""Billet's JetStream streams, and the calls to JetStream's API that the services make."""
+"""Billet's JetStream streams: their configuration, their consumers and their backlog."""
 
-import asyncio
-import time
+from datetime import UTC, datetime
+from functools import partial
 from typing import Any
 
-import msgspec
-import nats.errors
-
 from billet import subjects
+from billet._transport.jetstream import CLUSTER_NOT_READY, Refused, call, call_if_found
+from billet._transport.retry import FailedAttempt, retry
 from billet.connection import Connection
 from billet.errors import BilletError, Unavailable
 from billet_runtime.settings import StreamSettings
 
 INTERNAL_PREFIX = "billet.internal"
-"""Of the subjects on which the services talk among themselves. They are no part of the contract."""
+"""The services use these subjects among themselves. They are not part of the contract."""
 LARGEST_MESSAGE_BYTES = 2 * 1024**2
 """Well over the contract's limit, so that a message past that is taken in and answered."""
 
@@ -25,55 +24,17 @@ SUBJECTS = {
     subjects.EVENTS_STREAM: f"{subjects.PREFIX}.event.>",
 }
 
-CONSUMER_NOT_FOUND = 10014
-MESSAGE_NOT_FOUND = 10037
-STREAM_NOT_FOUND = 10059
+WORK_QUEUES = {
+    subjects.INTENTS_STREAM: "placement",
+    subjects.PROVISIONING_STREAM: "placement-sync",
+    subjects.REPORTS_STREAM: "capacity-reporting",
+}
+"""The streams that keep a message only until it is handled, and the service that reads each."""
 
 _REPORTS_KEPT = 16
 _EVENTS_KEPT_NS = 7 * 24 * 3600 * 10**9
-_ANSWER_TIMEOUT_S = 3
 _ELECTION_S = 30.0
 """How long a cluster that has just started may take to find its leader and its peers."""
-_CLUSTER_NOT_READY = (10005, 10008)
-
-
-class Refused(Unavailable):
-    """JetStream answered with an error."""
-
-    def __init__(self, error: dict[str, Any]) -> None:
-        super().__init__(f"JetStream refused: {error.get('description')}")
-        self.code = error.get("err_code")
-
-
-async def call(bus: Connection, endpoint: str, request: object = None) -> dict[str, Any]:
-    """One call to JetStream's API. Raises `Refused`, `Unavailable` or `Forbidden`."""
-    if not bus.is_connected:
-        raise Unavailable("the connection to NATS is lost")
-    subject, began = f"$JS.API.{endpoint}", time.monotonic()
-    body = b"" if request is None else msgspec.json.encode(request)
-    try:
-        reply = await bus.request(subject, body, timeout=_ANSWER_TIMEOUT_S)
-    except (nats.errors.NoRespondersError, TimeoutError):
-        bus.check(subject, since=began)
-        raise Unavailable(
-            "JetStream does not answer; check that nats-server runs with --jetstream"
-        ) from None
-    answer: dict[str, Any] = msgspec.json.decode(reply.data)
-    if "error" in answer:
-        raise Refused(answer["error"])
-    return answer
-
-
-async def call_if_found(
-    bus: Connection, endpoint: str, request: object = None
-) -> dict[str, Any] | None:
-    """As `call`, but None if there is no such stream, consumer or message."""
-    try:
-        return await call(bus, endpoint, request)
-    except Refused as refusal:
-        if refusal.code in (STREAM_NOT_FOUND, CONSUMER_NOT_FOUND, MESSAGE_NOT_FOUND):
-            return None
-        raise
 
 
 def configuration(stream: str, settings: StreamSettings) -> dict[str, Any]:
@@ -113,25 +74,41 @@ async def ensure(bus: Connection, stream: str, settings: StreamSettings, *, upda
 
 async def set_up(bus: Connection, stream: str, settings: StreamSettings) -> bool:
     """Make the stream, or bring it into line with the settings. Returns whether it is new."""
-    deadline = time.monotonic() + _ELECTION_S
-    while True:
-        try:
-            return await ensure(bus, stream, settings, update=True)
-        except Unavailable as error:
-            may_pass = not isinstance(error, Refused) or error.code in _CLUSTER_NOT_READY
-            is_clustered = len(bus.servers) > 1 or settings.replicas > 1
-            if may_pass and is_clustered and time.monotonic() < deadline:
-                await asyncio.sleep(0.5)
-            elif isinstance(error, Refused):
-                raise BilletError(
-                    f"cannot set up {stream}: {error}; check BILLET_STREAM_REPLICAS, "
-                    "_INPUT_SIZE and _EVENTS_SIZE against the servers and their storage"
-                ) from None
-            else:
-                raise
+
+    def give_up_unless_electing(failure: FailedAttempt) -> None:
+        error = failure.error
+        may_pass = not isinstance(error, Refused) or error.code in CLUSTER_NOT_READY
+        is_clustered = len(bus.servers) > 1 or settings.replicas > 1
+        if not (may_pass and is_clustered and failure.elapsed_s < _ELECTION_S):
+            raise error
+
+    attempt = partial(ensure, bus, stream, settings, update=True)
+    try:
+        return await retry(attempt, Unavailable, give_up_unless_electing, pause_s=0.5)
+    except Refused as error:
+        raise BilletError(
+            f"cannot set up {stream}: {error}; check BILLET_STREAM_REPLICAS, "
+            "_INPUT_SIZE and _EVENTS_SIZE against the servers and their storage"
+        ) from None
+
+
+async def create_consumer(bus: Connection, stream: str, name: str, **config: object) -> None:
+    """Create a durable pull consumer, each of whose messages is acknowledged by itself."""
+    config |= {"durable_name": name, "ack_policy": "explicit", "max_ack_pending": -1}
+    request = {"stream_name": stream, "config": config}
+    await call(bus, f"CONSUMER.DURABLE.CREATE.{stream}.{name}", request)
 
 
 async def backlog_subjects(bus: Connection, stream: str) -> list[str]:
     """The subjects of a work queue that hold a message which is not yet acknowledged."""
     info = await call(bus, f"STREAM.INFO.{stream}", {"subjects_filter": SUBJECTS[stream]})
     return list(info["state"].get("subjects") or ())
+
+
+def oldest_age_s(state: dict[str, Any]) -> float:
+    """The age of a stream's first message, from the `state` of its info; 0 if it has none."""
+    first = datetime.fromisoformat(state["first_ts"])
+    # Go's zero time stands for one that the server has not looked up.
+    if not state["messages"] or first.year <= 1970:
+        return 0
+    return max(0, (datetime.now(UTC) - first).total_seconds())

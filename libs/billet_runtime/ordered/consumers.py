@@ -1,17 +1,17 @@
-"""A pool's consumer. None is used twice: under a reused name, a thawed owner steals messages."""
+"""A pool's consumer in NATS. No name is used twice, so a former owner cannot read from it."""
 
 from billet import subjects
+from billet._transport.jetstream import FILTER_IN_USE, Refused, call, call_if_found
 from billet.connection import Connection
 from billet.errors import Unavailable
 from billet_ledger.transaction import Lease
-from billet_runtime.bus.streams import Refused, call, call_if_found
+from billet_runtime.bus import streams
 
-_FILTER_IS_TAKEN = 10100
 _NEVER_NS = 24 * 3600 * 10**9
 _ORPHANED_AFTER_NS = 120 * 10**9
 
 
-def filter_of(stream: str, pool: str) -> str:
+def _filter_of(stream: str, pool: str) -> str:
     if stream == subjects.PROVISIONING_STREAM:
         return subjects.provisioning(pool)
     return f"{subjects.PREFIX}.intent.{pool}.>"
@@ -29,25 +29,23 @@ def name_of(lease: Lease) -> str:
 
 
 async def create(bus: Connection, lease: Lease) -> None:
-    """Replace the pool's consumers of lower epochs. What they left comes again, in order."""
+    """Replace the pool's consumers of lower epochs. What they left is redelivered in order."""
     for name in await _names(bus, lease.stream):
         pool, _, epoch = name.rpartition("-")
         if pool == lease.pool and epoch.isdecimal() and int(epoch) < lease.epoch:
             await delete(bus, lease.stream, name)
-    config = {
-        "durable_name": name_of(lease),
-        "filter_subject": filter_of(lease.stream, lease.pool),
-        "ack_policy": "explicit",
-        "ack_wait": _NEVER_NS,  # A message that came again by itself would be out of order.
-        "max_ack_pending": -1,
-        "mem_storage": True,
-        "inactive_threshold": _ORPHANED_AFTER_NS,
-    }
-    request = {"stream_name": lease.stream, "config": config}
     try:
-        await call(bus, f"CONSUMER.DURABLE.CREATE.{lease.stream}.{name_of(lease)}", request)
+        await streams.create_consumer(
+            bus,
+            lease.stream,
+            name_of(lease),
+            filter_subject=_filter_of(lease.stream, lease.pool),
+            ack_wait=_NEVER_NS,  # A message that NATS redelivered would be out of order.
+            mem_storage=True,
+            inactive_threshold=_ORPHANED_AFTER_NS,
+        )
     except Refused as refusal:
-        if refusal.code != _FILTER_IS_TAKEN:
+        if refusal.code != FILTER_IN_USE:
             raise
         # A cluster that lost track of a consumer neither lists it nor lets it be deleted.
         raise Unavailable(

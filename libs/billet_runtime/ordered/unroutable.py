@@ -8,9 +8,9 @@ import base64
 from datetime import datetime
 from typing import Any
 
+from billet._transport.jetstream import call_if_found
 from billet_ledger.transaction import Position
 from billet_runtime.bus.pull_consumer import Delivery, parse_stored
-from billet_runtime.bus.streams import call_if_found
 from billet_runtime.ordered.consumers import pool_reading
 from billet_runtime.writer import Batch, Writer
 from billet_scheduling.messages import pool_of

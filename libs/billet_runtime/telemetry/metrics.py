@@ -1,6 +1,6 @@
 """The services' metrics. Each function returns at once when metrics are off.
 
-The SDK takes tens of microseconds to record a value, so all is recorded by the batch.
+The SDK takes tens of microseconds to record a value, so values are recorded once a batch.
 """
 
 import time
@@ -45,11 +45,11 @@ _BUCKETS_S = (0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30
 
 
 def record_batch(
-    service: str, pool: Pool, messages: Sequence[ParsedMessage], started_ns: int
+    service: str, pool: Pool, messages: Sequence[ParsedMessage], started_ns: int, stored_ns: int
 ) -> None:
     """Count a committed transaction, with its messages, events, rejections, drift and overdue.
 
-    It began at that `time.time_ns()`.
+    The times are when it began, and when NATS stored its oldest message.
     """
     if (instruments := _instruments()) is None:
         return
@@ -57,6 +57,7 @@ def record_batch(
     instruments.batches.record(max(0, time.time_ns() - started_ns) / 1e9, labels)
     if messages:
         instruments.messages.add(len(messages), labels)
+        instruments.latency.record(max(0, time.time_ns() - stored_ns) / 1e9, labels)
     kinds: Counter[type] = Counter(map(type, pool.changes.events))
     for kind, count in kinds.items():
         assert issubclass(kind, events.Event)
@@ -72,21 +73,15 @@ def record_batch(
             instruments.rejections.add(count, labels | {"reason": reason})
 
 
-def record_latency(service: str, waited_s: float) -> None:
-    """Once a batch: from when NATS stored its oldest message until the commit that answered it."""
-    if instruments := _instruments():
-        instruments.latency.record(max(0, waited_s), {"service": service})
-
-
 def record_heartbeat(service: str) -> None:
     """Say that the service can work. Call it every few seconds, from its event loop."""
     record_gauge("heartbeat.time", (("service", service),), time.time())
 
 
 def record_lag(stream: str, messages: int, oldest_age_s: float) -> None:
-    """What a stream holds that is not handled yet.
+    """Record how much a stream holds that is not handled yet.
 
-    The query service measures this and the outbox, as a stuck writer could not tell of itself.
+    The query service measures this and the outbox, because a stuck writer could not report it.
     """
     record_gauge("consumer.backlog", (("stream", stream),), messages)
     record_gauge("consumer.lag", (("stream", stream),), oldest_age_s)
@@ -98,7 +93,7 @@ def record_outbox_age(oldest_age_s: float) -> None:
 
 
 def record_gauge(name: str, labels: Labels, value: float) -> None:
-    """Set one of `GAUGES` for the next export only, so a value that nobody renews fades away."""
+    """Set one of `GAUGES` for the next export only, so a value that is not renewed disappears."""
     if instruments := _instruments():
         instruments.unsent[name][labels] = value
 
@@ -125,11 +120,11 @@ class _Instruments:
         self.overdue = counter("billet.overdue", "{workload}", "Placements that no report showed")
         self.unsent: dict[str, dict[Labels, float]] = {name: {} for name in GAUGES}
         for name, (unit, meaning) in GAUGES.items():
-            observe = partial(_hand_over, self.unsent[name])
+            observe = partial(_take_unsent, self.unsent[name])
             meter.create_observable_gauge(f"billet.{name}", [observe], unit, meaning)
 
 
-def _hand_over(unsent: dict[Labels, float], _options: object) -> list["Observation"]:
+def _take_unsent(unsent: dict[Labels, float], _options: object) -> list["Observation"]:
     from opentelemetry.metrics import Observation
 
     # This runs in the exporter's thread. A value that is set meanwhile waits for the next export.

@@ -10,7 +10,6 @@ import threading
 import time
 import uuid
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from importlib.metadata import version
 from typing import TYPE_CHECKING
 
@@ -18,37 +17,33 @@ from billet.errors import BilletError
 
 if TYPE_CHECKING:
     from opentelemetry.metrics import Meter
+    from opentelemetry.sdk.metrics import MeterProvider
     from opentelemetry.sdk.resources import Resource
 
     from billet_runtime.telemetry.spans import SpanWriter
 
 _LAST_EXPORT_S = 0.5
 """How long a process that is ending waits for its collector."""
-_SERIES_A_METRIC = 100_000
+_SERIES_PER_METRIC = 100_000
 """The SDK's own limit, 2,000, is less than a thousand pools need."""
 
 _log = logging.getLogger(__name__)
 
 
-@dataclass(slots=True)
-class _Outlets:
-    meter: "Meter | None" = None
-    tracer: "SpanWriter | None" = None
-
-
-_outlets = _Outlets()
+_meter: "Meter | None" = None
+_tracer: "SpanWriter | None" = None
 
 
 def meter() -> "Meter | None":
-    return _outlets.meter
+    return _meter
 
 
 def tracer() -> "SpanWriter | None":
-    return _outlets.tracer
+    return _tracer
 
 
 def export_interval_s() -> float:
-    """How often metrics go out. As in the SDK, a value that is no number counts as none."""
+    """How often metrics go out. As in the SDK, a value that is not a number is ignored."""
     try:
         return float(_variable("METRIC_EXPORT_INTERVAL")) / 1000
     except ValueError:
@@ -58,17 +53,24 @@ def export_interval_s() -> float:
 @contextlib.contextmanager
 def set_up(service: str) -> Iterator[None]:
     """Export from background threads until the block ends. A bad setting raises `BilletError`."""
+    global _meter, _tracer
     shutdowns: list[Callable[[], object]] = []
     try:
         try:
-            if starts := [start for signal, start in _SIGNALS.items() if _is_wanted(signal)]:
-                resource = _resource(service)
-                shutdowns.extend(start(resource) for start in starts)
+            traces, metrics = _is_wanted("TRACES"), _is_wanted("METRICS")
+            resource = _resource(service) if traces or metrics else None
+            if resource and traces:
+                _tracer = _span_writer(service, resource)
+                shutdowns.append(_tracer.shut_down)
+            if resource and metrics:
+                provider = _meter_provider(resource)
+                _meter = provider.get_meter("billet")
+                shutdowns.append(provider.shutdown)
         except (ValueError, OSError) as error:
             raise BilletError(f"an OTEL_* variable cannot be used: {error}") from None
         yield
     finally:
-        _outlets.meter = _outlets.tracer = None
+        _meter = _tracer = None
         _run_briefly(shutdowns)
 
 
@@ -103,29 +105,23 @@ def _resource(service: str) -> "Resource":
     return Resource.create(defaults).merge(OTELResourceDetector().detect())
 
 
-def _start_traces(resource: "Resource") -> Callable[[], object]:
+def _span_writer(service: str, resource: "Resource") -> "SpanWriter":
     from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 
     from billet_runtime.telemetry.spans import SpanWriter
 
-    _outlets.tracer = SpanWriter(resource, OTLPSpanExporter())
-    return _outlets.tracer.shut_down
+    return SpanWriter(service, resource, OTLPSpanExporter())
 
 
-def _start_metrics(resource: "Resource") -> Callable[[], object]:
+def _meter_provider(resource: "Resource") -> "MeterProvider":
     from opentelemetry.exporter.otlp.proto.http.metric_exporter import OTLPMetricExporter
     from opentelemetry.sdk.metrics import MeterProvider
     from opentelemetry.sdk.metrics.export import PeriodicExportingMetricReader
     from opentelemetry.sdk.metrics.view import View
 
     reader = PeriodicExportingMetricReader(OTLPMetricExporter())
-    wide = View(instrument_name="*", aggregation_cardinality_limit=_SERIES_A_METRIC)
-    provider = MeterProvider([reader], resource, shutdown_on_exit=False, views=[wide])
-    _outlets.meter = provider.get_meter("billet")
-    return provider.shutdown
-
-
-_SIGNALS = {"TRACES": _start_traces, "METRICS": _start_metrics}
+    wide = View(instrument_name="*", aggregation_cardinality_limit=_SERIES_PER_METRIC)
+    return MeterProvider([reader], resource, shutdown_on_exit=False, views=[wide])
 
 
 def _run_briefly(shutdowns: list[Callable[[], object]]) -> None:

@@ -1,45 +1,53 @@
-"""What a span says. A workload's `metadata` may hold secrets, so it is never among it."""
+"""The attributes of spans. A workload's `metadata` may hold secrets, so it is left out."""
+
+from collections.abc import Mapping
 
 from billet import events
 from billet.quantities import format_resources
-from billet_scheduling.model.amounts import Amounts
 from billet_scheduling.model.workload import Decision, Workload
 from billet_scheduling.state.pool import Pool
 
-Attributes = dict[str, str | int | float]
+Attributes = Mapping[str, str | int | float]
 
-_TOLD = (
+_EVENT_FIELDS = (
     *("seq", "phase", "attempt", "target", "shard", "previous_target", "needs_scale_up"),
     *("reason", "message", "intended", "for_workload", "to", "candidate"),
 )
 
 
-def of_workload(pool: Pool, workload: Workload) -> Attributes:
-    return {"billet.pool": pool.name, "billet.workload": workload.id}
+def of_subject(subject: str) -> Attributes:
+    return {"messaging.destination.name": subject}
 
 
-def of_request(pool: Pool, workload: Workload) -> Attributes:
-    request = workload.request
-    return of_workload(pool, workload) | {
-        "billet.resources": _listed(request.resources),
-        "billet.queue": request.queue,
-        "billet.priority": request.priority,
+def of_rejection(event: events.InputRejected) -> Attributes:
+    # Its message is left out, because that may quote any part of what was sent.
+    workload = {"billet.workload": event.workload} if event.workload else {}
+    return {**of_subject(event.subject), "billet.reason": event.reason, **workload}
+
+
+def of_request(workload: Workload) -> Attributes:
+    resources = format_resources(workload.request.resources)
+    return {
+        "billet.workload": workload.id,
+        "billet.resources": ", ".join(f"{name}={amount}" for name, amount in resources.items()),
+        "billet.queue": workload.request.queue,
+        "billet.priority": workload.request.priority,
     }
 
 
 def of_event(pool: Pool, workload: Workload, event: events.Event) -> Attributes:
-    said = of_workload(pool, workload)
-    said |= {f"billet.{f}": value for f in _TOLD if (value := getattr(event, f, None)) is not None}
+    found = {f"billet.{f}": v for f in _EVENT_FIELDS if (v := getattr(event, f, None)) is not None}
+    found["billet.workload"] = workload.id
     match event:
         case events.WorkloadWaiting():
-            said |= {f"billet.ruled_out.{cause}": n for cause, n in event.detail.items()}
+            found |= {f"billet.ruled_out.{cause}": n for cause, n in event.detail.items()}
         case events.WorkloadPlaced() if workload.placement and workload.attempt == event.attempt:
-            said |= _of_decision(pool, workload.placement.target, workload.placement.decision)
+            found |= _of_decision(pool, workload.placement.target, workload.placement.decision)
         case events.WorkloadProbing() if event.target and workload.target == event.target:
-            said |= _of_decision(pool, event.target, workload.probe_decision)
+            found |= _of_decision(pool, event.target, workload.probe_decision)
         case events.WorkloadEvicting() if workload.eviction:
-            said["billet.why"] = workload.eviction.rule
-    return said
+            found["billet.why"] = workload.eviction.rule
+    return found
 
 
 def _of_decision(pool: Pool, target: str, decision: Decision | None) -> Attributes:
@@ -47,16 +55,12 @@ def _of_decision(pool: Pool, target: str, decision: Decision | None) -> Attribut
         return {}
     basis = decision.basis.name.lower()
     steps = ", ".join(f"{step} {left}" for step, left in decision.narrowed)
-    said: Attributes = {
+    found: dict[str, str | int | float] = {
         "billet.strategy": pool.policy.strategy,
         "billet.fitted_to": basis,
         "billet.why": f"{target} won on its {basis} capacity; left after each step: {steps}",
     }
-    said |= {f"billet.left_after.{step}": left for step, left in decision.narrowed}
+    found |= {f"billet.left_after.{step}": left for step, left in decision.narrowed}
     if decision.score is not None:
-        said["billet.score"] = float(decision.score)
-    return said
-
-
-def _listed(amounts: Amounts) -> str:
-    return ", ".join(f"{name}={amount}" for name, amount in format_resources(amounts).items())
+        found["billet.score"] = float(decision.score)
+    return found

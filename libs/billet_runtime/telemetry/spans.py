@@ -2,7 +2,6 @@
 
 import os
 import time
-from collections.abc import Mapping
 
 from opentelemetry import trace
 from opentelemetry.context import Context
@@ -12,7 +11,8 @@ from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter
 from opentelemetry.sdk.trace.id_generator import IdGenerator
 from opentelemetry.sdk.trace.sampling import ALWAYS_ON, Decision
 
-from billet_runtime.telemetry.trace_ids import is_sampled, span_id_in, trace_id_in
+from billet._traceparent import Traceparent
+from billet_runtime.telemetry.span_attributes import Attributes
 
 QUIET_PER_S = 50
 QUIET_AT_ONCE = 250
@@ -20,14 +20,15 @@ BUSY_ONE_IN = 64
 
 
 class SpanWriter:
-    """Spans are written after the commit, so none tells of work that was rolled back.
+    """Spans are written after the commit, so none describes work that was rolled back.
 
     Unless OTEL_TRACES_SAMPLER is set, a quiet process keeps every trace that its caller has not
-    dropped. A busy one keeps one in `BUSY_ONE_IN`, by a lot that each workload has for life, so
-    those traces are whole in every service.
+    dropped. A busy one keeps one in `BUSY_ONE_IN`. It chooses by the ID of the workload's first
+    span, so every service keeps the same traces.
     """
 
-    def __init__(self, resource: Resource, exporter: SpanExporter) -> None:
+    def __init__(self, service: str, resource: Resource, exporter: SpanExporter) -> None:
+        self._service = service
         is_overridden = bool(os.environ.get("OTEL_TRACES_SAMPLER", "").strip())
         self._sampler = TracerProvider(shutdown_on_exit=False).sampler if is_overridden else None
         self._ids = _GivenIds()
@@ -46,38 +47,35 @@ class SpanWriter:
         return traces <= self._allowance
 
     def count(self, traces: int) -> None:
-        """Dropped traces count too, so that a burst stays busy to its end."""
+        """Dropped traces count too, so that the process counts as busy until a burst ends."""
         self._allowance = max(0, self._allowance - traces)
 
-    def keeps(self, trace_id: str, caller: str | None, *, lot: str, quiet: bool) -> bool:
-        """`caller` is the `traceparent` that began the trace, and `lot` is random hex digits."""
+    def keeps(self, first: Traceparent, caller: Traceparent | None, *, quiet: bool) -> bool:
+        """Whether to keep the spans under `first`, whose parent is `caller`."""
         if self._sampler:
-            result = self._sampler.should_sample(_under(caller), int(trace_id, 16), "billet")
+            result = self._sampler.should_sample(_under(caller), int(first.trace_id, 16), "billet")
             return result.decision is Decision.RECORD_AND_SAMPLE
-        if caller and not is_sampled(caller):
+        if caller and not caller.is_sampled:
             return False
-        return quiet or int(lot, 16) % BUSY_ONE_IN == 0
+        return quiet or int(first.span_id, 16) % BUSY_ONE_IN == 0
 
     def write(
         self,
         name: str,
-        *,
-        own: str,
-        parent: str | None,
+        ids: Traceparent,
+        parent: Traceparent | None,
+        attributes: Attributes,
         started_ns: int,
-        attributes: Mapping[str, str | int | float],
-        link: str | None = None,
+        *,
+        link: Traceparent | None = None,
         error: str | None = None,
     ) -> None:
-        """Write a span that ends now. `own`, `parent` and `link` are each a `traceparent`."""
-        self._ids.traceparent = own
+        """Write a span that ends now."""
+        self._ids.next = ids
+        attributes = {**attributes, "billet.service": self._service}
+        links = [trace.Link(_span_context(link))] if link else None
         span = self._tracer.start_span(
-            name,
-            _under(parent),
-            trace.SpanKind.CONSUMER,
-            attributes,
-            [trace.Link(_span_context(link))] if link else None,
-            started_ns,
+            name, _under(parent), trace.SpanKind.CONSUMER, attributes, links, started_ns
         )
         if error:
             span.set_status(trace.StatusCode.ERROR, error)
@@ -88,25 +86,21 @@ class SpanWriter:
 
 
 class _GivenIds(IdGenerator):
-    traceparent = ""
+    next: Traceparent
 
     def generate_trace_id(self) -> int:
-        return int(trace_id_in(self.traceparent), 16)
+        return int(self.next.trace_id, 16)
 
     def generate_span_id(self) -> int:
-        return int(span_id_in(self.traceparent), 16)
+        return int(self.next.span_id, 16)
 
 
-def _under(parent: str | None) -> Context:
+def _under(parent: Traceparent | None) -> Context:
     if parent is None:
         return Context()
     return trace.set_span_in_context(trace.NonRecordingSpan(_span_context(parent)), Context())
 
 
-def _span_context(traceparent: str) -> trace.SpanContext:
-    return trace.SpanContext(
-        int(trace_id_in(traceparent), 16),
-        int(span_id_in(traceparent), 16),
-        is_remote=True,
-        trace_flags=trace.TraceFlags(is_sampled(traceparent)),
-    )
+def _span_context(span: Traceparent) -> trace.SpanContext:
+    flags = trace.TraceFlags(span.is_sampled)
+    return trace.SpanContext(int(span.trace_id, 16), int(span.span_id, 16), True, flags)

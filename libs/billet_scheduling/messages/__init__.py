@@ -1,19 +1,16 @@
 """From bytes on a subject to a checked command, or to a rejection that names the fix."""
 
-import re
-
 from msgspec import Struct
 from msgspec.structs import replace
 
 from billet import limits, subjects
+from billet._traceparent import is_well_formed
 from billet.errors import Rejected, invalid, too_large
 from billet_scheduling.messages.commands import Command, to_command
 from billet_scheduling.messages.decoding import decode, workload_named_in
 from billet_scheduling.model.target import Observation
 
 __all__ = ["Command", "ParsedMessage", "parse_message", "pool_of", "read_message"]
-
-_TRACEPARENT = re.compile("[0-9a-f]{2}-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}")
 
 
 class ParsedMessage(Struct, frozen=True, gc=False):
@@ -49,7 +46,7 @@ def parse_message(
 ) -> ParsedMessage:
     """Read a message with its headers. One that is refused holds the rejection."""
     ref = ref or None
-    if traceparent and not _TRACEPARENT.fullmatch(traceparent):
+    if traceparent and not is_well_formed(traceparent):
         traceparent = None
     try:
         if ref and len(ref) > limits.REF_LENGTH:

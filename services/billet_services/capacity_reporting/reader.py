@@ -63,22 +63,8 @@ class ReportReader:
 
     async def _read(self) -> NoReturn:
         stream = subjects.REPORTS_STREAM
-        config = {
-            "durable_name": CONSUMER,
-            "ack_policy": "explicit",
-            "ack_wait": FROZEN_AFTER_S * 10**9,
-            "max_ack_pending": -1,
-        }
-        consumer = PullConsumer(
-            self._bus,
-            stream,
-            CONSUMER,
-            wakeup=asyncio.Event(),
-            pull_for_s=_PULL_FOR_S,
-            in_order=False,
-        )
-        request = {"stream_name": stream, "config": config}
-        await streams.call(self._bus, f"CONSUMER.DURABLE.CREATE.{stream}.{CONSUMER}", request)
+        consumer = PullConsumer(self._bus, stream, CONSUMER, pull_for_s=_PULL_FOR_S, in_order=False)
+        await streams.create_consumer(self._bus, stream, CONSUMER, ack_wait=FROZEN_AFTER_S * 10**9)
         async with consumer.open():
             while True:
                 await self._room()

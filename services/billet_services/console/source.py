@@ -14,6 +14,7 @@ from nats.aio.subscription import Subscription
 
 import billet
 from billet import connection, subjects
+from billet._transport.retry import FailedAttempt, retry
 
 Answer = TypeVar("Answer")
 
@@ -167,9 +168,8 @@ class Source:
         self._trouble = "the connection to NATS was lost; the console keeps trying"
 
     async def _keep_trying(self) -> None:
-        while self._connection is None:
-            await asyncio.sleep(_RETRY_S)
-            try:
-                await self._connect()
-            except billet.BilletError as error:
-                self._trouble = str(error)
+        def note(failure: FailedAttempt) -> None:
+            self._trouble = str(failure.error)
+
+        if self._connection is None:
+            await retry(self._connect, billet.BilletError, note, pause_s=_RETRY_S)

@@ -8,11 +8,11 @@ from datetime import datetime
 from typing import Any
 
 from billet import limits, subjects
-from billet._transport import query_parts
+from billet._transport import jetstream, query_parts
 from billet.connection import Connection, redacted
 from billet.errors import BilletError, Forbidden
 from billet_runtime.bus import streams
-from billet_runtime.bus.backlog import WORK_QUEUES, oldest_age_s
+from billet_runtime.bus.streams import WORK_QUEUES, oldest_age_s
 from billet_runtime.settings import StreamSettings
 from billet_services.doctor.clocks import lead_s
 from billet_services.doctor.findings import Finding, failed, ok, warning
@@ -37,7 +37,7 @@ async def check_bus(bus: Connection) -> AsyncIterator[Finding]:
     settings = StreamSettings.from_environment()
     try:
         for stream in streams.SUBJECTS:
-            info = await streams.call_if_found(bus, f"STREAM.INFO.{stream}")
+            info = await jetstream.call_if_found(bus, f"STREAM.INFO.{stream}")
             yield judge_stream(streams.configuration(stream, settings), info, version)
     except Forbidden:
         yield failed("streams", "these credentials may not see them", "use the service role's")
@@ -110,8 +110,8 @@ async def clock_lead_s(bus: Connection) -> float:
     consumer = f"{subjects.EVENTS_STREAM}.{name}"
     request = {"stream_name": subjects.EVENTS_STREAM, "config": config}
     before = time.time()
-    created = await streams.call(bus, f"CONSUMER.CREATE.{consumer}.{subject}", request)
+    created = await jetstream.call(bus, f"CONSUMER.CREATE.{consumer}.{subject}", request)
     after = time.time()
     with contextlib.suppress(BilletError):
-        await streams.call(bus, f"CONSUMER.DELETE.{consumer}")
+        await jetstream.call(bus, f"CONSUMER.DELETE.{consumer}")
     return lead_s(datetime.fromisoformat(created["created"]).timestamp(), before, after)

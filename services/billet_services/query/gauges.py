@@ -9,12 +9,12 @@ from typing import Any
 
 import asyncpg
 
+from billet._transport import jetstream
 from billet_ledger import outbox
 from billet_ledger.cache import revisions
 from billet_ledger.database import Database, as_outage
 from billet_runtime import outages
-from billet_runtime.bus import streams
-from billet_runtime.bus.backlog import WORK_QUEUES, oldest_age_s
+from billet_runtime.bus.streams import WORK_QUEUES, oldest_age_s
 from billet_runtime.process import Process
 from billet_runtime.telemetry import metrics, otlp
 from billet_scheduling.model.time import SECOND
@@ -67,7 +67,7 @@ async def _harmlessly(measure: Callable[[], Awaitable[None]]) -> None:
 
 async def _measure_streams(process: Process) -> None:
     for stream in WORK_QUEUES:
-        state = (await streams.call(process.bus, f"STREAM.INFO.{stream}"))["state"]
+        state = (await jetstream.call(process.bus, f"STREAM.INFO.{stream}"))["state"]
         metrics.record_lag(stream, state["messages"], oldest_age_s(state))
 
 

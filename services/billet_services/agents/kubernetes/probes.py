@@ -18,6 +18,7 @@ from http import HTTPStatus
 
 import billet
 from billet import ProbeAnswered, ProbeCancelled, WorkloadEvent, WorkloadProbing
+from billet._transport.retry import retry
 from billet.errors import quoted
 from billet.messages import ProbeAnswer
 from billet.subjects import workload_key
@@ -259,15 +260,12 @@ def _serves(pod: Pod, probe: _Probe) -> bool:
     return not pod.ended and (probe.question is None or stands_for(pod, probe.question))
 
 
-async def _until_done(failure: str, step: Callable[[], Awaitable[None]]) -> None:
-    pause_s = _FIRST_PAUSE_S
-    while True:
-        began = time.monotonic()
-        try:
-            return await step()
-        except billet.BilletError as error:
-            if time.monotonic() - began > _LONGEST_PAUSE_S:
-                pause_s = _FIRST_PAUSE_S
-            _log.error("%s: %s; trying again in %g s", failure, error, pause_s)
-        await asyncio.sleep(pause_s)
-        pause_s = min(2 * pause_s, _LONGEST_PAUSE_S)
+async def _until_done(what: str, step: Callable[[], Awaitable[None]]) -> None:
+    await retry(
+        step,
+        billet.BilletError,
+        lambda f: _log.error("%s: %s; trying again in %g s", what, f.error, f.pause_s),
+        pause_s=_FIRST_PAUSE_S,
+        longest_pause_s=_LONGEST_PAUSE_S,
+        reset_after_s=_LONGEST_PAUSE_S,
+    )

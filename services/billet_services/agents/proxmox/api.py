@@ -105,7 +105,10 @@ def _trust(ca_file: Path | None) -> ssl.SSLContext:
 
 
 def _unreachable(error: Exception) -> str:
-    if "CERTIFICATE_VERIFY_FAILED" in str(error):
+    cause: BaseException | None = error
+    while cause and not isinstance(cause, ssl.SSLCertVerificationError):
+        cause = cause.__cause__ or cause.__context__
+    if cause:
         return (
             f"{error}; use the name that is in the certificate, and for Proxmox's own CA pass "
             "--ca-file with a copy of /etc/pve/pve-root-ca.pem"
