@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from billet import CapacityReported, Gang, PoolConfigured, TargetConfigured, WorkloadRequested
 from billet_services.cli.errors import BadInput
-from billet_services.cli.files import read_messages
+from billet_services.cli.files.messages import read_messages
 
 YAML = """\
 type: target.configured
@@ -49,6 +49,9 @@ FORMATS = {
     "json lines joined by cat": f"{LINES[0]}\n\ufeff{LINES[1]}\n",
     "a json array indented by tabs": json.dumps(OBJECTS, indent="\t"),
     "json objects as jq prints them": "\n".join(json.dumps(one, indent=2) for one in OBJECTS),
+    "json with trailing commas": f"[{LINES[0][:-1]},}},\n{LINES[1]},]",
+    "a json array with comments": f"[\n// one\n{LINES[0]},\n// two\n{LINES[1]}\n]",
+    "yaml joined by cat": YAML.replace("---", "\ufeff---"),
 }
 
 
@@ -116,6 +119,20 @@ def test_anchors_and_merges_work(read):
     assert (first.line, second.line) == (1, 5)
 
 
+def test_an_anchor_lasts_for_the_whole_file_and_may_be_defined_again(read):
+    sizes = ("&size {cpu: 1}", "*size", "&size {cpu: 2}", "*size")
+    entries = read("---\n".join(f"{REQUEST}resources: {size}\n" for size in sizes))
+    assert [entry.message.resources["cpu"] for entry in entries] == ["1", "1", "2", "2"]
+
+
+def test_json_that_a_yaml_parser_would_refuse_or_change_is_read_as_json(read):
+    metadata = {"note": "\U0001f600 a\x85b \x7f"}
+    request = {"type": "workload.requested", "workload": "a", "metadata": metadata}
+    for ensure_ascii in (True, False):
+        [entry] = read(json.dumps([request], ensure_ascii=ensure_ascii))
+        assert entry.message.metadata == metadata
+
+
 def test_a_report_without_a_time_is_dated_when_it_is_sent(read):
     undated, dated = read(f"type: capacity.reported\ntarget: a\n---\n{LINES[1]}")
     later = datetime(2031, 1, 1, tzinfo=UTC)
@@ -148,6 +165,11 @@ FAULTS = {
     "a time with no offset": (YAML.replace("00Z", "00"), r"f:8: observed_at: .*offset"),
     "broken json": (f'{LINES[0]}\n{LINES[1]}\n{{"a" 1}}\n', r"f:3: this is not JSON"),
     "a json line cut short": (f"{LINES[0][:-1]}\n{LINES[1]}\n", r"f:1: .*not closed"),
+    "a json array cut short": (f"[{LINES[0]},\n{LINES[1]}", r"f:2: .*needs a `,` or `]`"),
+    "json with a lost quote": ('{"type": "pool.paused", paused"}', r"f:1: this is not JSON"),
+    "a quoted number": (REQUEST + 'priority: "1"\n', r"f:3: priority"),
+    "a code fence": (f"```yaml\n{REQUEST}```\n", r"f:1: .*code fence"),
+    "a merge of text": (REQUEST + "<<: x\n", r"f:3: `<<` merges maps only"),
     "a later array item": (json.dumps([OBJECTS[0], {}], indent=1), r"f:9: .*no `type`"),
     "plain text": ("hello\n", r"f:1: a message is a map"),
     "a python tag": ("type: !!python/name:len ''\n", r"f:1: the tag"),
@@ -162,6 +184,7 @@ FAULTS = {
     "an alias of itself": ("a: &a [*a]\n", r"f:1: the alias"),
     "a chain of aliases": (ALIAS_CHAIN, r"nested over 32"),
     "deep yaml": ("a: " + "[" * 100_000, r"f:1: .*nested over 32"),
+    "deep yaml that is closed": ("a: " + "[" * 500 + "]" * 500, r"f:1: .*nested over 32"),
     "deep json": ("[" * 100_000, r"f:1: .*nested over 32"),
     "a huge number": (REQUEST + f"priority: {'9' * 10_000}\n", r"f:3: priority"),
     "nothing": ("# nothing\n---\n", r"f holds no message"),

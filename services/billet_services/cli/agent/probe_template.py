@@ -1,6 +1,5 @@
 """Reads `--probe-template`: a Pod, of which every part is optional."""
 
-import json
 import re
 from pathlib import Path
 from typing import Any
@@ -9,8 +8,8 @@ import msgspec
 
 from billet_services.agents.kubernetes.placeholders import Template
 from billet_services.cli.errors import BadInput
-from billet_services.cli.files.document import Bare, Malformed
-from billet_services.cli.files.yaml_text import yaml_documents
+from billet_services.cli.files.documents import read_documents
+from billet_services.cli.files.scalars import Unquoted, type_of, typed
 
 # Under these keys a Pod holds only text, so `no` or `010` stays as it was typed.
 _TEXT = re.compile(
@@ -19,18 +18,11 @@ _TEXT = re.compile(
 
 
 def read_template(path: Path) -> Template:
+    documents = read_documents(str(path))
+    if len(documents) != 1:
+        raise BadInput(f"{path} holds {len(documents)} documents; give one Pod")
     try:
-        content = path.read_bytes()
-        documents = yaml_documents(content.decode(json.detect_encoding(content)))
-        if len(documents) != 1:
-            raise BadInput(f"{path} holds {len(documents)} documents; give one Pod")
         return Template.of(_typed(documents[0].value))
-    except OSError as error:
-        raise BadInput(f"cannot read {path}: {error.strerror}") from None
-    except UnicodeError:
-        raise BadInput(f"{path} is not Unicode text; save it as UTF-8") from None
-    except Malformed as error:
-        raise BadInput(f"{path}:{error.line}: {error}") from None
     except msgspec.ValidationError as error:
         raise BadInput(f"{path} is no Pod: {error}; give its `metadata` and `spec`") from None
 
@@ -44,9 +36,9 @@ def _typed(value: object, is_text: bool = False) -> Any:
         }
     if isinstance(value, list):
         return [_typed(item, is_text) for item in value]
-    if isinstance(value, Bare) and not is_text:
-        if value.lower() in ("true", "false"):
-            return value.lower() == "true"
-        if re.fullmatch(r"-?[0-9]{1,18}", value):
-            return int(value)
-    return str(value) if isinstance(value, Bare) else value
+    if not isinstance(value, Unquoted | bool):
+        return value
+    text = typed(value, type_of(str))
+    if not is_text and text.lower() in ("true", "false"):
+        return text.lower() == "true"
+    return int(text) if not is_text and re.fullmatch(r"-?[0-9]{1,18}", text) else text

@@ -9,7 +9,7 @@ from msgspec import Meta, Struct, field
 
 from billet.errors import invalid
 from billet.quantities import format_resources, parse_quantity
-from billet_services.cli.files.shaping import shaper_for
+from billet_services.cli.files.scalars import type_of, typed
 
 KIND = "CapacityReport"
 
@@ -47,13 +47,13 @@ class _Resource(Struct):
 def as_report(resource: dict[str, Any]) -> dict[str, Any]:
     """The fields of `capacity.reported`. Raises `Rejected` if the resource is malformed."""
     try:
-        status = msgspec.convert(shaper_for(_Resource)(resource), _Resource).status
+        status = msgspec.convert(typed(resource, type_of(_Resource)), _Resource).status
     except msgspec.ValidationError as error:
         raise invalid(f"this {KIND} is malformed: {error}") from None
     condition = next((one for one in status.conditions if one.type == "ReportCurrent"), None)
     # YAML tools may write the status back as an unquoted `true`.
     if condition is None or condition.status.lower() != "true":
-        # Dated by the failure, so that it is not outdated by the last report that worked.
+        # Use the time of the failure, or Billet would keep the last good report as the newer one.
         times = [status.last_reported_at, condition.last_transition_time if condition else None]
         return {"current": False, "observed_at": max(filter(None, times), default=None)}
     capacity: Counter[str] = Counter()

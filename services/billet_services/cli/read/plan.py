@@ -13,7 +13,7 @@ from billet import queries
 from billet.messages import PoolConfigured, Strategy
 from billet.questions import Questions
 from billet_services.cli.errors import Exit, handle_errors
-from billet_services.cli.files import Entry, read_files
+from billet_services.cli.files.messages import Entry, read_files
 from billet_services.cli.options import (
     TARGET,
     Options,

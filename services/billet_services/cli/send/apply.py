@@ -13,7 +13,7 @@ import click
 import billet
 from billet.subjects import workload_key
 from billet_services.cli.errors import Exit, handle_errors
-from billet_services.cli.files import Entry, read_files
+from billet_services.cli.files.messages import Entry, read_files
 from billet_services.cli.options import Options, client_options, files_option
 from billet_services.cli.output.event_lines import print_event
 from billet_services.cli.output.terminal import counted, say, warn

@@ -1,4 +1,4 @@
-"""From documents to messages, each checked exactly as the services will check it."""
+"""Turns a file's documents into messages, each checked exactly as the services will check it."""
 
 import difflib
 import re
@@ -14,9 +14,8 @@ from billet.errors import Rejected, invalid, quoted
 from billet.messages import CapacityReported, Message
 from billet_scheduling.messages import read_message
 from billet_services.cli.errors import BadInput
-from billet_services.cli.files.document import TOO_DEEP, Document
-from billet_services.cli.files.shaping import shaper_for
-from billet_services.cli.files.source import name_of, read_documents
+from billet_services.cli.files.documents import TOO_DEEP, Document, name_of, read_documents
+from billet_services.cli.files.scalars import type_of, typed
 from billet_services.cli.output.terminal import warn
 
 _KINDS: dict[str, type[Message]] = {kind.__struct_config__.tag: kind for kind in get_args(Message)}
@@ -33,7 +32,7 @@ class Entry:
     file: str
     line: int
     is_undated: bool = False
-    """A report with no `observed_at` of its own: the message has the time when it was read."""
+    """Whether it is a report without `observed_at`. The message then has the time of reading."""
     ignored: tuple[str, ...] = ()
     """Unknown fields, which the contract ignores outside intents."""
 
@@ -88,7 +87,7 @@ def entries_of(documents: list[Document], file: str, pool: str) -> list[Entry]:
 
 def _entry(document: Document, file: str, pool: str) -> Entry:
     kind = _kind_of(document.value)
-    body: dict[str, Any] = shaper_for(kind)(document.value)
+    body: dict[str, Any] = typed(document.value, type_of(kind))
     target, is_undated = None, False
     if kind is CapacityReported:
         target, is_undated = body.pop("target", None), "observed_at" not in body
