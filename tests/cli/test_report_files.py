@@ -5,7 +5,7 @@ import pytest
 import yaml
 from click.testing import CliRunner
 
-from billet_services.cli.send.report import report
+from billet_services.cli import main
 
 RESOURCE = yaml.safe_load("""
 apiVersion: mgmtagent.aro-hcp.azure.com/v1alpha1
@@ -37,7 +37,9 @@ REPORT = {
 
 
 def dry_run(value, write=yaml.safe_dump):
-    return CliRunner().invoke(report, ["MGMT-1", "-f", "-", "--dry-run"], input=write(value))
+    return CliRunner().invoke(
+        main, ["report", "MGMT-1", "-f", "-", "--dry-run"], input=write(value)
+    )
 
 
 def without(mapping, *names):

@@ -1,11 +1,11 @@
 """The exit codes, and how a command ends on an error."""
 
 import asyncio
-import functools
 import inspect
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from enum import IntEnum
 from typing import Any, NoReturn
 
@@ -30,32 +30,38 @@ class Exit(IntEnum):
 
 
 class BadInput(billet.BilletError):
-    """A fault in what the user gave, found before anything was sent. Each line names one."""
+    """A fault in what the user gave, found before anything was sent. It has a line for each."""
 
     def __init__(self, *lines: str) -> None:
         super().__init__("\n".join(lines))
         self.lines = lines
 
 
-def handle_errors(command: Callable[..., Any]) -> Callable[..., None]:
-    """Run a command, async or not. A failure ends in one line and an exit code, not a traceback.
+@contextmanager
+def needs_extra(extra: str, feature: str) -> Iterator[None]:
+    """Wraps the import of an optional feature, to say what to install if it fails."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise billet.BilletError(
+            f"{feature} needs {error.name}; install it with: pip install 'billet[{extra}]'"
+        ) from None
 
-    The command may return an exit code. BILLET_DEBUG=1 lets an unexpected error through.
+
+def run_with_exit_code(command: Callable[[], Any]) -> None:
+    """Run a command, which may be async and may return an exit code.
+
+    A failure prints its cause without a traceback. BILLET_DEBUG=1 lets an unexpected one through.
     """
-
-    @functools.wraps(command)
-    def run(*arguments: Any, **keywords: Any) -> None:
-        try:
-            result = command(*arguments, **keywords)
-            code = asyncio.run(result) if inspect.iscoroutine(result) else result
-        except (KeyboardInterrupt, asyncio.CancelledError):
-            code = Exit.INTERRUPTED
-        except Exception as error:
-            _fail(error)
-        if code:
-            sys.exit(int(code))
-
-    return run
+    try:
+        result = command()
+        code = asyncio.run(result) if inspect.iscoroutine(result) else result
+    except (KeyboardInterrupt, asyncio.CancelledError):
+        code = Exit.INTERRUPTED
+    except Exception as error:
+        _fail(error)
+    if code:
+        sys.exit(int(code))
 
 
 def _fail(error: BaseException) -> NoReturn:

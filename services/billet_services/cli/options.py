@@ -24,22 +24,12 @@ class Options:
     nats_url: str | None
     json: bool
     timeout_s: float | None
+    longest_wait_s: float | None
+    """The limit on a `--wait`. There is none unless the user gave `--timeout`."""
 
-    @property
-    def longest_wait_s(self) -> float | None:
-        """What bounds a `--wait`: only a `--timeout` that the user gave."""
-        source = click.get_current_context().get_parameter_source("timeout_s")
-        return None if source is ParameterSource.DEFAULT else self.timeout_s
-
-    def connect(
-        self, *, wait_for_server: bool = False
-    ) -> AbstractAsyncContextManager[billet.Client]:
+    def connect(self) -> AbstractAsyncContextManager[billet.Client]:
         return billet.connect(
-            self.nats_url,
-            pool=self.pool,
-            name="billet-cli",
-            timeout_s=self.timeout_s,
-            wait_for_server=wait_for_server,
+            self.nats_url, pool=self.pool, name="billet-cli", timeout_s=self.timeout_s
         )
 
 
@@ -173,6 +163,10 @@ def client_options(command: Command) -> Command:
     def with_options(
         *, pool: str, nats_url: str | None, as_json: bool, timeout_s: float, **others: Any
     ) -> Any:
-        return command(options=Options(pool, nats_url, as_json, timeout_s or None), **others)
+        source = click.get_current_context().get_parameter_source("timeout_s")
+        wait_s = None if source is ParameterSource.DEFAULT else timeout_s or None
+        return command(
+            options=Options(pool, nats_url, as_json, timeout_s or None, wait_s), **others
+        )
 
     return with_options

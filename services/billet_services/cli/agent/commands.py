@@ -21,7 +21,7 @@ from billet_services.agents.proxmox.accounting import Identity
 from billet_services.agents.snapshot import Amounts
 from billet_services.cli.agent.probe_template import read_template
 from billet_services.cli.agent.runner import Run, run_options
-from billet_services.cli.errors import BadInput, handle_errors
+from billet_services.cli.errors import BadInput, needs_extra
 from billet_services.cli.options import TARGET, Checked, pairs
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -99,7 +99,6 @@ def agent() -> None:
     help="A Pod whose labels, tolerations, image and so on every placeholder gets.",
 )
 @run_options
-@handle_errors
 async def kubernetes(
     run: Run,
     target: str,
@@ -122,7 +121,7 @@ async def kubernetes(
     billet agent kubernetes --target east --dry-run
     billet agent kubernetes --target east --selector role=worker --probes
     """
-    with _extra("kubernetes"):
+    with needs_extra("kubernetes", "this agent"):
         from billet_services.agents.kubernetes.api import Api
         from billet_services.agents.kubernetes.collector import Collector
         from billet_services.agents.kubernetes.kubeconfig import find_cluster
@@ -170,7 +169,6 @@ async def kubernetes(
     help="With `--identify-by tag`, the ID is what follows this in a tag. Default: billet-.",
 )
 @run_options
-@handle_errors
 async def proxmox(
     run: Run,
     url: str,
@@ -186,7 +184,7 @@ async def proxmox(
     export BILLET_PROXMOX_TOKEN='billet@pve!agent=SECRET'
     billet agent proxmox --url https://pve.example.com:8006 --dry-run
     """
-    with _extra("proxmox"):
+    with needs_extra("proxmox", "this agent"):
         from billet_services.agents.proxmox.api import Api
         from billet_services.agents.proxmox.collector import Collector
 
@@ -211,16 +209,6 @@ def _node_groups(label: str | None, most: dict[str, str], sizes: dict[str, Amoun
     if unknown := sizes.keys() - most.keys():
         raise BadInput(f"--group-node names {quoted(min(unknown))}; give its --group-max too")
     return NodeGroups(label or "", {group: int(nodes) for group, nodes in most.items()}, sizes)
-
-
-@contextmanager
-def _extra(name: str) -> Iterator[None]:
-    try:
-        yield
-    except ModuleNotFoundError as error:
-        raise billet.BilletError(
-            f"this agent needs {error.name}; install it with: pip install 'billet[{name}]'"
-        ) from None
 
 
 @contextmanager

@@ -4,9 +4,8 @@ from urllib.parse import urlsplit
 
 import click
 
-import billet
 from billet.errors import invalid
-from billet_services.cli.errors import handle_errors
+from billet_services.cli.errors import needs_extra
 from billet_services.cli.options import Checked, nats_option, pool_option
 from billet_services.cli.output.terminal import say
 
@@ -48,15 +47,10 @@ def _grafana_url(text: str) -> str:
 )
 @pool_option
 @nats_option
-@handle_errors
 async def console(host: str, port: int, grafana_url: str, pool: str, nats_url: str | None) -> None:
     """Serve the read-only web console. It opens on --pool, and can show any other."""
-    try:
+    with needs_extra("console", "the console"):
         from billet_services.console.server import serve
-    except ModuleNotFoundError as error:
-        raise billet.BilletError(
-            f"the console needs {error.name}; install it with: pip install 'billet[console]'"
-        ) from None
     await serve(
         host,
         port,

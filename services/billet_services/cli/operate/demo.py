@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 
 import billet
-from billet_services.cli.errors import Exit, handle_errors
+from billet_services.cli.errors import Exit
 from billet_services.cli.operate.demo_story import Story
 from billet_services.cli.operate.up import start_errors_in_full
 from billet_services.cli.output.terminal import warn
@@ -22,7 +22,6 @@ from billet_services.embedded.supervisor import Stopped, embedded_billet, raise_
     metavar="URL",
     help="Tell it into the Billet at this address, in a new pool, and leave that pool to look at.",
 )
-@handle_errors
 def demo(nats_url: str | None) -> Exit:
     """See Billet at work, in a story of a few seconds.
 

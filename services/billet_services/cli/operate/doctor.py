@@ -8,7 +8,7 @@ from pathlib import Path
 
 import click
 
-from billet_services.cli.errors import BadInput, Exit, handle_errors
+from billet_services.cli.errors import BadInput, Exit
 from billet_services.cli.options import POOL, json_option, nats_option
 from billet_services.cli.output.terminal import counted, print_json, say
 from billet_services.embedded.data_folder import (
@@ -28,7 +28,6 @@ _FOLDER = click.Path(file_okay=False, path_type=Path)
 @click.option("--repair", is_flag=True, help="Correct the reservations that break the rules.")
 @nats_option
 @json_option
-@handle_errors
 async def doctor(data_dir: Path | None, repair: bool, nats_url: str | None, as_json: bool) -> Exit:
     """Check the servers, streams, schema, clocks and reservations, and say what to do.
 
@@ -56,7 +55,6 @@ def _urls_of_default_folder() -> Urls:
 @click.command()
 @click.argument("newer_pools", metavar="[POOL]...", type=POOL, nargs=-1)
 @click.option("--data-dir", type=_FOLDER, help="A restored folder of `billet up`, not yet started.")
-@handle_errors
 def recover(newer_pools: tuple[str, ...], data_dir: Path | None) -> None:
     """Pause every pool of a restored database. Run it before any service starts.
 

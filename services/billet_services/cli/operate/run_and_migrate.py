@@ -7,13 +7,11 @@ import click
 from billet.connection import connect
 from billet_runtime.bus import streams
 from billet_runtime.settings import Settings
-from billet_services.cli.errors import handle_errors
 from billet_services.embedded.service import SERVICES
 
 
 @click.command()
 @click.argument("service", type=click.Choice(SERVICES))
-@handle_errors
 def run(service: str) -> None:
     """Run one service until it is stopped.
 
@@ -27,7 +25,6 @@ def run(service: str) -> None:
 
 
 @click.command()
-@handle_errors
 async def migrate() -> None:
     """Create or upgrade the database's tables and the streams.
 

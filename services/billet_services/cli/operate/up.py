@@ -10,7 +10,7 @@ from pathlib import Path
 import click
 
 from billet.connection import redacted, setting
-from billet_services.cli.errors import Exit, handle_errors
+from billet_services.cli.errors import Exit
 from billet_services.cli.output.terminal import say, warn
 from billet_services.embedded.data_folder import DEFAULT_DATA_DIR, RESTORED
 from billet_services.embedded.errors import StartError
@@ -39,7 +39,6 @@ _LOOK_EVERY_S = 1.0
     type=click.IntRange(0, 65535),
     help=f"The loopback port for clients; 0 takes any free one.  [default: {DEFAULT_NATS_PORT}]",
 )
-@handle_errors
 def up(data_dir: Path, nats_port: int | None) -> None:
     """Run a whole Billet on this machine, until Ctrl-C.
 

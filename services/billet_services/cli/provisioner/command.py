@@ -9,7 +9,6 @@ from collections.abc import Awaitable, Callable
 import click
 
 import billet
-from billet_services.cli.errors import handle_errors
 from billet_services.cli.options import SECONDS, json_option, nats_option, pool_option
 from billet_services.cli.output.terminal import print_json, safe
 from billet_services.cli.provisioner.scripts import Order, run_command
@@ -58,7 +57,6 @@ def _not_blank(_context: click.Context, _option: click.Parameter, text: str | No
 @pool_option
 @nats_option
 @json_option
-@handle_errors
 async def provisioner(
     create: str,
     stop: str | None,

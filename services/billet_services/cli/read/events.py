@@ -5,7 +5,6 @@ from datetime import UTC, datetime, timedelta
 import click
 
 from billet import subjects
-from billet_services.cli.errors import handle_errors
 from billet_services.cli.options import SECONDS, Options, client_options
 from billet_services.cli.output.event_lines import sentence
 from billet_services.cli.output.terminal import print_json, say
@@ -26,7 +25,6 @@ from billet_services.cli.output.terminal import print_json, say
 )
 @click.option("--workload", metavar="ID", help="Only the events that name this workload.")
 @client_options
-@handle_errors
 async def events(
     follow: bool, since_s: float, event_type: str, workload: str | None, options: Options
 ) -> None:

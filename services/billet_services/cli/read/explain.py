@@ -4,7 +4,6 @@ import click
 
 from billet import queries
 from billet_services import formatting
-from billet_services.cli.errors import handle_errors
 from billet_services.cli.options import Options, client_options
 from billet_services.cli.output import tables
 from billet_services.cli.output.tables import Cell
@@ -19,7 +18,6 @@ _LISTED = 15
 @click.option("--target", default="", help="List only the targets whose name contains this.")
 @click.option("--all", "show_all", is_flag=True, help=f"List more than the best {_LISTED}.")
 @client_options
-@handle_errors
 async def explain(workload: str, target: str, show_all: bool, options: Options) -> None:
     """Say why a workload waits, or why its target won.
 

@@ -12,7 +12,7 @@ import msgspec
 from billet import queries
 from billet.messages import PoolConfigured, Strategy
 from billet.questions import Questions
-from billet_services.cli.errors import Exit, handle_errors
+from billet_services.cli.errors import Exit
 from billet_services.cli.files.messages import Entry, read_files
 from billet_services.cli.options import (
     TARGET,
@@ -46,7 +46,6 @@ Reply = TypeVar("Reply")
 @click.option("--preemptible", is_flag=True, help="It may pass the queue's quota.")
 @click.option("--all", "show_all", is_flag=True, help="List every workload and target.")
 @client_options
-@handle_errors
 def plan(
     paths: tuple[str, ...],
     offline: bool,

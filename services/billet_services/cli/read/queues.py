@@ -6,7 +6,6 @@ import click
 
 from billet import queries
 from billet_services import formatting
-from billet_services.cli.errors import handle_errors
 from billet_services.cli.options import Options, client_options
 from billet_services.cli.output import tables
 from billet_services.cli.output.tables import Cell
@@ -20,7 +19,6 @@ _HEADERS = (
 
 @click.command()
 @client_options
-@handle_errors
 async def queues(options: Options) -> None:
     """Show the queue tree, with each queue's quota, fair share, allocation and demand."""
     async with options.connect() as client:

@@ -8,7 +8,6 @@ import click
 import billet
 from billet import queries
 from billet_services import formatting
-from billet_services.cli.errors import handle_errors
 from billet_services.cli.options import Options, client_options
 from billet_services.cli.output import tables
 from billet_services.cli.output.tables import Cell
@@ -28,7 +27,6 @@ _HEADERS = ("TARGET", "STATE", "RESOURCE", "USAGE", *(f">{name.upper()}" for nam
 )
 @click.option("--all", "show_all", is_flag=True, help="List every target of a large fleet.")
 @client_options
-@handle_errors
 async def targets(
     name: str, state: queries.TargetState | None, show_all: bool, options: Options
 ) -> None:

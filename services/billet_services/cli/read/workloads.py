@@ -7,7 +7,6 @@ import msgspec
 
 from billet import queries
 from billet.events import Phase
-from billet_services.cli.errors import handle_errors
 from billet_services.cli.options import TARGET, Options, client_options
 from billet_services.cli.output import tables
 from billet_services.cli.output.tables import Cell
@@ -30,7 +29,6 @@ _LISTED = 100
 @click.option("--line", is_flag=True, help="Show those that wait, in serving order.")
 @click.option("--all", "show_all", is_flag=True, help=f"List more than the first {_LISTED}.")
 @client_options
-@handle_errors
 async def workloads(
     name: str,
     phases: tuple[Phase, ...],
@@ -104,7 +102,6 @@ def print_headline(row: queries.WorkloadView) -> None:
 @click.command()
 @click.argument("workload", metavar="ID")
 @client_options
-@handle_errors
 async def show(workload: str, options: Options) -> None:
     """Show one workload: its request, Billet's intent beside reality, and its timeline."""
     async with options.connect() as client:

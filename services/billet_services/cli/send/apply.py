@@ -12,7 +12,7 @@ import click
 
 import billet
 from billet.subjects import workload_key
-from billet_services.cli.errors import Exit, handle_errors
+from billet_services.cli.errors import Exit
 from billet_services.cli.files.messages import Entry, read_files
 from billet_services.cli.options import Options, client_options, files_option
 from billet_services.cli.output.event_lines import print_event
@@ -25,7 +25,6 @@ _LONG_FILE = 200
 @click.command()
 @files_option(required=True)
 @client_options
-@handle_errors
 def apply(paths: tuple[str, ...], options: Options) -> object:
     """Send the messages in a file, in order.
 

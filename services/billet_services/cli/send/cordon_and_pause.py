@@ -3,7 +3,6 @@
 import click
 
 import billet
-from billet_services.cli.errors import handle_errors
 from billet_services.cli.options import TARGET, Options, client_options
 from billet_services.cli.output.terminal import print_json, say
 
@@ -13,7 +12,6 @@ _targets = click.argument("targets", metavar="TARGET...", type=TARGET, nargs=-1,
 @click.command()
 @_targets
 @client_options
-@handle_errors
 async def cordon(targets: tuple[str, ...], options: Options) -> None:
     """Place nothing new on a target. What is there stays, and a drain stops."""
     await _switch(
@@ -25,7 +23,6 @@ async def cordon(targets: tuple[str, ...], options: Options) -> None:
 @click.command()
 @_targets
 @client_options
-@handle_errors
 async def uncordon(targets: tuple[str, ...], options: Options) -> None:
     """Let a target take workloads again, and end its drain."""
     await _switch(
@@ -39,7 +36,6 @@ async def uncordon(targets: tuple[str, ...], options: Options) -> None:
 
 @click.command()
 @client_options
-@handle_errors
 async def pause(options: Options) -> None:
     """Stop placing, probing and evicting in a pool. It still takes in every fact."""
     await _switch(options, {f"pool {options.pool} is paused": billet.PoolPaused()})
@@ -47,7 +43,6 @@ async def pause(options: Options) -> None:
 
 @click.command()
 @client_options
-@handle_errors
 async def resume(options: Options) -> None:
     """Let a paused pool place again."""
     await _switch(options, {f"pool {options.pool} is resumed": billet.PoolPaused(paused=False)})

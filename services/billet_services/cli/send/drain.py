@@ -7,7 +7,7 @@ import click
 
 import billet
 from billet import queries
-from billet_services.cli.errors import Exit, handle_errors
+from billet_services.cli.errors import Exit
 from billet_services.cli.options import TARGET, Options, client_options
 from billet_services.cli.output import tables
 from billet_services.cli.output.terminal import counted, print_json, warn
@@ -20,7 +20,6 @@ _LISTED = 50
 @click.argument("target", type=TARGET)
 @click.option("--wait", is_flag=True, help="Go on while any can move, or a given --timeout lasts.")
 @client_options
-@handle_errors
 async def drain(target: str, wait: bool, options: Options) -> Exit:
     """Cordon a target and move its movable workloads off it.
 

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 import billet
-from billet_services.cli.errors import Exit, handle_errors
+from billet_services.cli.errors import Exit
 from billet_services.cli.options import (
     Options,
     client_options,
@@ -52,7 +52,6 @@ _ref_option = click.option(
 )
 @_ref_option
 @client_options
-@handle_errors
 async def place(options: Options, wait: bool, ref: str | None, **fields: Any) -> Exit:
     """Ask for a place, and print where it went or why it waits.
 
@@ -92,7 +91,6 @@ def _request(
 @click.argument("workloads", metavar="ID...", nargs=-1, required=True)
 @_ref_option
 @client_options
-@handle_errors
 async def release(workloads: tuple[str, ...], ref: str | None, options: Options) -> None:
     """Say that a workload is gone, or will never be created.
 

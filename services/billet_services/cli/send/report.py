@@ -9,7 +9,7 @@ import msgspec
 
 import billet
 from billet.errors import invalid, quoted
-from billet_services.cli.errors import BadInput, handle_errors
+from billet_services.cli.errors import BadInput
 from billet_services.cli.files import capacity_report
 from billet_services.cli.files.documents import Document, name_of, read_documents
 from billet_services.cli.files.messages import Entry, entries_of, warn_of_ignored_fields
@@ -26,7 +26,6 @@ _USUAL_TTL = timedelta(microseconds=billet.parse_duration(billet.PoolConfigured(
 @click.option("-f", "--file", "path", metavar="FILE", required=True, help="`-` is standard input.")
 @click.option("--dry-run", is_flag=True, help="Print the report as JSON, and send nothing.")
 @client_options
-@handle_errors
 def report(target: str, path: str, dry_run: bool, options: Options) -> object:
     """Send a target's report from a file.
 
