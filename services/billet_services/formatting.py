@@ -1,9 +1,31 @@
 """How the CLI and the console write amounts, times and causes for people to read."""
 
+from collections.abc import Iterable, Mapping
+from datetime import datetime, tzinfo
+
 from billet.queries import Number
 
 _BYTE_RESOURCES = ("memory", "storage", "disk", "hugepages", "bytes")
 """A resource is measured in bytes if its name contains one of these words."""
+
+
+def printable(text: object) -> str:
+    """Text on one line, with every control or invisible character spelled out."""
+    shown = str(text)
+    if shown.isprintable():
+        return shown
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in shown)
+
+
+def shortened(text: str, limit: int = 48) -> str:
+    """Shorten text in the middle, because long IDs tend to differ at their end."""
+    head = limit // 4
+    return text if len(text) <= limit else f"{text[:head]}…{text[head + 1 - limit :]}"
+
+
+def counted(count: int, noun: str) -> str:
+    """`1 target`, `1,523 targets`."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def amount(value: Number, resource: str) -> str:
@@ -20,3 +42,45 @@ def amount(value: Number, resource: str) -> str:
 def _rounded(value: float, decimals: int) -> str:
     text = f"{value:,.{decimals}f}"
     return text.rstrip("0").rstrip(".") if decimals else text
+
+
+def percent(share: float) -> str:
+    """Rounded so that only a full target reads 100%, and only an empty one 0%."""
+    if 0 < share < 0.01:
+        return "<1%"
+    return f"{int(share * 100 + 1e-9):,}%"
+
+
+def in_order(resources: Iterable[str]) -> list[str]:
+    """The names of resources, with cpu and memory first."""
+    return sorted(resources, key=lambda name: (name != "cpu", name != "memory", name))
+
+
+def size(quantities: Mapping[str, str]) -> str:
+    """`cpu=2 memory=4Gi`."""
+    return " ".join(f"{name}={quantities[name]}" for name in in_order(quantities))
+
+
+def age(then: datetime, now: datetime) -> str:
+    """`90s`, `5m`, `36h`. As in kubectl, a unit is used once there are two of it."""
+    seconds = max(0, int((now - then).total_seconds()))
+    for unit, length_s in (("d", 86400), ("h", 3600), ("m", 60)):
+        if seconds >= 2 * length_s:
+            return f"{seconds // length_s}{unit}"
+    return f"{seconds}s"
+
+
+def timestamp(time: datetime, zone: tzinfo | None = None) -> str:
+    """To the second, in local time unless a zone is given."""
+    return f"{time.astimezone(zone):%Y-%m-%d %H:%M:%S}"
+
+
+def words(code: str) -> str:
+    """A reason or a cause. What follows a colon is a user's resource name, and stays as it is."""
+    kind, _, resource = code.partition(":")
+    return f"{kind.replace('_', ' ')} {resource}".rstrip()
+
+
+def causes(codes: Iterable[str]) -> str:
+    """What rules out one target: `cordoned`, or `insufficient cpu, memory`."""
+    return ", ".join(map(words, codes)).replace(", insufficient ", ", ")

@@ -1,18 +1,52 @@
+"""The formatter that the CLI and the console share."""
+
+from datetime import UTC, datetime, timedelta
+
 import pytest
 
 from billet_services import formatting
 
 
 @pytest.mark.parametrize(
-    ("figure", "resource", "words"),
+    ("value", "resource", "shown"),
     [
         (0, "cpu", "0"),
+        (0.001, "cpu", "0.001"),
         (0.25, "cpu", "0.25"),
+        (99.99, "cpu", "99.99"),
         (1_250_000, "cpu", "1,250,000"),
+        (2_000_000, "cpu", "2,000,000"),
         (100, "memory", "100"),
+        (-(2**29), "memory", "-512Mi"),
         (-3 * 2**29, "memory", "-1.5Gi"),
+        (2**20, "example.com/cache-bytes", "1Mi"),
+        (1.5 * 2**40, "example.com/scratch", "1.5Ti"),
         (120 * 2**40, "example.com/fast-pool", "120Ti"),
     ],
 )
-def test_amounts_are_rounded_and_bytes_get_a_unit(figure, resource, words):
-    assert formatting.amount(figure, resource) == words
+def test_amounts_are_rounded_and_bytes_get_a_unit(value, resource, shown):
+    assert formatting.amount(value, resource) == shown
+
+
+def test_nearly_full_never_reads_as_full_nor_nearly_empty_as_empty():
+    assert [formatting.percent(s) for s in (0, 0.001, 0.29, 0.999)] == ["0%", "<1%", "29%", "99%"]
+
+
+def test_a_size_has_cpu_and_memory_first():
+    size = {"gpu": "1", "memory": "4Gi", "disk": "1Ti", "cpu": "2"}
+    assert formatting.size(size) == "cpu=2 memory=4Gi disk=1Ti gpu=1"
+
+
+@pytest.mark.parametrize(
+    ("seconds", "shown"),
+    [(-5, "0s"), (119, "119s"), (120, "2m"), (7199, "119m"), (7200, "2h"), (172_800, "2d")],
+)
+def test_an_age_takes_a_larger_unit_once_there_are_two_of_it(seconds, shown):
+    then = datetime(2030, 1, 1, tzinfo=UTC)
+    assert formatting.age(then, then + timedelta(seconds=seconds)) == shown
+
+
+def test_a_targets_causes_are_in_words_and_keep_a_resources_name():
+    assert formatting.causes(["probe_gated"]) == "probe gated"
+    short = ["insufficient:cpu", "insufficient:fast_disk"]
+    assert formatting.causes(short) == "insufficient cpu, fast_disk"

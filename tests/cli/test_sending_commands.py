@@ -8,7 +8,7 @@ import pytest
 from click.testing import CliRunner
 
 from billet_services.cli import main
-from billet_services.cli.output.terminal import safe
+from billet_services.formatting import printable
 from tests.support.servers import BILLET, run_billet
 
 FLEET = """\
@@ -173,7 +173,7 @@ def test_with_no_server_there_is_one_line_that_says_how_to_start_one():
 
 def test_users_text_cannot_steer_the_terminal(run):
     hostile = "\x1b]0;x\x07\x9b2J\u202e\U000e0041é"
-    assert safe(hostile) == r"\x1b]0;x\x07\x9b2J\u202e\U000e0041é"
+    assert printable(hostile) == r"\x1b]0;x\x07\x9b2J\u202e\U000e0041é"
     run("report", "a", "-f", "-", input="capacity: {cpu: 4}")
     result = run("place", "w", "-m", f"note={hostile}", "--json")
     assert result.stdout.strip().isprintable()

@@ -1,9 +1,8 @@
-"""The map, the bars and the figures, with no server."""
+"""The map and the bars, with no server."""
 
 import pytest
 
 from billet.queries import TargetView, Usage
-from billet_services.console import wording
 from billet_services.console.bars import usage_bar
 from billet_services.console.fleet_map import Fleet, Focus, lay_out, outlines, spot_of
 
@@ -90,21 +89,3 @@ def test_a_bar_stays_in_its_box_and_shows_the_least_reservation(usage):
     spans = usage_bar(usage).spans
     assert all(start >= 0 and 1 <= width <= 100.1 - start for _, start, width in spans)
     assert ("reserved" in [kind for kind, *_ in spans]) == bool(usage.reserved)
-
-
-@pytest.mark.parametrize(
-    ("value", "resource", "shown"),
-    [
-        (0.001, "cpu", "0.001"),
-        (99.99, "cpu", "100"),
-        (2_000_000, "cpu", "2,000,000"),
-        (-(2**29), "memory", "-512Mi"),
-        (1.5 * 2**40, "example.com/scratch", "1.5Ti"),
-    ],
-)
-def test_figures_are_rounded_for_the_eye(value, resource, shown):
-    assert wording.figure(value, resource) == shown
-
-
-def test_nearly_full_never_reads_as_full_nor_nearly_empty_as_empty():
-    assert [wording.percent(s) for s in (0, 0.001, 0.29, 0.999)] == ["0%", "<1%", "29%", "99%"]

@@ -97,7 +97,7 @@ def test_the_commands_tell_a_small_pool_in_full(run):
         lines_of(run("show", HOSTILE))
     )
     assert "Why a won" in run("explain", HOSTILE).stdout
-    assert "- a 2 (10) insufficient:cpu" in lines_of(run("explain", "huge"))
+    assert "- a 2 (10) insufficient cpu" in lines_of(run("explain", "huge"))
     filled = run("plan", "--fill", "-r", "cpu=2").stdout
     assert "Room for 1 more of cpu=2 now, and 5 at the ceiling." in filled
     assert "No: 1 of 1 workload would have no place." in run("plan", "--without", "a").stdout

@@ -13,7 +13,7 @@ import billet
 from billet import subjects
 from billet.client import DEFAULT_TIMEOUT_S
 from billet.errors import quoted
-from billet_services.cli.output.terminal import safe
+from billet_services.formatting import printable
 
 Command = Callable[..., Any]
 
@@ -44,7 +44,7 @@ class Checked(click.ParamType[Any]):
         try:
             return self._read(value) if isinstance(value, str) else value
         except billet.Rejected as error:
-            self.fail(safe(error), param, ctx)
+            self.fail(printable(error), param, ctx)
 
 
 POOL = Checked("pool", subjects.pool_name)

@@ -15,7 +15,7 @@ from billet_services.console import asking, fit_form
 from billet_services.console.addresses import PAGE_ROWS, choice_in, number_in, offset_in
 from billet_services.console.fleet_map import MARKS, Fleet, Focus, lay_out, share_of, spot_of
 from billet_services.console.source import Source
-from billet_services.console.wording import in_order
+from billet_services.formatting import in_order
 
 Answer = TypeVar("Answer")
 Content = dict[str, Any]

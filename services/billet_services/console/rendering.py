@@ -1,6 +1,7 @@
 """Templates and assets. Whatever a template prints is escaped, and nothing is marked as safe."""
 
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from hashlib import blake2b
 from http import HTTPStatus
 from importlib.resources import files
@@ -8,8 +9,22 @@ from typing import Any
 
 import jinja2
 from litestar import Request, Response
+from markupsafe import Markup
 
-from billet_services.console import addresses, bars, fleet_map, wording
+from billet_services import formatting
+from billet_services.console import addresses, bars, fleet_map
+
+_REASONS = {
+    "queued": "In line, and not yet tried.",
+    "paused": "The pool is paused.",
+    "gated": "It has gates, and holds nothing until it is requested without them.",
+    "unknown_queue": "Its queue is not a leaf of the tree.",
+    "gang_incomplete": "Not all of its gang has been requested.",
+    "quota": "It would pass a queue's quota or limit.",
+    "capacity_unknown": "A target that might take it is stale.",
+    "insufficient_capacity": "No eligible target has room.",
+    "no_eligible_target": "Every target is ruled out, whatever its room.",
+}
 
 
 @dataclass(frozen=True)
@@ -32,34 +47,41 @@ ASSETS = {
     }.items()
 }
 
+
+def _printable(value: object) -> object:
+    """Spell out control and invisible characters, which could disguise or reorder a page's text."""
+    is_text = isinstance(value, str) and not isinstance(value, Markup)
+    return formatting.printable(value) if is_text else value
+
+
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader(__package__),
     autoescape=True,
-    finalize=wording.visible,
+    finalize=_printable,
     undefined=jinja2.StrictUndefined,
     trim_blocks=True,
     lstrip_blocks=True,
     auto_reload=False,
 )
 _TEMPLATES.filters.update(
-    age=wording.age,
-    causes=wording.causes,
-    clock=wording.clock,
-    counted=wording.counted,
-    figure=wording.figure,
-    in_order=wording.in_order,
+    age=lambda time: formatting.age(time, datetime.now(UTC)),
+    amount=formatting.amount,
+    causes=formatting.causes,
+    counted=formatting.counted,
+    in_order=formatting.in_order,
     number="{:,}".format,
-    percent=wording.percent,
-    short=wording.short,
-    size=wording.size,
-    words=wording.words,
+    percent=formatting.percent,
+    shortened=formatting.shortened,
+    size=formatting.size,
+    timestamp=lambda time: formatting.timestamp(time, UTC),
+    words=formatting.words,
 )
 _TEMPLATES.globals.update(
     assets={name: f"/static/{name}?v={_digest(one.content)}" for name, one in ASSETS.items()},
     bars=bars,
     fleet_map=fleet_map,
     PAGE_ROWS=addresses.PAGE_ROWS,
-    REASONS=wording.REASONS,
+    REASONS=_REASONS,
 )
 
 

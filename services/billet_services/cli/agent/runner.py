@@ -24,7 +24,8 @@ from billet_scheduling.messages import read_message
 from billet_services.agents.reporting import Collector, Reporter
 from billet_services.cli.errors import Exit
 from billet_services.cli.options import Checked, Command, nats_option, pairs, pool_option
-from billet_services.cli.output.terminal import print_json, safe, warn
+from billet_services.cli.output.terminal import print_json, warn
+from billet_services.formatting import printable
 
 _CANCEL_AGAIN_S = 2.0
 """nats-py can swallow a cancellation."""
@@ -132,7 +133,7 @@ def _labels(context: click.Context, option: click.Parameter, given: tuple[str, .
     try:
         read_message(subjects.report("any", "any"), encoded(trial))
     except billet.Rejected as rejection:
-        raise click.BadParameter(safe(rejection)) from None
+        raise click.BadParameter(printable(rejection)) from None
     return labels
 
 

@@ -13,8 +13,8 @@ from typing import TypeVar
 from rich.text import Text
 
 import billet
-from billet_services.cli.output.terminal import console, counted, safe
 from billet_services.cli.read.targets import show_targets
+from billet_services.formatting import counted, printable
 
 Kind = TypeVar("Kind", bound=billet.WorkloadEvent)
 
@@ -56,10 +56,12 @@ class Cluster:
 
 class Story:
     def __init__(self, client: billet.Client, events: AsyncIterator[billet.AnyEvent]) -> None:
+        from rich.console import Console  # Slow to load, and `billet --help` imports this module.
+
         self._client = client
         self._events = events
         self._heard: list[billet.AnyEvent] = []
-        self._console = console()
+        self._console = Console(markup=False, emoji=False, highlight=False)
         self._chapters = 0
         self._clusters = {
             cluster.name: cluster
@@ -181,7 +183,7 @@ class Story:
         self._line(event.workload, f"placed on {event.target}", note, style="green")
 
     def _line(self, name: str, outcome: str, note: str, style: str = "") -> None:
-        line = Text.assemble((f"     {name:11}", "cyan"), (safe(outcome), style))
+        line = Text.assemble((f"     {name:11}", "cyan"), (printable(outcome), style))
         if note:
-            line.append(f"  ({safe(note)})", "dim")
+            line.append(f"  ({printable(note)})", "dim")
         self._console.print(line, soft_wrap=True)

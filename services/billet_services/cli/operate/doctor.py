@@ -10,7 +10,7 @@ import click
 
 from billet_services.cli.errors import BadInput, Exit
 from billet_services.cli.options import POOL, json_option, nats_option
-from billet_services.cli.output.terminal import counted, print_json, say
+from billet_services.cli.output.terminal import print_json, say
 from billet_services.embedded.data_folder import (
     DEFAULT_DATA_DIR,
     RESTORED,
@@ -19,6 +19,7 @@ from billet_services.embedded.data_folder import (
     embedded_urls,
 )
 from billet_services.embedded.postgres import Postgres
+from billet_services.formatting import counted
 
 _FOLDER = click.Path(file_okay=False, path_type=Path)
 

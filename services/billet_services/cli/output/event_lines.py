@@ -2,6 +2,7 @@
 
 from billet import events
 from billet_services.cli.output.terminal import print_json, say
+from billet_services.formatting import size
 
 
 def sentence(event: events.AnyEvent) -> str:
@@ -11,7 +12,7 @@ def sentence(event: events.AnyEvent) -> str:
         case events.ProbeCancelled():
             return f"{event.workload} no longer needs its probe on {event.candidate}"
         case events.CapacityUpdated():
-            free = _listed(event.available)
+            free = size(event.available)
             return f"{event.target} reported" + (f"; available: {free}" if free else "")
         case events.ConfigApplied():
             return f"{event.kind} {event.name}: applied"
@@ -50,10 +51,6 @@ def _about_workload(event: events.AnyWorkloadEvent) -> str:
             return "is lost: no report shows it any more"
         case events.WorkloadReleased():
             return f"is released ({event.reason})"
-
-
-def _listed(resources: dict[str, str]) -> str:
-    return ", ".join(f"{name}={quantity}" for name, quantity in resources.items())
 
 
 def print_event(event: events.AnyEvent, *, as_json: bool) -> None:

@@ -7,15 +7,12 @@ import shutil
 import sys
 import textwrap
 from collections.abc import Iterable, Mapping, Sequence
-from datetime import datetime
 from typing import NamedTuple
 
 import click
 from rich.cells import cell_len
 
-from billet.queries import Figures
-from billet_services import formatting
-from billet_services.cli.output.terminal import safe
+from billet_services.formatting import printable
 
 _GAP = "  "
 _WIDEST_COLUMN = 44
@@ -81,22 +78,18 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[Cell]], indent: 
 
 
 def print_text(text: str, indent: str = "", colour: str | None = None) -> None:
-    screen, shown = screen_width(), safe(text)
+    screen, shown = screen_width(), printable(text)
     lines = _wrapped(shown, screen - len(indent)) if screen else [shown]
     click.echo("\n".join(indent + _styled([Span(line, colour)]) for line in lines))
 
 
 def print_bold(text: str) -> None:
-    click.secho(safe(text), bold=True)
+    click.secho(printable(text), bold=True)
 
 
 def print_heading(text: str) -> None:
     click.echo()
     print_bold(text)
-
-
-def print_note(text: str) -> None:
-    print_text(text, colour="bright_black")
 
 
 def print_more(shown: int, total: int, advice: str, indent: str = "") -> None:
@@ -110,31 +103,9 @@ def tally(counts: Mapping[str, int]) -> str:
     return ", ".join(f"{count:,} {name}" for name, count in ranked)
 
 
-def listed(values: Mapping[str, object]) -> str:
-    return " ".join(f"{name}={value}" for name, value in values.items())
-
-
-def amounts(figures: Figures) -> str:
-    return listed(
-        {resource: formatting.amount(figure, resource) for resource, figure in figures.items()}
-    )
-
-
-def moment(time: datetime) -> str:
-    return time.astimezone().strftime("%Y-%m-%d %H:%M:%S")
-
-
-def age(then: datetime, now: datetime) -> str:
-    seconds = max(0, int((now - then).total_seconds()))
-    for unit, length in (("d", 86400), ("h", 3600), ("m", 60)):
-        if seconds >= 2 * length:
-            return f"{seconds // length}{unit}"
-    return f"{seconds}s"
-
-
 def _spans(cell: Cell) -> list[Span]:
     spans = [Span(cell)] if isinstance(cell, str) else cell
-    return [Span(safe(text), colour) for text, colour in spans if text]
+    return [Span(printable(text), colour) for text, colour in spans if text]
 
 
 def _length(spans: list[Span]) -> int:

@@ -10,8 +10,9 @@ import click
 
 import billet
 from billet_services.cli.options import SECONDS, json_option, nats_option, pool_option
-from billet_services.cli.output.terminal import print_json, safe
+from billet_services.cli.output.terminal import print_json
 from billet_services.cli.provisioner.scripts import Order, run_command
+from billet_services.formatting import printable
 
 _log = logging.getLogger("billet.provisioner")
 
@@ -131,7 +132,7 @@ def _first_signal() -> asyncio.Event:
 
 class _SafeLines(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        return f"{self.formatTime(record, '%Y-%m-%d %H:%M:%S')}  {safe(record.getMessage())}"
+        return f"{self.formatTime(record, '%Y-%m-%d %H:%M:%S')}  {printable(record.getMessage())}"
 
 
 def _log_to_stderr() -> None:

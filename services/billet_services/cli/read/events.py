@@ -8,6 +8,7 @@ from billet import subjects
 from billet_services.cli.options import SECONDS, Options, client_options
 from billet_services.cli.output.event_lines import sentence
 from billet_services.cli.output.terminal import print_json, say
+from billet_services.formatting import timestamp
 
 
 @click.command()
@@ -42,5 +43,4 @@ async def events(
             if options.json:
                 print_json(event)
             else:
-                time = event.time.astimezone().strftime("%Y-%m-%d %H:%M:%S")
-                say(f"{time}  {event.type:<18}  {sentence(event)}")
+                say(f"{timestamp(event.time)}  {event.type:<18}  {sentence(event)}")

@@ -3,12 +3,12 @@
 import click
 
 from billet import queries
-from billet_services import formatting
 from billet_services.cli.options import Options, client_options
 from billet_services.cli.output import tables
 from billet_services.cli.output.tables import Cell
-from billet_services.cli.output.terminal import counted, print_json
+from billet_services.cli.output.terminal import print_json
 from billet_services.cli.read.workloads import note, print_headline
+from billet_services.formatting import amount, causes, counted, timestamp
 
 _LISTED = 15
 
@@ -37,7 +37,7 @@ async def explain(workload: str, target: str, show_all: bool, options: Options) 
     if why.quotas:
         tables.print_heading("What stops it")
         for quota in why.quotas:
-            needed = formatting.amount(quota.needed, quota.resource)
+            needed = amount(quota.needed, quota.resource)
             tables.print_text(f"{quota_in_words(quota)}, and it needs {needed}", "  ")
     if why.eviction:
         _print_eviction(why.eviction)
@@ -55,15 +55,13 @@ async def explain(workload: str, target: str, show_all: bool, options: Options) 
 
 
 def quota_in_words(quota: queries.QuotaStop) -> str:
-    held, bound = (
-        formatting.amount(figure, quota.resource) for figure in (quota.held, quota.bound)
-    )
+    held, bound = (amount(figure, quota.resource) for figure in (quota.held, quota.bound))
     firm = " that is not preemptible" if quota.kind == "quota" else ""
     return f"queue {quota.queue} has a {quota.kind} of {bound} {quota.resource}, holds {held}{firm}"
 
 
 def _print_eviction(eviction: queries.Evicted) -> None:
-    tables.print_heading(f"{'Moved' if eviction.to else 'Evicted'} at {tables.moment(eviction.at)}")
+    tables.print_heading(f"{'Moved' if eviction.to else 'Evicted'} at {timestamp(eviction.at)}")
     facts = (
         ("for", eviction.for_workload),
         ("to", eviction.to),
@@ -75,7 +73,7 @@ def _print_eviction(eviction: queries.Evicted) -> None:
 
 def _print_decision(decision: queries.Decided) -> None:
     winner = decision.target or "its first target"
-    tables.print_heading(f"Why {winner} won, at {tables.moment(decision.at)}")
+    tables.print_heading(f"Why {winner} won, at {timestamp(decision.at)}")
     rows = []
     for step in decision.steps:
         remark = ""
@@ -94,7 +92,7 @@ def _print_targets(why: queries.Explanation, *, is_filtered: bool) -> None:
     ruled_out = f"; ruled out: {tables.tally(why.causes)}" if why.causes else ""
     tables.print_text(f"{why.fitting:,} of {counted(why.total, 'target')} fit{ruled_out}", "  ")
     click.echo()
-    needs = [formatting.amount(figure, resource) for resource, figure in why.needs.items()]
+    needs = [amount(figure, resource) for resource, figure in why.needs.items()]
     rows: list[list[Cell]] = [["", "needed", *needs, "", ""]] if needs else []
     for verdict in why.targets:
         score = "" if verdict.score is None else f"{verdict.score:.3f}"
@@ -112,12 +110,12 @@ def _free(verdict: queries.Verdict, resource: str) -> Cell:
     if resource not in verdict.free:
         return "unchecked"
     now, at_ceiling = verdict.free[resource], verdict.free_at_ceiling[resource]
-    text = formatting.amount(now, resource)
-    text += f" ({formatting.amount(at_ceiling, resource)})" if at_ceiling != now else ""
+    text = amount(now, resource)
+    text += f" ({amount(at_ceiling, resource)})" if at_ceiling != now else ""
     return tables.tinted(text, "red" if f"insufficient:{resource}" in verdict.causes else None)
 
 
 def _verdict(verdict: queries.Verdict) -> Cell:
     if verdict.causes:
-        return ", ".join(verdict.causes)
+        return causes(verdict.causes)
     return tables.tinted("fits if it scales up" if verdict.needs_scale_up else "fits", "green")

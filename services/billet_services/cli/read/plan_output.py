@@ -6,13 +6,12 @@ from collections.abc import Callable, Iterator
 import click
 
 from billet import queries
-from billet_services import formatting
 from billet_services.cli.output import tables
 from billet_services.cli.output.tables import Cell
-from billet_services.cli.output.terminal import counted
 from billet_services.cli.output.usage_bars import bar, print_legend
 from billet_services.cli.read.explain import quota_in_words
 from billet_services.cli.read.workloads import note
+from billet_services.formatting import amount, counted, size
 
 _WORKLOADS_LISTED = 30
 _TARGETS_LISTED = 10
@@ -86,7 +85,7 @@ def _usage_rows(
 def _side(usage: queries.Usage | None, resource: str) -> tuple[Cell, Cell]:
     if usage is None:
         return "", ""
-    return bar(usage), formatting.amount(usage.free, resource) if usage.checked else "unchecked"
+    return bar(usage), amount(usage.free, resource) if usage.checked else "unchecked"
 
 
 def _print_verdict(plan: queries.Without) -> None:
@@ -133,11 +132,10 @@ def _taken(usage: queries.Usage | None) -> str:
 
 
 def print_fill(fill: queries.Fill) -> None:
-    size = tables.listed(fill.resources)
     scaled = (
         "" if fill.now == fill.at_ceiling else f", and {_count(fill.at_ceiling)} at the ceiling"
     )
-    tables.print_bold(f"Room for {_count(fill.now)} more of {size} now{scaled}.")
+    tables.print_bold(f"Room for {_count(fill.now)} more of {size(fill.resources)} now{scaled}.")
     click.echo()
     rooms = (fill.now, fill.at_ceiling)
     rows: list[list[Cell]] = [

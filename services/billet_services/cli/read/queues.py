@@ -5,11 +5,11 @@ from collections.abc import Iterator
 import click
 
 from billet import queries
-from billet_services import formatting
 from billet_services.cli.options import Options, client_options
 from billet_services.cli.output import tables
 from billet_services.cli.output.tables import Cell
 from billet_services.cli.output.terminal import print_json
+from billet_services.formatting import amount, size
 
 _HEADERS = (
     *("QUEUE", ">PRIO", ">WEIGHT", "RESOURCE", ">QUOTA", ">LIMIT"),
@@ -30,9 +30,9 @@ async def queues(options: Options) -> None:
         tables.print_text(f"pool {options.pool} has no queues, so no quota rules apply")
         return
     tables.print_table(_HEADERS, (row for queue in tree.queues for row in _rows(tree, queue)))
-    if shared := {resource: tree.totals.get(resource, 0) for resource in tree.governed}:
+    if shared := {r: amount(tree.totals.get(r, 0), r) for r in tree.governed}:
         click.echo()
-        tables.print_text(f"The shares divide {tables.amounts(shared)}.")
+        tables.print_text(f"The shares divide {size(shared)}.")
     for queue in tree.queues:
         if not queue.rooted and not queue.depth:
             missing = f"{queue.name} takes nothing until its parent {queue.parent} is configured."
@@ -51,12 +51,12 @@ def _rows(tree: queries.Queues, queue: queries.QueueView) -> Iterator[list[Cell]
             *own,
             resource,
             *(_figure(figures, resource) for figures in (quota, queue.limit, queue.share)),
-            tables.tinted(formatting.amount(held, resource), "yellow" if is_above else None),
-            formatting.amount(queue.demand.get(resource, 0), resource),
+            tables.tinted(amount(held, resource), "yellow" if is_above else None),
+            amount(queue.demand.get(resource, 0), resource),
             waiting,
         ]
         own, waiting = ["", "", ""], ""
 
 
 def _figure(figures: queries.Figures, resource: str) -> str:
-    return formatting.amount(figures[resource], resource) if resource in figures else "-"
+    return amount(figures[resource], resource) if resource in figures else "-"

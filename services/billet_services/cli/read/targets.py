@@ -7,12 +7,12 @@ import click
 
 import billet
 from billet import queries
-from billet_services import formatting
 from billet_services.cli.options import Options, client_options
 from billet_services.cli.output import tables
 from billet_services.cli.output.tables import Cell
-from billet_services.cli.output.terminal import counted, print_json
+from billet_services.cli.output.terminal import print_json
 from billet_services.cli.output.usage_bars import bar, print_legend
+from billet_services.formatting import amount, counted
 
 _LISTED_WHOLE = 40
 _FULLEST = 15
@@ -81,15 +81,13 @@ def _rows(
     if not resources:
         yield [name, state, *[""] * (len(_HEADERS) - 2)]
     for resource, usage in resources.items():
-        cells: dict[str, Cell] = {
-            f: formatting.amount(getattr(usage, f), resource) for f in _FIGURES
-        }
+        cells: dict[str, Cell] = {f: amount(getattr(usage, f), resource) for f in _FIGURES}
         if not starting:
             cells["starting"] = ""
         if not usage.checked:
             cells["free"] = "unchecked"
         elif usage.free < 0:
-            cells["free"] = tables.tinted(formatting.amount(usage.free, resource), "red")
+            cells["free"] = tables.tinted(amount(usage.free, resource), "red")
         yield [name, state, resource, bar(usage), *cells.values()]
         # In a pipe every line stands alone, for grep.
         if tables.screen_width():

@@ -10,7 +10,8 @@ from billet.events import Phase
 from billet_services.cli.options import TARGET, Options, client_options
 from billet_services.cli.output import tables
 from billet_services.cli.output.tables import Cell
-from billet_services.cli.output.terminal import counted, print_json
+from billet_services.cli.output.terminal import print_json
+from billet_services.formatting import age, counted, size, timestamp
 
 _LISTED = 100
 
@@ -69,8 +70,8 @@ def _print_list(found: queries.Found | queries.Line) -> None:
                 "" if isinstance(row, queries.Waiting) else tables.state(row.phase),
                 row.target or "",
                 row.queue if has_queues else "",
-                tables.listed(row.resources),
-                tables.age(row.changed_at, found.time),
+                size(row.resources),
+                age(row.changed_at, found.time),
                 note(row),
             )
             for row in found.workloads
@@ -116,16 +117,16 @@ async def show(workload: str, options: Options) -> None:
         click.echo()
         tables.print_table(("", "INTENT", "REALITY"), pairs, "  ")
     tables.print_heading("Timeline")
-    moments = ((tables.moment(m.time), m.what, m.message) for m in shown.timeline)
+    moments = ((timestamp(m.time), m.what, m.message) for m in shown.timeline)
     tables.print_table(("", "", ""), moments, "  ")
     click.echo()
     attempt = f"attempt {shown.attempt}, " if shown.attempt else ""
-    tables.print_note(f"{attempt}trace {shown.trace_id}")
+    tables.print_text(f"{attempt}trace {shown.trace_id}", colour="bright_black")
 
 
 def _request(shown: queries.Shown) -> list[tuple[str, str]]:
     stated = msgspec.to_builtins(shown.request)
-    fields = [("size", tables.listed(shown.resources) or "none")]
+    fields = [("size", size(shown.resources) or "none")]
     for name, value in stated.items():
         if name not in ("type", "workload", "resources"):
             fields.append((name, _plain(value)))
@@ -134,7 +135,7 @@ def _request(shown: queries.Shown) -> list[tuple[str, str]]:
 
 def _plain(value: object) -> str:
     if isinstance(value, dict):
-        return tables.listed({name: _plain(item) for name, item in value.items()})
+        return " ".join(f"{name}={_plain(item)}" for name, item in value.items())
     if isinstance(value, list):
         return ",".join(value)
     return str(value).lower() if isinstance(value, bool) else str(value)
@@ -148,7 +149,7 @@ def _beside(shown: queries.Shown) -> list[tuple[str, Cell, Cell]]:
         return []
     reported: Cell = ", ".join(seen) or "in no report"
     if reality.missing_since:
-        reported = tables.tinted(f"missing since {tables.moment(reality.missing_since)}", "red")
+        reported = tables.tinted(f"missing since {timestamp(reality.missing_since)}", "red")
     elif reality.overdue:
         reported = tables.tinted("in no report, and overdue", "red")
     target = f"{shown.target}, then {shown.to}" if shown.to else shown.target or "none"

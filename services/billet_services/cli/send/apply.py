@@ -16,7 +16,8 @@ from billet_services.cli.errors import Exit
 from billet_services.cli.files.messages import Entry, read_files
 from billet_services.cli.options import Options, client_options, files_option
 from billet_services.cli.output.event_lines import print_event
-from billet_services.cli.output.terminal import counted, say, warn
+from billet_services.cli.output.terminal import say, warn
+from billet_services.formatting import counted
 
 _LONG_FILE = 200
 """Past this many messages, progress takes the place of a line for each answer."""

@@ -10,7 +10,8 @@ from billet import queries
 from billet_services.cli.errors import Exit
 from billet_services.cli.options import TARGET, Options, client_options
 from billet_services.cli.output import tables
-from billet_services.cli.output.terminal import counted, print_json, warn
+from billet_services.cli.output.terminal import print_json, warn
+from billet_services.formatting import counted
 
 _LOOK_EVERY_S = 0.5
 _LISTED = 50
