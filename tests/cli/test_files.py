@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from billet import CapacityReported, Gang, PoolConfigured, TargetConfigured, WorkloadRequested
 from billet_services.cli.errors import BadInput
-from billet_services.cli.files.messages import read_messages
+from billet_services.cli.files.messages import read_files
 
 YAML = """\
 type: target.configured
@@ -61,7 +61,7 @@ def read(tmp_path, monkeypatch):
 
     def read(content):
         (tmp_path / "f").write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_messages("f")
+        return read_files(["f"], "default")
 
     return read
 
@@ -207,7 +207,7 @@ def test_many_faults_are_listed_together_up_to_a_limit(read):
 
 def test_a_file_that_cannot_be_opened_says_why(tmp_path):
     with pytest.raises(BadInput, match="Is a directory"):
-        read_messages(str(tmp_path))
+        read_files([str(tmp_path)], "default")
 
 
 PIECES = [*"{}[],:\"'\n\t &*!#-?|>\\", "a", "1", "<<", "---\n", ": ", "gang", "resources", "null"]
@@ -219,6 +219,6 @@ def test_any_text_gives_messages_or_a_named_fault(tmp_path_factory, start, piece
     path = tmp_path_factory.getbasetemp() / "any-text"
     path.write_text(start + "".join(pieces))
     try:
-        assert read_messages(str(path))
+        assert read_files([str(path)], "default")
     except BadInput as error:
         assert str(error).startswith(str(path))

@@ -4,7 +4,7 @@ import pytest
 
 from billet.queries import TargetView, Usage
 from billet_services.console.bars import usage_bar
-from billet_services.console.fleet_map import Fleet, Focus, lay_out, outlines, spot_of
+from billet_services.console.fleet_map import Fleet, MapOptions, lay_out, outlines, tile_of
 
 
 def a_usage(*, used=0, reserved=0, limit=10, ceiling=None, checked=True):
@@ -38,19 +38,19 @@ def a_target(name="node", *, state="ready", labels=None, **resources):
 
 
 def names_on(targets, **focus):
-    drawn = lay_out(Fleet.of(targets, to_ceiling=True), Focus(**focus))
-    return {group.value: [spot.target.name for spot in group.spots] for group in drawn.groups}
+    drawn = lay_out(Fleet.of(targets, to_ceiling=True), MapOptions(**focus))
+    return {group.value: [tile.target.name for tile in group.tiles] for group in drawn.groups}
 
 
 def test_a_target_that_can_grow_is_full_only_where_the_pool_never_counts_on_that():
     target = a_target(cpu=a_usage(used=10, ceiling=40))
-    assert spot_of(target, to_ceiling=True).look == "open"
-    assert spot_of(target, to_ceiling=False).look == "full"
+    assert tile_of(target, to_ceiling=True).status == "open"
+    assert tile_of(target, to_ceiling=False).status == "full"
 
 
 def test_an_unchecked_resource_fills_nothing():
     target = a_target(cpu=a_usage(used=30, checked=False), memory=a_usage(used=2))
-    assert spot_of(target, to_ceiling=True).resource == "memory"
+    assert tile_of(target, to_ceiling=True).resource == "memory"
 
 
 def test_groups_follow_a_label_and_names_count_up():
@@ -70,7 +70,7 @@ def test_groups_follow_a_label_and_names_count_up():
 
 def test_each_of_ten_thousand_targets_is_one_cell_in_one_of_a_hundred_blocks():
     targets = [a_target(f"n-{n}", state="ready" if n % 10 else "stale") for n in range(10_000)]
-    [group] = lay_out(Fleet.of(targets, to_ceiling=True), Focus()).groups
+    [group] = lay_out(Fleet.of(targets, to_ceiling=True), MapOptions()).groups
     drawn = [outlines(block) for block in group.blocks()]
     assert [(one["open"].count("M"), one["stale"].count("M")) for one in drawn] == [(90, 10)] * 100
     assert names_on(targets, block=100)[""][-1] == "n-9999"

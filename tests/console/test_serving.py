@@ -11,7 +11,7 @@ import pytest
 
 import billet
 from billet import subjects
-from billet_services.console.source import REST_S
+from billet_services.console.query_cache import MIN_INTERVAL_S
 from tests.console.fleets import report, send
 from tests.console.running import Console
 from tests.support.servers import NatsServer, run_billet
@@ -45,6 +45,7 @@ def test_an_address_with_nothing_behind_it_gets_a_clear_page(console, path, stat
     assert (reply.status_code, words in reply.text) == (status, True), reply.text
     policy = reply.headers["content-security-policy"]
     assert "default-src 'none'" in policy
+    assert "frame-ancestors 'none'" in policy
     assert "unsafe" not in policy
 
 
@@ -134,7 +135,7 @@ async def test_many_viewers_and_a_burst_of_events_share_their_queries(
         while not all("300 targets" in page for page in await crowd()):
             assert not (burst.done() and burst.exception())
         await burst
-        assert 1 <= len(asked) <= 1 + (time.monotonic() - began) / REST_S
+        assert 1 <= len(asked) <= 1 + (time.monotonic() - began) / MIN_INTERVAL_S
 
 
 def test_it_outlasts_a_missing_server_and_stops_cleanly(tmp_path):

@@ -33,7 +33,7 @@ class Options:
         )
 
 
-class Checked(click.ParamType[Any]):
+class Parsed(click.ParamType[Any]):
     """An option's value, read by a function that raises `Rejected`."""
 
     def __init__(self, name: str, read: Callable[[str], object]) -> None:
@@ -47,9 +47,9 @@ class Checked(click.ParamType[Any]):
             self.fail(printable(error), param, ctx)
 
 
-POOL = Checked("pool", subjects.pool_name)
-TARGET = Checked("target", subjects.dotted_name)
-SECONDS = Checked("duration", lambda text: billet.parse_duration(text) / 1e6)
+POOL = Parsed("pool", subjects.pool_name)
+TARGET = Parsed("target", subjects.dotted_name)
+SECONDS = Parsed("duration", lambda text: billet.parse_duration(text) / 1e6)
 """A duration such as `30s`, as a number of seconds."""
 
 

@@ -13,12 +13,12 @@ from litestar.response import Redirect
 
 from billet import BilletError, Client, Forbidden, Rejected, Unavailable, subjects
 from billet_services.console import pages
-from billet_services.console.addresses import Links
+from billet_services.console.query_cache import QueryCache
 from billet_services.console.rendering import ASSETS, render
-from billet_services.console.source import Source
+from billet_services.console.urls import Links
 
 AnyRequest = Request[Any, Any, Any]
-Page = Callable[[pages.Visit], Awaitable[pages.Content]]
+Page = Callable[[pages.PageContext], Awaitable[pages.Content]]
 
 _PAGES: dict[str, Page] = {
     "": pages.fleet,
@@ -33,9 +33,9 @@ _PAGES: dict[str, Page] = {
 _log = logging.getLogger(__name__)
 
 
-def create_app(source: Source, *, pool: str, grafana_url: str) -> Litestar:
-    def frame(request: AnyRequest) -> pages.Content:
-        """What every page has, even one that says that there is nothing to show."""
+def create_app(cache: QueryCache, *, pool: str, grafana_url: str) -> Litestar:
+    def base_content(request: AnyRequest) -> pages.Content:
+        """What base.html needs on every page, error pages included."""
         named = request.scope.get("path_params", {}).get("pool", "")
         query = {name: request.query_params[name] for name in request.query_params}
         shown = named if subjects.is_pool_name(named) else pool
@@ -45,9 +45,9 @@ def create_app(source: Source, *, pool: str, grafana_url: str) -> Litestar:
     def route(path: str, page: Page) -> HTTPRouteHandler:
         @get("/pools/{pool:str}" + path)
         async def show(request: AnyRequest) -> Response[bytes]:
-            content, given = frame(request), dict(request.path_params)
-            summary = await source.ask(subjects.pool_name(given.pop("pool")), Client.summary)
-            content |= await page(pages.Visit(source, summary, content["query"] | given))
+            content, given = base_content(request), dict(request.path_params)
+            summary = await cache.ask(subjects.pool_name(given.pop("pool")), Client.summary)
+            content |= await page(pages.PageContext(cache, summary, content["query"] | given))
             status = HTTPStatus.BAD_REQUEST if content.get("fault") else HTTPStatus.OK
             return render(request, page.__name__, content | {"summary": summary}, status)
 
@@ -59,24 +59,24 @@ def create_app(source: Source, *, pool: str, grafana_url: str) -> Litestar:
 
     @get("/pools")
     async def pools(request: AnyRequest) -> Response[Any]:
-        content = frame(request)
+        content = base_content(request)
         if name := content["query"].get("name", "").strip():
             return Redirect(f"/pools/{subjects.pool_name(name)}")
-        return render(request, "pools", content | {"pools": await source.ask(pool, Client.pools)})
+        return render(request, "pools", content | {"pools": await cache.ask(pool, Client.pools)})
 
     @get("/readyz")
     async def readyz() -> Response[str]:
-        status = HTTPStatus.OK if source.is_connected else HTTPStatus.SERVICE_UNAVAILABLE
+        status = HTTPStatus.OK if cache.is_connected else HTTPStatus.SERVICE_UNAVAILABLE
         return Response(f"{status.phrase}\n", status_code=status, media_type="text/plain")
 
-    def trouble(request: AnyRequest, error: Exception) -> Response[bytes]:
-        status, title, message = _explained(error)
-        content = frame(request) | {"status": status, "title": title, "message": message}
-        return render(request, "trouble", content, status)
+    def error_page(request: AnyRequest, error: Exception) -> Response[bytes]:
+        status, title, message = _describe_error(error)
+        content = base_content(request) | {"status": status, "title": title, "message": message}
+        return render(request, "error", content, status)
 
     return Litestar(
         [home, pools, _livez, readyz, _asset, *(route(*page) for page in _PAGES.items())],
-        exception_handlers={Exception: trouble},
+        exception_handlers={Exception: error_page},
         compression_config=CompressionConfig("gzip", gzip_compress_level=4),
         openapi_config=None,
         logging_config=None,
@@ -93,12 +93,12 @@ async def _livez() -> str:
 async def _asset(request: AnyRequest) -> Response[bytes]:
     if (asset := ASSETS.get(request.path_params["name"])) is None:
         raise NotFoundException
-    # A page names each asset with its digest, so a new release gets a new address.
+    # An asset's URL holds its digest, so browsers may cache it for ever.
     headers = {"Cache-Control": "max-age=31536000"}
     return Response(asset.content, media_type=asset.media_type, headers=headers)
 
 
-def _explained(error: Exception) -> tuple[int, str, str]:
+def _describe_error(error: Exception) -> tuple[int, str, str]:
     match error:
         case Rejected(reason="unknown_workload"):
             return HTTPStatus.NOT_FOUND, "No such workload", str(error)

@@ -1,4 +1,4 @@
-"""Bars as SVG geometry. The content security policy leaves no room for a width in a style."""
+"""Bars as SVG geometry, because the content security policy forbids inline styles."""
 
 from dataclasses import dataclass
 
@@ -9,14 +9,14 @@ _THINNEST = 1.0
 
 @dataclass(frozen=True)
 class Bar:
-    """In percent of its length. Spans are a kind, a start and a width; ticks a kind and a place."""
+    """A span is (kind, start, width) and a tick is (kind, position), in percent of the bar."""
 
     spans: list[tuple[str, float, float]]
     ticks: list[tuple[str, float]]
 
 
 def usage_bar(usage: Usage) -> Bar:
-    """Used, reserved and free up to the limit, then the way to the ceiling."""
+    """Used, reserved and free up to the limit, then the rest up to the ceiling."""
     used = usage.used + usage.starting
     taken = used + usage.reserved
     whole = max(taken, usage.ceiling, usage.limit)

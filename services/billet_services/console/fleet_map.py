@@ -17,7 +17,7 @@ _PITCH = 12
 _MOST_GROUPS = 24
 _DIGITS = re.compile(r"([0-9]+)")
 _URGENCY = {"unhealthy": 0, "stale": 1, "draining": 2, "cordoned": 3}
-# Each look has a shape of its own, drawn from a cell's top left corner in a 10 by 10 square.
+# Each mark has a shape of its own, drawn from a cell's top left corner in a 10 by 10 square.
 _SHAPES = {
     "open": "m5 0v10",
     "full": "m5 0v10",
@@ -30,8 +30,8 @@ _SHAPES = {
 
 
 @dataclass(frozen=True, slots=True)
-class Spot:
-    """A target, measured in one resource. Shares are of the most that the pool would fill it to."""
+class Tile:
+    """A target on the map. `share` is how full one resource is, against its limit or ceiling."""
 
     target: TargetView
     resource: str | None
@@ -39,21 +39,21 @@ class Spot:
     is_reserved: bool
 
     @property
-    def look(self) -> str:
+    def status(self) -> str:
         if self.target.state != "ready":
             return self.target.state
         return "full" if self.share >= FULL else "open"
 
     @property
     def marks(self) -> tuple[str, ...]:
-        return (self.look, "reserved") if self.is_reserved else (self.look,)
+        return (self.status, "reserved") if self.is_reserved else (self.status,)
 
 
 @dataclass(frozen=True)
 class Fleet:
-    """Every target in the order of the map. It is worked out once for all viewers."""
+    """Every target in the order of the map. It is computed once for all viewers."""
 
-    spots: list[Spot]
+    tiles: list[Tile]
     groupings: list[str]
     """The labels that have few enough values to group by."""
     to_ceiling: bool
@@ -65,17 +65,17 @@ class Fleet:
             for label, value in target.labels.items():
                 values[label].add(value)
         values.pop("name", None)
-        ordered = sorted(targets, key=lambda target: _naturally(target.name))
+        ordered = sorted(targets, key=lambda target: _natural_order(target.name))
         return cls(
-            [spot_of(target, to_ceiling=to_ceiling) for target in ordered],
+            [tile_of(target, to_ceiling=to_ceiling) for target in ordered],
             sorted(label for label, found in values.items() if len(found) <= _MOST_GROUPS),
             to_ceiling,
         )
 
 
 @dataclass(frozen=True)
-class Focus:
-    """What a viewer asked to see."""
+class MapOptions:
+    """The search, filters and grouping that a viewer chose."""
 
     search: str = ""
     mark: str = ""
@@ -83,28 +83,28 @@ class Focus:
     by: str = ""
     group: str = ""
     block: int = 0
-    """From 1, within `group`. 0 is the whole map."""
+    """The block of `group` to zoom in on, counted from 1. 0 shows the whole map."""
 
 
 @dataclass(frozen=True)
 class Group:
     value: str
-    spots: list[Spot]
+    tiles: list[Tile]
 
-    def blocks(self) -> list[list[Spot]]:
-        return [self.spots[start : start + BLOCK] for start in range(0, len(self.spots), BLOCK)]
+    def blocks(self) -> list[list[Tile]]:
+        return [self.tiles[start : start + BLOCK] for start in range(0, len(self.tiles), BLOCK)]
 
 
 @dataclass(frozen=True)
 class Map:
     groups: list[Group]
     counts: Counter[str]
-    """By mark, of all that match the search."""
-    spots: list[Spot]
-    """Those on the map: the ones out of service first, then the fullest."""
+    """How many of the targets that match the search have each mark."""
+    tiles: list[Tile]
+    """The targets on the map: those out of service first, then the fullest."""
 
 
-def spot_of(target: TargetView, *, to_ceiling: bool, resource: str = "") -> Spot:
+def tile_of(target: TargetView, *, to_ceiling: bool, resource: str = "") -> Tile:
     """Measure a target in `resource`, or else in the checked one that is fullest."""
     shares = {
         name: share_of(usage, to_ceiling)
@@ -113,7 +113,7 @@ def spot_of(target: TargetView, *, to_ceiling: bool, resource: str = "") -> Spot
     }
     fullest = max(shares, key=shares.__getitem__, default=None)
     is_reserved = any(usage.reserved for usage in target.resources.values())
-    return Spot(target, fullest, 0 if fullest is None else shares[fullest], is_reserved)
+    return Tile(target, fullest, 0 if fullest is None else shares[fullest], is_reserved)
 
 
 def share_of(usage: Usage, to_ceiling: bool) -> float:
@@ -122,61 +122,61 @@ def share_of(usage: Usage, to_ceiling: bool) -> float:
     return taken / bound if bound > 0 else float(taken > 0)
 
 
-def lay_out(fleet: Fleet, focus: Focus) -> Map:
-    spots = fleet.spots
+def lay_out(fleet: Fleet, focus: MapOptions) -> Map:
+    tiles = fleet.tiles
     if terms := focus.search.lower().split():
-        spots = [spot for spot in spots if _matches(spot.target, terms)]
+        tiles = [tile for tile in tiles if _matches(tile.target, terms)]
     if focus.resource:
-        spots = [
-            spot_of(spot.target, to_ceiling=fleet.to_ceiling, resource=focus.resource)
-            for spot in spots
-            if focus.resource in spot.target.resources
+        tiles = [
+            tile_of(tile.target, to_ceiling=fleet.to_ceiling, resource=focus.resource)
+            for tile in tiles
+            if focus.resource in tile.target.resources
         ]
-    counts = count_marks(spots)
+    counts = count_marks(tiles)
     by = focus.by if focus.by in fleet.groupings else None
-    members: defaultdict[str, list[Spot]] = defaultdict(list)
-    for spot in spots:
-        if not focus.mark or focus.mark in spot.marks:
-            members[spot.target.labels.get(by, "") if by else ""].append(spot)
+    members: defaultdict[str, list[Tile]] = defaultdict(list)
+    for tile in tiles:
+        if not focus.mark or focus.mark in tile.marks:
+            members[tile.target.labels.get(by, "") if by else ""].append(tile)
     if focus.block:
         start = (focus.block - 1) * BLOCK
         groups = [Group(focus.group, members[focus.group][start : start + BLOCK])]
     else:
-        values = sorted(members, key=lambda value: (not value, _naturally(value)))
+        values = sorted(members, key=lambda value: (not value, _natural_order(value)))
         groups = [Group(value, members[value]) for value in values]
-    shown = [spot for group in groups for spot in group.spots]
-    shown.sort(key=lambda spot: (_urgency(spot), -spot.share))
+    shown = [tile for group in groups for tile in group.tiles]
+    shown.sort(key=lambda tile: (_urgency(tile), -tile.share))
     return Map(groups, counts, shown)
 
 
-def count_marks(spots: Iterable[Spot]) -> Counter[str]:
-    return Counter(mark for spot in spots for mark in spot.marks)
+def count_marks(tiles: Iterable[Tile]) -> Counter[str]:
+    return Counter(mark for tile in tiles for mark in tile.marks)
 
 
-def outlines(block: Sequence[Spot]) -> dict[str, str]:
-    """A block as one SVG path for each look, so that 10,000 targets are not 10,000 elements.
+def outlines(block: Sequence[Tile]) -> dict[str, str]:
+    """A block as one SVG path for each mark, so that 10,000 targets are not 10,000 elements.
 
-    Like stands beside like: in the order of their names, the cells would read as noise.
+    Cells are sorted by state and fullness, because in the order of their names no pattern shows.
     """
-    block = sorted(block, key=lambda spot: (_urgency(spot), not spot.is_reserved, -spot.share))
+    block = sorted(block, key=lambda tile: (_urgency(tile), not tile.is_reserved, -tile.share))
     paths: dict[str, list[str]] = {"open": [], "level": [], **{mark: [] for mark in MARKS[1:]}}
-    paths["reserved"] = paths.pop("reserved")  # On top of the rest.
-    for place, spot in enumerate(block):
+    paths["reserved"] = paths.pop("reserved")  # Drawn last, so that it is on top.
+    for place, tile in enumerate(block):
         row, column = divmod(place, _SIDE)
         x, y = column * _PITCH, row * _PITCH
-        for mark in spot.marks:
+        for mark in tile.marks:
             paths[mark].append(f"M{x} {y}{_SHAPES[mark]}")
-        if spot.share and spot.look == "open":
-            paths["level"].append(f"M{x + 5} {y + 10}v-{max(1, int(spot.share * 10))}")
-    return {look: "".join(parts) for look, parts in paths.items() if parts}
+        if tile.share and tile.status == "open":
+            paths["level"].append(f"M{x + 5} {y + 10}v-{max(1, int(tile.share * 10))}")
+    return {status: "".join(parts) for status, parts in paths.items() if parts}
 
 
 def shape_of(mark: str) -> str:
     return f"M0 0{_SHAPES[mark]}"
 
 
-def _urgency(spot: Spot) -> int:
-    return _URGENCY.get(spot.target.state, len(_URGENCY))
+def _urgency(tile: Tile) -> int:
+    return _URGENCY.get(tile.target.state, len(_URGENCY))
 
 
 def _matches(target: TargetView, terms: list[str]) -> bool:
@@ -188,6 +188,6 @@ def _matches(target: TargetView, terms: list[str]) -> bool:
     )
 
 
-def _naturally(name: str) -> str:
+def _natural_order(name: str) -> str:
     """A key that puts node-2 before node-10."""
     return _DIGITS.sub(lambda digits: digits[0].zfill(12), name)

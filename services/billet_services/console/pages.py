@@ -1,4 +1,4 @@
-"""What each page of a pool needs. A page asks, and hands the answers to its template."""
+"""The pages of a pool. Each runs its queries and returns the content for its template."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Hashable, Mapping
@@ -10,11 +10,11 @@ import msgspec
 from billet import Client, Rejected, subjects
 from billet.errors import invalid, quoted
 from billet.events import Phase
-from billet.queries import Summary
-from billet_services.console import asking, fit_form
-from billet_services.console.addresses import PAGE_ROWS, choice_in, number_in, offset_in
-from billet_services.console.fleet_map import MARKS, Fleet, Focus, lay_out, share_of, spot_of
-from billet_services.console.source import Source
+from billet.queries import Fill, FillRequest, Summary
+from billet_services.console import fit_form
+from billet_services.console.fleet_map import MARKS, Fleet, MapOptions, lay_out, share_of, tile_of
+from billet_services.console.query_cache import QueryCache
+from billet_services.console.urls import PAGE_ROWS, choice_in, number_in, offset_in
 from billet_services.formatting import in_order
 
 Answer = TypeVar("Answer")
@@ -22,19 +22,22 @@ Content = dict[str, Any]
 
 PHASES: tuple[str, ...] = get_args(Phase)
 
-_HEAD_OF_LINE = 8
+_WAITING_SHOWN = 8
+_VERDICTS_SHOWN = 10
 _RESOURCE_COLUMNS = 4
 
 
 @dataclass(frozen=True)
-class Visit:
-    source: Source
+class PageContext:
+    cache: QueryCache
     summary: Summary
     query: Mapping[str, str]
-    """What the address holds, in its path or its query."""
+    """The parameters of the URL, from its path and its query string."""
 
-    async def ask(self, question: Callable[..., Awaitable[Answer]], *arguments: Hashable) -> Answer:
-        return await self.source.ask(self.summary.pool, question, *arguments)
+    async def ask(
+        self, question: Callable[..., Awaitable[Answer]], *args: Hashable, **kwargs: Hashable
+    ) -> Answer:
+        return await self.cache.ask(self.summary.pool, question, *args, **kwargs)
 
     def text(self, name: str) -> str:
         return self.query.get(name, "").strip()
@@ -44,23 +47,22 @@ class Visit:
         return self.summary.fit_against != "current"
 
 
-async def fleet(visit: Visit) -> Content:
-    focus = Focus(
-        search=visit.text("q"),
-        mark=choice_in(visit.query, "show", MARKS),
-        resource=visit.query.get("resource", ""),
-        by=visit.query.get("by", ""),
-        group=visit.query.get("group", ""),
-        block=number_in(visit.query, "block"),
+async def fleet(context: PageContext) -> Content:
+    focus = MapOptions(
+        search=context.text("q"),
+        mark=choice_in(context.query, "show", MARKS),
+        resource=context.query.get("resource", ""),
+        by=context.query.get("by", ""),
+        group=context.query.get("group", ""),
+        block=number_in(context.query, "block"),
     )
-    offset = offset_in(visit.query)
-    whole: Fleet
+    offset = offset_in(context.query)
     whole, line, tree = await asyncio.gather(
-        visit.ask(asking.fleet, visit.to_ceiling),
-        visit.ask(asking.line, 0, _HEAD_OF_LINE),
-        visit.ask(Client.queues),
+        context.ask(_whole_fleet, context.to_ceiling),
+        context.ask(Client.line, limit=_WAITING_SHOWN),
+        context.ask(Client.queues),
     )
-    totals = visit.summary.resources
+    totals = context.summary.resources
     in_use_first = sorted(in_order(totals), key=lambda name: not share_of(totals[name], True))
     columns = in_order(in_use_first[:_RESOURCE_COLUMNS])
     if focus.resource in totals and focus.resource not in columns:
@@ -76,60 +78,81 @@ async def fleet(visit: Visit) -> Content:
     }
 
 
-async def target(visit: Visit) -> Content:
-    name, offset = subjects.dotted_name(visit.query["name"]), offset_in(visit.query)
-    matching = await visit.ask(Client.targets, name)
+async def _whole_fleet(client: Client, to_ceiling: bool) -> Fleet:
+    """Fetch every target, so that all searches, groupings and pages can share one query."""
+    return Fleet.of((await client.targets()).targets, to_ceiling=to_ceiling)
+
+
+async def target(context: PageContext) -> Content:
+    name, offset = subjects.dotted_name(context.query["name"]), offset_in(context.query)
+    matching = await context.ask(Client.targets, name)
     view = next((one for one in matching.targets if one.name == name), None)
     if view is None:
         raise Rejected("unknown_target", f"this pool has no target {quoted(name)}")
     return {
         "target": view,
-        "spot": spot_of(view, to_ceiling=visit.to_ceiling),
-        "found": await visit.ask(asking.find, "", None, name, "", offset, PAGE_ROWS),
-        "drain": await visit.ask(Client.drain_progress, name) if view.state == "draining" else None,
+        "tile": tile_of(view, to_ceiling=context.to_ceiling),
+        "found": await context.ask(Client.find, target=name, offset=offset, limit=PAGE_ROWS),
+        "drain": await context.ask(Client.drain_progress, name)
+        if view.state == "draining"
+        else None,
         "offset": offset,
     }
 
 
-async def waiting(visit: Visit) -> Content:
-    offset = offset_in(visit.query)
-    return {"line": await visit.ask(asking.line, offset, PAGE_ROWS), "offset": offset}
+async def waiting(context: PageContext) -> Content:
+    offset = offset_in(context.query)
+    return {
+        "line": await context.ask(Client.line, offset=offset, limit=PAGE_ROWS),
+        "offset": offset,
+    }
 
 
-async def workloads(visit: Visit) -> Content:
-    phase, offset = choice_in(visit.query, "phase", PHASES), offset_in(visit.query)
-    found = await visit.ask(
-        asking.find, visit.text("q"), phase or None, "", visit.text("queue"), offset, PAGE_ROWS
+async def workloads(context: PageContext) -> Content:
+    phase, offset = choice_in(context.query, "phase", PHASES), offset_in(context.query)
+    found = await context.ask(
+        Client.find,
+        context.text("q"),
+        phases=(phase,) if phase else (),
+        queue=context.text("queue") or None,
+        offset=offset,
+        limit=PAGE_ROWS,
     )
     return {"found": found, "phases": PHASES, "offset": offset}
 
 
-async def workload(visit: Visit) -> Content:
-    if not (name := visit.query.get("id")):
+async def workload(context: PageContext) -> Content:
+    if not (name := context.query.get("id")):
         raise invalid("this address names no workload; add ?id= and its ID")
     shown, explanation = await asyncio.gather(
-        visit.ask(Client.show, name), visit.ask(asking.explain, name, visit.text("q"))
+        context.ask(Client.show, name),
+        context.ask(Client.explain, name, target=context.text("q"), limit=_VERDICTS_SHOWN),
     )
     request = msgspec.to_builtins(shown.request)
     return {"shown": shown, "explanation": explanation, "request": request}
 
 
-async def queues(visit: Visit) -> Content:
-    return {"tree": await visit.ask(Client.queues), "offset": offset_in(visit.query)}
+async def queues(context: PageContext) -> Content:
+    return {"tree": await context.ask(Client.queues), "offset": offset_in(context.query)}
 
 
-async def fit(visit: Visit) -> Content:
-    sizes = fit_form.sizes_in(visit.query)
+async def fit(context: PageContext) -> Content:
+    sizes = fit_form.sizes_in(context.query)
     content: Content = {
         "sizes": sizes,
-        "resources": in_order({*visit.summary.resources, *visit.summary.default_size, *sizes}),
+        "resources": in_order({*context.summary.resources, *context.summary.default_size, *sizes}),
         "fill": None,
         "fault": None,
     }
-    if visit.query:
+    if context.query:
         try:
-            request = msgspec.json.encode(fit_form.request_in(visit.query))
-            content["fill"] = await visit.ask(asking.fill, request)
+            request = msgspec.json.encode(fit_form.request_in(context.query))
+            content["fill"] = await context.ask(_fill, request)
         except Rejected as error:
-            content["fault"] = str(error)  # Beside the form, so that what was typed is kept.
+            content["fault"] = str(error)  # Shown beside the form, which keeps what was typed.
     return content
+
+
+async def _fill(client: Client, request: bytes) -> Fill:
+    """The request is encoded because it is a part of the cache's key, and so must be hashable."""
+    return await client.query("fill", msgspec.json.decode(request, type=FillRequest), Fill)

@@ -12,7 +12,7 @@ from litestar import Request, Response
 from markupsafe import Markup
 
 from billet_services import formatting
-from billet_services.console import addresses, bars, fleet_map
+from billet_services.console import bars, fleet_map, urls
 
 _REASONS = {
     "queued": "In line, and not yet tried.",
@@ -80,7 +80,7 @@ _TEMPLATES.globals.update(
     assets={name: f"/static/{name}?v={_digest(one.content)}" for name, one in ASSETS.items()},
     bars=bars,
     fleet_map=fleet_map,
-    PAGE_ROWS=addresses.PAGE_ROWS,
+    PAGE_ROWS=urls.PAGE_ROWS,
     REASONS=_REASONS,
 )
 

@@ -12,8 +12,8 @@ from billet.errors import quoted
 from billet_runtime.health import cannot_listen
 from billet_runtime.telemetry import logs
 from billet_services.console.app import create_app
-from billet_services.console.guard import guarded, is_loopback
-from billet_services.console.source import Source
+from billet_services.console.query_cache import QueryCache
+from billet_services.console.security import is_loopback, secured
 
 
 class _Server(uvicorn.Server):
@@ -41,10 +41,10 @@ async def serve(
     logs.set_up("console")
     with _listen(host, port) as listener:
         address, port = listener.getsockname()[:2]
-        async with Source.open(nats_url) as source:
-            app = create_app(source, pool=pool, grafana_url=grafana_url)
+        async with QueryCache.open(nats_url) as cache:
+            app = create_app(cache, pool=pool, grafana_url=grafana_url)
             config = uvicorn.Config(
-                guarded(app, local_only=is_loopback(address)),
+                secured(app, local_only=is_loopback(address)),
                 lifespan="off",
                 ws="none",
                 log_config=None,

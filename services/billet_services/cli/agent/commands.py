@@ -20,9 +20,9 @@ from billet_services.agents.kubernetes.selector import Selector
 from billet_services.agents.proxmox.accounting import Identity
 from billet_services.agents.snapshot import Amounts
 from billet_services.cli.agent.probe_template import read_template
-from billet_services.cli.agent.runner import Run, run_options
+from billet_services.cli.agent.runner import Runner, runner_options
 from billet_services.cli.errors import BadInput, needs_extra
-from billet_services.cli.options import TARGET, Checked, pairs
+from billet_services.cli.options import TARGET, Parsed, pairs
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
@@ -63,7 +63,7 @@ def agent() -> None:
 @click.option(
     "-l",
     "--selector",
-    type=Checked("selector", Selector.parse),
+    type=Parsed("selector", Selector.parse),
     help="Count only the nodes with these labels, such as role=worker.",
 )
 @click.option(
@@ -82,7 +82,7 @@ def agent() -> None:
 )
 @click.option(
     "--group-node",
-    type=Checked("size", _group_sizes),
+    type=Parsed("size", _group_sizes),
     metavar="GROUP:SIZE",
     multiple=True,
     help="One node of a group that scales to zero, such as gpu:cpu=8,memory=30Gi. Repeatable.",
@@ -90,7 +90,7 @@ def agent() -> None:
 @click.option("--probes", is_flag=True, help="Answer probes with a placeholder pod.")
 @click.option(
     "--probe-namespace",
-    type=Checked("name", _namespace),
+    type=Parsed("name", _namespace),
     help="Where placeholders go. Default: the context's namespace.",
 )
 @click.option(
@@ -98,9 +98,9 @@ def agent() -> None:
     type=_FILE,
     help="A Pod whose labels, tolerations, image and so on every placeholder gets.",
 )
-@run_options
+@runner_options
 async def kubernetes(
-    run: Run,
+    runner: Runner,
     target: str,
     kubeconfig: str | None,
     context: str | None,
@@ -129,7 +129,7 @@ async def kubernetes(
 
     if not probes and (probe_namespace or probe_template):
         raise BadInput("--probe-namespace and --probe-template need --probes")
-    if probes and run.once:
+    if probes and runner.once:
         raise BadInput("--probes needs an agent that keeps running; leave out --once")
     scope = PRESETS[preset] if preset else Scope()
     scope = replace(
@@ -138,17 +138,17 @@ async def kubernetes(
         annotation=annotation or scope.annotation,
         groups=_node_groups(group_label, group_max, dict(group_node)),
         usage=not no_usage,
-        placeholder_owner=owner_of(run.pool, target),
+        placeholder_owner=owner_of(runner.pool, target),
     )
     template = read_template(probe_template) if probe_template else Template()
     with _as_bad_input():
-        api = Api(find_cluster(kubeconfig, context), timeout_s=run.timeout_s)
+        api = Api(find_cluster(kubeconfig, context), timeout_s=runner.timeout_s)
     placeholders = Placeholders(
         scope.placeholder_owner, probe_namespace or api.namespace, scope.selector, template
     )
     prober = functools.partial(Prober, api, target, placeholders) if probes else None
     async with aclosing(api):
-        return await run.agent("kubernetes", Collector(api, target, scope), prober)
+        return await runner.run("kubernetes", Collector(api, target, scope), prober)
 
 
 @agent.command()
@@ -168,9 +168,9 @@ async def kubernetes(
     metavar="TEXT",
     help="With `--identify-by tag`, the ID is what follows this in a tag. Default: billet-.",
 )
-@run_options
+@runner_options
 async def proxmox(
-    run: Run,
+    runner: Runner,
     url: str,
     ca_file: Path | None,
     identify_by: Literal["name", "vmid", "tag"],
@@ -193,9 +193,9 @@ async def proxmox(
     identity = Identity(identify_by) if tag_prefix is None else Identity(identify_by, tag_prefix)
     with _as_bad_input():
         token = setting("BILLET_PROXMOX_TOKEN") or ""
-        api = Api(url, token, ca_file=ca_file, timeout_s=run.timeout_s)
+        api = Api(url, token, ca_file=ca_file, timeout_s=runner.timeout_s)
     async with aclosing(api):
-        return await run.agent("proxmox", Collector(api, identity))
+        return await runner.run("proxmox", Collector(api, identity))
 
 
 def _node_groups(label: str | None, most: dict[str, str], sizes: dict[str, Amounts]) -> NodeGroups:

@@ -23,16 +23,16 @@ from billet_runtime.telemetry import logs
 from billet_scheduling.messages import read_message
 from billet_services.agents.reporting import Collector, Reporter
 from billet_services.cli.errors import Exit
-from billet_services.cli.options import Checked, Command, nats_option, pairs, pool_option
+from billet_services.cli.options import Command, Parsed, nats_option, pairs, pool_option
 from billet_services.cli.output.terminal import print_json, warn
 from billet_services.formatting import printable
 
 _CANCEL_AGAIN_S = 2.0
-"""nats-py can swallow a cancellation."""
+"""nats-py can swallow a cancellation, so a task is cancelled again after this long."""
 
 
 class Listener(Protocol):
-    """What an agent does beside reporting."""
+    """A task that an agent runs beside its reports, such as answering probes."""
 
     is_listening: bool
 
@@ -40,7 +40,7 @@ class Listener(Protocol):
 
 
 @dataclass(frozen=True)
-class Run:
+class Runner:
     pool: str
     nats_url: str | None
     labels: dict[str, str]
@@ -49,7 +49,7 @@ class Run:
     once: bool
     dry_run: bool
 
-    async def agent(
+    async def run(
         self,
         kind: str,
         collector: Collector,
@@ -59,7 +59,7 @@ class Run:
         if not (self.once or self.dry_run):
             await self._serve(f"agent-{kind}", reporter, listener)
             return Exit.OK
-        logging.basicConfig(handlers=[_Terminal()], level=logging.WARNING, force=True)
+        logging.basicConfig(handlers=[_StderrHandler()], level=logging.WARNING, force=True)
         if self.dry_run:
             reports = await reporter.look()
             _print(reports)
@@ -73,7 +73,7 @@ class Run:
     async def _serve(
         self, name: str, reporter: Reporter, listen: Callable[[billet.Client], Listener] | None
     ) -> None:
-        """Until SIGTERM or SIGINT. It has nothing to finish: the next run looks afresh."""
+        """Report until SIGTERM or SIGINT. An agent keeps no state, so it can stop at once."""
         listener: Listener | None = None
 
         async def work() -> None:
@@ -109,25 +109,25 @@ class Run:
         )
 
 
-class _Terminal(logging.Handler):
+class _StderrHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         warn(f"{record.levelname.lower()}: {logs.without_secrets(record.getMessage())}")
 
 
 def _print(reports: Mapping[str, billet.CapacityReported]) -> None:
-    """With every field spelled out, in the form that `billet apply` takes."""
+    """Print each report with all its fields, in the form that `billet apply` takes."""
     for target, report in reports.items():
         print_json({"type": "capacity.reported", "target": target} | msgspec.structs.asdict(report))
 
 
-def _some_seconds(text: str) -> float:
+def _positive_seconds(text: str) -> float:
     if not (microseconds := billet.parse_duration(text)):
         raise invalid("it must be more than 0, such as 30s")
     return microseconds / 1e6
 
 
 def _labels(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> object:
-    """Checked as Billet checks them, or every report would be rejected."""
+    """Check the labels as Billet will, since a bad one would get every report rejected."""
     labels = pairs(context, option, given)
     trial = billet.CapacityReported(observed_at=datetime.now(UTC), labels=labels)
     try:
@@ -137,9 +137,9 @@ def _labels(context: click.Context, option: click.Parameter, given: tuple[str, .
     return labels
 
 
-def run_options(command: Command) -> Command:
-    """Add the shared options, and pass them as one `run`."""
-    duration = Checked("duration", _some_seconds)
+def runner_options(command: Command) -> Command:
+    """Add the shared options, and pass them as one `runner`."""
+    duration = Parsed("duration", _positive_seconds)
 
     @click.option(
         "--label",
@@ -170,8 +170,8 @@ def run_options(command: Command) -> Command:
     @pool_option
     @nats_option
     @functools.wraps(command)
-    def with_run(**given: Any) -> Any:
-        run = Run(**{name: given.pop(name) for name in Run.__dataclass_fields__})
-        return command(run=run, **given)
+    def with_runner(**given: Any) -> Any:
+        runner = Runner(**{name: given.pop(name) for name in Runner.__dataclass_fields__})
+        return command(runner=runner, **given)
 
-    return with_run
+    return with_runner

@@ -49,7 +49,7 @@ class Entry:
 
 def read_files(paths: Iterable[str], pool: str) -> list[Entry]:
     """The messages of some files, in order, with a warning for each field that is ignored."""
-    entries = [entry for path in paths for entry in read_messages(path, pool)]
+    entries = [e for path in paths for e in entries_of(read_documents(path), name_of(path), pool)]
     warn_of_ignored_fields(entries)
     return entries
 
@@ -63,12 +63,8 @@ def warn_of_ignored_fields(entries: Iterable[Entry]) -> None:
         warn(f"warning: {entry.where}: the unknown field {quoted(name)} is ignored")
 
 
-def read_messages(path: str, pool: str = subjects.DEFAULT_POOL) -> list[Entry]:
-    """Every message of a file, in order, or `BadInput` with its first faults."""
-    return entries_of(read_documents(path), name_of(path), pool)
-
-
 def entries_of(documents: list[Document], file: str, pool: str) -> list[Entry]:
+    """A message for each document. Raises `BadInput` with the first faults."""
     if not documents:
         raise BadInput(f"{file} holds no message; write one like `type: pool.configured`")
     entries: list[Entry] = []

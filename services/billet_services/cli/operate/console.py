@@ -6,7 +6,7 @@ import click
 
 from billet.errors import invalid
 from billet_services.cli.errors import needs_extra
-from billet_services.cli.options import Checked, nats_option, pool_option
+from billet_services.cli.options import Parsed, nats_option, pool_option
 from billet_services.cli.output.terminal import say
 
 
@@ -39,7 +39,7 @@ def _grafana_url(text: str) -> str:
 @click.option(
     "--grafana",
     "grafana_url",
-    type=Checked("url", _grafana_url),
+    type=Parsed("url", _grafana_url),
     envvar="BILLET_GRAFANA_URL",
     default="http://127.0.0.1:3000",
     help="Where a browser finds Grafana, for links to traces. "

@@ -46,9 +46,9 @@ def demo(nats_url: str | None) -> Exit:
     return Exit.OK
 
 
-async def _tell(nats_url: str, pool: str, last_words: str) -> None:
+async def _tell(nats_url: str, pool: str, closing_line: str) -> None:
     async with (
         billet.connect(nats_url, pool=pool, name="billet-demo") as client,
         client.events("workload.*") as events,
     ):
-        await Story(client, events).tell(last_words)
+        await Story(client, events).tell(closing_line)

@@ -22,7 +22,7 @@ NICS = 3
 BURST = 6
 LARGE = "hcp-large"
 PAUSE_S = 1.5
-PATIENCE_S = 30
+TIMEOUT_S = 30
 
 
 @dataclass
@@ -60,7 +60,7 @@ class Story:
 
         self._client = client
         self._events = events
-        self._heard: list[billet.AnyEvent] = []
+        self._received: list[billet.AnyEvent] = []
         self._console = Console(markup=False, emoji=False, highlight=False)
         self._chapters = 0
         self._clusters = {
@@ -72,7 +72,7 @@ class Story:
             )
         }
 
-    async def tell(self, last_words: str) -> None:
+    async def tell(self, closing_line: str) -> None:
         await self._clusters_report()
         await self._a_burst_arrives()
         await self._one_has_to_wait()
@@ -80,7 +80,7 @@ class Story:
         await self._reports_take_over()
         await self._chapter("The fleet")
         await show_targets(self._client)
-        self._console.print(f"\n{last_words}")
+        self._console.print(f"\n{closing_line}")
 
     async def _clusters_report(self) -> None:
         await self._chapter(
@@ -108,8 +108,8 @@ class Story:
         async for _ in self._client.send_all(billet.WorkloadRequested(workload=n) for n in names):
             pass
         for name in names:
-            placed = await self._hear(billet.WorkloadPlaced, name)
-            self._take(placed)
+            placed = await self._wait_for(billet.WorkloadPlaced, name)
+            self._record_placement(placed)
 
     async def _one_has_to_wait(self) -> None:
         await self._chapter(
@@ -135,9 +135,9 @@ class Story:
                 await self._client.send(
                     billet.WorkloadProvisioned(workload=name, shard=cluster.shard)
                 )
-        drifted = await self._hear(billet.WorkloadDrifted, stray)
+        drifted = await self._wait_for(billet.WorkloadDrifted, stray)
         self._line(stray, f"drifted to {drifted.target}", f"from {drifted.intended}", "magenta")
-        self._take(await self._hear(billet.WorkloadPlaced, LARGE))
+        self._record_placement(await self._wait_for(billet.WorkloadPlaced, LARGE))
 
     async def _reports_take_over(self) -> None:
         await self._chapter(
@@ -150,34 +150,34 @@ class Story:
             arrived = sorted(cluster.promised.keys() - {LARGE})
             cluster.guests += arrived
             await self._client.report(cluster.name, cluster.report())
-            running = [await self._hear(billet.WorkloadRunning, name) for name in arrived]
+            running = [await self._wait_for(billet.WorkloadRunning, name) for name in arrived]
             self._line(cluster.name, f"runs {', '.join(e.workload for e in running)}", "", "green")
 
-    async def _hear(self, kind: type[Kind], workload: str) -> Kind:
-        """The event of this kind about a workload, whether it has come already or not."""
+    async def _wait_for(self, kind: type[Kind], workload: str) -> Kind:
+        """Return the event of this kind about a workload, waiting for it if it has not come."""
         try:
-            async with asyncio.timeout(PATIENCE_S):
+            async with asyncio.timeout(TIMEOUT_S):
                 while True:
-                    for event in self._heard:
+                    for event in self._received:
                         if isinstance(event, kind) and event.workload == workload:
                             return event
-                    self._heard.append(await anext(self._events))
+                    self._received.append(await anext(self._events))
         except TimeoutError:
             raise billet.Unavailable(
-                f"no {kind.__struct_config__.tag} came for {workload} in {PATIENCE_S} s; "
+                f"no {kind.__struct_config__.tag} came for {workload} in {TIMEOUT_S} s; "
                 "see whether all five services run, with `billet doctor`"
             ) from None
 
     async def _chapter(self, title: str, words: str = "") -> None:
         if self._chapters and self._console.is_terminal:
-            await asyncio.sleep(PAUSE_S)  # Time to read.
+            await asyncio.sleep(PAUSE_S)  # Give the viewer time to read.
         self._chapters += 1
         self._console.print(f"\n{self._chapters}. {title}", style="bold")
         for line in textwrap.wrap(words, min(self._console.width, 88) - 3):
             self._console.print(f"   {line}")
         self._console.print()
 
-    def _take(self, event: billet.WorkloadPlaced) -> None:
+    def _record_placement(self, event: billet.WorkloadPlaced) -> None:
         self._clusters[str(event.target)].promised[event.workload] = int(event.resources["nic"])
         note = "which must scale up" if event.needs_scale_up else ""
         self._line(event.workload, f"placed on {event.target}", note, style="green")

@@ -1,4 +1,4 @@
-"""`billet doctor` and `billet recover`, which go to the servers themselves."""
+"""`billet doctor` and `billet recover`, which connect to Postgres and NATS directly."""
 
 import asyncio
 import contextlib

@@ -23,7 +23,7 @@ from billet_services.embedded.supervisor import (
 )
 
 DEFAULT_NATS_PORT = 4222
-_LOOK_EVERY_S = 1.0
+_POLL_INTERVAL_S = 1.0
 
 
 @click.command()
@@ -50,7 +50,7 @@ def up(data_dir: Path, nats_port: int | None) -> None:
     # A port on the command line asks for a server of our own, whatever the environment says.
     nats = (setting("BILLET_NATS_URL") or DEFAULT_NATS_PORT) if nats_port is None else nats_port
     own_postgres = setting("BILLET_DATABASE_URL") is None
-    # Its timers would judge by the reports in the backup.
+    # After a restore, its timers would act on the backup's old reports.
     hold_back = ["pending-cleanup"] if own_postgres and _is_restored(data_dir) else []
     raise_on_stop_signals()
     with (
@@ -61,14 +61,14 @@ def up(data_dir: Path, nats_port: int | None) -> None:
         ) as running,
     ):
         say(f"ready {redacted(running.nats_url)}")
-        _tell(f"Logs are in {data_dir / 'logs'}. Ctrl-C stops it.")
+        _notify(f"Logs are in {data_dir / 'logs'}. Ctrl-C stops it.")
         if running.held_back:
             _finish_restore(data_dir, running)
-        keep_running([*running.children, *running.held_back], _tell)
+        keep_running([*running.children, *running.held_back], _notify)
 
 
 def _is_restored(folder: Path) -> bool:
-    with contextlib.suppress(OSError):  # The start then says what is wrong with the folder.
+    with contextlib.suppress(OSError):  # Starting up will report what is wrong with the folder.
         return (folder / RESTORED).exists()
     return False
 
@@ -78,15 +78,15 @@ def _finish_restore(folder: Path, running: Running) -> None:
 
     def have_reported() -> bool:
         assert running.database_url
-        time.sleep(_LOOK_EVERY_S)
+        time.sleep(_POLL_INTERVAL_S)
         return not asyncio.run(awaits_reports(running.database_url))
 
-    _tell("This folder was restored: timers wait until each paused pool's targets have reported.")
-    keep_running(running.children, _tell, until=have_reported)
+    _notify("This folder was restored: timers wait until each paused pool's targets have reported.")
+    keep_running(running.children, _notify, until=have_reported)
     (folder / RESTORED).unlink(missing_ok=True)
     for service in running.held_back:
         service.launch()
-    _tell("Timers run again.")
+    _notify("Timers run again.")
 
 
 @contextlib.contextmanager
@@ -100,7 +100,7 @@ def start_errors_in_full() -> Iterator[None]:
         sys.exit(int(Exit.FAILED))
 
 
-def _tell(line: str) -> None:
+def _notify(line: str) -> None:
     # A terminal that has gone away is no reason to stop serving.
     with contextlib.suppress(OSError):
         warn(line)

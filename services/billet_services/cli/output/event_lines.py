@@ -1,4 +1,4 @@
-"""Each event, said in one line."""
+"""Describes each event in one line."""
 
 from billet import events
 from billet_services.cli.output.terminal import print_json, say

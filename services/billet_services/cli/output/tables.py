@@ -33,13 +33,13 @@ class Span(NamedTuple):
 Cell = str | list[Span]
 
 
-def tinted(text: str, colour: str | None) -> Cell:
+def coloured(text: str, colour: str | None) -> Cell:
     return [Span(text, colour)]
 
 
 def state(name: str) -> Cell:
     """A phase or a target's state, in its colour."""
-    return tinted(name, _COLOURS.get(name))
+    return coloured(name, _COLOURS.get(name))
 
 
 def screen_width() -> int | None:
@@ -51,7 +51,7 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[Cell]], indent: 
     body = [[_spans(cell) for cell in row] for row in rows]
     kept = [n for n in range(len(headers)) if any(row[n] for row in body)]
     if any(header.lstrip(">") for header in headers):
-        body.insert(0, [_spans(tinted(h.lstrip(">"), "bright_black")) for h in headers])
+        body.insert(0, [_spans(coloured(h.lstrip(">"), "bright_black")) for h in headers])
     screen = screen_width()
     widths = {}
     for n in kept:

@@ -17,7 +17,7 @@ def say(line: object = "") -> None:
 
 
 def warn(line: object) -> None:
-    """Print one line that is no part of the result, to standard error."""
+    """Print one line that is not part of the result, to standard error."""
     click.echo(printable(line), err=True)
 
 

@@ -14,7 +14,7 @@ _COLOURS = ("blue", "cyan", "yellow", "green", "bright_black")
 
 
 def print_legend(totals: dict[str, queries.Usage]) -> None:
-    """Of the parts that the bars of a fleet with these totals can have."""
+    """Print the legend, without the parts that no bar of a fleet with these totals has."""
     unseen = set()
     if not any(usage.starting for usage in totals.values()):
         unseen.add("starting")
@@ -26,7 +26,7 @@ def print_legend(totals: dict[str, queries.Usage]) -> None:
 
 
 def bar(usage: queries.Usage) -> Cell:
-    """To the scale of the ceiling. In a total, the room of targets that are not ready is blank."""
+    """The whole bar is the ceiling. In a total, room on targets that are not ready is blank."""
     taken = usage.used + usage.starting + usage.reserved
     free = max(0, usage.free)
     parts = (usage.used, usage.starting, usage.reserved, free, max(0, usage.free_at_ceiling - free))

@@ -11,7 +11,7 @@ import click
 import billet
 from billet_services.cli.options import SECONDS, json_option, nats_option, pool_option
 from billet_services.cli.output.terminal import print_json
-from billet_services.cli.provisioner.scripts import Order, run_command
+from billet_services.cli.provisioner.scripts import Instruction, run_command
 from billet_services.formatting import printable
 
 _log = logging.getLogger("billet.provisioner")
@@ -83,7 +83,7 @@ async def provisioner(
     """
     _log_to_stderr()
 
-    def action(name: str, command: str) -> Callable[[Order], Awaitable[None]]:
+    def action(name: str, command: str) -> Callable[[Instruction], Awaitable[None]]:
         return lambda event: _act(name, command, event, timeout_s or None, as_json)
 
     async with billet.connect(
@@ -100,22 +100,22 @@ async def provisioner(
 
 
 async def _act(
-    name: str, command: str, event: Order, timeout_s: float | None, as_json: bool
+    name: str, command: str, event: Instruction, timeout_s: float | None, as_json: bool
 ) -> None:
     label = f"{name} {event.workload} on {event.target}"
     _log.info("%s: started", label)
     output = sys.stderr if as_json else sys.stdout
-    ending = await run_command(command, event, timeout_s=timeout_s, output=output)
-    for line in ending.errors.splitlines():
+    result = await run_command(command, event, timeout_s=timeout_s, output=output)
+    for line in result.errors.splitlines():
         _log.info("%s: | %s", label, line)
-    _log.info("%s: %s", label, ending)
+    _log.info("%s: %s", label, result)
     if as_json:
-        print_json({"command": name, "code": ending.code, "errors": ending.errors, "event": event})
-    ending.check()
+        print_json({"command": name, "code": result.code, "errors": result.errors, "event": event})
+    result.check()
 
 
 def _first_signal() -> asyncio.Event:
-    """Set by the first signal to stop. The second cancels the calling task."""
+    """An event that the first SIGINT or SIGTERM sets. The second cancels the calling task."""
     signalled, task = asyncio.Event(), asyncio.current_task()
 
     def on_signal() -> None:

@@ -36,11 +36,11 @@ _FIELDS = (
     "to_shard",
 )
 
-Order = billet.WorkloadPlaced | billet.WorkloadEvicting
+Instruction = billet.WorkloadPlaced | billet.WorkloadEvicting
 
 
 @dataclass(frozen=True)
-class Ending:
+class CommandResult:
     """How a command ended. `code` is None after a timeout, and negative after a signal."""
 
     code: int | None
@@ -59,7 +59,7 @@ class Ending:
         return f"was ended by signal {-self.code}" if self.code < 0 else f"exited with {self.code}"
 
 
-def variables_of(event: Order) -> dict[str, str]:
+def variables_of(event: Instruction) -> dict[str, str]:
     """The event as environment variables. A field that it lacks is set, and empty."""
     variables = {"BILLET_TYPE": event.type}
     for name in _FIELDS:
@@ -81,11 +81,11 @@ def _suffix(name: str) -> str:
 
 
 async def run_command(
-    command: str, event: Order, *, timeout_s: float | None, output: IO[str]
-) -> Ending:
+    command: str, event: Instruction, *, timeout_s: float | None, output: IO[str]
+) -> CommandResult:
     """Run `command` in `sh`. The event reaches it only as data: on stdin, and in variables."""
     inherited = {k: v for k, v in os.environ.items() if not k.startswith(_PER_WORKLOAD)}
-    # Files and not pipes: a daemon that the command leaves running would hold a pipe open.
+    # Use files and not pipes, because a daemon left running would hold a pipe open.
     with tempfile.TemporaryFile() as given, tempfile.TemporaryFile() as errors:
         given.write(msgspec.json.encode(event) + b"\n")
         given.seek(0)
@@ -106,7 +106,7 @@ async def run_command(
                 await _end(process)
         size = os.fstat(errors.fileno()).st_size
         tail = os.pread(errors.fileno(), _TAIL_BYTES, max(0, size - _TAIL_BYTES))
-    return Ending(code, tail.decode(errors="replace").strip())
+    return CommandResult(code, tail.decode(errors="replace").strip())
 
 
 def _trace_variables() -> dict[str, str]:
@@ -114,7 +114,7 @@ def _trace_variables() -> dict[str, str]:
 
 
 async def _end(process: asyncio.subprocess.Process) -> None:
-    """End the command and all that it started: politely, and then for certain."""
+    """End the command's process group: with SIGTERM, and after a grace period with SIGKILL."""
     try:
         with contextlib.suppress(TimeoutError, ProcessLookupError):
             os.killpg(process.pid, signal.SIGTERM)

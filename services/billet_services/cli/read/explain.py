@@ -112,10 +112,10 @@ def _free(verdict: queries.Verdict, resource: str) -> Cell:
     now, at_ceiling = verdict.free[resource], verdict.free_at_ceiling[resource]
     text = amount(now, resource)
     text += f" ({amount(at_ceiling, resource)})" if at_ceiling != now else ""
-    return tables.tinted(text, "red" if f"insufficient:{resource}" in verdict.causes else None)
+    return tables.coloured(text, "red" if f"insufficient:{resource}" in verdict.causes else None)
 
 
 def _verdict(verdict: queries.Verdict) -> Cell:
     if verdict.causes:
         return causes(verdict.causes)
-    return tables.tinted("fits if it scales up" if verdict.needs_scale_up else "fits", "green")
+    return tables.coloured("fits if it scales up" if verdict.needs_scale_up else "fits", "green")

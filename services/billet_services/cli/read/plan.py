@@ -82,7 +82,9 @@ def plan(
             if compare:
                 plans = {s: await pool.plan(messages, strategy=s) for s in get_args(Strategy)}
                 _print_comparison(plans, entries, options)
-                return _report(entries, [no for one in plans.values() for no in one.rejected])
+                return _print_rejections(
+                    entries, [refusal for one in plans.values() for refusal in one.rejected]
+                )
             if fill:
                 reply = await pool.fill(**shape, after=messages)
             elif without:
@@ -95,7 +97,7 @@ def plan(
             plan_output.print_fill(reply)
         else:
             plan_output.print_plan(reply, show_all=show_all)
-        return _report(entries, reply.rejected)
+        return _print_rejections(entries, reply.rejected)
 
     return ask()
 
@@ -106,9 +108,9 @@ def _print_comparison(
     if not options.json:
         plan_output.print_comparison(plans)
         return
-    # On top is the plan as it would be without --compare.
+    # The top-level fields are those of the plan that would be printed without --compare.
     strategy = plans["spread"].before.strategy
-    rejected = {no.index for no in plans["spread"].rejected}
+    rejected = {refusal.index for refusal in plans["spread"].rejected}
     for index, entry in enumerate(entries):
         if isinstance(entry.message, PoolConfigured) and index not in rejected:
             strategy = entry.message.strategy
@@ -123,9 +125,9 @@ def _document(entry: Entry) -> dict[str, Any]:
     return document | ({"target": entry.target} if entry.target else {})
 
 
-def _report(entries: list[Entry], rejected: list[queries.Refusal]) -> Exit:
-    for no in dict.fromkeys(rejected):
-        warn(f"error: {entries[no.index].where}: {no.message} ({no.reason})")
+def _print_rejections(entries: list[Entry], rejected: list[queries.Refusal]) -> Exit:
+    for refusal in dict.fromkeys(rejected):
+        warn(f"error: {entries[refusal.index].where}: {refusal.message} ({refusal.reason})")
     return Exit.FAILED if rejected else Exit.OK
 
 
@@ -161,6 +163,6 @@ class _Offline(Questions):
 
 
 def _stop_if_interrupted() -> None:
-    # Ctrl-C only asks the task to end, and a rehearsal awaits nothing.
+    # Ctrl-C cancels the task, but a dry run never awaits, so it would not notice.
     if (task := asyncio.current_task()) and task.cancelling():
         raise asyncio.CancelledError

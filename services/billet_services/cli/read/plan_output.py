@@ -15,7 +15,7 @@ from billet_services.formatting import amount, counted, size
 
 _WORKLOADS_LISTED = 30
 _TARGETS_LISTED = 10
-_GRAVEST_FIRST = ("evicting", "lost", "nominated", "waiting")
+_MOST_SEVERE_FIRST = ("evicting", "lost", "nominated", "waiting")
 
 
 def print_plan(plan: queries.Plan, *, show_all: bool) -> None:
@@ -45,7 +45,7 @@ def _phases(plan: queries.Plan) -> Counter[str]:
 
 def _print_workloads(outcomes: list[queries.Outcome], limit: int | None) -> None:
     if limit and len(outcomes) > limit:
-        outcomes = sorted(outcomes, key=_gravity)
+        outcomes = sorted(outcomes, key=_severity)
     rows = (
         (o.workload, _before(o), tables.state(o.phase), o.target or "", note(o))
         for o in outcomes[:limit]
@@ -54,8 +54,8 @@ def _print_workloads(outcomes: list[queries.Outcome], limit: int | None) -> None
     tables.print_more(limit or len(outcomes), len(outcomes), "--all lists them")
 
 
-def _gravity(outcome: queries.Outcome) -> int:
-    return (*_GRAVEST_FIRST, outcome.phase).index(outcome.phase)
+def _severity(outcome: queries.Outcome) -> int:
+    return (*_MOST_SEVERE_FIRST, outcome.phase).index(outcome.phase)
 
 
 def _before(outcome: queries.Outcome) -> str:

@@ -51,7 +51,7 @@ def _rows(tree: queries.Queues, queue: queries.QueueView) -> Iterator[list[Cell]
             *own,
             resource,
             *(_figure(figures, resource) for figures in (quota, queue.limit, queue.share)),
-            tables.tinted(amount(held, resource), "yellow" if is_above else None),
+            tables.coloured(amount(held, resource), "yellow" if is_above else None),
             amount(queue.demand.get(resource, 0), resource),
             waiting,
         ]

@@ -14,7 +14,7 @@ from billet_services.cli.output.terminal import print_json
 from billet_services.cli.output.usage_bars import bar, print_legend
 from billet_services.formatting import amount, counted
 
-_LISTED_WHOLE = 40
+_MAX_LISTED = 40
 _FULLEST = 15
 _FIGURES = ("used", "starting", "reserved", "free", "ceiling")
 _HEADERS = ("TARGET", "STATE", "RESOURCE", "USAGE", *(f">{name.upper()}" for name in _FIGURES))
@@ -48,7 +48,7 @@ async def show_targets(
     state: queries.TargetState | None = None,
     show_all: bool = False,
 ) -> None:
-    limit = None if show_all else _LISTED_WHOLE
+    limit = None if show_all else _MAX_LISTED
     fleet = await client.targets(name, state=state, order="load", limit=limit)
     if not fleet.total:
         advice = "; send a report with `billet report` or `billet agent`"
@@ -72,7 +72,7 @@ async def show_targets(
 def _state(target: queries.TargetView) -> Cell:
     if target.fresh or target.state == "stale":
         return tables.state(target.state)
-    return tables.tinted(f"{target.state},stale", "red")
+    return tables.coloured(f"{target.state},stale", "red")
 
 
 def _rows(
@@ -87,8 +87,8 @@ def _rows(
         if not usage.checked:
             cells["free"] = "unchecked"
         elif usage.free < 0:
-            cells["free"] = tables.tinted(amount(usage.free, resource), "red")
+            cells["free"] = tables.coloured(amount(usage.free, resource), "red")
         yield [name, state, resource, bar(usage), *cells.values()]
-        # In a pipe every line stands alone, for grep.
+        # In a pipe, every line repeats the name and the state, so that grep finds them.
         if tables.screen_width():
             name, state = "", ""

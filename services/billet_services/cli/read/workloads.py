@@ -84,7 +84,7 @@ def _print_list(found: queries.Found | queries.Line) -> None:
 
 
 def note(row: queries.WorkloadView) -> str:
-    """What its phase and target leave unsaid."""
+    """Why a workload waits or is being evicted, or that its target must scale up."""
     if row.phase == "evicting":
         claimant = f" for {row.for_workload}" if row.for_workload else ""
         return f"{f'moving to {row.to}, ' if row.to else ''}{row.reason}{claimant}: {row.message}"
@@ -113,7 +113,7 @@ async def show(workload: str, options: Options) -> None:
     print_headline(shown)
     tables.print_heading("Request")
     tables.print_table(("", ""), _request(shown), "  ")
-    if pairs := _beside(shown):
+    if pairs := _intent_and_reality(shown):
         click.echo()
         tables.print_table(("", "INTENT", "REALITY"), pairs, "  ")
     tables.print_heading("Timeline")
@@ -141,7 +141,7 @@ def _plain(value: object) -> str:
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
-def _beside(shown: queries.Shown) -> list[tuple[str, Cell, Cell]]:
+def _intent_and_reality(shown: queries.Shown) -> list[tuple[str, Cell, Cell]]:
     intent, reality = shown.intent, shown.reality
     seen = [f"ready on {name}" for name in reality.ready_on]
     seen += [f"starting on {name}" for name in reality.not_ready_on]
@@ -149,9 +149,9 @@ def _beside(shown: queries.Shown) -> list[tuple[str, Cell, Cell]]:
         return []
     reported: Cell = ", ".join(seen) or "in no report"
     if reality.missing_since:
-        reported = tables.tinted(f"missing since {timestamp(reality.missing_since)}", "red")
+        reported = tables.coloured(f"missing since {timestamp(reality.missing_since)}", "red")
     elif reality.overdue:
-        reported = tables.tinted("in no report, and overdue", "red")
+        reported = tables.coloured("in no report, and overdue", "red")
     target = f"{shown.target}, then {shown.to}" if shown.to else shown.target or "none"
     rows: list[tuple[str, Cell, Cell]] = [("target", target, reported)]
     if intent and intent.target == shown.target and shown.phase not in ("probing", "nominated"):

@@ -60,8 +60,8 @@ async def _send(entries: list[Entry], options: Options) -> Exit:
                     warn(f"error: {where}: {answer.message} ({answer.reason})")
                 elif isinstance(answer, billet.WorkloadEvent):
                     phases[workload_key(answer.workload)] = answer.phase
-                is_told = len(entries) > _LONG_FILE or isinstance(answer, billet.InputRejected)
-                if options.json or not is_told:
+                is_quiet = len(entries) > _LONG_FILE or isinstance(answer, billet.InputRejected)
+                if options.json or not is_quiet:
                     print_event(answer, as_json=options.json)
                 progress.advance()
         except billet.Unavailable as error:
@@ -77,7 +77,7 @@ async def _send(entries: list[Entry], options: Options) -> Exit:
 
 
 async def _answers(client: billet.Client, entries: list[Entry]) -> AsyncIterator[billet.AnyEvent]:
-    # A report is dated when its turn comes: it must count as observed after what went before.
+    # An undated report gets its time as it is sent, so that it is later than the messages above it.
     for _, run in itertools.groupby(entries, key=lambda entry: entry.target is None):
         now = datetime.now(UTC)
         messages = (_addressed(entry.dated(now)) for entry in run)
@@ -100,7 +100,7 @@ def _summary(total: int, rejected: int, phases: Counter[str]) -> str:
 
 
 class _Progress:
-    """On standard error: one line redrawn on a terminal, and a line for each tenth in a log."""
+    """Progress on standard error: one redrawn line on a terminal, or else a line every 10%."""
 
     def __init__(self, total: int) -> None:
         self.done = 0

@@ -1,4 +1,4 @@
-"""The switches that configuration leaves alone: `cordon`, `uncordon`, `pause` and `resume`."""
+"""`billet cordon`, `uncordon`, `pause` and `resume`."""
 
 import click
 
@@ -14,7 +14,7 @@ _targets = click.argument("targets", metavar="TARGET...", type=TARGET, nargs=-1,
 @client_options
 async def cordon(targets: tuple[str, ...], options: Options) -> None:
     """Place nothing new on a target. What is there stays, and a drain stops."""
-    await _switch(
+    await _send(
         options,
         {f"{name} is cordoned": billet.TargetCordoned(name=name) for name in targets},
     )
@@ -25,7 +25,7 @@ async def cordon(targets: tuple[str, ...], options: Options) -> None:
 @client_options
 async def uncordon(targets: tuple[str, ...], options: Options) -> None:
     """Let a target take workloads again, and end its drain."""
-    await _switch(
+    await _send(
         options,
         {
             f"{name} is no longer cordoned": billet.TargetCordoned(name=name, cordoned=False)
@@ -38,17 +38,17 @@ async def uncordon(targets: tuple[str, ...], options: Options) -> None:
 @client_options
 async def pause(options: Options) -> None:
     """Stop placing, probing and evicting in a pool. It still takes in every fact."""
-    await _switch(options, {f"pool {options.pool} is paused": billet.PoolPaused()})
+    await _send(options, {f"pool {options.pool} is paused": billet.PoolPaused()})
 
 
 @click.command()
 @client_options
 async def resume(options: Options) -> None:
     """Let a paused pool place again."""
-    await _switch(options, {f"pool {options.pool} is resumed": billet.PoolPaused(paused=False)})
+    await _send(options, {f"pool {options.pool} is resumed": billet.PoolPaused(paused=False)})
 
 
-async def _switch(options: Options, by_outcome: dict[str, billet.Message]) -> None:
+async def _send(options: Options, by_outcome: dict[str, billet.Message]) -> None:
     async with options.connect() as client:
         for outcome, message in by_outcome.items():
             answer = await client.send(message)

@@ -13,7 +13,7 @@ from billet_services.cli.output import tables
 from billet_services.cli.output.terminal import print_json, warn
 from billet_services.formatting import counted
 
-_LOOK_EVERY_S = 0.5
+_POLL_INTERVAL_S = 0.5
 _LISTED = 50
 
 
@@ -27,17 +27,17 @@ async def drain(target: str, wait: bool, options: Options) -> Exit:
     Run it again to see the progress; `billet uncordon` ends it. With --wait, the exit code is 0
     if no workload holds the target any more, and 4 if some stay.
     """
-    patience_s = options.longest_wait_s
+    longest_wait_s = options.longest_wait_s
     async with options.connect() as client:
         await client.configure(billet.TargetCordoned(name=target, drain=True))
         progress = await client.drain_progress(target)
-        started, told = time.monotonic(), ""
+        started, last_summary = time.monotonic(), ""
         while wait and _is_under_way(progress):
-            if patience_s is not None and time.monotonic() - started >= patience_s:
+            if longest_wait_s is not None and time.monotonic() - started >= longest_wait_s:
                 break
-            if told != (told := _summary(progress)):
-                warn(told)
-            await asyncio.sleep(_LOOK_EVERY_S)
+            if last_summary != (last_summary := _summary(progress)):
+                warn(last_summary)
+            await asyncio.sleep(_POLL_INTERVAL_S)
             progress = await client.drain_progress(target)
     if options.json:
         print_json(progress)

@@ -2,8 +2,8 @@
 // and typed text stay as they are. Every page also works without it.
 "use strict";
 
-const EVERY_MS = 2000;
-const PATIENCE_MS = 30000;
+const REFRESH_MS = 2000;
+const TIMEOUT_MS = 30000;
 const toggle = document.getElementById("live");
 const notice = document.getElementById("offline");
 let paused = false;
@@ -72,7 +72,7 @@ async function update() {
   const reply = await fetch(location.href, {
     cache: "no-store",
     headers: version ? { "If-None-Match": version } : {},
-    signal: AbortSignal.timeout(PATIENCE_MS),
+    signal: AbortSignal.timeout(TIMEOUT_MS),
   });
   if (reply.status !== 304) {
     const page = new DOMParser().parseFromString(await reply.text(), "text/html");
@@ -93,7 +93,7 @@ async function tick() {
   const trouble = await update().catch(() => "The console does not answer.");
   fetching = false;
   showState(trouble);
-  timer = setTimeout(tick, EVERY_MS);
+  timer = setTimeout(tick, REFRESH_MS);
 }
 
 toggle.addEventListener("click", () => {
@@ -112,4 +112,4 @@ document.addEventListener("keydown", (event) => {
 });
 toggle.hidden = false;
 showState(null);
-timer = setTimeout(tick, EVERY_MS);
+timer = setTimeout(tick, REFRESH_MS);

@@ -1,4 +1,4 @@
-"""What stands before every request: the Host check, and the headers that confine a page."""
+"""Checks each request's Host header, and adds security headers to each response."""
 
 import ipaddress
 from typing import Any
@@ -30,21 +30,23 @@ def is_loopback(host: str) -> bool:
         return host in ("localhost", "localhost.")
 
 
-def guarded(app: ASGIApp, *, local_only: bool) -> Any:
-    """With `local_only`, a site that points its own name at 127.0.0.1 cannot read the console."""
+def secured(app: ASGIApp, *, local_only: bool) -> Any:
+    """`local_only` prevents DNS rebinding, where a site points its own name at 127.0.0.1."""
 
     async def serve(scope: Any, receive: Any, send: Any) -> None:
-        async def send_confined(message: Any) -> None:
+        async def send_with_headers(message: Any) -> None:
             if message["type"] == "http.response.start":
                 message["headers"] = [*message["headers"], *_HEADERS]
             await send(message)
 
         if local_only and not _names_loopback(dict(scope["headers"]).get(b"host", b"")):
             headers = [(b"content-type", b"text/plain")]
-            await send_confined({"type": "http.response.start", "status": 421, "headers": headers})
-            await send_confined({"type": "http.response.body", "body": _WRONG_HOST})
+            await send_with_headers(
+                {"type": "http.response.start", "status": 421, "headers": headers}
+            )
+            await send_with_headers({"type": "http.response.body", "body": _WRONG_HOST})
         else:
-            await app(scope, receive, send_confined)
+            await app(scope, receive, send_with_headers)
 
     return serve
 

@@ -1,4 +1,4 @@
-"""The console's addresses: how they are written, and read back."""
+"""Builds the console's URLs, and reads their query parameters."""
 
 import json
 import re
@@ -19,18 +19,18 @@ class Links:
     grafana_url: str
 
     def to(self, path: str = "", /, **query: object) -> str:
-        return _address(f"/pools/{self.pool}/{path}".rstrip("/"), query)
+        return _url(f"/pools/{self.pool}/{path}".rstrip("/"), query)
 
     def workload(self, workload: str) -> str:
-        # Not in the path, where browsers and proxies would tidy away an ID's slashes and dots.
+        # The ID is not in the path, where browsers and proxies would normalise slashes and dots.
         return self.to("workload", id=workload)
 
     def target(self, name: str) -> str:
         return self.to(f"targets/{name}")
 
     def here(self, **changes: object) -> str:
-        """This page with some of its query changed, from its first row unless `page` is given."""
-        return _address(self.path, {**self.query, "page": None, **changes})
+        """This page's URL with some parameters changed. Paging restarts unless `page` is one."""
+        return _url(self.path, {**self.query, "page": None, **changes})
 
     def trace(self, trace_id: str) -> str:
         query = {
@@ -41,10 +41,10 @@ class Links:
         }
         pane = {"datasource": "tempo", "queries": [query], "range": {"from": "now-7d", "to": "now"}}
         panes = json.dumps({"a": pane}, separators=(",", ":"))
-        return _address(f"{self.grafana_url}/explore", {"schemaVersion": 1, "panes": panes})
+        return _url(f"{self.grafana_url}/explore", {"schemaVersion": 1, "panes": panes})
 
 
-def _address(path: str, query: Mapping[str, object]) -> str:
+def _url(path: str, query: Mapping[str, object]) -> str:
     given = {name: value for name, value in query.items() if value}
     return f"{path}?{urlencode(given)}" if given else path
 
