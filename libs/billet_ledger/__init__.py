@@ -1,1 +1,1 @@
-"""Postgres: the tables, the pool transaction, the pool cache and the outbox."""
+"""Everything in Postgres: the tables, the pool transaction, the pool cache and the outbox."""

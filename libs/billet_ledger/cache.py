@@ -14,7 +14,7 @@ View = TypeVar("View")
 
 _ROWS_AT_A_TIME = 500
 _SINCE = "WHERE pool = $1 AND revision > $2 AND revision > 0 ORDER BY revision"
-# Tombstones come first: a record that was made again after its removal follows its own.
+# Tombstones come first, so that a record which was removed and then made again ends up present.
 _CHANGES = " UNION ALL ".join(
     [f"(SELECT kind, name, NULL::json FROM tombstones {_SINCE})"]
     + [
@@ -35,7 +35,7 @@ class PoolCache(Generic[View]):
         cache = PoolCache(database, "default", lambda pool: pool)
         async with cache.snapshot() as pool: ...
 
-    The view may be the pool itself, or something that observes it, such as a `Board`.
+    The view may be the pool itself, or an index that observes it.
     """
 
     def __init__(self, database: Database, name: str, build: Callable[[Pool], View]) -> None:
@@ -55,15 +55,15 @@ class PoolCache(Generic[View]):
     async def snapshot(self) -> AsyncIterator[View]:
         """The pool as of its latest commit, with `now` from Postgres's clock. Raises `Outage`.
 
-        It takes no lock in Postgres. It stands still for the length of the block, which other
-        users of this cache wait for. Do not change it: change a `Pool.copy()`.
+        It takes no lock in Postgres. Other users of this cache wait until the block ends, so the
+        pool does not change meanwhile. To change it, work on a `Pool.copy()`.
         """
         async with self._in_use:
             yield await self._refresh()
 
     @contextlib.asynccontextmanager
     async def reserved(self) -> AsyncIterator[None]:
-        """Keep the cache for a transaction. A cold one is loaded now, before any lock is taken."""
+        """Hold the cache for a transaction. If empty, it is loaded now, before the pool's lock."""
         async with self._in_use:
             if not self._loaded:
                 await self._refresh()
@@ -73,7 +73,7 @@ class PoolCache(Generic[View]):
     async def changing(self, transaction: Transaction) -> AsyncIterator[View]:
         """Catch a reserved cache up under the lock, for a block that changes it and commits."""
         head = transaction.head
-        if not self._loaded or not self._can_reach(head):
+        if not self._loaded or not self._can_catch_up(head):
             self._drop()
             raise Outage(f"pool {self.name} must be loaded again")
         pool, view = self._loaded
@@ -81,7 +81,7 @@ class PoolCache(Generic[View]):
             await self._apply(pool, head, await self._changes(transaction.session, head))
             yield view
         except BaseException:
-            self._drop()  # It may hold what Postgres does not.
+            self._drop()  # It may hold changes that were not committed.
             raise
         self.revision = transaction.revision
 
@@ -105,18 +105,18 @@ class PoolCache(Generic[View]):
         async with self._database.session() as session:
             if self._loaded:
                 head = await read_head(session, self.name)
-                if self._can_reach(head) and head.revision == self.revision:
+                if self._can_catch_up(head) and head.revision == self.revision:
                     return head, []
             await session.execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
             head = await read_head(session, self.name)
-            if not self._can_reach(head):
+            if not self._can_catch_up(head):
                 self._drop()
             rows = await self._changes(session, head)
             await session.execute("COMMIT")
             return head, rows
 
-    def _can_reach(self, head: Head) -> bool:
-        """Whether the rows past its revision are all that it lacks."""
+    def _can_catch_up(self, head: Head) -> bool:
+        """Whether reading the rows past its own revision would bring the cache up to this head."""
         is_same_history = head.incarnation == self._incarnation
         return is_same_history and head.pruned_revision <= self.revision <= head.revision
 
@@ -126,7 +126,7 @@ class PoolCache(Generic[View]):
         return await session.fetch(_CHANGES, self.name, self.revision)
 
     async def _apply(self, pool: Pool, head: Head, rows: list[Row]) -> None:
-        head.bring(pool, self.revision)
+        head.apply_to(pool, self.revision)
         rows.reverse()  # Taken from the end, so that each document is freed once it is read.
         while rows:
             load_rows(pool, (rows.pop() for _ in range(min(len(rows), _ROWS_AT_A_TIME))))
@@ -136,7 +136,7 @@ class PoolCache(Generic[View]):
 
     def _drop(self) -> None:
         if self._loaded:
-            self._loaded[0].observer = None  # Frees both now, and not at the next collection.
+            self._loaded[0].observer = None  # Breaks the cycle, so that both are freed at once.
         self._loaded, self.revision = None, 0
 
     async def clear(self) -> None:

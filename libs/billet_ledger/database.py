@@ -1,4 +1,4 @@
-"""Connections to Postgres, and the line between an outage and a fault in what was asked."""
+"""Connections to Postgres, and which of its errors count as an outage."""
 
 import contextlib
 import ssl
@@ -20,7 +20,7 @@ FROZEN_AFTER_S = 6
 NOW = "(date_part('epoch', clock_timestamp()) * 1e6)::bigint"
 """SQL for Postgres's clock, in microseconds."""
 NO_SYNC = "set_config('synchronous_commit', 'off', true) IS NOT NULL"
-"""A true condition that spares its transaction the fsync, for a write that is safe to lose."""
+"""SQL that is always true, and turns off its transaction's fsync. For writes that may be lost."""
 
 _CONNECT_TIMEOUT_S = 5
 _STATEMENT_TIMEOUT_S = 30
@@ -28,15 +28,15 @@ _SESSION = f"""
 SET default_transaction_isolation = 'read committed';
 SET idle_in_transaction_session_timeout = '{FROZEN_AFTER_S}s';
 SET lock_timeout = '1s';
--- Every statement is written for one index. Plan it once, and for a table that will grow.
+-- Each statement is written for one index. Plan it once, and use that index even in a small table.
 SET plan_cache_mode = force_generic_plan;
 SET enable_seqscan = off;
 SET enable_bitmapscan = off;
 SET enable_sort = off;
 SET jit = off;
 """
-# A data exception, a broken constraint or a passed limit comes back however often it is tried.
-_FAULTS_OF_THE_DATA = ("21", "22", "23", "54")
+# SQLSTATE classes that a retry cannot cure: cardinality, bad data, constraints and limits.
+_PERMANENT_ERRORS = ("21", "22", "23", "54")
 _FAILURES = (OSError, asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError)
 
 
@@ -55,7 +55,10 @@ class Database:
         self._url = url
         self._name = name
         self._pool = asyncpg.create_pool(
-            min_size=0, max_size=connections, connect=self._connect_for_pool, reset=_keep_settings
+            min_size=0,
+            max_size=connections,
+            connect=lambda *_, **__: self.connect(),
+            reset=_no_reset,
         )
 
     async def __aenter__(self) -> Self:
@@ -95,11 +98,8 @@ class Database:
             raise
         return connection
 
-    async def _connect_for_pool(self, *_: object, **__: object) -> "asyncpg.Connection[Any]":
-        return await self.connect()
 
-
-async def _keep_settings(_: object) -> None:
+async def _no_reset(_: object) -> None:
     """A returned connection holds nothing, so it needs no round trip to reset it."""
 
 
@@ -109,7 +109,7 @@ def as_outage() -> Iterator[None]:
         yield
     except _FAILURES as error:
         code = getattr(error, "sqlstate", None) or ""
-        if code.startswith(_FAULTS_OF_THE_DATA) or isinstance(error, ValueError):
+        if code.startswith(_PERMANENT_ERRORS) or isinstance(error, ValueError):
             raise
         raise Outage(f"Postgres: {str(error) or type(error).__name__}") from error
 
@@ -142,7 +142,7 @@ async def connect(
             "in BILLET_DATABASE_URL"
         ) from None
     except (ValueError, IndexError, OverflowError) as error:
-        # asyncpg's own words may quote a part of the password, but not those about TLS.
+        # asyncpg's messages may quote the password, so only those about TLS are passed on.
         is_about_tls = isinstance(error, asyncpg.ClientConfigurationError) and (
             "sslmode" in str(error) or "certificate" in str(error)
         )
@@ -159,7 +159,7 @@ async def connect(
 
 
 async def schema_version(session: Session) -> str | None:
-    """The migration that the database stands at, if it has had any."""
+    """The latest migration that was applied to the database, if any."""
     if await session.fetchval("SELECT to_regclass('billet_schema') IS NULL"):
         return None
     version: str | None = await session.fetchval("SELECT version_num FROM billet_schema")

@@ -8,9 +8,9 @@ import asyncpg
 from billet_ledger.database import FROZEN_AFTER_S, NOW, Database, as_outage
 from billet_ledger.transaction import Lease, locked
 
-# A replica holds an advisory lock on its own number for as long as its connection lives. So one
-# that dies is struck off at the next beat, and only one that freezes has to run out of time.
-_BEAT = f"""
+# A replica holds an advisory lock on its own number while its connection lives. So a dead one
+# is removed at the next heartbeat of any other, and only a frozen one has to time out.
+_HEARTBEAT = f"""
 WITH beat AS (
     INSERT INTO replicas VALUES ($1, $2, {NOW} + {FROZEN_AFTER_S * 1_000_000})
     ON CONFLICT (replica) DO UPDATE SET expires_at = excluded.expires_at
@@ -36,7 +36,7 @@ _GIVE_UP = "UPDATE leases SET replica = NULL WHERE pool = $1 AND stream = $2 AND
 
 
 class Replica:
-    """One process among those that read a stream. Its leases last while it keeps beating."""
+    """One process among those that read a stream. Its leases last while it sends heartbeats."""
 
     def __init__(self, database: Database, stream: str) -> None:
         self.number = -1 - secrets.randbits(62)
@@ -44,23 +44,23 @@ class Replica:
         self._stream = stream
         self._connection: asyncpg.Connection[Any] | None = None
 
-    async def beat(self) -> set[int]:
-        """Stay alive a while longer, and return the live replicas. Raises `Outage`."""
+    async def heartbeat(self) -> set[int]:
+        """Renew this replica's row, and return the live replicas. Raises `Outage`."""
         try:
             with as_outage():
                 if not self._connection:
                     self._connection = await self._database.connect()
                     await self._connection.execute("SELECT pg_try_advisory_lock($1)", self.number)
                 rows = await self._connection.fetch(
-                    _BEAT, self.number, self._stream, timeout=FROZEN_AFTER_S
+                    _HEARTBEAT, self.number, self._stream, timeout=FROZEN_AFTER_S
                 )
         except BaseException:
-            self.leave()
+            self.disconnect()
             raise
         return {self.number, *(row[0] for row in rows)}
 
-    def leave(self) -> None:
-        """Let the others have its leases at once."""
+    def disconnect(self) -> None:
+        """Close its connection, so that other replicas can take its leases at once."""
         if self._connection:
             self._connection.terminate()
         self._connection = None

@@ -1,19 +1,19 @@
 """Events that are committed, and not yet known to be in JetStream.
 
-The turn to relay a pool belongs to whoever has a claim on its oldest row. A row is born claimed by
-its writer. A claim runs out, so that any replica can relay what a dead or frozen one left.
+Whoever has the claim on a pool's oldest row publishes that pool's events. The writer of a row has
+the first claim. Claims expire, so that any replica can publish what a dead or frozen one left.
 """
 
 from billet_ledger.database import NO_SYNC, NOW, Database
 
-Outgoing = tuple[int, str, str | None, bytes]
+OutboxEvent = tuple[int, str, str | None, bytes]
 """An event's `seq`, type, `traceparent` and body."""
 
 CLAIM_US = 3_000_000
 _PAGE = 1000
 
 _OLDEST = "SELECT seq FROM outbox WHERE pool = $1 AND seq BETWEEN $2 AND $3 ORDER BY seq LIMIT 1"
-_FORGET = f"DELETE FROM outbox WHERE pool = $1 AND seq BETWEEN $2 AND $3 AND (SELECT {NO_SYNC})"
+_DELETE = f"DELETE FROM outbox WHERE pool = $1 AND seq BETWEEN $2 AND $3 AND (SELECT {NO_SYNC})"
 _CLAIM = f"""
 WITH claim AS (
     UPDATE outbox SET claimed_at = {NOW}
@@ -41,12 +41,12 @@ async def oldest_between(database: Database, pool: str, first: int, last: int) -
     return rows[0][0] if rows else None
 
 
-async def forget(database: Database, pool: str, first: int, last: int) -> None:
+async def delete(database: Database, pool: str, first: int, last: int) -> None:
     """Delete what JetStream has acknowledged. If a crash undoes this, it is only sent again."""
-    await database.fetch(_FORGET, pool, first, last)
+    await database.fetch(_DELETE, pool, first, last)
 
 
-async def claim_abandoned(database: Database, pool: str) -> list[Outgoing]:
+async def claim_abandoned(database: Database, pool: str) -> list[OutboxEvent]:
     """A page of the pool's oldest events, if nobody else has a claim on them."""
     return [tuple(row) for row in await database.fetch(_CLAIM, pool, CLAIM_US)]
 

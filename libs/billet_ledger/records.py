@@ -1,4 +1,4 @@
-"""From stored rows to a pool's records."""
+"""Reads a pool's head, and decodes stored rows into its records."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -41,7 +41,7 @@ LEFT JOIN leases ON leases.pool = $1 AND stream = $2
 
 
 class Head(Struct, frozen=True, gc=False):
-    """Where a pool stands. One that was never written stands at revision 0."""
+    """A pool's own row and lease, and the time. A pool that was never written has revision 0."""
 
     now: int
     incarnation: str
@@ -53,13 +53,13 @@ class Head(Struct, frozen=True, gc=False):
     state: str | None
     state_revision: int
     unrelayed_seq: int | None
-    """Of the pool's latest event, if that is still in the outbox."""
+    """The `seq` of the pool's latest event, if that is still in the outbox."""
     epoch: int | None
     cursor_sequence: int | None
     cursor_time_ns: int | None
 
-    def bring(self, pool: Pool, since_revision: int = 0) -> None:
-        """Begin a transaction on a pool that was last current at that revision."""
+    def apply_to(self, pool: Pool, since_revision: int = 0) -> None:
+        """Set the time and `seq` of a pool, and its state if that changed after this revision."""
         pool.begin(self.now)
         pool.seq = self.seq
         if self.state is not None and self.state_revision > since_revision:
@@ -75,7 +75,7 @@ def decode(kind: str, name: str, document: str) -> Any:
     try:
         return _DECODERS[kind].decode(document)
     except msgspec.MsgspecError as error:
-        # No message is to blame, so none may be rejected for it.
+        # This is not the fault of the message being applied, so it must not be rejected.
         raise Outage(f"the stored {kind} {quoted(name)} is damaged ({error}); restore it") from None
 
 

@@ -1,4 +1,4 @@
-"""From a pool's changes to one SQL statement, with an array for each column."""
+"""Stores a pool's changes in one SQL statement, with an array for each column."""
 
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
@@ -7,24 +7,24 @@ from typing import Any
 from msgspec.json import Encoder
 
 from billet_ledger.database import Session
-from billet_ledger.outbox import Outgoing
+from billet_ledger.outbox import OutboxEvent
 from billet_scheduling.facts.timers import due_at
 from billet_scheduling.model.target import NO_REPORT
-from billet_scheduling.state.pool import Changes, Pool
+from billet_scheduling.state.pool import Pool
 
 _encode = Encoder().encode
-_END_OF_TIME = 2**63 - 1
+_LARGEST_BIGINT = 2**63 - 1
 
 
 def _json(column: str) -> str:
     return f"convert_from({column}, 'UTF8')::json"
 
 
-def delete_by_key(table: str, *key: str) -> str:
+def _delete_by_key(table: str, *key: str) -> str:
     """SQL that deletes rows of pool `$1`, given an array for each other column of their key."""
     arrays = ", ".join("{}::text[]" for _ in key)
     matches = " AND ".join(f"{column} = given.{column}" for column in key)
-    # As a join, the planner may choose to read all of the pool's rows.
+    # If this were a join, the planner might read all of the pool's rows.
     return f"""
         DELETE FROM {table} WHERE ctid = ANY (ARRAY(
             SELECT (SELECT ctid FROM {table} WHERE pool = $1 AND {matches})
@@ -68,7 +68,7 @@ _DOCUMENTS = {
     ON CONFLICT (pool, {kind}) DO UPDATE SET revision = $2, document = excluded.document"""
     for kind in ("queue", "gang")
 }
-_REMOVED = {kind: delete_by_key(f"{kind}s", kind) for kind in ("workload", "queue", "gang")}
+_REMOVED = {kind: _delete_by_key(f"{kind}s", kind) for kind in ("workload", "queue", "gang")}
 _TOMBSTONES = """
     INSERT INTO tombstones (pool, revision, removed_at, kind, name)
     SELECT $1, $2, $3, * FROM unnest({}::text[], {}::text[])
@@ -86,16 +86,16 @@ _LINKED = {
     for table in ("watches", "listings")
 }
 _UNLINKED = {
-    table: delete_by_key(table, "target", "workload")
+    table: _delete_by_key(table, "target", "workload")
     for table in ("reservations", "watches", "listings")
 }
 
 
 class Statement:
-    """Writes the pool's own row, and has a part for each other table that there are rows for."""
+    """Writes the pool's own row, and has one more part for each kind of change that is added."""
 
     def __init__(
-        self, pool: Pool, revision: int, events: Sequence[Outgoing], next_round_at: int | None
+        self, pool: Pool, revision: int, events: Sequence[OutboxEvent], next_round_at: int | None
     ) -> None:
         self._parts: dict[str, list[tuple[Any, ...]]] = {}
         self._cursor: tuple[int, int, str] | None = None
@@ -133,10 +133,6 @@ def _compose(parts: tuple[str, ...], arguments_taken: int) -> str:
     numbers = range(arguments_taken + 1, arguments_taken + 1 + text.count("{}"))
     numbered = text.format(*(f"${number}" for number in numbers))
     return f"WITH pool AS ({_POOL}){',' if parts else ''} {numbered} SELECT"
-
-
-def changes_records(changes: Changes) -> bool:
-    return changes.state or any((changes.targets, changes.workloads, changes.queues, changes.gangs))
 
 
 def store_records(statement: Statement, pool: Pool) -> None:
@@ -193,4 +189,4 @@ def _store_documents(
 
 
 def _clamped(time_us: int | None) -> int | None:
-    return time_us if time_us is None or time_us < _END_OF_TIME else _END_OF_TIME
+    return time_us if time_us is None or time_us < _LARGEST_BIGINT else _LARGEST_BIGINT

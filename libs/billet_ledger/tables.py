@@ -1,8 +1,8 @@
 """The schema, as the migrations leave it.
 
 A record is a JSON document, beside the columns that constraints and indexes need. Times are
-microseconds since 1970 by Postgres's clock. The services speak SQL through asyncpg, and do not
-import this module.
+microseconds since 1970 by Postgres's clock. SQLAlchemy takes time and memory to import, so
+the services that apply messages use plain SQL instead of this module.
 """
 
 from typing import Any
@@ -25,6 +25,8 @@ metadata = MetaData(
     naming_convention={"pk": "%(table_name)s_key", "ck": "%(table_name)s_%(constraint_name)s"}
 )
 Name = Text(collation="C")
+IS_STAMPED = text("revision > 0")
+"""True of every row. A statement must include it to use a table's index on `revision`."""
 
 
 def _key(*names: str) -> list[Column[str]]:
@@ -37,18 +39,17 @@ def _number(name: str) -> Column[int]:
 
 def _stamped(table: str) -> list[Any]:
     """The revision that last changed a row, by which a cache finds what it has not seen."""
-    # Every row is in this index. It is partial so that the planner never takes it for a lookup by
-    # key, as it would in a table without statistics, and then reads the whole pool each time.
-    only_if_asked = text("revision > 0")
+    # The index is partial so that the planner uses it only when asked. Otherwise, in a table
+    # without statistics, it would choose it for lookups by key and read the whole pool.
     return [
         Column("revision", BigInteger, nullable=False),
-        CheckConstraint("revision > 0", name="stamped"),
-        Index(f"{table}_changed", "pool", "revision", postgresql_where=only_if_asked),
+        CheckConstraint(IS_STAMPED.text, name="stamped"),
+        Index(f"{table}_changed", "pool", "revision", postgresql_where=IS_STAMPED),
     ]
 
 
-def _document() -> Column[Any]:
-    return Column("document", JSON, nullable=False)
+def _record(table: str) -> list[Any]:
+    return [*_stamped(table), Column("document", JSON, nullable=False)]
 
 
 pools = Table(
@@ -72,10 +73,9 @@ targets = Table(
     metadata,
     *_key("pool", "target"),
     Column("shard", Name, comment="Null once the target is removed"),
-    *_stamped("targets"),
-    _document(),
+    *_record("targets"),
     # Deferred, since one batch may hand a shard from one target to another. The shard comes first
-    # so that this index is no candidate for a lookup by name.
+    # so that the planner cannot choose this index for a lookup by name.
     UniqueConstraint("shard", "pool", name="targets_shard", deferrable=True, initially="DEFERRED"),
 )
 
@@ -86,8 +86,7 @@ workloads = Table(
     Column("phase", Name, nullable=False),
     Column("target", Name),
     Column("due_at", BigInteger),
-    *_stamped("workloads"),
-    _document(),
+    *_record("workloads"),
     CheckConstraint(
         "CASE WHEN phase IN ('waiting', 'released') THEN target IS NULL"
         " WHEN phase IN ('probing', 'nominated', 'placed', 'running', 'evicting')"
@@ -97,8 +96,8 @@ workloads = Table(
     Index("workloads_due", "due_at", "pool", postgresql_where=text("due_at IS NOT NULL")),
 )
 
-queues = Table("queues", metadata, *_key("pool", "queue"), *_stamped("queues"), _document())
-gangs = Table("gangs", metadata, *_key("pool", "gang"), *_stamped("gangs"), _document())
+queues = Table("queues", metadata, *_key("pool", "queue"), *_record("queues"))
+gangs = Table("gangs", metadata, *_key("pool", "gang"), *_record("gangs"))
 
 tombstones = Table(
     "tombstones",

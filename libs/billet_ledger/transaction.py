@@ -8,9 +8,9 @@ import asyncpg
 from msgspec import Struct
 
 from billet_ledger.database import FROZEN_AFTER_S, Database, Outage, Session
-from billet_ledger.outbox import Outgoing
+from billet_ledger.outbox import OutboxEvent
 from billet_ledger.records import Head, read_head
-from billet_ledger.storing import Statement, changes_records, store_records
+from billet_ledger.storing import Statement, store_records
 from billet_scheduling.state.pool import Pool
 
 # Postgres times out a session that is idle in its transaction, but not one whose client froze
@@ -55,28 +55,30 @@ class Transaction:
         self._lease = lease
 
     def has_applied(self, position: Position) -> bool:
-        """Whether the lease's cursor is past this message. A remade stream's are all later."""
+        """Whether the cursor is past this message. The times tell a remade stream from the old."""
         sequence, time_ns = self.head.cursor_sequence or 0, self.head.cursor_time_ns or 0
         return position.sequence <= sequence and position.time_ns <= time_ns
 
     def empty_slice(self) -> Pool:
-        """The pool with its own record, and no other."""
+        """The pool with its own state loaded, and no other record."""
         pool = Pool(self.pool)
-        self.head.bring(pool)
+        self.head.apply_to(pool)
         return pool
 
     async def commit(
         self,
         pool: Pool,
-        events: Sequence[Outgoing],
+        events: Sequence[OutboxEvent],
         *,
         next_round_at: int | None,
         cursor: Position | None = None,
     ) -> None:
         """Store the pool's changes and events in one statement, and commit."""
-        is_news = bool(events) or changes_records(pool.changes)
-        revision = self.head.revision + is_news
-        if is_news or cursor or next_round_at != self.head.next_round_at:
+        changes = pool.changes
+        records = (changes.state, changes.targets, changes.workloads, changes.queues, changes.gangs)
+        has_changes = bool(events) or any(records)
+        revision = self.head.revision + has_changes
+        if has_changes or cursor or next_round_at != self.head.next_round_at:
             statement = Statement(pool, revision, events, next_round_at)
             store_records(statement, pool)
             if cursor and self._lease:
@@ -94,7 +96,7 @@ async def locked(
     key = lock_key(pool)
     async with database.session() as session:
         try:
-            # The lock has a statement to itself, so the next one sees all that its holder wrote.
+            # The lock has its own statement, so that the next sees what the last holder wrote.
             await session.execute(f"BEGIN; SELECT pg_advisory_xact_lock({key})")
         except asyncpg.LockNotAvailableError:
             # Give the connection back between tries: other pools need it.

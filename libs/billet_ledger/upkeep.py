@@ -1,92 +1,95 @@
-"""Finding what has come due, and clearing away what is no longer needed, in bounded steps."""
+"""Finds what has come due, and deletes what is no longer needed, a page at a time."""
 
-from collections import defaultdict
 from typing import Literal
 
+from sqlalchemy import BigInteger, func, literal, literal_column, select, tuple_
+
+from billet_ledger import sql
 from billet_ledger.database import NOW, Database, Session
 from billet_ledger.records import decode
-from billet_ledger.storing import delete_by_key
-from billet_ledger.transaction import Transaction, locked
+from billet_ledger.tables import IS_STAMPED, metadata, pools, tombstones, workloads
+from billet_ledger.transaction import locked
 
-Links = Literal["reservations", "watches"]
+LinkTable = Literal["reservations", "watches"]
 Link = tuple[str, str, str]
-"""A pool, a target and a workload."""
+"""The key of a row in a link table: a pool, a target and a workload."""
 FIRST_LINK: Link = ("", "", "")
 
-_PAGE = 500
-_DUE_ROUNDS = f"SELECT pool FROM pools WHERE next_round_at <= (SELECT {NOW})"
-_DUE_TIMERS = f"SELECT DISTINCT pool FROM workloads WHERE due_at <= (SELECT {NOW})"
-_POSTPONE = """
-UPDATE workloads SET due_at = $2::bigint + $3 WHERE ctid = (
-    SELECT ctid FROM workloads WHERE pool = $1 AND due_at <= $2 ORDER BY due_at LIMIT 1)
-"""
-_LINKS = f"""
-SELECT pool, target, workload,
-    (SELECT document FROM workloads w WHERE w.pool = link.pool AND w.workload = link.workload)
-FROM {{}} AS link WHERE (pool, target, workload) > ($1, $2, $3)
-ORDER BY pool, target, workload LIMIT {_PAGE}
-"""
-_OLD_TOMBSTONES = f"""
-SELECT pool, max(revision) FROM (
-    SELECT pool, revision FROM tombstones WHERE removed_at < (SELECT {NOW}) - $1
-    ORDER BY removed_at LIMIT 5000) AS page
-GROUP BY pool
-"""
-_PRUNE = """
-WITH pruned AS (DELETE FROM tombstones WHERE pool = $1 AND revision <= $2 AND revision > 0)
-UPDATE pools SET pruned_revision = greatest(pruned_revision, $2) WHERE pool = $1
-"""
+_LINKS_AT_A_TIME = 500
+_TOMBSTONES_AT_A_TIME = 5000
+# Postgres evaluates a subquery once, which lets it compare the time through an index.
+_NOW = select(literal_column(NOW, BigInteger)).scalar_subquery()
 
 
 async def pools_due_a_round(database: Database) -> list[str]:
-    return [row[0] for row in await database.fetch(_DUE_ROUNDS)]
+    due = select(pools.c.pool).where(pools.c.next_round_at <= _NOW)
+    return [row[0] for row in await sql.fetch(database, due)]
 
 
 async def pools_with_due_timers(database: Database) -> list[str]:
-    return [row[0] for row in await database.fetch(_DUE_TIMERS)]
+    due = select(workloads.c.pool).distinct().where(workloads.c.due_at <= _NOW)
+    return [row[0] for row in await sql.fetch(database, due)]
 
 
-async def postpone_first_timer(transaction: Transaction, by_us: int) -> None:
-    await transaction.session.execute(_POSTPONE, transaction.pool, transaction.head.now, by_us)
-    await transaction.session.execute("COMMIT")
+async def postpone_first_timer(database: Database, pool: str, by_us: int) -> None:
+    async with locked(database, pool) as transaction:
+        now, in_pool = transaction.head.now, workloads.c.pool == pool
+        due = select(workloads.c.workload).where(in_pool, workloads.c.due_at <= now)
+        first = due.order_by(workloads.c.due_at).limit(1).scalar_subquery()
+        update = workloads.update().where(in_pool, workloads.c.workload == first)
+        await sql.fetch(transaction.session, update.values(due_at=now + by_us))
+        await transaction.session.execute("COMMIT")
 
 
-async def sweep(database: Database, table: Links, after: Link) -> tuple[list[Link], Link]:
-    """Delete the rows of one page that their workloads do not bear out.
+async def sweep(database: Database, table: LinkTable, after: Link) -> tuple[list[Link], Link]:
+    """Delete the stray rows of one page: those that their workload's document does not have.
 
-    Returns those rows, and where the next page begins.
+    Returns the deleted rows, and where the next page begins.
     """
-    async with database.session() as session:
-        strays, next_page = await _strays(session, table, after)
-    swept: list[Link] = []
-    for pool in strays:
+    links, deleted = metadata.tables[table], []
+    strays, next_page = await _strays(database, table, after)
+    for pool in sorted({link[0] for link in strays}):
         async with locked(database, pool) as transaction:
-            # Judged again, now that no writer can be changing them.
-            if links := (await _strays(transaction.session, table, after))[0].get(pool):
-                statement = delete_by_key(table, "target", "workload").format("$2", "$3")
-                _, targets, keys = zip(*links, strict=True)
-                await transaction.session.execute(statement, pool, targets, keys)
-                await transaction.session.execute("COMMIT")
-                swept += links
-    return swept, next_page
+            # Check again under the lock, because a writer may have changed them since.
+            for link in (await _strays(transaction.session, table, after))[0]:
+                if link[0] == pool:
+                    is_link = tuple_(*links.primary_key) == link
+                    await sql.fetch(transaction.session, links.delete().where(is_link))
+                    deleted.append(link)
+            await transaction.session.execute("COMMIT")
+    return deleted, next_page
 
 
 async def _strays(
-    session: Session, table: Links, after: Link
-) -> tuple[dict[str, list[Link]], Link]:
-    rows = await session.fetch(_LINKS.format(table), *after)
-    strays = defaultdict(list)
+    session: "Session | Database", table: LinkTable, after: Link
+) -> tuple[list[Link], Link]:
+    links = metadata.tables[table]
+    is_linked = (workloads.c.pool == links.c.pool) & (workloads.c.workload == links.c.workload)
+    page = select(*links.primary_key, select(workloads.c.document).where(is_linked).label(None))
+    page = page.where(tuple_(*links.primary_key) > after).order_by(*links.primary_key)
+    rows, strays = await sql.fetch(session, page.limit(_LINKS_AT_A_TIME)), []
     for pool, target, key, document in rows:
         workload = document and decode("workload", key, document)
         linked = workload and (workload.reserved if table == "reservations" else workload.watched)
         if target not in (linked or ()):
-            strays[pool].append((pool, target, key))
-    return strays, tuple(rows[-1][:3]) if len(rows) == _PAGE else FIRST_LINK
+            strays.append((pool, target, key))
+    return strays, tuple(rows[-1][:3]) if len(rows) == _LINKS_AT_A_TIME else FIRST_LINK
 
 
 async def prune_tombstones(database: Database, older_than_us: int) -> None:
-    """Forget a page of old removals. A cache that has not seen them will load its pool afresh."""
-    for pool, revision in await database.fetch(_OLD_TOMBSTONES, older_than_us):
+    """Delete a page of old tombstones. A cache that has not seen them will load its pool again."""
+    old = select(tombstones).where(tombstones.c.removed_at < _NOW - older_than_us)
+    page = old.order_by(tombstones.c.removed_at).limit(_TOMBSTONES_AT_A_TIME).subquery()
+    newest = select(page.c.pool, func.max(page.c.revision)).group_by(page.c.pool)
+    for pool, revision in await sql.fetch(database, newest):
+        is_pruned = (tombstones.c.pool == pool) & (tombstones.c.revision <= revision)
+        pruned = {
+            pools.c.pruned_revision: func.greatest(
+                pools.c.pruned_revision, literal(revision, BigInteger)
+            )
+        }
         async with locked(database, pool) as transaction:
-            await transaction.session.execute(_PRUNE, pool, revision)
-            await transaction.session.execute("COMMIT")
+            session = transaction.session
+            await sql.fetch(session, tombstones.delete().where(is_pruned, IS_STAMPED))
+            await sql.fetch(session, pools.update().where(pools.c.pool == pool).values(pruned))
+            await session.execute("COMMIT")

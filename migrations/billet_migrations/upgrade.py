@@ -1,4 +1,4 @@
-"""Bringing a database up to the schema that this Billet knows."""
+"""Brings a database up to the schema that this Billet knows."""
 
 from pathlib import Path
 
@@ -8,14 +8,8 @@ from sqlalchemy import Connection, NullPool, text
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.ext.asyncio import AsyncEngine, create_async_engine
 
-from billet_ledger.database import (
-    SCHEMA_VERSION,
-    Misconfigured,
-    as_outage,
-    check_schema,
-    connect,
-    schema_version,
-)
+from billet_ledger import database
+from billet_ledger.database import SCHEMA_VERSION, Misconfigured, check_schema, schema_version
 
 _MIGRATION_LOCK = 0
 
@@ -24,7 +18,7 @@ def engine_for(url: str) -> AsyncEngine:
     # asyncpg reads the URL, since SQLAlchemy refuses libpq's parameters, such as `sslmode`.
     return create_async_engine(
         "postgresql+asyncpg://",
-        async_creator=lambda: connect(url, "billet migrate", statement_timeout_s=None),
+        async_creator=lambda: database.connect(url, "billet migrate", statement_timeout_s=None),
         poolclass=NullPool,
     )
 
@@ -35,7 +29,7 @@ async def upgrade(url: str) -> str | None:
     It is safe to run at any time, and from several processes at once.
     """
     try:
-        with as_outage():
+        with database.as_outage():
             async with engine_for(url).begin() as connection:
                 await connection.execute(text(f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})"))
                 session = (await connection.get_raw_connection()).driver_connection

@@ -120,7 +120,7 @@ def test_a_leftover_is_ended_even_if_it_is_frozen(tmp_path, monkeypatch):
 def test_a_stranger_with_a_leftovers_process_id_is_spared(start_nats, tmp_path):
     stranger = start_nats()
     shutil.copytree(stranger.store.parent / "run", tmp_path / "run")
-    assert NatsServer(tmp_path).end_leftover() == stranger.pid
+    assert NatsServer(tmp_path).stop_leftover() == stranger.pid
     assert stranger.is_ready()
 
 

@@ -95,18 +95,18 @@ async def test_the_longest_and_oddest_ids_come_back_as_they_went_in(database):
 
 async def test_a_lease_passes_on_only_when_its_replica_is_gone(database):
     first, second = Replica(database, "S"), Replica(database, "S")
-    await first.beat()
-    assert await second.beat() == {first.number, second.number}
+    await first.heartbeat()
+    assert await second.heartbeat() == {first.number, second.number}
     old = await first.take("p")
     assert await second.take("p") is None
 
     async def is_alone():
-        return await second.beat() == {second.number}
+        return await second.heartbeat() == {second.number}
 
-    first.leave()
+    first.disconnect()
     await eventually(is_alone)
     new = await second.take("p")
-    second.leave()
+    second.disconnect()
     assert new.epoch > old.epoch
     with pytest.raises(LeaseLost):
         async with locked(database, "p", old):

@@ -14,7 +14,7 @@ import yaml
 
 import billet
 from billet_services.doctor.bus import judge_server, judge_stream
-from billet_services.doctor.clocks import judge_clock, lead_s
+from billet_services.doctor.clocks import judge_clock, offset_s
 from billet_services.embedded.supervisor import embedded_billet
 from tests.support.servers import SERVICES, Deployment, create_database, psql, run_billet
 from tests.support.up import Up, is_alive
@@ -242,6 +242,6 @@ def test_replicated_work_queues_on_an_old_server_get_a_warning(version, replicas
 
 
 def test_a_clock_is_judged_by_its_skew_and_a_slow_round_trip_is_none():
-    assert [lead_s(told, 100, 130) for told in (90, 115, 200)] == [-10, 0, 70]
+    assert [offset_s(told, 100, 130) for told in (90, 115, 200)] == [-10, 0, 70]
     assert [judge_clock("NATS", s).verdict for s in (0, -10, 70)] == ["ok", "warning", "failed"]
     assert judge_clock("NATS", -10).message == "NATS is 10 s behind Postgres; run NTP on both"

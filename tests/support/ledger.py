@@ -74,7 +74,7 @@ async def put(database, *records, name="p", remove=(), events=()):
     """Commit these targets and workloads, and the removal of the workloads with those keys."""
     pool = await load(database, name)
     async with locked(database, name) as transaction:
-        transaction.head.bring(pool)
+        transaction.head.apply_to(pool)
         for record in records:
             if isinstance(record, Target):
                 pool.put_target(record)

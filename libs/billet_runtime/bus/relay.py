@@ -19,7 +19,7 @@ from billet.connection import Connection
 from billet.errors import Unavailable
 from billet_ledger import outbox
 from billet_ledger.database import Database
-from billet_ledger.outbox import Outgoing
+from billet_ledger.outbox import OutboxEvent
 from billet_runtime import outages
 
 _WINDOW = 1000
@@ -33,7 +33,7 @@ _LONGEST_PAUSE_S = 0.05
 class _Parcel:
     """The events of one transaction."""
 
-    events: Sequence[Outgoing]
+    events: Sequence[OutboxEvent]
     follows: int | None
     """The `seq` of the event before them, if that was still in the outbox."""
 
@@ -72,7 +72,7 @@ class Relay:
             _LOOK_FOR_ABANDONED_EVERY_S, "read the outbox", self._look_for_abandoned
         )
 
-    def send(self, pool: str, events: Sequence[Outgoing], follows: int | None) -> None:
+    def send(self, pool: str, events: Sequence[OutboxEvent], follows: int | None) -> None:
         """Publish events that were just committed. It neither waits nor fails."""
         if pool not in self._lines:
             self._lines[pool] = _Line()
@@ -104,7 +104,7 @@ class Relay:
             del self._lines[pool]
             line.moved.set()
 
-    async def _wait_for_turn(self, pool: str, parcel: _Parcel) -> Sequence[Outgoing]:
+    async def _wait_for_turn(self, pool: str, parcel: _Parcel) -> Sequence[OutboxEvent]:
         """Return what is left of the parcel, once all before it is out."""
         assert parcel.follows
         last, pause_s = parcel.events[-1][0], 0.001
@@ -138,12 +138,12 @@ class Relay:
             await self._deliver(pool, events)
         return bool(events)
 
-    async def _deliver(self, pool: str, events: Sequence[Outgoing]) -> None:
+    async def _deliver(self, pool: str, events: Sequence[OutboxEvent]) -> None:
         for start in range(0, len(events), _WINDOW):
             await self._publish(pool, events[start : start + _WINDOW])
-        await outbox.forget(self._database, pool, events[0][0], events[-1][0])
+        await outbox.delete(self._database, pool, events[0][0], events[-1][0])
 
-    async def _publish(self, pool: str, events: Sequence[Outgoing]) -> None:
+    async def _publish(self, pool: str, events: Sequence[OutboxEvent]) -> None:
         """Publish in order, and return once JetStream has acknowledged every one."""
         loop, prefix = asyncio.get_running_loop(), subjects.event(pool, "")
         reply = f"{self._inbox}.{next(self._windows)}"

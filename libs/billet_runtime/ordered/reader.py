@@ -57,12 +57,12 @@ class OrderedReader:
         try:
             await outages.every(_BEAT_EVERY_S, "look for messages", self._beat)
         finally:
-            self._replica.leave()
+            self._replica.disconnect()
 
     async def _beat(self) -> None:
         # NATS first: a replica that cannot reach it must not keep its pools.
         backlog = await streams.backlog_subjects(self._bus, self._stream)
-        live = await self._replica.beat()
+        live = await self._replica.heartbeat()
         if live != self._live:
             self._live = live
             for pool, consumer in self._consumers.items():

@@ -14,18 +14,18 @@ from billet.errors import BilletError, Forbidden
 from billet_runtime.bus import streams
 from billet_runtime.bus.streams import WORK_QUEUES, oldest_age_s
 from billet_runtime.settings import StreamSettings
-from billet_services.doctor.clocks import lead_s
+from billet_services.doctor.clocks import offset_s
 from billet_services.doctor.findings import Finding, failed, ok, warning
+from billet_services.embedded.binaries import OLDEST_NATS
 
-_OLDEST_VERSION = (2, 9, 0)
 _OLDEST_IN_A_CLUSTER = (2, 11, 0)
 _HEADER_ROOM_BYTES = 4096
 _LAG_S = 30
 _NO_POOL = "billet-doctor"
-"""Asking about a pool does not make it."""
+"""A query about a pool does not create it."""
 _NEARLY_FULL = 0.8
 _QUERY_TIMEOUT_S = 10
-# Sizes and replicas are the operator's to choose. Billet's guarantees rest on these.
+# Sizes and replicas are the operator's to choose. Billet's guarantees need these settings.
 _ESSENTIAL = ("subjects", "storage", "retention", "discard", "discard_new_per_subject")
 
 
@@ -47,19 +47,16 @@ async def check_bus(bus: Connection) -> AsyncIterator[Finding]:
 
 async def _check_queries(bus: Connection) -> Finding:
     try:
-        await query_parts.ask(
-            bus, _NO_POOL, "workloads", b'{"limit":1}', timeout_s=_QUERY_TIMEOUT_S
-        )
+        await query_parts.ask(bus, _NO_POOL, "workloads", b"{}", timeout_s=_QUERY_TIMEOUT_S)
     except BilletError:
-        return failed(
-            "queries", "they are not answered", "start `billet run query`, or read its log"
-        )
+        fix = "start `billet run query`, or read its log"
+        return failed("queries", "they are not answered", fix)
     return ok("queries", "they are answered")
 
 
 def judge_server(version: tuple[int, ...], max_payload: int, where: str) -> Finding:
     found = f"nats-server {'.'.join(map(str, version))} at {where}"
-    if version < _OLDEST_VERSION:
+    if version < OLDEST_NATS:
         return failed("nats", f"{found} is too old", "upgrade it to 2.9 or later")
     if max_payload < limits.MESSAGE_BYTES + _HEADER_ROOM_BYTES:
         return failed("nats", f"{found} takes only {max_payload:,} bytes", "set max_payload: 1MB")
@@ -96,9 +93,9 @@ def judge_stream(
     return ok("streams", found)
 
 
-async def clock_lead_s(bus: Connection) -> float:
+async def clock_offset_s(bus: Connection) -> float:
     """How far NATS's clock is ahead of this machine's."""
-    # Old servers tell the time only as the birth of something. This one matches no event.
+    # Old servers give their time only as a creation time, so create a consumer that reads nothing.
     name, subject = f"doctor-{uuid.uuid4().hex}", subjects.event(_NO_POOL, "none")
     config = {
         "name": name,
@@ -114,4 +111,4 @@ async def clock_lead_s(bus: Connection) -> float:
     after = time.time()
     with contextlib.suppress(BilletError):
         await jetstream.call(bus, f"CONSUMER.DELETE.{consumer}")
-    return lead_s(datetime.fromisoformat(created["created"]).timestamp(), before, after)
+    return offset_s(datetime.fromisoformat(created["created"]).timestamp(), before, after)

@@ -1,4 +1,4 @@
-"""Clocks against Postgres's, by which Billet judges every report and timer."""
+"""Compares clocks with Postgres's, by which Billet judges every report and timer."""
 
 from billet_services.doctor.findings import Finding, failed, ok, warning
 
@@ -6,9 +6,9 @@ _NOTICEABLE_S = 5
 _REJECTED_S = 60
 
 
-def lead_s(told: float, before: float, after: float) -> float:
-    """The least by which a clock leads ours, if it told that time between our two readings."""
-    return told - min(max(told, before), after)
+def offset_s(reading: float, before: float, after: float) -> float:
+    """How far another clock is ahead of ours at least, if it was read between our two times."""
+    return reading - min(max(reading, before), after)
 
 
 def judge_clock(whose: str, ahead_of_postgres_s: float) -> Finding:

@@ -1,4 +1,4 @@
-"""What a check has to say."""
+"""The result of a check."""
 
 from typing import Literal
 
@@ -21,7 +21,7 @@ def warning(check: str, found: str, fix: str) -> Finding:
 
 
 def failed(check: str, found: object, fix: str | None = None) -> Finding:
-    """Billet's own errors name their fix already."""
+    """Leave out `fix` for one of Billet's own errors, whose message already has it."""
     return Finding(check, "failed", f"{found}; {fix}" if fix else str(found))
 
 

@@ -18,11 +18,11 @@ from billet_ledger.database import (
 from billet_scheduling.model.time import SECOND
 from billet_scheduling.state.pool import Pool
 from billet_services.doctor import reservations
-from billet_services.doctor.clocks import lead_s
+from billet_services.doctor.clocks import offset_s
 from billet_services.doctor.findings import Finding, failed, ok, some_of, warning
+from billet_services.embedded.binaries import OLDEST_POSTGRES
 from billet_services.embedded.service import SERVICES
 
-_OLDEST_VERSION = 14
 _STUCK_US = 30 * SECOND
 _AHEAD_US = 5 * SECOND
 _SERVER = """
@@ -36,10 +36,9 @@ _CONNECTED = "SELECT application_name FROM pg_stat_activity WHERE datname = curr
 async def check_server(session: Session) -> Finding:
     number, is_standby, turned_off = (await session.fetch(_SERVER))[0]
     found = f"Postgres {number // 10_000}.{number % 10_000}"
-    if number // 10_000 < _OLDEST_VERSION:
-        return failed(
-            "postgres", f"{found} is too old", f"upgrade it to {_OLDEST_VERSION} or later"
-        )
+    if number // 10_000 < OLDEST_POSTGRES:
+        fix = f"upgrade it to {OLDEST_POSTGRES} or later"
+        return failed("postgres", f"{found} is too old", fix)
     if is_standby:
         return failed("postgres", f"{found} is a standby", "give BILLET_DATABASE_URL the primary")
     if turned_off:
@@ -56,19 +55,18 @@ async def check_migrations(session: Session) -> Finding:
     return ok("migrations", f"the schema is at {SCHEMA_VERSION}")
 
 
-async def clock_lead_s(session: Session) -> float:
+async def clock_offset_s(session: Session) -> float:
     """How far Postgres's clock is ahead of this machine's."""
     before = time.time()
-    told: int = await session.fetchval(f"SELECT {NOW}")
-    return lead_s(told / SECOND, before, time.time())
+    reading: int = await session.fetchval(f"SELECT {NOW}")
+    return offset_s(reading / SECOND, before, time.time())
 
 
 async def check_services(session: Session) -> Finding:
     connected = {row[0] for row in await session.fetch(_CONNECTED)}
     # An idle query service may hold no connection, so it is asked a query instead.
-    if absent := [
-        name for name in SERVICES if name != "query" and f"billet-{name}" not in connected
-    ]:
+    writers = [name for name in SERVICES if name != "query"]
+    if absent := [name for name in writers if f"billet-{name}" not in connected]:
         fix = "start each with `billet run SERVICE`, or read its log"
         return failed("services", f"not connected to Postgres: {', '.join(absent)}", fix)
     return ok("services", "the four that write are connected to Postgres")
@@ -83,47 +81,43 @@ async def check_outbox(database: Database) -> Finding:
 
 
 async def check_pools(database: Database, *, repair: bool) -> AsyncIterator[Finding]:
-    names, rows, are_right = list(await revisions(database)), 0, True
+    names, rows, all_correct = list(await revisions(database)), 0, True
     for name in names:
         try:
-            async with database.session() as session:
-                books = await reservations.Books.read(session, name)
+            audit = await reservations.ReservationAudit.read(database, name)
         except Outage as error:
-            are_right = False
+            all_correct = False
             yield failed("reservations", f"pool {name} cannot be read: {error}")
             continue
-        rows += sum(map(len, books.rows.values()))
-        for finding in judge_pool(books.pool):
+        rows += sum(map(len, audit.rows.values()))
+        for finding in judge_pool(audit.pool):
             yield finding
-        if faults := books.faults():
-            are_right = False
+        if faults := audit.faults():
+            all_correct = False
             found = f"in pool {name}, {some_of(list(faults.values()))}"
             if repair:
                 await reservations.repair(database, name, list(faults))
                 yield warning("reservations", found, "this is now repaired")
             else:
                 yield failed("reservations", found, "run `billet doctor --repair`")
-    if are_right:
-        yield ok(
-            "reservations", f"all follow the rules (reservations: {rows:,}, pools: {len(names):,})"
-        )
+    if all_correct:
+        counts = f"reservations: {rows:,}, pools: {len(names):,}"
+        yield ok("reservations", f"all follow the rules ({counts})")
 
 
 def judge_pool(pool: Pool) -> Iterator[Finding]:
     name, targets = pool.name, [target for target in pool.targets.values() if not target.removed]
-    if (lead_us := pool.seq - pool.now) > _AHEAD_US:
-        found = f"the seq of pool {name} is {lead_us // SECOND:,} s ahead, so Postgres's clock fell"
-        yield warning(
-            "clocks", found, "correct it before any restore, or a seq could be used twice"
-        )
+    if (skew_us := pool.seq - pool.now) > _AHEAD_US:
+        found = f"the seq of pool {name} is {skew_us // SECOND:,} s ahead, so Postgres's clock fell"
+        fix = "correct it before any restore, or a seq could be used twice"
+        yield warning("clocks", found, fix)
     if early := [t.name for t in targets if (t.observed_at or 0) > pool.now + _AHEAD_US]:
         found = f"in pool {name}, the reports of {some_of(sorted(early))} are dated ahead"
         yield warning("clocks", found, "run NTP where their agents are")
     stale = some_of(sorted(target.name for target in targets if not pool.is_fresh(target)))
     if pool.state.paused and stale:
-        yield warning(
-            "pools", f"{name} is paused, with no fresh report of {stale}", "wait for those"
-        )
+        found = f"{name} is paused, with no fresh report of {stale}"
+        yield warning("pools", found, "wait for those")
     elif pool.state.paused:
         found = f"{name} is paused, and every target has reported"
         yield warning("pools", found, f"when it is time, run `billet resume --pool {name}`")

@@ -33,7 +33,7 @@ class Child(abc.ABC):
     """One program, with its log in `folder/logs` and its process ID in `folder/run`.
 
     The program inherits a lock on its ID file. The lock is held exactly while it or one of its
-    own children lives, so a leftover is never mistaken for a stranger with a reused ID.
+    own children lives, so an unrelated process that reuses the ID is never taken for it.
     """
 
     stop_signal = signal.SIGTERM
@@ -50,7 +50,7 @@ class Child(abc.ABC):
 
     @abc.abstractmethod
     def is_ready(self) -> bool:
-        """Whether the running program takes work."""
+        """Whether the running program is ready for work."""
 
     def start(self) -> None:
         """Start the program, and return once it is ready."""
@@ -69,7 +69,7 @@ class Child(abc.ABC):
     def wait_ready(self, timeout_s: float = START_TIMEOUT_S) -> None:
         wait_for(lambda: not self.running or self.is_ready(), timeout_s)
         if not self.running:
-            raise self.failure(f"ended ({self.ending()}) before it was ready")
+            raise self.failure(f"ended ({self.exit_reason()}) before it was ready")
         if not self.is_ready():
             raise self.failure(f"was not ready within {timeout_s:.0f} s")
 
@@ -78,7 +78,7 @@ class Child(abc.ABC):
         wait_for(lambda: not self.running, timeout_s)
         return self._process.returncode if self._process else None
 
-    def ending(self) -> str:
+    def exit_reason(self) -> str:
         status = self.wait_ended(0) or 0
         return f"signal {-status}" if status < 0 else f"exit status {status}"
 
@@ -111,21 +111,18 @@ class Child(abc.ABC):
                 shutil.copyfile(self.log_file, self.log_file.with_suffix(".log.1"))
                 os.truncate(self.log_file, 0)
 
-    def end_leftover(self) -> int | None:
-        """End what an earlier run left behind, and return the process ID that it had."""
+    def stop_leftover(self) -> int | None:
+        """Stop the process that an earlier run left behind, and return its ID."""
         self._id_file.parent.mkdir(parents=True, exist_ok=True)
         with self._id_file.open("a+") as file:
             file.seek(0)
             pid = int(text) if (text := file.read()).isdecimal() else None
             for number in (self.stop_signal, signal.SIGKILL):
-                if try_lock(file):
-                    return pid
-                if pid:
+                if pid and not try_lock(file):
                     with contextlib.suppress(ProcessLookupError):
                         os.killpg(pid, number)
-                wait_for(lambda: try_lock(file), STOP_TIMEOUT_S)
-            if try_lock(file):
-                return pid
+                if wait_for(lambda: try_lock(file), STOP_TIMEOUT_S):
+                    return pid
         raise StartError(f"an earlier {self.name} (process {pid}) does not end; stop it first")
 
     def _spawn(
@@ -138,7 +135,7 @@ class Child(abc.ABC):
         **options: Any,
     ) -> None:
         assert not self.running, f"{self.name} is already running"
-        self.end_leftover()
+        self.stop_leftover()
         self.log_file.parent.mkdir(exist_ok=True)
         with self._id_file.open("w") as id_file, self.log_file.open("ab") as log:
             fcntl.flock(id_file, fcntl.LOCK_EX)
@@ -169,7 +166,7 @@ class Child(abc.ABC):
 
 
 def stop_all(children: Sequence[Child]) -> None:
-    """Stop them side by side, and kill any that takes too long."""
+    """Stop them all at once, and kill any that takes too long."""
     for child in children:
         child.ask_to_stop()
     wait_for(lambda: not any(child.running for child in children), STOP_TIMEOUT_S)
@@ -185,7 +182,8 @@ def try_lock(file: IO[str]) -> bool:
     return True
 
 
-def wait_for(condition: Callable[[], bool], timeout_s: float) -> None:
+def wait_for(condition: Callable[[], bool], timeout_s: float) -> bool:
     deadline = time.monotonic() + timeout_s
-    while not condition() and time.monotonic() < deadline:
+    while not (is_met := condition()) and time.monotonic() < deadline:
         time.sleep(_POLL_S)
+    return is_met

@@ -23,14 +23,14 @@ class Urls(msgspec.Struct, frozen=True):
     nats_url: str | None = None
 
 
-class Claim(msgspec.Struct, frozen=True):
+class _Holder(msgspec.Struct, frozen=True):
     pid: int
     urls: Urls
 
 
 @contextlib.contextmanager
-def claimed(folder: Path) -> Iterator[None]:
-    """Hold the folder. The claim ends with this process, however that ends."""
+def locked_folder(folder: Path) -> Iterator[None]:
+    """Lock the folder until the block ends or this process dies."""
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         lock = (folder / _LOCK).open("a")
@@ -40,20 +40,19 @@ def claimed(folder: Path) -> Iterator[None]:
             "Choose another with --data-dir"
         ) from None
     with lock:
-        # A holder that was just killed, or a look by `embedded_urls`, lets go in a moment.
-        wait_for(lambda: try_lock(lock), 1)
-        if not try_lock(lock):
-            holder = f" (process {claim.pid})" if (claim := _read(folder)) else ""
+        # Wait briefly, since `embedded_urls` or a process that was just killed may hold the lock.
+        if not wait_for(lambda: try_lock(lock), 1):
+            process = f" (process {holder.pid})" if (holder := _read(folder)) else ""
             raise StartError(
-                f"{folder} is in use by another `billet up`{holder}. "
+                f"{folder} is in use by another `billet up`{process}. "
                 "Stop that one, or choose another folder with --data-dir"
             )
-        announce(folder, Urls())
+        record_urls(folder, Urls())
         yield
 
 
-def announce(folder: Path, urls: Urls) -> None:
-    (folder / _LOCK).write_bytes(msgspec.json.encode(Claim(os.getpid(), urls)))
+def record_urls(folder: Path, urls: Urls) -> None:
+    (folder / _LOCK).write_bytes(msgspec.json.encode(_Holder(os.getpid(), urls)))
 
 
 def embedded_urls(folder: Path) -> Urls:
@@ -63,8 +62,8 @@ def embedded_urls(folder: Path) -> Urls:
     """
     try:
         with (folder / _LOCK).open() as lock:
-            if not try_lock(lock) and (claim := _read(folder)):
-                return claim.urls
+            if not try_lock(lock) and (holder := _read(folder)):
+                return holder.urls
     except (FileNotFoundError, NotADirectoryError):
         raise StartError(f"{folder} is not the data folder of a `billet up`") from None
     except OSError as error:
@@ -72,8 +71,8 @@ def embedded_urls(folder: Path) -> Urls:
     raise StartError(f"no Billet runs on {folder}; start it with `billet up --data-dir {folder}`")
 
 
-def _read(folder: Path) -> Claim | None:
+def _read(folder: Path) -> _Holder | None:
     try:
-        return msgspec.json.decode((folder / _LOCK).read_bytes(), type=Claim)
+        return msgspec.json.decode((folder / _LOCK).read_bytes(), type=_Holder)
     except msgspec.DecodeError:
         return None

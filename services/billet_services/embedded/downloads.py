@@ -12,7 +12,7 @@ from pathlib import Path
 from billet_services.embedded.errors import StartError, last_lines
 
 DOWNLOAD_TIMEOUT_S = 900
-_WHOLE = ".whole"
+_COMPLETE_MARK = ".whole"
 
 
 def cache_dir() -> Path:
@@ -26,7 +26,7 @@ def cache_dir() -> Path:
 
 def downloaded_folders() -> list[Path]:
     """The folders of programs that earlier downloads have left."""
-    roots = sorted((mark.parent for mark in cache_dir().glob(f"*/{_WHOLE}")), reverse=True)
+    roots = sorted((mark.parent for mark in cache_dir().glob(f"*/{_COMPLETE_MARK}")), reverse=True)
     return [root / folder for folder in ("bin", "usr/sbin") for root in roots]
 
 
@@ -38,7 +38,7 @@ def from_conda_forge(spec: str) -> Path:
         module = "billet_services.embedded.conda"
         _run([sys.executable, "-m", module, spec, str(prefix), str(cache_dir() / "rattler")])
 
-    return _once("conda-forge", spec, install)
+    return _cached("conda-forge", spec, install)
 
 
 def from_debian(package: str) -> Path:
@@ -58,14 +58,14 @@ def from_debian(package: str) -> Path:
 
     if not (shutil.which("apt-get") and shutil.which("dpkg-deb")):
         raise StartError("this system has no apt")
-    return _once("Debian", package, unpack)
+    return _cached("Debian", package, unpack)
 
 
-def _once(source: str, name: str, fill: Callable[[Path], None]) -> Path:
-    """Fill a cache folder unless it is whole. A download that was cut short starts again."""
+def _cached(source: str, name: str, fill: Callable[[Path], None]) -> Path:
+    """Fill a cache folder unless it is complete. A download that was cut short starts again."""
     folder = cache_dir() / re.sub(r"[^a-z0-9]+", "-", f"{source} {name}".lower())
-    whole = folder / _WHOLE
-    if whole.exists():
+    mark = folder / _COMPLETE_MARK
+    if mark.exists():
         return folder
     try:
         if not folder.parent.exists():
@@ -73,11 +73,11 @@ def _once(source: str, name: str, fill: Callable[[Path], None]) -> Path:
             folder.parent.chmod(0o755)
         with folder.with_suffix(".lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
-            if not whole.exists():
+            if not mark.exists():
                 print(f"getting {name} from {source}", file=sys.stderr, flush=True)
                 shutil.rmtree(folder, ignore_errors=True)
                 fill(folder)
-                whole.touch()
+                mark.touch()
     except OSError as error:
         raise StartError(f"{error}; set BILLET_CACHE_DIR to a folder that you can write") from None
     return folder

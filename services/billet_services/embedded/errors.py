@@ -1,4 +1,4 @@
-"""How starting the embedded Billet fails."""
+"""The error for an embedded Billet that cannot start."""
 
 from billet.errors import BilletError
 

@@ -19,7 +19,7 @@ class NatsServer(Child):
         self.config = config
 
     def launch(self) -> None:
-        self.end_leftover()
+        self.stop_leftover()
         free_port(self.port)
         command: list[str | Path] = [find_nats_server(), "--jetstream"]
         command += ["--addr", LOOPBACK, "--port", str(self.port)]

@@ -16,7 +16,7 @@ def free_port(wanted: int = 0) -> int:
 
     A child listens on it only later, and again after each restart. Meanwhile the kernel could
     give it to any other socket, so one stays bound to it without listening. Linux lets a server
-    with SO_REUSEADDR listen beside that one. Other systems do not, so there it is let go.
+    with SO_REUSEADDR listen beside that one. Other systems do not, so there it is released.
     """
     holder = socket.socket()
     try:

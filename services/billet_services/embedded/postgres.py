@@ -36,17 +36,17 @@ class Postgres(Child):
         if self._owner or len(os.fsencode(parent)) > _LONGEST_SOCKET_PARENT or "," in parent:
             parent = "/tmp"
         self.socket_dir = Path(tempfile.mkdtemp(prefix="billet-postgres-", dir=parent))
-        self._hand_over(self.socket_dir)
+        self._give_to_owner(self.socket_dir)
         self.url = self.url_of(DATABASE)
 
     def url_of(self, database: str) -> str:
         return f"postgresql://{USER}@/{database}?host={quote(str(self.socket_dir))}"
 
     def launch(self) -> None:
-        self._forget(self.end_leftover())
+        self._remove_lock_files(self.stop_leftover())
         if not self.data.exists():
             self._initialize()
-        self._hand_over(self.data)
+        self._give_to_owner(self.data)
         settings = {
             "listen_addresses": "",
             "port": "5432",  # Only names the socket.
@@ -81,8 +81,8 @@ class Postgres(Child):
             return []
         return [line.strip() for line in text.splitlines()]
 
-    def _forget(self, dead_pid: int | None) -> None:
-        """Remove a killed server's lock files, which a zombie or a reused ID would keep alive."""
+    def _remove_lock_files(self, dead_pid: int | None) -> None:
+        """Postgres would honour a killed server's files if it is a zombie or its ID is reused."""
         status = self._status()
         if status[:1] != [str(dead_pid)]:
             return
@@ -95,11 +95,11 @@ class Postgres(Child):
         (self.data / "postmaster.pid").unlink()
 
     def _initialize(self) -> None:
-        """Build the data beside its place, so that a start cut short leaves no half of it."""
+        """Build the data folder under another name, so that an interrupted start leaves none."""
         draft = self.data.with_suffix(".new")
         shutil.rmtree(draft, ignore_errors=True)
         draft.mkdir(mode=0o700)
-        self._hand_over(draft)
+        self._give_to_owner(draft)
         options = ["--auth-local=trust", "--auth-host=reject", "--encoding=UTF8", "--locale=C"]
         self._run("initdb", draft, f"--username={USER}", *options)
         self._finish("could not make its data folder")
@@ -116,8 +116,8 @@ class Postgres(Child):
         # The user's PG* variables are meant for some other server.
         env = {k: v for k, v in os.environ.items() if not k.startswith("PG")}
         handle = os.open(data, os.O_RDONLY)
-        # The unprivileged user may be unable to walk to the folder, such as under root's home.
-        # An open handle leads straight to it, and no permission above it has to change.
+        # The unprivileged user may have no access to the folder's parents, such as root's home.
+        # An open handle reaches it without a change to their permissions.
         by_handle = self._owner and sys.platform == "linux"
         env |= {"PGDATA": f"/proc/self/fd/{handle}/." if by_handle else str(data), "LC_ALL": "C"}
         owner = self._owner
@@ -138,7 +138,7 @@ class Postgres(Child):
         finally:
             os.close(handle)
 
-    def _hand_over(self, folder: Path) -> None:
+    def _give_to_owner(self, folder: Path) -> None:
         if self._owner and folder.stat().st_uid != self._owner.pw_uid:
             for path in [*folder.rglob("*"), folder]:
                 os.chown(path, self._owner.pw_uid, self._owner.pw_gid, follow_symlinks=False)

@@ -10,7 +10,7 @@ from billet_services.embedded.child import Child
 from billet_services.embedded.ports import LOOPBACK, free_port
 
 SERVICES = ("capacity-reporting", "placement", "placement-sync", "pending-cleanup", "query")
-# -P keeps a `billet.py` in the working folder from standing in for the package.
+# -P keeps a `billet.py` in the working folder from being imported instead of the package.
 BILLET = (sys.executable, "-P", "-m", "billet_services.cli")
 
 

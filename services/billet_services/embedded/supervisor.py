@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from billet_services.embedded.child import Child, stop_all
-from billet_services.embedded.data_folder import Urls, announce, claimed
+from billet_services.embedded.data_folder import Urls, locked_folder, record_urls
 from billet_services.embedded.errors import StartError
 from billet_services.embedded.nats_server import NatsServer
 from billet_services.embedded.postgres import Postgres
@@ -40,31 +40,31 @@ def embedded_billet(
     Without `own_postgres`, the services find their database in the environment.
     """
     folder = folder.absolute()
-    with claimed(folder), contextlib.ExitStack() as stack:
+    with locked_folder(folder), contextlib.ExitStack() as stack:
         env: dict[str, str] = {}
         servers: list[Child] = []
         if isinstance(nats, str):
             env["BILLET_NATS_URL"] = nats
         else:
-            _forget_settings("BILLET_NATS_")
+            _unset_settings("BILLET_NATS_")
             servers.append(bus := NatsServer(folder, port=nats))
             stack.callback(bus.stop)
             bus.start()
             env["BILLET_NATS_URL"] = bus.url
         if own_postgres:
-            _forget_settings("BILLET_DATABASE_")
+            _unset_settings("BILLET_DATABASE_")
             servers.append(postgres := Postgres(folder))
             stack.callback(postgres.close)
             postgres.start()
             env["BILLET_DATABASE_URL"] = postgres.url
         own_bus = None if isinstance(nats, str) else env["BILLET_NATS_URL"]
-        announce(folder, Urls(env.get("BILLET_DATABASE_URL"), own_bus))
+        record_urls(folder, Urls(env.get("BILLET_DATABASE_URL"), own_bus))
 
         services: list[Child] = [Service(name, folder, env) for name in SERVICES]
         migration = Migration(folder, env)
         stack.callback(stop_all, [migration, *services])
         for service in services:
-            service.end_leftover()
+            service.stop_leftover()
         migration.start()
         started = [service for service in services if service.name not in hold_back]
         for service in started:
@@ -80,18 +80,18 @@ def embedded_billet(
 
 
 def keep_running(
-    children: list[Child], tell: Callable[[str], None], *, until: Callable[[], bool] = lambda: False
+    children: list[Child], log: Callable[[str], None], *, until: Callable[[], bool] = lambda: False
 ) -> None:
     """Start again whatever dies."""
-    watches = [_Watch(child, time.monotonic()) for child in children]
+    restarters = [_Restarter(child, time.monotonic()) for child in children]
     while not until():
         time.sleep(WATCH_INTERVAL_S)
-        for watch in watches:
-            watch.look(time.monotonic(), tell)
+        for restarter in restarters:
+            restarter.check(time.monotonic(), log)
 
 
 @dataclass
-class _Watch:
+class _Restarter:
     """Restarts one child: at once the first time, and ever more slowly while it keeps dying."""
 
     child: Child
@@ -99,7 +99,7 @@ class _Watch:
     pause_s: float = 0.0
     restart_at: float | None = None
 
-    def look(self, now: float, tell: Callable[[str], None]) -> None:
+    def check(self, now: float, log: Callable[[str], None]) -> None:
         child = self.child
         child.rotate_log()
         if child.running:
@@ -107,14 +107,15 @@ class _Watch:
         if self.restart_at is None:
             if now - self.started_at > STEADY_AFTER_S:
                 self.pause_s = 0
-            tell(f"{child.name} ended ({child.ending()}); starting it again. See {child.log_file}")
+            why = child.exit_reason()
+            log(f"{child.name} ended ({why}); starting it again. See {child.log_file}")
             self._restart_later(now)
         elif now >= self.restart_at:
             try:
                 child.launch()
                 self.started_at, self.restart_at = now, None
             except (StartError, OSError) as error:
-                tell(f"{child.name} did not start, and will be tried again: {error}")
+                log(f"{child.name} did not start, and will be tried again: {error}")
                 self._restart_later(now)
 
     def _restart_later(self, now: float) -> None:
@@ -123,7 +124,7 @@ class _Watch:
 
 
 class Stopped(KeyboardInterrupt):
-    """The user, or the system, asked this process to stop. asyncio would swallow another base."""
+    """The user, or the system, asked this process to stop. asyncio lets this base class through."""
 
 
 def raise_on_stop_signals() -> None:
@@ -141,7 +142,7 @@ def raise_on_stop_signals() -> None:
         signal.signal(number, stop)
 
 
-def _forget_settings(prefix: str) -> None:
+def _unset_settings(prefix: str) -> None:
     """Credentials for some outside server must not be tried on a server of our own."""
     for name in list(os.environ):
         if name.startswith(prefix) and name != "BILLET_NATS_SERVER_BIN":

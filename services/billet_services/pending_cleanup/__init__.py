@@ -1,7 +1,9 @@
 """Pending cleanup: fires every timer, and clears away what is no longer needed."""
 
+import asyncio
 import logging
 from functools import partial
+from typing import NoReturn
 
 from billet_ledger import upkeep
 from billet_ledger.database import Database
@@ -23,13 +25,11 @@ async def serve(process: Process) -> None:
     database = process.database
     prune = partial(upkeep.prune_tombstones, database, _TOMBSTONES_KEPT_US)
     async with Writer.running(process) as writer:
-        for period_s, task, step in (
-            (_TICK_S, "wake placement", partial(_ping_due_pools, writer)),
-            (_SWEEP_EVERY_S, "sweep reservations", _Sweep(database, "reservations").step),
-            (_SWEEP_EVERY_S, "sweep watches", _Sweep(database, "watches").step),
-            (_PRUNE_EVERY_S, "prune tombstones", prune),
-        ):
-            writer.tasks.create_task(outages.every(period_s, task, step))
+        ping = partial(_ping_due_pools, writer)
+        writer.tasks.create_task(outages.every(_TICK_S, "wake placement", ping))
+        writer.tasks.create_task(outages.every(_PRUNE_EVERY_S, "prune tombstones", prune))
+        writer.tasks.create_task(_sweep(database, "reservations"))
+        writer.tasks.create_task(_sweep(database, "watches"))
         await outages.every(_TICK_S, "fire timers", Timers(writer).tick)
 
 
@@ -38,16 +38,13 @@ async def _ping_due_pools(writer: Writer) -> None:
         writer.ping(pool)
 
 
-class _Sweep:
-    """Goes round a table for ever, a page at a time. The rules leave it nothing to find."""
-
-    def __init__(self, database: Database, table: upkeep.Links) -> None:
-        self._database = database
-        self._table = table
-        self._after = upkeep.FIRST_LINK
-
-    async def step(self) -> None:
-        swept, self._after = await upkeep.sweep(self._database, self._table, self._after)
+async def _sweep(database: Database, table: upkeep.LinkTable) -> NoReturn:
+    """Check a table for stray rows, a page at a time, over and over. Only a bug leaves any."""
+    after = upkeep.FIRST_LINK
+    while True:
+        sweep_page = partial(upkeep.sweep, database, table, after)
+        swept, after = await outages.retry_outages(f"sweep {table}", sweep_page)
         for pool, target, workload in swept:
             extra = {"pool": pool, "target": target, "workload": workload}
-            _log.warning("swept a stray row out of %s", self._table, extra=extra)
+            _log.warning("swept a stray row out of %s", table, extra=extra)
+        await asyncio.sleep(_SWEEP_EVERY_S)

@@ -1,10 +1,9 @@
-"""Firing the timers of workloads, each pool by itself."""
+"""Fires the timers of workloads, in a separate task for each pool."""
 
 import logging
 
 from billet_ledger import upkeep
 from billet_ledger.slices import load_due
-from billet_ledger.transaction import locked
 from billet_runtime import outages
 from billet_runtime.writer import Batch, Writer
 from billet_scheduling.facts.timers import fire_timers
@@ -38,7 +37,7 @@ class Timers:
             self._firing.remove(name)
 
     async def _fire_or_isolate(self, name: str, limit: int) -> int:
-        """One timer that fails is found by halves and put off, so that the others still fire."""
+        """Halve a failing batch until one timer is left, and postpone it so that the rest fire."""
         try:
             return await self._fire(name, limit)
         except outages.OUTAGES:
@@ -46,8 +45,7 @@ class Timers:
         except Exception:
             if limit == 1:
                 _log.exception("a timer failed, and is put off", extra={"pool": name})
-                async with locked(self._database, name) as transaction:
-                    await upkeep.postpone_first_timer(transaction, _POSTPONE_US)
+                await upkeep.postpone_first_timer(self._database, name, _POSTPONE_US)
                 return 1
         fired = await self._fire_or_isolate(name, limit // 2)
         return fired + await self._fire_or_isolate(name, limit - limit // 2)
@@ -58,7 +56,7 @@ class Timers:
             for key in keys:
                 fire_timers(pool, key)
                 if key not in pool.changes.workloads:
-                    # Its row was put off, or is out of step. Storing it again sets that right.
+                    # Its row's `due_at` was postponed or wrong. Storing it again corrects that.
                     pool.put_workload(key, pool.workloads[key])
             await write.commit(pool)
         return len(keys)

@@ -15,8 +15,8 @@ from billet_services.embedded.data_folder import (
     DEFAULT_DATA_DIR,
     RESTORED,
     Urls,
-    claimed,
     embedded_urls,
+    locked_folder,
 )
 from billet_services.embedded.postgres import Postgres
 from billet_services.formatting import counted
@@ -35,11 +35,11 @@ async def doctor(data_dir: Path | None, repair: bool, nats_url: str | None, as_j
     It takes the services' settings, BILLET_DATABASE_URL and BILLET_NATS_*. With neither those nor
     --data-dir, it looks for a `billet up` on ./.billet. It exits with 1 if a check failed.
     """
-    from billet_services.doctor.examination import examine
+    from billet_services.doctor.checks import run_checks
 
     urls = embedded_urls(data_dir) if data_dir else _urls_of_default_folder()
     has_failed = False
-    async for finding in examine(urls.database_url, nats_url or urls.nats_url, repair=repair):
+    async for finding in run_checks(urls.database_url, nats_url or urls.nats_url, repair=repair):
         has_failed |= finding.verdict == "failed"
         if as_json:
             print_json(finding)
@@ -63,10 +63,10 @@ def recover(newer_pools: tuple[str, ...], data_dir: Path | None) -> None:
     that it begins paused too. The database is that of BILLET_DATABASE_URL, or of --data-dir.
     """
     from billet_runtime.settings import database_url
-    from billet_services.doctor.recovery import hold_all_still
+    from billet_services.doctor.recovery import pause_all_pools
 
     with _own_postgres(data_dir) if data_dir else contextlib.nullcontext(database_url()) as url:
-        was_paused = asyncio.run(hold_all_still(url, newer_pools))
+        was_paused = asyncio.run(pause_all_pools(url, newer_pools))
     for name, was in was_paused.items():
         say(f"pool {name} {'was paused already' if was else 'is paused'}")
     say(f"{counted(len(was_paused), 'pool')}; `billet doctor` tells when each can be resumed")
@@ -78,7 +78,10 @@ def _own_postgres(folder: Path) -> Iterator[str]:
         raise BadInput(
             f"{folder} holds no Postgres data; give the restored folder of a `billet up`"
         )
-    with claimed(folder := folder.absolute()), contextlib.closing(Postgres(folder)) as postgres:
+    with (
+        locked_folder(folder := folder.absolute()),
+        contextlib.closing(Postgres(folder)) as postgres,
+    ):
         postgres.start()
         (folder / RESTORED).touch()
         yield postgres.url

@@ -1,4 +1,4 @@
-"""Every check in order. One server that is down does not keep the other from being checked."""
+"""Runs every check in order. If one server is down, the other is still checked."""
 
 import contextlib
 from collections.abc import AsyncIterator
@@ -14,35 +14,35 @@ from billet_services.doctor.findings import Finding, failed
 _NAME = "billet-doctor"
 
 
-async def examine(
+async def run_checks(
     database_url: str | None, nats_url: str | None, *, repair: bool
 ) -> AsyncIterator[Finding]:
     """A URL that is None comes from the environment."""
-    leads_s: dict[str, float] = {}
+    offsets_s: dict[str, float] = {}
     for check, findings in (
-        ("postgres", _of_postgres(database_url, leads_s, repair=repair)),
-        ("nats", _of_nats(nats_url, leads_s)),
+        ("postgres", _check_postgres(database_url, offsets_s, repair=repair)),
+        ("nats", _check_nats(nats_url, offsets_s)),
     ):
         try:
             async for finding in findings:
                 yield finding
         except BilletError as error:
             yield failed(check, error)
-    if (postgres_s := leads_s.get("postgres")) is not None:
+    if (postgres_s := offsets_s.get("postgres")) is not None:
         yield judge_clock("this machine", -postgres_s)
-        if "nats" in leads_s:
-            yield judge_clock("NATS", leads_s["nats"] - postgres_s)
+        if "nats" in offsets_s:
+            yield judge_clock("NATS", offsets_s["nats"] - postgres_s)
 
 
-async def _of_postgres(
-    url: str | None, leads_s: dict[str, float], *, repair: bool
+async def _check_postgres(
+    url: str | None, offsets_s: dict[str, float], *, repair: bool
 ) -> AsyncIterator[Finding]:
     url = url or settings.database_url()
     session = await database.connect(url, _NAME)
     try:
         with database.as_outage():
             yield await ledger.check_server(session)
-            leads_s["postgres"] = await ledger.clock_lead_s(session)
+            offsets_s["postgres"] = await ledger.clock_offset_s(session)
             yield (migrations := await ledger.check_migrations(session))
             if migrations.verdict != "ok":
                 return
@@ -55,12 +55,12 @@ async def _of_postgres(
             yield finding
 
 
-async def _of_nats(url: str | None, leads_s: dict[str, float]) -> AsyncIterator[Finding]:
+async def _check_nats(url: str | None, offsets_s: dict[str, float]) -> AsyncIterator[Finding]:
     server = await connection.connect(url, name=_NAME)
     try:
-        # What keeps the clock from being read is found, and better told, by the checks below.
+        # If the clock cannot be read, the checks below find the cause and explain it better.
         with contextlib.suppress(BilletError):
-            leads_s["nats"] = await bus.clock_lead_s(server)
+            offsets_s["nats"] = await bus.clock_offset_s(server)
         async for finding in bus.check_bus(server):
             yield finding
     finally:
