@@ -82,14 +82,14 @@ class Client(Questions):
         """Ask for a place, by ID and size or with a whole request. Returns the workload's state.
 
         It returns after Billet's first try, so never with the reason `queued`. With `wait`, it
-        goes on, with no limit, until the workload has a place or is released.
+        waits, with no limit, until the workload has a place or is released.
         """
         request = WorkloadRequested(workload=workload) if isinstance(workload, str) else workload
         if resources is not None:
             request = msgspec.structs.replace(request, resources=dict(resources))
         prepared = prepare(request, self.pool, ref=ref)
-        heard: asyncio.Queue[AnyEvent] = asyncio.Queue()
-        async with self._sender.watching(request.workload, heard.put_nowait):
+        events: asyncio.Queue[AnyEvent] = asyncio.Queue()
+        async with self._sender.watching(request.workload, events.put_nowait):
             reconnects, asked = self.connection.reconnects, time.monotonic()
             state = _state_in(await self._send(prepared))
             answered = time.monotonic()
@@ -102,12 +102,12 @@ class Client(Questions):
                         f"{self.timeout_s:g} s; look later with `billet show`"
                     )
                 if reconnects != self.connection.reconnects or now - asked > _ASK_AGAIN_S:
-                    # An event may have been missed. The same ref is only answered again.
+                    # An event may have been missed. A repeated ref only repeats the answer.
                     reconnects, asked = self.connection.reconnects, now
-                    heard.put_nowait(await self._send(prepared, patient=wait))
+                    events.put_nowait(await self._send(prepared, forever=wait))
                 with contextlib.suppress(TimeoutError):
                     async with asyncio.timeout(TICK_S):
-                        event = await heard.get()
+                        event = await events.get()
                     if isinstance(event, WorkloadEvent) and event.seq > state.seq:
                         state = event
             return state
@@ -121,7 +121,7 @@ class Client(Questions):
         return await self.send(report, target=target)
 
     async def configure(self, *messages: ConfigMessage) -> None:
-        """Configure, cordon, pause or remove, one message after another, up to a rejection."""
+        """Configure, cordon, pause or remove, one message at a time. A rejection stops it."""
         for message in messages:
             await self.send(message)
 
@@ -139,8 +139,8 @@ class Client(Questions):
     ) -> AsyncGenerator[AnyEvent, None]:
         """Send many messages in order, and yield each one's answer. Pair a report with its target.
 
-        Thousands are on their way at once, but a message waits for all answers so far when it
-        goes to another stream, and for that of an earlier one about the same thing. A rejection
+        Thousands are in flight at once. A message waits for all earlier answers if it goes to
+        another stream, and for the answer to an earlier message about the same thing. A rejection
         is yielded as `input.rejected`, and the rest are still sent.
         """
         batch = [
@@ -199,8 +199,8 @@ class Client(Questions):
                 f"cannot read the reply to `{name}` ({error}); use the server's version of billet"
             ) from None
 
-    async def _send(self, prepared: PreparedMessage, *, patient: bool = False) -> AnyEvent:
-        delivery = self._sender.send_all([prepared], timeout_s=None if patient else self.timeout_s)
+    async def _send(self, prepared: PreparedMessage, *, forever: bool = False) -> AnyEvent:
+        delivery = self._sender.send_all([prepared], timeout_s=None if forever else self.timeout_s)
         [answer] = [event async for event in delivery]
         if isinstance(answer, InputRejected):
             raise Rejected(answer.reason, answer.message)
@@ -226,7 +226,7 @@ async def connect(
     try:
         yield Client(opened, pool, timeout_s=timeout_s)
     finally:
-        # It flushes, to a socket that may be gone.
+        # Closing flushes, and the socket may be gone.
         with contextlib.suppress(OSError, RuntimeError):
             await opened.close()
 

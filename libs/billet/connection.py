@@ -123,6 +123,7 @@ async def _open(url: str, name: str, options: dict[str, Any]) -> Connection:
 
 
 def _explained(error: Exception, url: str) -> BilletError:
+    # nats-py has no class or code for a refused login or a bad URL, so tests pin its words.
     text = str(error).lower()
     if "authorization" in text or "authentication" in text:
         return Forbidden(

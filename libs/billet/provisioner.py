@@ -1,8 +1,8 @@
 """Turns a few functions into a pool's provisioner.
 
-An event is only a hint. Whether it still stands is asked of Billet just before acting on it, so a
-backlog or a repeat never creates what is no longer wanted. And a crash loses nothing, although
-events are acknowledged as they are read: each start finds what is owed by query.
+Just before it acts on an event, it asks Billet whether the event still applies. So a backlog or a
+repeat never creates what is no longer wanted. Events are acknowledged as they are read, and still
+a crash loses nothing, because each start finds the outstanding work by query.
 """
 
 import asyncio
@@ -31,7 +31,6 @@ from billet._transport.retry import FailedAttempt, retry
 from billet.client import Client
 from billet.errors import Rejected, Unavailable, invalid, quoted
 from billet.events import (
-    AnyEvent,
     AnyWorkloadEvent,
     WorkloadEvent,
     WorkloadEvicting,
@@ -78,8 +77,8 @@ class _Reality(msgspec.Struct):
     confirmed: bool
 
 
-class _Standing(msgspec.Struct):
-    """The little that is needed of the reply to `show`."""
+class _Shown(msgspec.Struct):
+    """The fields that are needed of the reply to `show`."""
 
     phase: str
     attempt: int
@@ -131,17 +130,17 @@ class _Provisioner:
     def __init__(
         self, client: Client, create: Create, stop: Evict | None, migrate: Evict | None
     ) -> None:
-        # A message is resent until it is answered. A query dies with its replica: it needs an end.
+        # A message is resent until it is answered. A query can be lost, so it needs a timeout.
         self._sender = Client(client.connection, client.pool, timeout_s=None)
         self._client = Client(client.connection, client.pool, timeout_s=_QUERY_S)
         self._create, self._stop, self._migrate = create, stop, migrate
         self._is_finishing = False
         self._locked_at: int | None = None
-        """The connection's count of reconnections when it took the lock, which any more loses."""
+        """The number of reconnections when it took the lock. One more loses the lock."""
         self._standby_cause = ""
-        self._line: asyncio.Queue[str] = asyncio.Queue()
-        self._hints: dict[str, tuple[_Order, dict[str, str]]] = {}
-        self._in_hand: set[str] = set()
+        self._queue: asyncio.Queue[str] = asyncio.Queue()
+        self._latest: dict[str, tuple[_Order, dict[str, str]]] = {}
+        self._running: set[str] = set()
         self._unresolved: dict[str, list[_Order]] = {}
         self._calls: set[asyncio.Future[None]] = set()
 
@@ -159,7 +158,7 @@ class _Provisioner:
             _log.info("provisioning for pool %s", self._client.pool)
             self._locked_at, self._standby_cause = reconnects, ""
             async for state in self._client.workloads():
-                self._notice(state, {})
+                self._on_event(state, {})
             await self._read(inbox)
 
     def _stand_by(self, failure: FailedAttempt) -> None:
@@ -172,15 +171,15 @@ class _Provisioner:
 
     async def work(self) -> None:
         while True:
-            key = await self._line.get()
-            order, headers = self._hints.pop(key)
-            self._in_hand.add(key)
-            with _continuing(headers):
-                if await self._is_owed(order) and self._may_act():
-                    await self._carry_out(order)
-            self._in_hand.remove(key)
-            if key in self._hints:
-                self._line.put_nowait(key)
+            key = await self._queue.get()
+            order, headers = self._latest.pop(key)
+            self._running.add(key)
+            with _in_trace_of(headers):
+                if await self._is_needed(order) and self._may_act():
+                    await self._execute(order)
+            self._running.remove(key)
+            if key in self._latest:
+                self._queue.put_nowait(key)
 
     async def finish(self) -> None:
         self._is_finishing = True
@@ -217,51 +216,48 @@ class _Provisioner:
             if status_of(message):
                 continue
             if isinstance(event := event_in(message), WorkloadEvent):
-                self._notice(event, message.headers or {})
+                self._on_event(event, message.headers or {})
             position = message.metadata
             if not position.num_pending or position.sequence.consumer % 256 == 0:
                 await inbox.acknowledge(message)
 
-    def _notice(self, event: AnyWorkloadEvent, headers: dict[str, str]) -> None:
+    def _on_event(self, event: AnyWorkloadEvent, headers: dict[str, str]) -> None:
         key = subjects.workload_key(event.workload)
-        if standing := [o for o in self._unresolved.pop(key, []) if _still_stands(o, event)]:
-            self._unresolved[key] = standing
+        if current := [o for o in self._unresolved.pop(key, []) if _still_applies(o, event)]:
+            self._unresolved[key] = current
         if isinstance(event, _Order):
-            if key not in self._hints and key not in self._in_hand:
-                self._line.put_nowait(key)
-            if key not in self._hints or event.seq >= self._hints[key][0].seq:
-                self._hints[key] = (event, headers)
+            if key not in self._latest and key not in self._running:
+                self._queue.put_nowait(key)
+            if key not in self._latest or event.seq >= self._latest[key][0].seq:
+                self._latest[key] = (event, headers)
 
-    async def _is_owed(self, order: _Order) -> bool:
-        """Whether an order still stands, and was not already tried with an unknown outcome."""
+    async def _is_needed(self, order: _Order) -> bool:
+        """Whether an order still applies, and was not already tried with an unknown outcome."""
         tried = self._unresolved.get(subjects.workload_key(order.workload), [])
         if any((one.type, one.attempt) == (order.type, order.attempt) for one in tried):
             return False
-        now = await self._standing_of(order.workload)
+        now = await self._show(order.workload)
         if now is None or (now.phase, now.attempt) != (order.phase, order.attempt):
             return False
         return (
             now.to == order.to if isinstance(order, WorkloadEvicting) else not now.reality.confirmed
         )
 
-    async def _standing_of(self, workload: str) -> _Standing | None:
-        async def ask() -> _Standing | None:
-            try:
-                return await self._client.query("show", {"workload": workload}, _Standing)
-            except Rejected as error:
-                if error.reason == "unknown_workload":
-                    return None
-                raise
-
-        def warn(failure: FailedAttempt) -> None:
+    async def _show(self, workload: str) -> _Shown | None:
+        def on_failure(failure: FailedAttempt) -> None:
+            error = failure.error
+            if isinstance(error, Rejected) and error.reason == "unknown_workload":
+                raise error
             self._client.connection.check(since=0)
-            _log.warning(
-                "cannot look up %s, and will try again: %s", quoted(workload), failure.error
-            )
+            _log.warning("cannot look up %s, and will try again: %s", quoted(workload), error)
 
-        return await retry(ask, (Unavailable, Rejected), warn, pause_s=_RETRY_S)
+        attempt = partial(self._client.query, "show", {"workload": workload}, _Shown)
+        try:
+            return await retry(attempt, (Unavailable, Rejected), on_failure, pause_s=_RETRY_S)
+        except Rejected:
+            return None
 
-    async def _carry_out(self, order: _Order) -> None:
+    async def _execute(self, order: _Order) -> None:
         call = asyncio.get_running_loop().create_future()
         self._calls.add(call)
         name = f"{quoted(order.workload)} (attempt {order.attempt})"
@@ -277,7 +273,7 @@ class _Provisioner:
             self._leave_unresolved(order)
         else:
             try:
-                await self._tell(order, outcome)
+                await self._send_outcome(order, outcome)
             except Rejected as error:
                 _log.warning("%s: Billet did not take the outcome: %s", name, error)
                 if error.reason != "outdated":
@@ -308,22 +304,15 @@ class _Provisioner:
             final = declined.final and isinstance(order, WorkloadPlaced)
             return WorkloadRefused(workload=workload, attempt=attempt, message=text, final=final)
 
-    async def _tell(self, order: _Order, outcome: ProvisioningMessage) -> None:
+    async def _send_outcome(self, order: _Order, outcome: ProvisioningMessage) -> None:
         answer = await self._sender.send(outcome)
-        if isinstance(outcome, WorkloadRefused) and _is_placed_again(order, answer):
+        was_refused = isinstance(order, WorkloadPlaced) and isinstance(outcome, WorkloadRefused)
+        if was_refused and isinstance(answer, WorkloadPlaced) and answer.attempt == order.attempt:
             # An eviction began meanwhile, so the refusal was read as "it will not stop".
             await self._sender.send(WorkloadStopped(workload=order.workload, attempt=order.attempt))
 
 
-def _is_placed_again(order: _Order, answer: AnyEvent) -> bool:
-    return (
-        isinstance(order, WorkloadPlaced)
-        and isinstance(answer, WorkloadPlaced)
-        and answer.attempt == order.attempt
-    )
-
-
-def _still_stands(order: _Order, event: AnyWorkloadEvent) -> bool:
+def _still_applies(order: _Order, event: AnyWorkloadEvent) -> bool:
     if event.seq <= order.seq:
         return True
     return event.attempt == order.attempt and event.phase in (order.phase, "evicting")
@@ -337,7 +326,7 @@ async def _call(function: Callable[[Any], object], order: _Order) -> object:
 
 
 @contextlib.contextmanager
-def _continuing(headers: dict[str, str]) -> Iterator[None]:
+def _in_trace_of(headers: dict[str, str]) -> Iterator[None]:
     """Make the event's trace the current one."""
     token = context.attach(TraceContextTextMapPropagator().extract(headers))
     try:

@@ -1,1 +1,1 @@
-"""What each process needs: settings, the consume loop, the relay, telemetry and health."""
+"""What surrounds the rules in a service: settings, NATS, the writer, telemetry and health."""

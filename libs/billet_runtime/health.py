@@ -27,14 +27,14 @@ async def serve(address: str, *, ready: Readiness) -> None:
     host, port = _split(address)
     try:
         server = await asyncio.start_server(
-            partial(_converse, ready=ready), host, port, limit=_REQUEST_BYTES
+            partial(_respond, ready=ready), host, port, limit=_REQUEST_BYTES
         )
     except (OSError, UnicodeError) as error:
         raise cannot_listen(quoted(address), error, "BILLET_HEALTH_ADDRESS") from None
     try:
         await asyncio.Event().wait()
     finally:
-        server.close()  # Without waiting: a silent caller must not hold up a shutdown.
+        server.close()  # It does not wait, so a silent caller cannot hold up a shutdown.
 
 
 def cannot_listen(where: str, error: OSError | UnicodeError, setting: str) -> BilletError:
@@ -52,7 +52,7 @@ def _split(address: str) -> tuple[str | None, int]:
     return host.strip("[]") or None, int(port)
 
 
-async def _converse(
+async def _respond(
     reader: asyncio.StreamReader, writer: asyncio.StreamWriter, *, ready: Readiness
 ) -> None:
     hung_up = (OSError, asyncio.IncompleteReadError, asyncio.LimitOverrunError)
@@ -75,15 +75,10 @@ async def _status(method: bytes, path: bytes, ready: Readiness) -> HTTPStatus:
         return HTTPStatus.NOT_FOUND
     if method not in (b"GET", b"HEAD"):
         return HTTPStatus.METHOD_NOT_ALLOWED
-    if path == b"/livez" or await _is_ready(ready):
-        return HTTPStatus.OK
-    return HTTPStatus.SERVICE_UNAVAILABLE
-
-
-async def _is_ready(ready: Readiness) -> bool:
     try:
         async with asyncio.timeout(_READY_S):
-            return await ready()
+            if path == b"/livez" or await ready():
+                return HTTPStatus.OK
     except Exception as error:
         _log.debug("not ready: %r", error)
-        return False
+    return HTTPStatus.SERVICE_UNAVAILABLE

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import time
 from collections.abc import Awaitable, Callable
 from typing import NoReturn, TypeVar
 
@@ -11,6 +10,7 @@ import nats.errors
 from billet._transport.retry import retry
 from billet.errors import Forbidden, Unavailable
 from billet_ledger.database import Misconfigured
+from billet_runtime.telemetry import logs
 
 Result = TypeVar("Result")
 
@@ -20,14 +20,11 @@ OUTAGES = (Unavailable, Forbidden, Misconfigured, nats.errors.Error, OSError)
 _LOG_EVERY_S = 10.0
 
 _log = logging.getLogger(__name__)
-_quiet_until: dict[str, float] = {}
 
 
 def log_throttled(task: str, error: BaseException) -> None:
     """Log that a task is held up, at most every ten seconds, however many pools are affected."""
-    now = time.monotonic()
-    if now >= _quiet_until.get(task, 0):
-        _quiet_until[task] = now + _LOG_EVERY_S
+    if logs.is_due(task, every_s=_LOG_EVERY_S):
         _log.warning("cannot %s, and will keep trying: %s", task, str(error) or repr(error))
 
 

@@ -5,6 +5,7 @@ import contextlib
 import gc
 import logging
 import signal
+import time
 from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
 from functools import partial
@@ -50,14 +51,13 @@ def run(service: str, serve: Serve) -> None:
     logs.set_up(service)
     settings = Settings.from_environment()
     with otlp.set_up(service):
-        # A pool's records hold no cycles, and by default a burst would have them all scanned
-        # again and again.
+        # A pool's records hold no cycles, but by default a burst makes the collector rescan them.
         gc.freeze()
         gc.set_threshold(50_000, 20, 100)
-        uvloop.run(_live(service, settings, serve))
+        uvloop.run(_run_until_signal(service, settings, serve))
 
 
-async def _live(service: str, settings: Settings, serve: Serve) -> None:
+async def _run_until_signal(service: str, settings: Settings, serve: Serve) -> None:
     started: list[Process] = []
     stopping = asyncio.Event()
 
@@ -77,11 +77,11 @@ async def _live(service: str, settings: Settings, serve: Serve) -> None:
     _log.info("stopped")
 
 
-async def cancel_until_ended(tasks: list[asyncio.Task[Any]], patience_s: float = 2.0) -> None:
-    """End these tasks. If they linger, cancel every task again: nats-py can swallow a cancel."""
+async def cancel_until_ended(tasks: list[asyncio.Task[Any]], timeout_s: float = 2.0) -> None:
+    """Cancel these tasks, and then all tasks until they end: nats-py can swallow a cancel."""
     for task in tasks:
         task.cancel()
-    while (await asyncio.wait(tasks, timeout=patience_s))[1]:
+    while (await asyncio.wait(tasks, timeout=timeout_s))[1]:
         for task in asyncio.all_tasks():
             if task is not asyncio.current_task():
                 task.cancel()
@@ -103,7 +103,7 @@ async def work(
             check = partial(_check, process)
             await outages.retry_outages("check the streams", check)
             async with asyncio.TaskGroup() as group:
-                group.create_task(_serve_and_tell(serve, process))
+                group.create_task(_serve_and_log(serve, process))
                 on_start(process)
                 await outages.every(_CHECK_EVERY_S, "check the streams", check)
         finally:
@@ -112,7 +112,7 @@ async def work(
                     await bus.close()
 
 
-async def _serve_and_tell(serve: Serve, process: Process) -> None:
+async def _serve_and_log(serve: Serve, process: Process) -> None:
     _log.info("started")
     try:
         await serve(process)
@@ -122,9 +122,9 @@ async def _serve_and_tell(serve: Serve, process: Process) -> None:
 
 
 async def _check(process: Process) -> None:
-    """Remake the streams that NATS has lost, as it has after its data is wiped."""
+    """Recreate any stream that NATS has lost, as happens when its data is wiped."""
     names = (await jetstream.call(process.bus, "STREAM.NAMES"))["streams"] or ()
     for stream in streams.SUBJECTS.keys() - names:
         if await streams.ensure(process.bus, stream, process.settings.streams, update=False):
             _log.warning("stream %s was missing, and has been made again", stream)
-    metrics.record_heartbeat(process.service)
+    metrics.record_gauge("heartbeat.time", (("service", process.service),), time.time())

@@ -29,6 +29,9 @@ from billet_scheduling.state.pool import Pool
 
 PING_PREFIX = f"{INTERNAL_PREFIX}.round"
 
+_TAKE_OVER_EVERY_S = 1.0
+_TASK = "apply messages"
+
 _encode = Encoder().encode
 _log = logging.getLogger(__name__)
 
@@ -53,11 +56,11 @@ class Write:
     batch: Batch
     transaction: Transaction
     messages: list[ParsedMessage]
-    """Of the messages that have not been applied before."""
+    """Those of the batch that have not been applied before."""
     started_ns: int
 
     async def commit(self, pool: Pool, *, ends_round: bool = False) -> None:
-        """Store the pool's changes. Only the end of a round can put the next one off."""
+        """Store the pool's changes. Only the end of a round can postpone the next round."""
         head, round_at = self.transaction.head, pool.changes.round_at
         if not ends_round and head.next_round_at is not None:
             round_at = head.next_round_at if round_at is None else min(round_at, head.next_round_at)
@@ -75,9 +78,6 @@ class Write:
         if not ends_round and pool.changes.round_at is not None:
             self.writer.ping(pool.name)
         trace.write()
-        self._record(pool)
-
-    def _record(self, pool: Pool) -> None:
         service = self.writer.process.service
         stored_ns = self.batch.deliveries[0].position.time_ns if self.messages else 0
         metrics.record_batch(service, pool, self.messages, self.started_ns, stored_ns)
@@ -92,7 +92,7 @@ class Write:
 
 
 class Writer:
-    """A service's means to change pools. Tasks in `tasks` end with it."""
+    """A service changes pools through its writer. The tasks in `tasks` end with it."""
 
     def __init__(self, process: Process, tasks: asyncio.TaskGroup) -> None:
         self.process = process
@@ -106,12 +106,13 @@ class Writer:
         async with asyncio.TaskGroup() as tasks:
             writer = cls(process, tasks)
             async with writer.relay.listening():
-                tasks.create_task(writer.relay.take_over_abandoned())
+                take_over = writer.relay.take_over_abandoned
+                tasks.create_task(outages.every(_TAKE_OVER_EVERY_S, "read the outbox", take_over))
                 yield writer
 
     @contextlib.asynccontextmanager
     async def begin(self, batch: Batch) -> AsyncIterator[Write]:
-        await self.relay.room(batch.pool)
+        await self.relay.wait_for_room(batch.pool)
         started_ns = time.time_ns()
         async with locked(self.process.database, batch.pool, batch.lease) as transaction:
             messages = [
@@ -137,22 +138,19 @@ class Writer:
     async def apply(self, handle: Handler, batch: Batch) -> None:
         """Return once every message of the batch is answered in Postgres. Raises `LeaseLost`.
 
-        An outage is waited out. Any other failure is narrowed down to one message, by halves.
+        An outage is waited out. Any other failure is narrowed down to one message by halving.
         """
         try:
-            await outages.retry_outages("apply messages", lambda: _unless_too_slow(handle, batch))
-        except LeaseLost:
-            raise
-        except Exception:
-            if not batch.deliveries:
+            await outages.retry_outages(_TASK, lambda: _unless_too_slow(handle, batch))
+            return
+        except Exception as error:
+            if isinstance(error, LeaseLost) or not batch.deliveries:
                 raise
             if len(batch.deliveries) == 1:
                 extra = {"pool": batch.pool, "subject": batch.deliveries[0].message.subject}
                 _log.exception("a message cannot be handled, and is rejected", extra=extra)
-                await outages.retry_outages("apply messages", lambda: self._reject(batch))
+                await outages.retry_outages(_TASK, lambda: self._reject(batch))
                 return
-        else:
-            return
         middle = len(batch.deliveries) // 2
         await self.apply(handle, replace(batch, deliveries=batch.deliveries[:middle]))
         await self.apply(handle, replace(batch, deliveries=batch.deliveries[middle:]))
@@ -166,7 +164,7 @@ class Writer:
 
 
 class _TooSlow(Exception):
-    """Not an outage to wait out: the batch would be as slow each time. Its halves may not be."""
+    """The batch would be as slow at every retry, so it must be split instead."""
 
 
 async def _unless_too_slow(handle: Handler, batch: Batch) -> None:
@@ -174,7 +172,7 @@ async def _unless_too_slow(handle: Handler, batch: Batch) -> None:
     try:
         await handle(batch)
     except outages.OUTAGES as error:
-        # Postgres ends the session of a writer that thinks for this long.
+        # Postgres ends the session of a writer that is idle in a transaction for this long.
         if len(batch.deliveries) > 1 and time.monotonic() - began >= FROZEN_AFTER_S:
             raise _TooSlow from error
         raise

@@ -9,12 +9,12 @@ from hypothesis import strategies as st
 from kubernetes.utils import parse_quantity as official_quantity
 
 from billet.errors import Rejected
-from billet_services.agents.errors import CannotSee
 from billet_services.agents.kubernetes import objects
-from billet_services.agents.kubernetes.accounting import Scope, Tally
+from billet_services.agents.kubernetes.accounting import Scope, SnapshotBuilder
 from billet_services.agents.kubernetes.nodes import NodeGroups
 from billet_services.agents.kubernetes.pod_requests import pod_requests
 from billet_services.agents.kubernetes.selector import Requirement, Selector
+from billet_services.agents.snapshot import CollectionFailed
 from tests.support.kubernetes import RUNNING, a_container, a_node, a_pod
 
 NOON = datetime(2030, 1, 1, 12, tzinfo=UTC)
@@ -27,14 +27,14 @@ COMPLETE = {"conditions": [{"type": "Complete", "status": "True"}]}
 def report_of(*pods, nodes=(NODE,), namespaces=(), jobs=(), planes=(), metrics=None, **scope):
     scope = Scope(**scope)
     nodes = msgspec.convert(nodes, list[objects.Node])
-    tally = Tally(scope, nodes, scope.groups.usual_sizes(nodes))
-    tally.add_namespaces(msgspec.convert(namespaces, list[objects.Namespace]))
-    tally.add_control_planes(msgspec.convert(planes, list[objects.HostedControlPlane]))
-    tally.add_jobs(msgspec.convert(jobs, list[objects.Job]))
+    builder = SnapshotBuilder(scope, nodes, scope.groups.usual_sizes(nodes))
+    builder.add_namespaces(msgspec.convert(namespaces, list[objects.Namespace]))
+    builder.add_control_planes(msgspec.convert(planes, list[objects.HostedControlPlane]))
+    builder.add_jobs(msgspec.convert(jobs, list[objects.Job]))
     if metrics is not None:
-        tally.add_metrics(msgspec.convert(metrics, list[objects.NodeMetrics]))
-    tally.add_pods(msgspec.convert(pods, list[objects.Pod]))
-    return tally.snapshot().report(NOON, {})
+        builder.add_metrics(msgspec.convert(metrics, list[objects.NodeMetrics]))
+    builder.add_pods(msgspec.convert(pods, list[objects.Pod]))
+    return builder.snapshot().report(NOON, {})
 
 
 def states(report):
@@ -284,7 +284,7 @@ def test_a_node_that_does_not_show_its_gpus_yet_is_not_the_pattern_for_its_group
 
 def test_a_group_scaled_to_zero_needs_its_node_size_stated():
     assert ceiling_of(gpu=3, sizes={"gpu": {GPU: 8000}}) == {GPU: "24"}
-    with pytest.raises(CannotSee, match="--group-node gpu:"):
+    with pytest.raises(CollectionFailed, match="--group-node gpu:"):
         ceiling_of(NODE, gpu=3)
 
 

@@ -44,7 +44,7 @@ def cluster(tmp_path):
         yield cluster
 
 
-def assert_blind(seen, cause):
+def assert_not_current(seen, cause):
     assert (seen.code, seen.report["target"], seen.report["current"]) == (1, "east", False)
     assert not any(seen.report[part] for part in ("capacity", "requested", "ready"))
     assert cause in seen.errors
@@ -62,7 +62,7 @@ def assert_blind(seen, cause):
 def test_a_list_that_fails_halfway_shows_nothing(cluster, second_page, cause):
     first_page = 200, {"items": [a_pod("p", cpu="1")], "metadata": {"continue": "next"}}
     cluster.pods = lambda request: second_page if "continue" in request.query else first_page
-    assert_blind(cluster.look(), cause)
+    assert_not_current(cluster.look(), cause)
 
 
 @pytest.mark.parametrize("preset", [(), ("--preset", "aro-hcp")])
@@ -76,7 +76,7 @@ def test_a_call_that_hangs_ends_at_its_timeout(cluster):
     done = threading.Event()
     cluster.pods = lambda _request: (200, done.wait())
     try:
-        assert_blind(cluster.look("--timeout", "300ms"), "took over 0.3 s")
+        assert_not_current(cluster.look("--timeout", "300ms"), "took over 0.3 s")
     finally:
         done.set()
 
@@ -84,7 +84,7 @@ def test_a_call_that_hangs_ends_at_its_timeout(cluster):
 def test_a_report_past_the_message_limit_is_not_current_and_the_error_names_the_limit(cluster):
     pods = [a_pod("p", workload=f"{n:0500}", node="n1", status=RUNNING) for n in range(1100)]
     cluster.pods = lambda _request: (200, {"items": pods})
-    assert_blind(cluster.look(), "limit of 512 KiB")
+    assert_not_current(cluster.look(), "limit of 512 KiB")
     del pods[1000:]
     assert len(cluster.look().report["ready"]) == 1000
 

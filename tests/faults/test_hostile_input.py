@@ -74,9 +74,9 @@ LIMITS = {
 
 
 async def answers(client, pool, messages):
-    letters = [client.send(pool, *message) for message in messages]
-    assert await until(lambda: all(letter.answer for letter in letters), 90), pool
-    return [letter.answer for letter in letters]
+    sent_messages = [client.send(pool, *message) for message in messages]
+    assert await until(lambda: all(sent.answer for sent in sent_messages), 90), pool
+    return [sent.answer for sent in sent_messages]
 
 
 def refusals(events):
@@ -89,9 +89,9 @@ async def each_limit_holds_exactly(client):
         *before, last = await answers(client, f"past-{name}", messages(1))
         assert (refusals(before), refusals([last])) == ([], ["too_large"]), name
     for length, expected in ((128, []), (129, ["too_large"])):
-        letter = client.send("refs", *request(), ref="r" * length)
-        assert await until(lambda letter=letter: letter.answer, 90)
-        assert refusals([letter.answer]) == expected
+        sent = client.send("refs", *request(), ref="r" * length)
+        assert await until(lambda sent=sent: sent.answer, 90)
+        assert refusals([sent.answer]) == expected
 
 
 async def poison_is_rejected_on_every_subject(client):

@@ -1,4 +1,4 @@
-"""What a service holds in hand between NATS and Postgres."""
+"""The messages that a service buffers between NATS and Postgres."""
 
 import asyncio
 
@@ -46,7 +46,7 @@ async def test_a_batch_is_cut_by_the_memory_that_it_takes_and_not_by_its_bytes(b
         assert [len(consumer.take()) for _ in range(2)] == [1, 1]
 
 
-async def test_reports_in_hand_outlast_a_doubt(bus):
+async def test_buffered_reports_outlast_an_unreliable_consumer(bus):
     consumer = await a_consumer_of(bus, 3, listing=[], in_order=False)
     async with consumer.open():
         await fill(consumer, 3)
@@ -56,7 +56,7 @@ async def test_reports_in_hand_outlast_a_doubt(bus):
             consumer.take()
 
 
-async def test_ordered_messages_in_hand_are_dropped_in_a_doubt(bus):
+async def test_buffered_ordered_messages_are_dropped_with_an_unreliable_consumer(bus):
     consumer = await a_consumer_of(bus, 3, listing=[], in_order=True)
     async with consumer.open():
         await fill(consumer, 3)

@@ -54,7 +54,7 @@ def test_what_clients_use_loads_no_database_code_numpy_or_sdk_while_telemetry_is
         from billet_runtime import health
         from billet_runtime.telemetry import otlp, logs
         with otlp.set_up("agent"):
-            assert otlp.meter() is otlp.tracer() is None
+            assert otlp.meter is otlp.tracer is None
         heavy = ("billet_ledger", "asyncpg", "numpy", "opentelemetry.sdk")
         print([name for name in heavy if name in sys.modules])
     """)

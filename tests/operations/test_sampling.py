@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from billet import subjects
 from billet.errors import BilletError
-from billet_runtime.telemetry import otlp, spans, tracing
+from billet_runtime.telemetry import otlp, span_writer, tracing
 from billet_runtime.telemetry.trace_ids import trace_id_of
 from billet_scheduling.model.policy import Basis
 from billet_scheduling.model.target import Target, TargetConfig
@@ -78,7 +78,7 @@ def test_busy_services_keep_the_same_few_traces_whole(collector, pool):
             lifecycle.release(pool, workload, "overdue")
 
     kept = {span.trace_id for span in collector.spans}
-    assert 0.5 < len(kept) / (3200 / spans.BUSY_ONE_IN) < 2
+    assert 0.5 < len(kept) / (3200 / span_writer.BUSY_ONE_IN) < 2
     assert kept == {header[3:35] for header in headers if header.endswith("-01")}
     for trace_id in kept:
         life = [span.name for span in collector.spans if span.trace_id == trace_id]
@@ -156,7 +156,7 @@ def test_a_setting_that_cannot_be_used_is_named(collector, monkeypatch):
 def test_a_process_ends_while_its_collector_has_yet_to_answer(monkeypatch):
     script = (
         "from billet_runtime.telemetry import otlp, metrics\n"
-        "with otlp.set_up('placement'): metrics.record_heartbeat('placement')"
+        "with otlp.set_up('placement'): metrics.record_gauge('outbox.age', (), 0)"
     )
     with socket.create_server(("127.0.0.1", 0)) as silent:
         port = silent.getsockname()[1]

@@ -48,7 +48,7 @@ async def is_clean(folder, seed, minutes, nodes):
         await soak.run(minutes)
         say(soak.summary())
         for name, record in soak.client.records.items() if soak.violations else ():
-            for kind, items in (("events", record.events), ("messages", record.letters)):
+            for kind, items in (("events", record.events), ("messages", record.sent_messages)):
                 lines = msgspec.json.Encoder().encode_lines(items.values())
                 (folder / f"{name}.{kind}.jsonl").write_bytes(lines)
         return not soak.violations

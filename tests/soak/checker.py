@@ -51,10 +51,10 @@ class Audit:
         for seq in sorted(seq for seq in events if seq > self._seq):
             self._seq, event = seq, events[seq]
             is_blind = self._is_in_gap(event)
-            if letter := record.letters.get(event.get("ref")):
-                self._check_order(letter, event)
-            if event["type"] == "capacity.updated" and letter:
-                self._take_report(letter.body, event, is_blind)
+            if sent := record.sent_messages.get(event.get("ref")):
+                self._check_order(sent, event)
+            if event["type"] == "capacity.updated" and sent:
+                self._take_report(sent.body, event, is_blind)
             elif event["type"].startswith("workload."):
                 if event["type"] == "workload.placed":
                     self._check_placement(event, is_blind)
@@ -69,16 +69,16 @@ class Audit:
         time = datetime.fromisoformat(event["time"])
         return any(not gap.until or time <= gap.until for gap in entered)
 
-    def _check_order(self, letter, event):
-        if letter.tries > 1 or not letter.stored or ".report." in letter.subject:
+    def _check_order(self, sent, event):
+        if sent.tries > 1 or not sent.stored or ".report." in sent.subject:
             return
         self.checked["answers"] += 1
-        wipes, stream, sequence = letter.stored
-        if letter.ref in self._answered:
+        wipes, stream, sequence = sent.stored
+        if sent.ref in self._answered:
             self.violations.append((OUT_OF_ORDER, f"sent once, and answered again by {event}"))
         elif sequence < self._last_stored.get((wipes, stream), 0):
-            self.violations.append((OUT_OF_ORDER, f"{letter} was overtaken"))
-        self._answered.add(letter.ref)
+            self.violations.append((OUT_OF_ORDER, f"{sent} was overtaken"))
+        self._answered.add(sent.ref)
         self._last_stored[wipes, stream] = sequence
 
     def _take_state(self, event, is_blind):
@@ -154,8 +154,8 @@ class Audit:
 
 def unheard(record, stored):
     """What its clients have yet to hear of a pool, given the states that the query has."""
-    for letter in itertools.islice(record.unanswered.values(), 5):
-        yield UNANSWERED, f"{len(record.unanswered)} are not, such as {str(letter)[:400]}"
+    for sent in itertools.islice(record.unanswered.values(), 5):
+        yield UNANSWERED, f"{len(record.unanswered)} are not, such as {str(sent)[:400]}"
     if not all(gap.until for gap in record.gaps):
         yield DISAGREEMENT, "the client has not caught up since the wipe"
     for workload in sorted(stored.keys() | record.states.keys()):
@@ -174,10 +174,13 @@ def unrest(world, stored):
     for workload, order in world.orders.items():
         state, guest = stored.get(workload), world.guests.get(workload)
         phase = state["phase"] if state else "released"
-        if order.letters and not order.letters[-1].answer:
+        if order.sent_messages and not order.sent_messages[-1].answer:
             continue
         if order.is_wanted == (phase == "released"):
-            yield LOST_REQUEST, f"{order.letters[-1].answer} was the answer, but it is {state}"
+            yield (
+                LOST_REQUEST,
+                f"{order.sent_messages[-1].answer} was the answer, but it is {state}",
+            )
         elif phase == "waiting" and not guest:
             size = world.size_of(workload)
             if fits := [t for t in free if all(free[t][r] >= size[r] for r in RESOURCES)]:

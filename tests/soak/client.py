@@ -27,7 +27,7 @@ class NoReply(Exception):
 
 
 @dataclass(eq=False)
-class Letter:
+class SentMessage:
     ref: str
     subject: str
     body: dict | bytes
@@ -55,8 +55,8 @@ class Record:
 
     def __init__(self, name):
         self.name = name
-        self.letters: dict[str, Letter] = {}
-        self.unanswered: dict[str, Letter] = {}
+        self.sent_messages: dict[str, SentMessage] = {}
+        self.unanswered: dict[str, SentMessage] = {}
         self.events: dict[int, dict] = {}
         self.states: dict[str, dict] = {}
         self.gaps: list[Gap] = []
@@ -73,8 +73,8 @@ class Record:
             self.learn(event)
         elif event["type"] == "capacity.updated":
             self.available[event["target"]] = event["available"]
-        if letter := self.unanswered.pop(event.get("ref"), None):
-            letter.answer, letter.answered_in_s = event, time.monotonic() - letter.sent_at
+        if sent := self.unanswered.pop(event.get("ref"), None):
+            sent.answer, sent.answered_in_s = event, time.monotonic() - sent.sent_at
 
     def learn(self, state):
         if state["seq"] >= self.states.get(state["workload"], state)["seq"]:
@@ -121,19 +121,19 @@ class Client:
             self.records[pool] = Record(pool)
         return self.records[pool]
 
-    def send(self, pool, subject, body, *, insist=True, ref=None) -> Letter:
+    def send(self, pool, subject, body, *, insist=True, ref=None) -> SentMessage:
         """Publish in the background. Without `insist` it is tried once, and needs no answer."""
         subject = f"billet.v1.{subject.format(pool=pool)}"
-        letter = Letter(ref or f"r{next(self._refs)}", subject, body)
-        self.record(pool).letters[letter.ref] = letter
+        sent = SentMessage(ref or f"r{next(self._refs)}", subject, body)
+        self.record(pool).sent_messages[sent.ref] = sent
         if insist:
-            self.record(pool).unanswered[letter.ref] = letter
-        self.repeat(letter)
-        return letter
+            self.record(pool).unanswered[sent.ref] = sent
+        self.repeat(sent)
+        return sent
 
-    def repeat(self, letter):
-        letter.is_under_way = True
-        self._start(self._publish(letter))
+    def repeat(self, sent):
+        sent.is_under_way = True
+        self._start(self._publish(sent))
 
     def note_wipe(self):
         """As an operator would tell every client: send again what is unanswered, and catch up."""
@@ -174,25 +174,25 @@ class Client:
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
 
-    async def _publish(self, letter):
+    async def _publish(self, sent):
         wipes = self._wipes
-        letter.tries += self._connection.is_connected
+        sent.tries += self._connection.is_connected
         with contextlib.suppress(NoReply):
-            receipt = await self.request(letter.subject, letter.body, {"Billet-Ref": letter.ref})
+            receipt = await self.request(sent.subject, sent.body, {"Billet-Ref": sent.ref})
             if "error" in receipt:
                 self.refusals += "exceeded" in receipt["error"]["description"]
             else:
-                letter.stored = wipes, receipt["stream"], receipt["seq"]
-        letter.is_under_way = False
+                sent.stored = wipes, receipt["stream"], receipt["seq"]
+        sent.is_under_way = False
 
     async def _resend(self):
         while True:
             await asyncio.sleep(1)
             for record in self.records.values() if self._connection.is_connected else ():
-                for letter in record.unanswered.values():
-                    is_stored = letter.stored and letter.stored[0] == self._wipes
-                    if not is_stored and not letter.is_under_way:
-                        self.repeat(letter)
+                for sent in record.unanswered.values():
+                    is_stored = sent.stored and sent.stored[0] == self._wipes
+                    if not is_stored and not sent.is_under_way:
+                        self.repeat(sent)
 
     async def _catch_up(self, record, gap):
         while not gap.until:

@@ -179,12 +179,12 @@ class Faults:
 
     async def flood(self):
         await self._time_neighbour("calm", lambda: len(self.neighbour_waits_s["calm"]) % 10 == 0)
-        letters = self._send_flood(_FLOOD)
-        await self._time_neighbour("flood", lambda: letters[-1].answer)
+        sent_messages = self._send_flood(_FLOOD)
+        await self._time_neighbour("flood", lambda: sent_messages[-1].answer)
 
     async def poison(self):
-        letters = [self._client.send(NOISY, WORKLOAD, data) for data in POISON * 3]
-        await self._time_neighbour("poison", lambda: letters[-1].answer)
+        sent_messages = [self._client.send(NOISY, WORKLOAD, data) for data in POISON * 3]
+        await self._time_neighbour("poison", lambda: sent_messages[-1].answer)
 
     def _send_flood(self, count):
         kinds = ["workload.requested", "workload.deleted"]
@@ -196,10 +196,10 @@ class Faults:
     async def _time_neighbour(self, during, is_over):
         body = {"type": "workload.deleted", "workload": "ping"}
         for _ in range(200):
-            letter = self._client.send(NEIGHBOUR, WORKLOAD, body)
-            await until(lambda letter=letter: letter.answer, 30)
-            self.neighbour_waits_s[during].append(letter.answered_in_s or 30)
-            if is_over() or not letter.answer:
+            sent = self._client.send(NEIGHBOUR, WORKLOAD, body)
+            await until(lambda sent=sent: sent.answer, 30)
+            self.neighbour_waits_s[during].append(sent.answered_in_s or 30)
+            if is_over() or not sent.answer:
                 return
 
     async def _at_any_time(self, harm):

@@ -186,7 +186,7 @@ class Soak:
         lines = [
             f"{(time.monotonic() - self._began) / 60:.1f} minutes",
             f"{self.struck.total()} faults: {_listed(self.struck)}",
-            f"{sum(len(record.letters) for record in records)} messages",
+            f"{sum(len(record.sent_messages) for record in records)} messages",
             f"{events.total()} events: {_listed(events)}",
             f"checked: {_listed(checked)}",
         ]

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.soak import checker
-from tests.soak.client import Client, Letter, Record
+from tests.soak.client import Client, Record, SentMessage
 from tests.soak.world import Guest, World
 from tests.support.wire import timestamp
 
@@ -23,7 +23,7 @@ def an_event(seq, kind, **fields):
 def take_report(record, seq, *, capacity=NOTHING, age_s=0):
     body = {"observed_at": timestamp(age_s), "capacity": capacity, "requested": NOTHING}
     body |= {"ready": [], "not_ready": [], "counted": {}}
-    record.letters[f"r{seq}"] = Letter(f"r{seq}", "billet.v1.report.p.t0", body)
+    record.sent_messages[f"r{seq}"] = SentMessage(f"r{seq}", "billet.v1.report.p.t0", body)
     record.hear(an_event(seq, "capacity.updated", ref=f"r{seq}", target="t0", available=capacity))
 
 

@@ -5,7 +5,7 @@ import random
 import time
 from dataclasses import dataclass, field
 
-from tests.soak.client import CONFIG, PROVISIONING, WORKLOAD, Letter
+from tests.soak.client import CONFIG, PROVISIONING, WORKLOAD, SentMessage
 from tests.support.wire import timestamp
 
 RESOURCES = ("cpu", "memory")
@@ -31,7 +31,7 @@ class Order:
 
     request: dict
     is_wanted: bool = False
-    letters: list[Letter] = field(default_factory=list)
+    sent_messages: list[SentMessage] = field(default_factory=list)
 
 
 @dataclass
@@ -57,7 +57,7 @@ class World:
         }
         self.orders = {f"w{n}": Order(self._a_request(f"w{n}")) for n in range(_IDS)}
         self.guests: dict[str, Guest] = {}
-        self._said: dict[str, Letter] = {}
+        self._said: dict[str, SentMessage] = {}
         self._report_at = dict.fromkeys(self.capacity, 0.0)
         self._late_reports = []
 
@@ -99,11 +99,11 @@ class World:
         count = 25 if self._by_chance(0.01) else int(self._by_chance(0.4))
         for workload in self._dice.sample(list(self.orders), count):
             order = self.orders[workload]
-            if order.letters and not order.letters[-1].answer:
+            if order.sent_messages and not order.sent_messages[-1].answer:
                 continue
-            if order.letters and self._by_chance(0.2):
+            if order.sent_messages and self._by_chance(0.2):
                 # Even a request from before its deletion, or a deletion from before its request.
-                self._client.repeat(self._dice.choice(order.letters))
+                self._client.repeat(self._dice.choice(order.sent_messages))
             else:
                 self.set_wanted(workload, not order.is_wanted)
 
@@ -111,7 +111,7 @@ class World:
         order = self.orders[workload]
         body = order.request if is_wanted else {"type": "workload.deleted", "workload": workload}
         order.is_wanted = is_wanted
-        order.letters = [*order.letters[-2:], self._send(WORKLOAD, body)]
+        order.sent_messages = [*order.sent_messages[-2:], self._send(WORKLOAD, body)]
 
     def _report(self):
         now = time.monotonic()

@@ -1,4 +1,4 @@
-"""JetStream consumers of the event stream, made so that NATS permissions can confine them.
+"""JetStream consumers of the event stream, made so that NATS permissions can restrict them.
 
 Each is created through the API subject that carries its name and its filter, and the names are
 fixed by the pool. So a role can be given exactly its own consumer of its own pool's events.
@@ -91,8 +91,8 @@ async def stored_events(
 
     def give_up_in_time(failure: FailedAttempt) -> None:
         connection.check(since=0)
-        is_hopeless = isinstance(failure.error, _NotSetUp)
-        if timeout_s is not None and (is_hopeless or failure.elapsed_s > timeout_s):
+        is_permanent = isinstance(failure.error, _NotSetUp)
+        if timeout_s is not None and (is_permanent or failure.elapsed_s > timeout_s):
             raise failure.error
 
     while True:
@@ -128,21 +128,22 @@ async def _page(
             **start,
         )
         try:
-            return await _pushed(inbox) if state.num_pending or state.delivered.consumer_seq else []
+            has_events = state.num_pending or state.delivered.consumer_seq
+            return await _read_page(inbox) if has_events else []
         finally:
             with contextlib.suppress(Unavailable):
                 endpoint = f"CONSUMER.DELETE.{subjects.EVENTS_STREAM}.{name}"
                 await jetstream.call(connection, endpoint, timeout_s=_API_S)
 
 
-async def _pushed(inbox: Inbox) -> list[Msg]:
+async def _read_page(inbox: Inbox) -> list[Msg]:
     page: list[Msg] = []
     with contextlib.suppress(TimeoutError):
         while True:
             async with asyncio.timeout(_API_S):
                 message = await inbox.next()
             if status_of(message):
-                # A heartbeat: `num_pending` can overcount, and this says that nothing more comes.
+                # `num_pending` can overcount, so a heartbeat may be the only sign of the end.
                 if (message.headers or {}).get("Nats-Last-Consumer") == str(len(page)):
                     return page
                 break

@@ -1,10 +1,10 @@
-"""Follows a pool's events: live by a plain subscription, and from the stream where that missed."""
+"""Follows a pool's events: live by a plain subscription, and from the stream after a gap."""
 
 import asyncio
 import contextlib
 import logging
 import time
-from collections import deque
+from collections import OrderedDict
 from collections.abc import AsyncGenerator, AsyncIterator
 from datetime import UTC, datetime, timedelta
 
@@ -47,8 +47,7 @@ class Follower:
         self._reconnects = connection.reconnects
         self._began = time.monotonic()
         self._reached = datetime.now(UTC)
-        self._seen: set[int] = set()
-        self._seen_in_order: deque[int] = deque()
+        self._seen: OrderedDict[int, None] = OrderedDict()
 
     @contextlib.asynccontextmanager
     async def subscribed(self) -> AsyncIterator[None]:
@@ -98,10 +97,9 @@ class Follower:
         event = event_in(message)
         if event is None or event.seq in self._seen:
             return None
-        self._seen.add(event.seq)
-        self._seen_in_order.append(event.seq)
+        self._seen[event.seq] = None
         if len(self._seen) > _REMEMBERED:
-            self._seen.remove(self._seen_in_order.popleft())
+            self._seen.popitem(last=False)
         self._reached = event.time
         return event
 

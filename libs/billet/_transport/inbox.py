@@ -1,4 +1,4 @@
-"""A subscription for replies, which tells why none will come instead of waiting in vain."""
+"""A subscription for replies, which raises an error as soon as none can come."""
 
 import asyncio
 import contextlib
@@ -44,7 +44,7 @@ class Inbox:
         await self._connection.publish(subject, data, self.subject, headers or None)
 
     async def acknowledge(self, message: Msg) -> None:
-        """Acknowledge a consumer's message. If that is denied, a later `next` says so."""
+        """Acknowledge a consumer's message. If NATS denies that, a later `next` raises."""
         self._check()
         self._last_ack = message.reply
         await self._connection.publish(message.reply)

@@ -1,9 +1,4 @@
-"""NATS's message frames, read and written in bulk. This module alone reaches into nats-py.
-
-nats-py's own parser stops reading for good at a subject that is not UTF-8, or at a header block
-that is cut short. A stream would deliver that message again after each reconnection, so one sender
-could stop a service. It also spends a sixth of placement's time on queues and checks per message.
-"""
+"""Billet's changes to nats-py. No other module uses that library's private attributes."""
 
 import asyncio
 import contextlib
@@ -42,7 +37,7 @@ class Connection(NatsClient):
 
     @property
     def reconnects(self) -> int:
-        """Rises with each reconnection, across which messages may have been lost."""
+        """The number of reconnections. Messages may have been lost at each one."""
         return int(self.stats["reconnects"])
 
     @property
@@ -65,9 +60,9 @@ class Connection(NatsClient):
                 raise Forbidden(f"NATS does not let these credentials use {subject}; {hint}")
 
     async def settle(self) -> None:
-        """Wait until the server has all subscriptions so far, or has denied them. Or is gone."""
+        """Wait until the server has accepted or denied every subscription so far, or is gone."""
         with contextlib.suppress(nats.errors.Error):
-            await asyncio.sleep(0)  # Else the ping would overtake what nats-py has buffered.
+            await asyncio.sleep(0)  # Otherwise the ping would overtake what nats-py has buffered.
             await self.flush()
 
     async def _process_connect_init(self) -> None:
@@ -95,7 +90,7 @@ class Connection(NatsClient):
 async def subscribed(
     connection: Connection, subject: str, **options: Any
 ) -> AsyncIterator[Subscription]:
-    """Subscribe until the block ends, by when the connection may be gone."""
+    """Subscribe until the block ends. It is no error if the connection is gone by then."""
     subscription = await connection.subscribe(subject, **options)
     try:
         yield subscription
@@ -105,7 +100,7 @@ async def subscribed(
 
 
 def frame(subject: str, body: bytes = b"", reply: str = "", header_lines: str = "") -> bytes:
-    """One message, to publish. Nothing is checked, so only the body may come from a user."""
+    """Encode one message to publish. Nothing is checked, so only the body may come from a user."""
     route = f"{subject} {reply}" if reply else subject
     if not header_lines:
         return b"PUB %b %d\r\n%b\r\n" % (route.encode(), len(body), body)
@@ -115,13 +110,18 @@ def frame(subject: str, body: bytes = b"", reply: str = "", header_lines: str = 
 
 
 def read_headers(block: bytes) -> dict[str, str]:
-    """By name in lower case, since some clients write every name in a case of their own."""
+    """Names are put in lower case, because some clients change the case of every name."""
     lines = (line.partition(":") for line in block.decode(errors="replace").split("\r\n")[1:])
     return {name.strip().lower(): value.strip() for name, colon, value in lines if colon}
 
 
 class RawConnection(Parser):
-    """Stands in for a connection's parser. Its ordinary subscriptions work as before."""
+    """Replaces a service's parser, to read and write frames in bulk. Subscriptions work as before.
+
+    nats-py's parser stops for good at a subject that is not UTF-8, or at a truncated header block.
+    A stream redelivers that message after each reconnection, so one sender could stop a service.
+    It also spends a sixth of placement's time on queues and checks for each message.
+    """
 
     def __init__(self, bus: Connection) -> None:
         super().__init__(bus)
@@ -148,7 +148,7 @@ class RawConnection(Parser):
         """Publish in order. Raises `Unavailable` rather than keep them for a reconnection."""
         if not self._bus.is_connected:
             raise Unavailable("the connection to NATS is lost")
-        # Not by nats-py's own method: with a full buffer that waits, and swallows a timeout.
+        # nats-py's own method waits when its buffer is full, and swallows a timeout meanwhile.
         bus, data = self._bus, b"".join(frames)
         bus._pending.append(data)
         bus._pending_data_size += len(data)
@@ -179,10 +179,12 @@ class RawConnection(Parser):
             if listener := self._listeners.get(sid):
                 listener(subject, reply, data[content:body], data[body:end])
             else:
-                await self._hand_on(sid, subject, reply, data[content:body], data[body:end])
+                await self._pass_to_nats_py(sid, subject, reply, data[content:body], data[body:end])
         self._unread = data[start:]
 
-    async def _hand_on(self, sid: int, subject: str, reply: str, block: bytes, body: bytes) -> None:
+    async def _pass_to_nats_py(
+        self, sid: int, subject: str, reply: str, block: bytes, body: bytes
+    ) -> None:
         try:
             await self._bus._process_msg(sid, subject.encode(), reply.encode(), body, block)
         except (IndexError, UnicodeError):

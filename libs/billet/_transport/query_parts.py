@@ -61,7 +61,7 @@ Answerer = Callable[[Query], Awaitable[bytes]]
 
 
 class _Outcome(msgspec.Struct, omit_defaults=True):
-    """What tells an answer from a `Failure`, and from the receipt for a part."""
+    """The fields that tell an answer from a `Failure`, and from the receipt for a part."""
 
     error: str | None = None
     message: object = None
@@ -82,6 +82,10 @@ def _position(message: Msg) -> tuple[int, int]:
     if int(found[2]) > _MOST_PARTS:
         raise _over_the_limit("request")
     return int(found[1]), int(found[2])
+
+
+def _failure(error: str, message: str) -> bytes:
+    return msgspec.json.encode(Failure(error=error, message=message))
 
 
 def _over_the_limit(what: str) -> Rejected:
@@ -205,15 +209,15 @@ class _Server:
         self._uploads: dict[str, _Upload] = {}
 
     async def take(self, message: Msg) -> None:
-        # Replies go out with the service's own rights: to any other subject, they could be
-        # made to stand for an event or an intent.
+        # Replies go out with the service's own permissions. On any other subject, a client could
+        # use one to forge an event or an intent.
         if not message.reply.startswith(INBOX_PREFIX):
             return
-        taken: Query | _Outcome | Failure
         try:
             taken = self._assemble(message)
         except Rejected as error:
-            taken = Failure(error=error.reason, message=error.message)
+            await self._reply(message.reply, _failure(error.reason, error.message))
+            return
         if isinstance(taken, Query):
             task = asyncio.create_task(self._run(taken, message.reply))
             self.running[task] = len(taken.data)
@@ -271,15 +275,12 @@ class _Server:
             if len(body) > BODY_BYTES:
                 raise _over_the_limit("reply")
         except Rejected as error:
-            body = msgspec.json.encode(Failure(error=error.reason, message=error.message))
+            body = _failure(error.reason, error.message)
         except Unavailable as error:
-            body = msgspec.json.encode(Failure(error=UNAVAILABLE, message=str(error)))
+            body = _failure(UNAVAILABLE, str(error))
         except Exception:
             _log.exception("the query %r of pool %s failed", query.name, query.pool)
-            failure = Failure(
-                error="internal", message="the query failed; see the query service's log"
-            )
-            body = msgspec.json.encode(failure)
+            body = _failure("internal", "the query failed; see the query service's log")
         await self._reply(inbox, body)
 
     async def _reply(self, inbox: str, body: bytes) -> None:

@@ -10,7 +10,7 @@ import itertools
 import time
 import uuid
 from collections import Counter, deque
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Iterator
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable
 from dataclasses import dataclass, field
 
 import msgspec
@@ -51,7 +51,7 @@ class PreparedMessage:
 def prepare(
     message: messages.Message, pool: str, *, target: str | None = None, ref: str | None = None
 ) -> PreparedMessage:
-    """Raises `Rejected` for what NATS could not carry. Billet itself judges the rest."""
+    """Raises `Rejected` for what NATS could not carry. The services check everything else."""
     subject = messages.subject_for(message, pool, target=target)
     data, ref = encoded(message), _checked(ref) if ref is not None else uuid.uuid4().hex
     if len(data) > limits.MESSAGE_BYTES:
@@ -96,81 +96,70 @@ def _checked(ref: str) -> str:
     return ref
 
 
-class _Addressee(msgspec.Struct):
+class _EventKeys(msgspec.Struct):
     ref: str | None = None
     workload: str | None = None
 
 
-class _Receipt(msgspec.Struct):
+class _PubAck(msgspec.Struct):
     error: ApiError | None = None
 
 
-_ADDRESSEE = msgspec.json.Decoder(_Addressee)
-_RECEIPT = msgspec.json.Decoder(_Receipt)
+_EVENT_KEYS = msgspec.json.Decoder(_EventKeys)
+_PUB_ACK = msgspec.json.Decoder(_PubAck)
 
 _Listener = Callable[[AnyEvent], None]
 
 
 @dataclass(slots=True)
-class _Flight:
+class _Pending:
     prepared: PreparedMessage
     number: int
     answer: asyncio.Future[AnyEvent]
     stored: bool = False
     refusal: str | None = None
 
-    def hear(self, event: AnyEvent) -> None:
+    def on_answer(self, event: AnyEvent) -> None:
         if not self.answer.done():
             self.answer.set_result(event)
 
 
 @dataclass(slots=True)
 class _Window:
-    """The messages of one delivery that are on their way, oldest first."""
+    """The messages of one `send_all` that have no answer yet, oldest first."""
 
     headers: dict[str, str]
     reconnects: int
     began: float
     subjects: set[str] = field(default_factory=set)
-    flights: deque[_Flight] = field(default_factory=deque)
+    pending: deque[_Pending] = field(default_factory=deque)
     about: set[tuple[str, str]] = field(default_factory=set)
     size: int = 0
 
     def admits(self, prepared: PreparedMessage) -> bool:
-        if not self.flights:
+        if not self.pending:
             return True
-        oldest = self.flights[0]
+        oldest = self.pending[0]
         return (
-            len(self.flights) < _WINDOW
+            len(self.pending) < _WINDOW
             and self.size < _WINDOW_BYTES
             and not oldest.refusal
             # Streams are read by different services, so order holds only within one.
             and prepared.stream == oldest.prepared.stream
-            # Else a resend of the earlier message could undo this one.
+            # Otherwise a resend of the earlier message could undo this one.
             and prepared.about not in self.about
         )
 
-    def add(self, flight: _Flight) -> None:
-        self.flights.append(flight)
-        self.about.add(flight.prepared.about)
-        self.size += len(flight.prepared.data)
-
-    def pop(self) -> _Flight:
-        flight = self.flights.popleft()
-        self.about.remove(flight.prepared.about)
-        self.size -= len(flight.prepared.data)
-        return flight
-
 
 class Sender:
-    """Delivers to one pool. Its callers share subscriptions, which last only while one waits."""
+    """Sends to one pool. Callers share its subscriptions, which end when no caller waits."""
 
     def __init__(self, connection: Connection, pool: str) -> None:
         self._connection = connection
         self._pool = pool
         self._inbox = connection.new_inbox()
         self._numbers = itertools.count()
-        self._flights: dict[int, _Flight] = {}
+        self._pending: dict[int, _Pending] = {}
         self._listeners: dict[tuple[str, str | None], list[_Listener]] = {}
         self._subscriptions: dict[str, Subscription] = {}
         self._users: Counter[str] = Counter()
@@ -180,7 +169,7 @@ class Sender:
     async def send_all(
         self, batch: Iterable[PreparedMessage], *, timeout_s: float | None
     ) -> AsyncGenerator[AnyEvent, None]:
-        """Yield each prepared's answer, in order. Raises `Unavailable` if one takes `timeout_s`."""
+        """Yield each message's answer, in order. Raises `Unavailable` if one takes `timeout_s`."""
         window = _Window(trace_headers(), self._connection.reconnects, time.monotonic())
         async with contextlib.AsyncExitStack() as stack:
             stack.callback(self._abandon, window)
@@ -188,12 +177,13 @@ class Sender:
                 while not window.admits(prepared):
                     yield await self._oldest_answer(window, timeout_s)
                 if prepared.subject not in window.subjects:
-                    wanted = {f"{self._inbox}.*", *self._subjects(prepared.answers)}
+                    wanted = {subjects.event(self._pool, kind) for kind in prepared.answers}
+                    wanted.add(f"{self._inbox}.*")
                     for subject in wanted - window.subjects:
                         await stack.enter_async_context(self._subscribed(subject))
                     window.subjects |= {prepared.subject, *wanted}
-                await self._publish(self._launch(prepared, window), window)
-            while window.flights:
+                await self._publish(self._add(prepared, window), window)
+            while window.pending:
                 yield await self._oldest_answer(window, timeout_s)
 
     @contextlib.asynccontextmanager
@@ -207,43 +197,44 @@ class Sender:
         finally:
             self._forget(key, listener)
 
-    def _subjects(self, event_types: Iterable[str]) -> Iterator[str]:
-        return (subjects.event(self._pool, event_type) for event_type in event_types)
+    def _add(self, prepared: PreparedMessage, window: _Window) -> _Pending:
+        message = _Pending(prepared, next(self._numbers), asyncio.Future())
+        self._pending[message.number] = message
+        self._listeners.setdefault(("ref", prepared.ref), []).append(message.on_answer)
+        window.pending.append(message)
+        window.about.add(prepared.about)
+        window.size += len(prepared.data)
+        return message
 
-    def _launch(self, prepared: PreparedMessage, window: _Window) -> _Flight:
-        flight = _Flight(prepared, next(self._numbers), asyncio.get_running_loop().create_future())
-        self._flights[flight.number] = flight
-        self._listeners.setdefault(("ref", prepared.ref), []).append(flight.hear)
-        window.add(flight)
-        return flight
-
-    def _land(self, window: _Window) -> None:
-        flight = window.pop()
-        del self._flights[flight.number]
-        self._forget(("ref", flight.prepared.ref), flight.hear)
+    def _remove_oldest(self, window: _Window) -> None:
+        message = window.pending.popleft()
+        window.about.remove(message.prepared.about)
+        window.size -= len(message.prepared.data)
+        del self._pending[message.number]
+        self._forget(("ref", message.prepared.ref), message.on_answer)
 
     def _abandon(self, window: _Window) -> None:
-        while window.flights:
-            self._land(window)
+        while window.pending:
+            self._remove_oldest(window)
 
     def _forget(self, key: tuple[str, str], listener: _Listener) -> None:
         self._listeners[key].remove(listener)
         if not self._listeners[key]:
             del self._listeners[key]
 
-    async def _publish(self, flight: _Flight, window: _Window) -> None:
-        # While away, nats-py would buffer it, and send it long after the caller has given up.
+    async def _publish(self, message: _Pending, window: _Window) -> None:
+        # While disconnected, nats-py would buffer it and send it after the caller has given up.
         if self._connection.is_connected and self._connection.reconnects == window.reconnects:
-            prepared = flight.prepared
+            prepared = message.prepared
             headers = {subjects.REF_HEADER: prepared.ref, **window.headers}
-            reply = f"{self._inbox}.{flight.number}"
+            reply = f"{self._inbox}.{message.number}"
             try:
                 await self._connection.publish(prepared.subject, prepared.data, reply, headers)
             except nats.errors.MaxPayloadError:
                 raise too_large("the message is over this NATS server's max_payload") from None
 
     async def _oldest_answer(self, window: _Window, timeout_s: float | None) -> AnyEvent:
-        oldest = window.flights[0]
+        oldest = window.pending[0]
         began = sent = time.monotonic()
         backoff = 1
         while not oldest.answer.done():
@@ -261,21 +252,21 @@ class Sender:
             if is_due or self._connection.reconnects != window.reconnects:
                 sent, backoff = now, min(backoff * 2, 8) if oldest.stored else 1
                 window.reconnects = self._connection.reconnects
-                for flight in window.flights:
-                    if not flight.answer.done():
-                        await self._publish(flight, window)
-        self._land(window)
+                for message in window.pending:
+                    if not message.answer.done():
+                        await self._publish(message, window)
+        self._remove_oldest(window)
         return oldest.answer.result()
 
-    def _cause(self, flight: _Flight) -> str:
+    def _cause(self, message: _Pending) -> str:
         if not self._connection.is_connected:
             return "the connection to NATS is lost; check that the server runs, and send it again"
-        if flight.stored:
+        if message.stored:
             return (
                 "NATS holds the message, and Billet will apply it when it can; "
                 "check that its services run, with `billet doctor`"
             )
-        return flight.refusal or "NATS did not store the message; check it with `billet doctor`"
+        return message.refusal or "NATS did not store the message; check it with `billet doctor`"
 
     @contextlib.asynccontextmanager
     async def _subscribed(self, subject: str) -> AsyncIterator[None]:
@@ -284,7 +275,7 @@ class Sender:
         try:
             async with self._subscribing:
                 if subject not in self._subscriptions:
-                    callback = self._on_receipt if subject.startswith("_") else self._on_event
+                    callback = self._on_ack if subject.startswith("_") else self._on_event
                     self._subscriptions[subject] = await self._connection.subscribe(
                         subject, cb=callback
                     )
@@ -295,21 +286,21 @@ class Sender:
                 with contextlib.suppress(nats.errors.Error):
                     await self._subscriptions.pop(subject).unsubscribe()
 
-    async def _on_receipt(self, receipt: Msg) -> None:
-        if (flight := self._flights.get(int(receipt.subject.rpartition(".")[2]))) is None:
+    async def _on_ack(self, ack: Msg) -> None:
+        if (message := self._pending.get(int(ack.subject.rpartition(".")[2]))) is None:
             return
-        if not receipt.data:
-            flight.refusal = _NO_STREAM
-        elif error := _RECEIPT.decode(receipt.data).error:
-            flight.refusal = f"NATS refused it ({error.description}); check with `billet doctor`"
+        if not ack.data:
+            message.refusal = _NO_STREAM
+        elif error := _PUB_ACK.decode(ack.data).error:
+            message.refusal = f"NATS refused it ({error.description}); check with `billet doctor`"
         else:
-            flight.stored, flight.refusal, self._has_stored = True, None, True
+            message.stored, message.refusal, self._has_stored = True, None, True
 
     async def _on_event(self, message: Msg) -> None:
-        addressee = _ADDRESSEE.decode(message.data)
-        listeners = self._listeners.get(("ref", addressee.ref), [])
-        if addressee.workload is not None:
-            key = ("workload", subjects.workload_key(addressee.workload))
+        keys = _EVENT_KEYS.decode(message.data)
+        listeners = self._listeners.get(("ref", keys.ref), [])
+        if keys.workload is not None:
+            key = ("workload", subjects.workload_key(keys.workload))
             listeners = listeners + self._listeners.get(key, [])
         if listeners and (event := decode_event(message.data)):
             for listener in listeners:

@@ -1,4 +1,4 @@
-"""Replies that say why, and what would happen if."""
+"""The replies that explain a decision or predict one."""
 
 from datetime import datetime
 
@@ -69,7 +69,7 @@ class Explanation(WorkloadView, frozen=True, kw_only=True):
     decision: Decided | None
     eviction: Evicted | None
     victims: list[WorkloadView]
-    """Those that are being evicted for it."""
+    """The workloads that are being evicted for it."""
     total: int
     fitting: int
     causes: dict[str, int]
@@ -99,7 +99,7 @@ class Outcome(WorkloadView, frozen=True, kw_only=True):
 
 class Refusal(Reply, frozen=True, kw_only=True):
     index: int
-    """Of the message, from 0."""
+    """The position of the message, from 0."""
     reason: str
     message: str
 
@@ -112,13 +112,13 @@ class TargetChange(Reply, frozen=True, kw_only=True):
 
 class Plan(Reply, frozen=True, kw_only=True):
     workloads: list[Outcome]
-    """Those that the messages name, then any other that would change."""
+    """The workloads that the messages name, then any other that would change."""
     rejected: list[Refusal]
     before: Summary
     after: Summary
     targets: list[TargetChange]
     targets_in_use: int
-    """Those that would have a guest."""
+    """How many targets would have a workload."""
 
 
 class Without(Plan, frozen=True, kw_only=True):
@@ -136,7 +136,7 @@ class Room(Reply, frozen=True, kw_only=True):
     by_resource: dict[str, int]
     """How many would fit if each resource were the only one."""
     targets: int
-    """How many have room for one or more."""
+    """How many targets have room for one or more."""
 
 
 class Fill(Reply, frozen=True, kw_only=True):

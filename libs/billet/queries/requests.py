@@ -1,4 +1,4 @@
-"""What can be asked. An unknown field is a typo."""
+"""The requests of the queries. An unknown field is rejected, since it is likely a typo."""
 
 from typing import Annotated, Any, Literal
 
@@ -46,7 +46,7 @@ class FindRequest(_Request, frozen=True, kw_only=True):
     name: str = ""
     """A part of the ID."""
     phases: list[Phase] = []
-    """With none: all but `released`."""
+    """If empty, every phase but `released`."""
     target: str | None = None
     queue: str | None = None
     offset: Count = 0
@@ -77,7 +77,7 @@ class PlanRequest(_Request, frozen=True, kw_only=True):
 class WithoutRequest(_Request, frozen=True, kw_only=True):
     targets: list[str]
     messages: list[dict[str, Any]] = []
-    """Taken to have been applied first."""
+    """The answer assumes that these were applied first."""
 
 
 class FillRequest(_Request, frozen=True, kw_only=True):
@@ -89,7 +89,7 @@ class FillRequest(_Request, frozen=True, kw_only=True):
     spread_by: str | None = None
     max_per_domain: int | None = None
     queue: str | None = None
-    """With none, no quota or limit counts."""
+    """Without a queue, no quota or limit counts."""
     preemptible: bool = False
     messages: list[dict[str, Any]] = []
-    """Taken to have been applied first."""
+    """The answer assumes that these were applied first."""

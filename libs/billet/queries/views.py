@@ -1,4 +1,4 @@
-"""Replies that say what is there."""
+"""The replies that describe a pool as it is."""
 
 from datetime import datetime
 
@@ -46,7 +46,7 @@ class Usage(Reply, frozen=True, kw_only=True):
     limit: Number
     ceiling: Number
     checked: bool
-    """False: overcommit is 0, so it rules nothing out, and `limit` is the bare capacity."""
+    """False if overcommit is 0. It then rules nothing out, and `limit` is the capacity."""
 
 
 class TargetView(Reply, frozen=True, kw_only=True):
@@ -60,14 +60,14 @@ class TargetView(Reply, frozen=True, kw_only=True):
     taints: list[str]
     probe: bool
     guests: int
-    """Listed by its report, or reserved."""
+    """How many workloads its report lists or it has a reservation for."""
     load: float
     """The share of its limit that is taken, in the checked resource where that is highest."""
     resources: dict[str, Usage]
 
 
 class Targets(Reply, frozen=True, kw_only=True):
-    """`total`, `states` and `resources` are of all that match, whatever the page."""
+    """`total`, `states` and `resources` cover all matching targets, and not only this page."""
 
     time: datetime
     total: int
@@ -85,11 +85,11 @@ class Summary(Reply, frozen=True, kw_only=True):
     default_size: dict[str, str]
     queues: int
     states: dict[str, int]
-    """How many targets are in each."""
+    """How many targets are in each state."""
     resources: dict[str, Usage]
     phases: dict[str, int]
     reasons: dict[str, int]
-    """How many workloads wait for each."""
+    """How many workloads wait for each reason."""
 
 
 class WorkloadView(Reply, frozen=True, kw_only=True):
@@ -119,7 +119,7 @@ class Found(Reply, frozen=True, kw_only=True):
 
 class Waiting(WorkloadView, frozen=True, kw_only=True):
     position: int | None
-    """From 1. None for one that stands aside: gated, or without its queue or its gang."""
+    """Counted from 1. None if it is gated, or waits for its queue or the rest of its gang."""
 
 
 class Line(Reply, frozen=True, kw_only=True):
@@ -129,7 +129,7 @@ class Line(Reply, frozen=True, kw_only=True):
 
 
 class QueueView(Reply, frozen=True, kw_only=True):
-    """Counts and figures are of its subtree."""
+    """The counts and figures include the queues below it."""
 
     name: str
     parent: str | None
@@ -150,7 +150,7 @@ class QueueView(Reply, frozen=True, kw_only=True):
 class Queues(Reply, frozen=True, kw_only=True):
     governed: list[str]
     totals: Figures
-    """What fair share divides."""
+    """The amounts that fair share divides among the queues."""
     queues: list[QueueView]
     """Each is followed by its subtree."""
 

@@ -1,6 +1,6 @@
 """Messages from a pull consumer, fetched ahead into a bounded buffer.
 
-One pull stands at all times, so a message comes as soon as it is stored, and a batch is whatever
+One pull is open at all times, so a message comes as soon as it is stored, and a batch is whatever
 arrived while the last one was being written. nats-py's `fetch` costs four times the CPU.
 """
 
@@ -28,9 +28,10 @@ BATCH_BYTES = 2 * LARGEST_MESSAGE_BYTES
 CANNOT_HANDLE = "Billet could not handle this message; its log has the cause, for a bug report"
 
 _BYTES_PER_ENTRY = 64
-"""Once read, a list of short IDs takes many times the memory, and the work, that its bytes say."""
+"""Once parsed, a list of short IDs takes far more memory and work than its size suggests."""
 _LATE_S = 1.0
-_PULL_IS_SPENT = ("408", "409 Message Size Exceeds MaxBytes", "409 Batch Completed")
+# NATS also uses 409 for a deleted consumer, so only its words tell that a pull ended normally.
+_NORMAL_ENDS = ("408", "409 Message Size Exceeds MaxBytes", "409 Batch Completed")
 _REF_HEADER = subjects.REF_HEADER.lower()
 
 _log = logging.getLogger(__name__)
@@ -44,12 +45,14 @@ class Delivery(Struct, frozen=True, gc=False):
     message: ParsedMessage
     position: Position
     size_bytes: int
-    """Roughly, in memory."""
+    """An estimate of its size in memory."""
     ack_subject: str
 
 
-def parse_stored(subject: str, header_block: bytes, data: bytes, sent_ns: int = 0) -> ParsedMessage:
-    """Never raises: a message that cannot be read holds its rejection."""
+def parse_raw_message(
+    subject: str, header_block: bytes, data: bytes, sent_ns: int = 0
+) -> ParsedMessage:
+    """A message that cannot be read holds its rejection, so this never raises."""
     headers = read_headers(header_block) if header_block else {}
     ref = headers.get(_REF_HEADER)
     try:
@@ -70,7 +73,7 @@ def take_batch(waiting: deque[Delivery]) -> list[Delivery]:
 
 
 def acknowledge(bus: Connection, deliveries: Sequence[Delivery]) -> None:
-    """Plainly, and in order. Nothing is ever refused: after that, NATS 2.9 can hide a message."""
+    """Acknowledge in order. Billet never sends a NAK, after which NATS 2.9 can hide a message."""
     if deliveries:
         RawConnection.of(bus).send(*(frame(delivery.ack_subject) for delivery in deliveries))
 
@@ -103,8 +106,8 @@ class PullConsumer:
         self._waiting_bytes = 0
         self._delivered = 0
         self._pulls = 0
-        self._owed = 0
-        """How many more messages the standing pull may bring."""
+        self._expected = 0
+        """How many more messages the open pull may bring."""
         self._pull_ends_at = 0.0
 
     def open(self) -> AbstractAsyncContextManager[None]:
@@ -118,11 +121,11 @@ class PullConsumer:
         """Return the next batch at once, even if it is empty. Raises `ConsumerUnreliable`."""
         if self._bus.reconnects != self._reconnects:
             self.mark_unreliable("the connection to NATS was lost for a while")
-        if self._owed and time.monotonic() > self._pull_ends_at:
-            self._owed = 0
+        if self._expected and time.monotonic() > self._pull_ends_at:
+            self._expected = 0
             if not self._in_order:
                 self.mark_unreliable("a pull was never answered")
-        # Without an order to keep, what is in hand is still good, and would be slow to come again.
+        # If order does not matter, buffered messages are still good, and redelivery would be slow.
         if self._unreliable_because and (self._in_order or not self._waiting):
             raise ConsumerUnreliable(self._unreliable_because)
         batch = take_batch(self._waiting)
@@ -132,7 +135,7 @@ class PullConsumer:
         return batch
 
     async def wait(self, timeout_s: float) -> None:
-        """Until it is worth calling `take` again, something else stirs, or the time is up."""
+        """Wait until `take` is worth calling again, `wakeup` is set, or the time is up."""
         timeout_s = min(timeout_s, self._pull_ends_at - time.monotonic() + 0.01)
         alarm = asyncio.get_running_loop().call_later(timeout_s, self._wakeup.set)
         try:
@@ -142,10 +145,14 @@ class PullConsumer:
         self._wakeup.clear()
 
     def _pull(self) -> None:
-        if self._owed or len(self._waiting) >= BATCH_MESSAGES or self._waiting_bytes >= BATCH_BYTES:
+        if (
+            self._expected
+            or len(self._waiting) >= BATCH_MESSAGES
+            or self._waiting_bytes >= BATCH_BYTES
+        ):
             return
         self._pulls += 1
-        self._owed = BATCH_MESSAGES
+        self._expected = BATCH_MESSAGES
         self._pull_ends_at = time.monotonic() + self._pull_for_s + _LATE_S
         pull = frame(self._next_subject, self._request, f"{self._inbox}.{self._pulls}")
         RawConnection.of(self._bus).send(pull)
@@ -156,7 +163,7 @@ class PullConsumer:
         tokens = reply.split(".")
         numbers = tokens[4:8] if len(tokens) == 9 else tokens[6:10]
         if len(numbers) < 4 or not "".join(numbers).isdecimal() or "" in numbers:
-            # Not a stored message. Headers could not tell, since a sender can forge any of them.
+            # It is a status from NATS. Its headers cannot show that, as a sender can forge them.
             if subject == f"{self._inbox}.{self._pulls}":
                 self._pull_ended(header_block.partition(b"\r\n")[0].decode(errors="replace"))
             return
@@ -164,14 +171,14 @@ class PullConsumer:
         self._delivered += 1
         if self._in_order and (delivered != self._delivered or deliveries != 1):
             self.mark_unreliable("a message was lost on its way")
-        message = parse_stored(subject, header_block, data, time_ns)
+        message = parse_raw_message(subject, header_block, data, time_ns)
         size_bytes = len(data) + _BYTES_PER_ENTRY * data.count(b",")
         self._waiting.append(Delivery(message, Position(sequence, time_ns), size_bytes, reply))
         self._waiting_bytes += size_bytes
-        self._owed = max(0, self._owed - 1)
+        self._expected = max(0, self._expected - 1)
 
     def _pull_ended(self, status_line: str) -> None:
-        self._owed = 0
+        self._expected = 0
         status = status_line.partition(" ")[2]
-        if not status.startswith(_PULL_IS_SPENT):
+        if not status.startswith(_NORMAL_ENDS):
             self.mark_unreliable(f"NATS ended a pull with {status}")

@@ -11,7 +11,6 @@ from collections import deque
 from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
-from typing import NoReturn
 
 from billet import subjects
 from billet._transport.nats_client import RawConnection, frame
@@ -24,13 +23,12 @@ from billet_runtime import outages
 
 _WINDOW = 1000
 _ACKNOWLEDGE_TIMEOUT_S = 3.0
-_PARCELS_IN_MEMORY = 3
-_LOOK_FOR_ABANDONED_EVERY_S = 1.0
+_COMMITS_IN_MEMORY = 3
 _LONGEST_PAUSE_S = 0.05
 
 
 @dataclass(slots=True)
-class _Parcel:
+class _Commit:
     """The events of one transaction."""
 
     events: Sequence[OutboxEvent]
@@ -39,13 +37,13 @@ class _Parcel:
 
 
 @dataclass(slots=True)
-class _Line:
-    parcels: deque[_Parcel] = field(default_factory=deque)
-    moved: asyncio.Event = field(default_factory=asyncio.Event)
+class _PoolQueue:
+    commits: deque[_Commit] = field(default_factory=deque)
+    advanced: asyncio.Event = field(default_factory=asyncio.Event)
 
 
 @dataclass(slots=True)
-class _Receipts:
+class _Acks:
     missing: int
     outcome: asyncio.Future[str | None]
     """What went wrong, if anything."""
@@ -55,71 +53,66 @@ class Relay:
     def __init__(self, database: Database, bus: Connection, tasks: asyncio.TaskGroup) -> None:
         self._database = database
         self._bus = bus
-        self._wire = RawConnection.of(bus)
+        self._raw = RawConnection.of(bus)
         self._tasks = tasks
-        self._lines: dict[str, _Line] = {}
-        self._rescuing: set[str] = set()
+        self._queues: dict[str, _PoolQueue] = {}
+        self._taking_over: set[str] = set()
         self._inbox = bus.new_inbox()
         self._windows = itertools.count()
-        self._receipts: dict[str, _Receipts] = {}
+        self._acks: dict[str, _Acks] = {}
 
     def listening(self) -> AbstractAsyncContextManager[None]:
-        """It can publish only inside this block."""
-        return self._wire.listening(f"{self._inbox}.*", self._on_receipt)
-
-    async def take_over_abandoned(self) -> NoReturn:
-        await outages.every(
-            _LOOK_FOR_ABANDONED_EVERY_S, "read the outbox", self._look_for_abandoned
-        )
+        """The relay can publish only inside this block."""
+        return self._raw.listening(f"{self._inbox}.*", self._on_ack)
 
     def send(self, pool: str, events: Sequence[OutboxEvent], follows: int | None) -> None:
         """Publish events that were just committed. It neither waits nor fails."""
-        if pool not in self._lines:
-            self._lines[pool] = _Line()
-            self._tasks.create_task(self._relay(pool, self._lines[pool]))
-        self._lines[pool].parcels.append(_Parcel(events, follows))
+        if pool not in self._queues:
+            self._queues[pool] = _PoolQueue()
+            self._tasks.create_task(self._relay(pool, self._queues[pool]))
+        self._queues[pool].commits.append(_Commit(events, follows))
 
-    async def room(self, pool: str) -> None:
-        """Hold back a writer that is outrunning the bus."""
-        while (line := self._lines.get(pool)) and len(line.parcels) >= _PARCELS_IN_MEMORY:
-            line.moved.clear()
-            await line.moved.wait()
+    async def wait_for_room(self, pool: str) -> None:
+        """Hold back a writer that commits events faster than NATS takes them."""
+        while (queue := self._queues.get(pool)) and len(queue.commits) >= _COMMITS_IN_MEMORY:
+            queue.advanced.clear()
+            await queue.advanced.wait()
 
-    async def _relay(self, pool: str, line: _Line) -> None:
+    async def _relay(self, pool: str, queue: _PoolQueue) -> None:
         relayed = 0
         try:
-            while line.parcels:
-                parcel = line.parcels[0]
-                is_next = parcel.follows is None or parcel.follows == relayed
-                if events := parcel.events if is_next else await self._wait_for_turn(pool, parcel):
+            while queue.commits:
+                commit = queue.commits[0]
+                is_next = commit.follows is None or commit.follows == relayed
+                if events := commit.events if is_next else await self._wait_for_turn(pool, commit):
                     await self._deliver(pool, events)
-                relayed = parcel.events[-1][0]
-                line.parcels.popleft()
-                line.moved.set()
+                relayed = commit.events[-1][0]
+                queue.commits.popleft()
+                queue.advanced.set()
         except outages.OUTAGES as error:
-            outages.log_throttled(
-                "publish events", error
-            )  # They are in the outbox, to be taken over.
+            outages.log_throttled("publish events", error)  # The outbox still has them.
         finally:
-            del self._lines[pool]
-            line.moved.set()
+            del self._queues[pool]
+            queue.advanced.set()
 
-    async def _wait_for_turn(self, pool: str, parcel: _Parcel) -> Sequence[OutboxEvent]:
-        """Return what is left of the parcel, once all before it is out."""
-        assert parcel.follows
-        last, pause_s = parcel.events[-1][0], 0.001
+    async def _wait_for_turn(self, pool: str, commit: _Commit) -> Sequence[OutboxEvent]:
+        """Wait until all earlier events are published, and return what is left to publish."""
+        assert commit.follows
+        last, pause_s = commit.events[-1][0], 0.001
         while True:
-            oldest = await outbox.oldest_between(self._database, pool, parcel.follows, last)
-            if oldest != parcel.follows:
-                return [event for event in parcel.events if oldest and event[0] >= oldest]
+            oldest = await outbox.oldest_between(self._database, pool, commit.follows, last)
+            if oldest != commit.follows:
+                return [event for event in commit.events if oldest and event[0] >= oldest]
             if pause_s < _LONGEST_PAUSE_S or not await self._take_over_page(pool):
                 await asyncio.sleep(pause_s)
             pause_s = min(2 * pause_s, _LONGEST_PAUSE_S)
 
-    async def _look_for_abandoned(self) -> None:
+    async def take_over_abandoned(self) -> None:
+        """Start to publish the events that other writers have left in the outbox."""
         for pool, age_us in (await outbox.ages_us(self._database)).items():
-            if age_us > outbox.CLAIM_US and pool not in self._rescuing and self._bus.is_connected:
-                self._rescuing.add(pool)
+            is_abandoned = age_us > outbox.CLAIM_US and pool not in self._taking_over
+            if is_abandoned and self._bus.is_connected:
+                self._taking_over.add(pool)
                 self._tasks.create_task(self._take_over(pool))
 
     async def _take_over(self, pool: str) -> None:
@@ -129,7 +122,7 @@ class Relay:
         except outages.OUTAGES as error:
             outages.log_throttled("publish events", error)
         finally:
-            self._rescuing.remove(pool)
+            self._taking_over.remove(pool)
 
     async def _take_over_page(self, pool: str) -> bool:
         if not self._bus.is_connected:
@@ -153,25 +146,25 @@ class Relay:
             if traceparent:
                 headers += f"{subjects.TRACE_HEADER}: {traceparent}\r\n"
             frames.append(frame(prefix + kind, body, reply, headers))
-        receipts = self._receipts[reply] = _Receipts(len(events), loop.create_future())
+        acks = self._acks[reply] = _Acks(len(events), loop.create_future())
         try:
-            self._wire.send(*frames)
+            self._raw.send(*frames)
             async with asyncio.timeout(_ACKNOWLEDGE_TIMEOUT_S):
-                fault = await receipts.outcome
+                fault = await acks.outcome
         except TimeoutError:
             fault = "it did not acknowledge them in time"
         finally:
-            del self._receipts[reply]
+            del self._acks[reply]
         if fault:
             raise Unavailable(f"{subjects.EVENTS_STREAM} did not take the events: {fault}")
 
-    def _on_receipt(self, subject: str, _reply: str, _headers: bytes, data: bytes) -> None:
-        receipts = self._receipts.get(subject)
-        if receipts is None or receipts.outcome.done():
+    def _on_ack(self, subject: str, _reply: str, _headers: bytes, data: bytes) -> None:
+        acks = self._acks.get(subject)
+        if acks is None or acks.outcome.done():
             return
         if b'"seq"' not in data or b'"error"' in data:
-            receipts.outcome.set_result(data.decode(errors="replace") or "it is missing")
+            acks.outcome.set_result(data.decode(errors="replace") or "it is missing")
             return
-        receipts.missing -= 1
-        if not receipts.missing:
-            receipts.outcome.set_result(None)
+        acks.missing -= 1
+        if not acks.missing:
+            acks.outcome.set_result(None)

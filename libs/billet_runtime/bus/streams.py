@@ -14,9 +14,9 @@ from billet_runtime.settings import StreamSettings
 INTERNAL_PREFIX = "billet.internal"
 """The services use these subjects among themselves. They are not part of the contract."""
 LARGEST_MESSAGE_BYTES = 2 * 1024**2
-"""Well over the contract's limit, so that a message past that is taken in and answered."""
+"""This is well over the contract's limit, so that a message past that limit gets an answer."""
 
-# Wider than the contract's, so that a message on a wrong subject is answered as well.
+# These are wider than the contract's, so that a message on a wrong subject is answered as well.
 SUBJECTS = {
     subjects.INTENTS_STREAM: f"{subjects.PREFIX}.intent.>",
     subjects.PROVISIONING_STREAM: f"{subjects.PREFIX}.provisioning.>",
@@ -73,13 +73,13 @@ async def ensure(bus: Connection, stream: str, settings: StreamSettings, *, upda
 
 
 async def set_up(bus: Connection, stream: str, settings: StreamSettings) -> bool:
-    """Make the stream, or bring it into line with the settings. Returns whether it is new."""
+    """Make the stream, or update it to match the settings. Returns whether it is new."""
 
     def give_up_unless_electing(failure: FailedAttempt) -> None:
         error = failure.error
-        may_pass = not isinstance(error, Refused) or error.code in CLUSTER_NOT_READY
+        is_temporary = not isinstance(error, Refused) or error.code in CLUSTER_NOT_READY
         is_clustered = len(bus.servers) > 1 or settings.replicas > 1
-        if not (may_pass and is_clustered and failure.elapsed_s < _ELECTION_S):
+        if not (is_temporary and is_clustered and failure.elapsed_s < _ELECTION_S):
             raise error
 
     attempt = partial(ensure, bus, stream, settings, update=True)

@@ -21,7 +21,7 @@ IDLE_AFTER_S = 60.0
 
 _PULL_FOR_S = 20.0
 _STUCK_AFTER_S = 2.0
-_PAUSE_IN_DOUBT_S = 0.1
+_PAUSE_BEFORE_NEW_CONSUMER_S = 0.1
 _PAUSE_IN_OUTAGE_S = 0.25
 _PAUSE_AFTER_FAULT_S = 10.0
 
@@ -55,9 +55,9 @@ class PoolConsumer:
         self._wakeup.set()
 
     def note_backlog(self, *, has_backlog: bool) -> None:
-        """ConsumerUnreliable a consumer that stays silent while the stream holds messages for it.
+        """Replace a consumer that stays silent while the stream holds messages for it.
 
-        This one test finds a lost pull, a lost acknowledgement, and a consumer that is gone.
+        This one check finds a lost pull, a lost acknowledgement, and a consumer that is gone.
         """
         now = time.monotonic()
         if not has_backlog or self._is_busy or not self._consumer:
@@ -78,13 +78,13 @@ class PoolConsumer:
             except LeaseLost:
                 _log.info("another replica took over", extra={"pool": self._pool})
                 return
-            except ConsumerUnreliable as doubt:
-                _log.info("making a new consumer: %s", doubt, extra={"pool": self._pool})
-                await asyncio.sleep(_PAUSE_IN_DOUBT_S)
+            except ConsumerUnreliable as cause:
+                _log.info("making a new consumer: %s", cause, extra={"pool": self._pool})
+                await asyncio.sleep(_PAUSE_BEFORE_NEW_CONSUMER_S)
             except outages.OUTAGES as error:
                 outages.log_throttled("read a pool's messages", error)
                 await asyncio.sleep(_PAUSE_IN_OUTAGE_S)
-                break  # Its backlog, or a ping, brings it back when there is a point.
+                break  # The pool's backlog, or a ping, starts a new `PoolConsumer`.
         await outages.retry_outages("give up a lease", lambda: self._replica.give_up(self._pool))
 
     async def _read(self, lease: Lease) -> None:
@@ -122,7 +122,7 @@ class PoolConsumer:
         if deliveries:
             self._is_busy, self._backlog_since = True, None
         try:
-            await self._writer.apply(self._handle_and_plan, Batch(self._pool, deliveries, lease))
+            await self._writer.apply(self._run_handler, Batch(self._pool, deliveries, lease))
         except LeaseLost:
             raise
         except Exception:
@@ -134,6 +134,6 @@ class PoolConsumer:
             self._is_busy, self._active_at = False, time.monotonic()
         acknowledge(self._bus, deliveries)
 
-    async def _handle_and_plan(self, batch: Batch) -> None:
+    async def _run_handler(self, batch: Batch) -> None:
         if (delay_s := await self._handle(batch)) is not None:
             self._run_at = min(self._run_at, time.monotonic() + delay_s)

@@ -15,11 +15,11 @@ from billet_runtime.ordered.pool_consumer import OrderedHandler, PoolConsumer
 from billet_runtime.ordered.unroutable import answer_unroutable
 from billet_runtime.writer import Writer
 
-_BEAT_EVERY_S = 1.0
-_FLOOD_MESSAGES = 200
-"""In one beat. Past that, reading every message twice costs more than polling does."""
-_POLL_IN_FLOOD_EVERY_S = 0.05
-_UNROUTABLE = "*"
+_HEARTBEAT_S = 1.0
+_BURST_MESSAGES = 200
+"""Past this many in one heartbeat, reading every message twice costs more than polling does."""
+_POLL_IN_BURST_EVERY_S = 0.05
+_UNROUTABLE = "*"  # The replica that would own a pool of this name answers unroutable messages.
 
 
 class OrderedReader:
@@ -33,13 +33,13 @@ class OrderedReader:
         self._replica = Replica(writer.process.database, stream)
         self._live: set[int] = set()
         self._consumers: dict[str, PoolConsumer] = {}
-        self._heard = 0
-        self._flooded = asyncio.Event()
+        self._received = 0
+        self._in_burst = asyncio.Event()
         self._unroutable: list[str] = []
         self._has_unroutable = asyncio.Event()
 
     def is_mine(self, pool: str) -> bool:
-        """Rendezvous hashing: all replicas agree, and one that comes or goes moves few pools."""
+        """By rendezvous hashing, all replicas agree, and few pools move when one comes or goes."""
 
         def weight(replica: int) -> bytes:
             return hashlib.blake2b(f"{replica} {pool}".encode(), digest_size=8).digest()
@@ -55,12 +55,12 @@ class OrderedReader:
         self._writer.tasks.create_task(self._listen())
         self._writer.tasks.create_task(self._answer_unroutable())
         try:
-            await outages.every(_BEAT_EVERY_S, "look for messages", self._beat)
+            await outages.every(_HEARTBEAT_S, "look for messages", self._heartbeat)
         finally:
             self._replica.disconnect()
 
-    async def _beat(self) -> None:
-        # NATS first: a replica that cannot reach it must not keep its pools.
+    async def _heartbeat(self) -> None:
+        # NATS is asked first, because a replica that cannot reach it must not keep its pools.
         backlog = await streams.backlog_subjects(self._bus, self._stream)
         live = await self._replica.heartbeat()
         if live != self._live:
@@ -68,11 +68,11 @@ class OrderedReader:
             for pool, consumer in self._consumers.items():
                 if not self.is_mine(pool):
                     consumer.leave()
-        waiting = self._take_note_of(backlog)
+        waiting = self._activate_for(backlog)
         for pool, consumer in self._consumers.items():
             consumer.note_backlog(has_backlog=pool in waiting)
 
-    def _take_note_of(self, subjects: list[str]) -> set[str]:
+    def _activate_for(self, subjects: list[str]) -> set[str]:
         pools = {subject: pool_reading(self._stream, subject) for subject in subjects}
         unroutable = [subject for subject, pool in pools.items() if pool is None]
         if unroutable and self.is_mine(_UNROUTABLE):
@@ -96,37 +96,36 @@ class OrderedReader:
             del self._consumers[pool]
 
     async def _listen(self) -> NoReturn:
-        """Hear of a pool's first message at once. The poll at each beat covers what is missed."""
+        """Notice a pool's first message at once. The poll at each heartbeat finds any missed."""
         while True:
-            await outages.retry_outages("listen for messages", self._listen_until_flooded)
-            await outages.retry_outages("look for messages", self._poll_until_calm)
+            await outages.retry_outages("listen for messages", self._listen_until_burst)
+            await outages.retry_outages("look for messages", self._poll_until_idle)
 
-    async def _listen_until_flooded(self) -> None:
-        self._flooded.clear()
-        async with RawConnection.of(self._bus).listening(
-            streams.SUBJECTS[self._stream], self._hear
-        ):
+    async def _listen_until_burst(self) -> None:
+        self._in_burst.clear()
+        subject = streams.SUBJECTS[self._stream]
+        async with RawConnection.of(self._bus).listening(subject, self._on_message):
             await self._poll()
-            while not self._flooded.is_set():
-                self._heard = 0
+            while not self._in_burst.is_set():
+                self._received = 0
                 with contextlib.suppress(TimeoutError):
-                    async with asyncio.timeout(_BEAT_EVERY_S):
-                        await self._flooded.wait()
+                    async with asyncio.timeout(_HEARTBEAT_S):
+                        await self._in_burst.wait()
 
-    def _hear(self, subject: str, _reply: str, _headers: bytes, _data: bytes) -> None:
-        self._heard += 1
-        if self._heard > _FLOOD_MESSAGES:
-            self._flooded.set()
+    def _on_message(self, subject: str, _reply: str, _headers: bytes, _data: bytes) -> None:
+        self._received += 1
+        if self._received > _BURST_MESSAGES:
+            self._in_burst.set()
         if pool := pool_reading(self._stream, subject):
             self._activate(pool)
 
-    async def _poll_until_calm(self) -> None:
-        calm_at = time.monotonic() + _BEAT_EVERY_S
-        while await self._poll() or time.monotonic() < calm_at:  # noqa: ASYNC110
-            await asyncio.sleep(_POLL_IN_FLOOD_EVERY_S)
+    async def _poll_until_idle(self) -> None:
+        until = time.monotonic() + _HEARTBEAT_S
+        while await self._poll() or time.monotonic() < until:  # noqa: ASYNC110
+            await asyncio.sleep(_POLL_IN_BURST_EVERY_S)
 
     async def _poll(self) -> bool:
-        return bool(self._take_note_of(await streams.backlog_subjects(self._bus, self._stream)))
+        return bool(self._activate_for(await streams.backlog_subjects(self._bus, self._stream)))
 
     async def _answer_unroutable(self) -> NoReturn:
         while True:

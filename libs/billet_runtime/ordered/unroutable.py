@@ -1,7 +1,7 @@
 """Answering messages on subjects that no pool's consumer reads, such as one with a bad pool name.
 
-They are read and deleted one by one. A consumer will not do: a subject may hold `*` or `>`, and as
-a filter that would match the messages of every pool.
+They are read and deleted one by one. A consumer cannot be used, because a subject may hold `*` or
+`>`, which as a filter would match the messages of every pool.
 """
 
 import base64
@@ -10,7 +10,7 @@ from typing import Any
 
 from billet._transport.jetstream import call_if_found
 from billet_ledger.transaction import Position
-from billet_runtime.bus.pull_consumer import Delivery, parse_stored
+from billet_runtime.bus.pull_consumer import Delivery, parse_raw_message
 from billet_runtime.ordered.consumers import pool_reading
 from billet_runtime.writer import Batch, Writer
 from billet_scheduling.messages import pool_of
@@ -31,7 +31,7 @@ async def answer_unroutable(writer: Writer, stream: str, subject: str) -> None:
         sequence = message["seq"]
         if pool_reading(stream, message["subject"]) is None:
             batch = Batch(pool_of(message["subject"]), [_as_delivery(message)])
-            await writer.apply(writer.take_facts, batch)  # Its message holds its rejection.
+            await writer.apply(writer.take_facts, batch)  # It was parsed as a rejection.
             request = {"seq": sequence, "no_erase": True}
             await call_if_found(bus, f"STREAM.MSG.DELETE.{stream}", request)
 
@@ -39,5 +39,5 @@ async def answer_unroutable(writer: Writer, stream: str, subject: str) -> None:
 def _as_delivery(message: dict[str, Any]) -> Delivery:
     data = base64.b64decode(message.get("data", ""))
     stored_ns = int(datetime.fromisoformat(message["time"]).timestamp() * 1e9)
-    parsed = parse_stored(message["subject"], base64.b64decode(message.get("hdrs", "")), data)
+    parsed = parse_raw_message(message["subject"], base64.b64decode(message.get("hdrs", "")), data)
     return Delivery(parsed, Position(message["seq"], stored_ns), len(data), ack_subject="")

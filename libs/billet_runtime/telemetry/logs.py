@@ -13,7 +13,6 @@ from opentelemetry import trace
 from billet.errors import BilletError, quoted
 
 _LEVELS = ("debug", "info", "warning", "error")
-_COLLECTOR_COMPLAINT_EVERY_S = 60.0
 _OWN_ATTRIBUTES = frozenset(vars(logging.makeLogRecord({}))) | {"message", "asctime"}
 _SECRETS = re.compile(
     r"""
@@ -24,6 +23,8 @@ _SECRETS = re.compile(
     """,
     re.VERBOSE,
 )
+
+_quiet_until: dict[str, float] = {}
 
 
 def set_up(service: str) -> None:
@@ -36,7 +37,7 @@ def set_up(service: str) -> None:
         raise BilletError(f"BILLET_LOG_LEVEL is {quoted(level)}; use one of {', '.join(_LEVELS)}")
     handler = logging.StreamHandler(sys.stderr)
     handler.setFormatter(_JsonLines(service))
-    handler.addFilter(_CollectorComplaints())
+    handler.addFilter(_is_wanted)
     # Libraries stay at `warning`: below it they print requests, headers and SQL parameters.
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     for package in ("billet", "billet_ledger", "billet_runtime", "billet_services"):
@@ -44,8 +45,16 @@ def set_up(service: str) -> None:
     logging.captureWarnings(True)
 
 
+def is_due(topic: str, *, every_s: float) -> bool:
+    """Throttle a repeated log line: this is true at most once in each period."""
+    if (now := time.monotonic()) < _quiet_until.get(topic, 0):
+        return False
+    _quiet_until[topic] = now + every_s
+    return True
+
+
 def without_secrets(text: str) -> str:
-    """A last line of defence, for the text of errors that Billet did not write."""
+    """Mask what looks like a secret, since libraries may put one in the text of an error."""
     return _SECRETS.sub("***", text)
 
 
@@ -77,18 +86,7 @@ def _printable(value: object) -> object:
     return value if isinstance(value, int | float) else without_secrets(str(value))
 
 
-class _CollectorComplaints(logging.Filter):
-    """With its collector down, OpenTelemetry complains of every retry. Once a minute is enough."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._quiet_until = 0.0
-
-    def filter(self, record: logging.LogRecord) -> bool:
-        if not record.name.startswith(("opentelemetry.exporter", "opentelemetry.sdk._shared")):
-            return True
-        now = time.monotonic()
-        if now < self._quiet_until:
-            return False
-        self._quiet_until = now + _COLLECTOR_COMPLAINT_EVERY_S
-        return True
+def _is_wanted(record: logging.LogRecord) -> bool:
+    """While its collector is down, OpenTelemetry logs every retry. Once a minute is enough."""
+    is_of_exporter = record.name.startswith(("opentelemetry.exporter", "opentelemetry.sdk._shared"))
+    return not is_of_exporter or is_due("export telemetry", every_s=60)

@@ -39,7 +39,7 @@ GAUGES = {
     "queue.share": ("", "Its fair share"),
     "queue.quota": ("", "Its quota"),
 }
-"""Each one's unit and meaning."""
+"""Each one's unit and meaning. Query measures the lags, since a stuck writer could not."""
 
 _BUCKETS_S = (0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300)
 
@@ -71,25 +71,6 @@ def record_batch(
         rejections = (e for e in pool.changes.events if isinstance(e, events.InputRejected))
         for reason, count in Counter(event.reason for event in rejections).items():
             instruments.rejections.add(count, labels | {"reason": reason})
-
-
-def record_heartbeat(service: str) -> None:
-    """Say that the service can work. Call it every few seconds, from its event loop."""
-    record_gauge("heartbeat.time", (("service", service),), time.time())
-
-
-def record_lag(stream: str, messages: int, oldest_age_s: float) -> None:
-    """Record how much a stream holds that is not handled yet.
-
-    The query service measures this and the outbox, because a stuck writer could not report it.
-    """
-    record_gauge("consumer.backlog", (("stream", stream),), messages)
-    record_gauge("consumer.lag", (("stream", stream),), oldest_age_s)
-
-
-def record_outbox_age(oldest_age_s: float) -> None:
-    """How long the oldest unpublished event of any pool has waited; 0 if there is none."""
-    record_gauge("outbox.age", (), oldest_age_s)
 
 
 def record_gauge(name: str, labels: Labels, value: float) -> None:
@@ -136,5 +117,4 @@ _instruments_of = lru_cache(maxsize=1)(_Instruments)
 
 
 def _instruments() -> _Instruments | None:
-    meter = otlp.meter()
-    return None if meter is None else _instruments_of(meter)
+    return None if otlp.meter is None else _instruments_of(otlp.meter)

@@ -1,6 +1,6 @@
 """Traces and metrics by OTLP over HTTP, set by the standard OTEL_* variables.
 
-With no endpoint set, the SDK is never imported, and `meter` and `tracer` return None.
+With no endpoint set, the SDK is never imported, and `meter` and `tracer` stay None.
 """
 
 import contextlib
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from opentelemetry.sdk.metrics import MeterProvider
     from opentelemetry.sdk.resources import Resource
 
-    from billet_runtime.telemetry.spans import SpanWriter
+    from billet_runtime.telemetry.span_writer import SpanWriter
 
 _LAST_EXPORT_S = 0.5
 """How long a process that is ending waits for its collector."""
@@ -30,16 +30,8 @@ _SERIES_PER_METRIC = 100_000
 _log = logging.getLogger(__name__)
 
 
-_meter: "Meter | None" = None
-_tracer: "SpanWriter | None" = None
-
-
-def meter() -> "Meter | None":
-    return _meter
-
-
-def tracer() -> "SpanWriter | None":
-    return _tracer
+meter: "Meter | None" = None
+tracer: "SpanWriter | None" = None
 
 
 def export_interval_s() -> float:
@@ -53,24 +45,24 @@ def export_interval_s() -> float:
 @contextlib.contextmanager
 def set_up(service: str) -> Iterator[None]:
     """Export from background threads until the block ends. A bad setting raises `BilletError`."""
-    global _meter, _tracer
+    global meter, tracer
     shutdowns: list[Callable[[], object]] = []
     try:
         try:
             traces, metrics = _is_wanted("TRACES"), _is_wanted("METRICS")
             resource = _resource(service) if traces or metrics else None
             if resource and traces:
-                _tracer = _span_writer(service, resource)
-                shutdowns.append(_tracer.shut_down)
+                tracer = _span_writer(service, resource)
+                shutdowns.append(tracer.shut_down)
             if resource and metrics:
                 provider = _meter_provider(resource)
-                _meter = provider.get_meter("billet")
+                meter = provider.get_meter("billet")
                 shutdowns.append(provider.shutdown)
         except (ValueError, OSError) as error:
             raise BilletError(f"an OTEL_* variable cannot be used: {error}") from None
         yield
     finally:
-        _meter = _tracer = None
+        meter = tracer = None
         _run_briefly(shutdowns)
 
 
@@ -108,7 +100,7 @@ def _resource(service: str) -> "Resource":
 def _span_writer(service: str, resource: "Resource") -> "SpanWriter":
     from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 
-    from billet_runtime.telemetry.spans import SpanWriter
+    from billet_runtime.telemetry.span_writer import SpanWriter
 
     return SpanWriter(service, resource, OTLPSpanExporter())
 

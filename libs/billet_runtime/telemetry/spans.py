@@ -1,106 +1,76 @@
-"""Writing spans whose IDs and times are already known, and choosing which traces to keep."""
+"""What a span holds. A workload's `metadata` may hold secrets, so it is left out."""
 
-import os
-import time
+from msgspec import Struct
 
-from opentelemetry import trace
-from opentelemetry.context import Context
-from opentelemetry.sdk.resources import Resource
-from opentelemetry.sdk.trace import TracerProvider
-from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter
-from opentelemetry.sdk.trace.id_generator import IdGenerator
-from opentelemetry.sdk.trace.sampling import ALWAYS_ON, Decision
-
+from billet import events
 from billet._traceparent import Traceparent
-from billet_runtime.telemetry.span_attributes import Attributes
+from billet.quantities import format_resources
+from billet_scheduling.model.workload import Decision, Workload
+from billet_scheduling.state.pool import Pool
 
-QUIET_PER_S = 50
-QUIET_AT_ONCE = 250
-BUSY_ONE_IN = 64
+Attributes = dict[str, str | int | float]
 
+SUBJECT = "messaging.destination.name"
 
-class SpanWriter:
-    """Spans are written after the commit, so none describes work that was rolled back.
-
-    Unless OTEL_TRACES_SAMPLER is set, a quiet process keeps every trace that its caller has not
-    dropped. A busy one keeps one in `BUSY_ONE_IN`. It chooses by the ID of the workload's first
-    span, so every service keeps the same traces.
-    """
-
-    def __init__(self, service: str, resource: Resource, exporter: SpanExporter) -> None:
-        self._service = service
-        is_overridden = bool(os.environ.get("OTEL_TRACES_SAMPLER", "").strip())
-        self._sampler = TracerProvider(shutdown_on_exit=False).sampler if is_overridden else None
-        self._ids = _GivenIds()
-        self._provider = TracerProvider(
-            ALWAYS_ON, resource, shutdown_on_exit=False, id_generator=self._ids
-        )
-        self._provider.add_span_processor(BatchSpanProcessor(exporter))
-        self._tracer = self._provider.get_tracer("billet")
-        self._allowance, self._allowance_at = float(QUIET_AT_ONCE), time.monotonic()
-
-    def is_quiet(self, traces: int) -> bool:
-        """Whether a batch that touches this many traces can keep them all."""
-        now = time.monotonic()
-        earned = (now - self._allowance_at) * QUIET_PER_S
-        self._allowance, self._allowance_at = min(QUIET_AT_ONCE, self._allowance + earned), now
-        return traces <= self._allowance
-
-    def count(self, traces: int) -> None:
-        """Dropped traces count too, so that the process counts as busy until a burst ends."""
-        self._allowance = max(0, self._allowance - traces)
-
-    def keeps(self, first: Traceparent, caller: Traceparent | None, *, quiet: bool) -> bool:
-        """Whether to keep the spans under `first`, whose parent is `caller`."""
-        if self._sampler:
-            result = self._sampler.should_sample(_under(caller), int(first.trace_id, 16), "billet")
-            return result.decision is Decision.RECORD_AND_SAMPLE
-        if caller and not caller.is_sampled:
-            return False
-        return quiet or int(first.span_id, 16) % BUSY_ONE_IN == 0
-
-    def write(
-        self,
-        name: str,
-        ids: Traceparent,
-        parent: Traceparent | None,
-        attributes: Attributes,
-        started_ns: int,
-        *,
-        link: Traceparent | None = None,
-        error: str | None = None,
-    ) -> None:
-        """Write a span that ends now."""
-        self._ids.next = ids
-        attributes = {**attributes, "billet.service": self._service}
-        links = [trace.Link(_span_context(link))] if link else None
-        span = self._tracer.start_span(
-            name, _under(parent), trace.SpanKind.CONSUMER, attributes, links, started_ns
-        )
-        if error:
-            span.set_status(trace.StatusCode.ERROR, error)
-        span.end()
-
-    def shut_down(self) -> None:
-        self._provider.shutdown()
+_EVENT_FIELDS = (
+    *("seq", "phase", "attempt", "target", "shard", "previous_target", "needs_scale_up"),
+    *("reason", "message", "intended", "for_workload", "to", "candidate"),
+)
 
 
-class _GivenIds(IdGenerator):
-    next: Traceparent
-
-    def generate_trace_id(self) -> int:
-        return int(self.next.trace_id, 16)
-
-    def generate_span_id(self) -> int:
-        return int(self.next.span_id, 16)
-
-
-def _under(parent: Traceparent | None) -> Context:
-    if parent is None:
-        return Context()
-    return trace.set_span_in_context(trace.NonRecordingSpan(_span_context(parent)), Context())
+class Span(Struct, frozen=True, gc=False):
+    name: str
+    ids: Traceparent
+    parent: Traceparent | None
+    attributes: Attributes
+    link: Traceparent | None = None
+    error: str | None = None
 
 
-def _span_context(span: Traceparent) -> trace.SpanContext:
-    flags = trace.TraceFlags(span.is_sampled)
-    return trace.SpanContext(int(span.trace_id, 16), int(span.span_id, 16), True, flags)
+def rejection_attributes(event: events.InputRejected) -> Attributes:
+    # Its message is left out, because that may quote any part of what was sent.
+    workload = {"billet.workload": event.workload} if event.workload else {}
+    return {SUBJECT: event.subject, "billet.reason": event.reason, **workload}
+
+
+def request_attributes(workload: Workload) -> Attributes:
+    resources = format_resources(workload.request.resources)
+    return {
+        "billet.workload": workload.id,
+        "billet.resources": ", ".join(f"{name}={amount}" for name, amount in resources.items()),
+        "billet.queue": workload.request.queue,
+        "billet.priority": workload.request.priority,
+    }
+
+
+def event_attributes(pool: Pool, workload: Workload, event: events.Event) -> Attributes:
+    found = {f"billet.{f}": v for f in _EVENT_FIELDS if (v := getattr(event, f, None)) is not None}
+    found["billet.workload"] = workload.id
+    match event:
+        case events.WorkloadWaiting():
+            found |= {f"billet.ruled_out.{cause}": n for cause, n in event.detail.items()}
+        case events.WorkloadPlaced() if workload.placement and workload.attempt == event.attempt:
+            found |= _decision_attributes(
+                pool, workload.placement.target, workload.placement.decision
+            )
+        case events.WorkloadProbing() if event.target and workload.target == event.target:
+            found |= _decision_attributes(pool, event.target, workload.probe_decision)
+        case events.WorkloadEvicting() if workload.eviction:
+            found["billet.why"] = workload.eviction.rule
+    return found
+
+
+def _decision_attributes(pool: Pool, target: str, decision: Decision | None) -> Attributes:
+    if decision is None:
+        return {}
+    basis = decision.basis.name.lower()
+    steps = ", ".join(f"{step} {left}" for step, left in decision.narrowed)
+    found: Attributes = {
+        "billet.strategy": pool.policy.strategy,
+        "billet.fitted_to": basis,
+        "billet.why": f"{target} won on its {basis} capacity; left after each step: {steps}",
+    }
+    found |= {f"billet.left_after.{step}": left for step, left in decision.narrowed}
+    if decision.score is not None:
+        found["billet.score"] = float(decision.score)
+    return found

@@ -11,16 +11,15 @@ the caller's span, if the request had a `traceparent`
 import logging
 import secrets
 from collections import defaultdict
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
 from billet import events
 from billet._traceparent import NOT_SAMPLED, SAMPLED, Traceparent, parse_traceparent
 from billet.subjects import workload_key
-from billet_runtime.telemetry import otlp, span_attributes
-from billet_runtime.telemetry.span_attributes import Attributes
+from billet_runtime.telemetry import otlp, spans
+from billet_runtime.telemetry.spans import SUBJECT, Attributes, Span
 from billet_runtime.telemetry.trace_ids import request_span, span_id_of, trace_id_of
 from billet_scheduling.messages import ParsedMessage
 from billet_scheduling.model.workload import Workload
@@ -46,7 +45,7 @@ class BatchTrace:
         self._pool = pool
         self._messages = messages
         self._started_ns = started_ns
-        self._tracer = otlp.tracer()
+        self._tracer = otlp.tracer
         self._is_quiet = bool(self._tracer and self._tracer.is_quiet(len(pool.changes.workloads)))
         self._traces: dict[tuple[str, int], _WorkloadTrace] = {}
         self._senders: defaultdict[object, set[Traceparent | None]] = defaultdict(set)
@@ -56,23 +55,27 @@ class BatchTrace:
                 self._senders[message.ref].add(sender)
                 self._senders[message.subject, message.ref, message.workload].add(sender)
         # A workload's event continues the workload's trace, and any other answer its sender's.
-        spans = (self._span_of(event) or self._sender_of(event) for event in pool.changes.events)
-        self.headers = [str(span) if span else None for span in spans]
+        ids = (self._ids_of(event) or self._sender_of(event) for event in pool.changes.events)
+        self.headers = [str(one) if one else None for one in ids]
         """The `traceparent` of each of `pool.changes.events`."""
 
     def write(self) -> None:
         """Write the spans that sampling keeps, and log their events."""
-        if self._tracer is None:
+        if (tracer := self._tracer) is None:
             return
-        self._tracer.count(len(self._pool.changes.workloads))
         try:
-            self._write_workloads()
-            self._write_other_messages()
+            tracer.count(len(self._pool.changes.workloads))
+            others = list(self._other_spans())
+            quiet = tracer.is_quiet(len(others))
+            tracer.count(len(others))
+            kept = [span for span in others if tracer.keeps(span.ids, span.parent, quiet=quiet)]
+            for span in (*self._workload_spans(), *kept):
+                tracer.write(span, self._pool.name, self._started_ns)
         except Exception:
             _log.exception("a batch was stored, but could not be traced")
 
-    def _span_of(self, event: events.Event) -> Traceparent | None:
-        """Give a workload's event its span. With tracing off, return that of the caller."""
+    def _ids_of(self, event: events.Event) -> Traceparent | None:
+        """Give a workload's event a span's IDs. With tracing off, return the caller's."""
         if (workload := _workload_of(self._pool, event)) is None:
             return None
         if self._tracer is None:
@@ -100,7 +103,7 @@ class BatchTrace:
             senders = self._senders.get(event.ref) if event.ref else None
         return next(iter(senders)) if senders and len(senders) == 1 else None
 
-    def _write_workloads(self) -> None:
+    def _workload_spans(self) -> Iterator[Span]:
         for key in self._pool.changes.workloads:
             if workload := self._pool.workloads.get(key):
                 self._trace_of(workload)  # A change without an event can have a span too.
@@ -111,14 +114,14 @@ class BatchTrace:
         }
         for trace in self._traces.values():
             if trace.is_kept:
-                self._write_workload(trace, parse_traceparent(senders.get(trace.workload.key)))
+                yield from self._spans_of(trace, parse_traceparent(senders.get(trace.workload.key)))
 
-    def _write_workload(self, trace: _WorkloadTrace, sender: Traceparent | None) -> None:
+    def _spans_of(self, trace: _WorkloadTrace, sender: Traceparent | None) -> Iterator[Span]:
         pool, workload, request = self._pool, trace.workload, trace.request
         caller = parse_traceparent(workload.traceparent)
         old = pool.changes.workloads.get(workload.key, workload)
         if old is None or old.arrival != workload.arrival:
-            self._write("workload.requested", request, caller, span_attributes.of_request(workload))
+            yield Span("workload.requested", request, caller, spans.request_attributes(workload))
 
         # A later message may continue this trace, as a provisioner's does, or come from another.
         parent, link = request, None
@@ -127,48 +130,30 @@ class BatchTrace:
             parent, link = (sender, None) if is_inside else (request, sender)
 
         if workload.seen and old and not old.seen and workload.target:
-            span = Traceparent(request.trace_id, secrets.token_hex(8))
-            listed = {"billet.workload": workload.id, "billet.target": workload.target}
-            self._write("workload.listed", span, parent, listed, link=link)
-        for event, span in trace.events:
-            attributes = span_attributes.of_event(pool, workload, event)
+            listed: Attributes = {"billet.workload": workload.id, "billet.target": workload.target}
+            yield Span("workload.listed", _new_ids(request), parent, listed, link)
+        for event, ids in trace.events:
+            attributes = spans.event_attributes(pool, workload, event)
             error = event.type if isinstance(event, _ERRORS) else None
-            self._write(event.type, span, parent, attributes, link=link, error=error)
+            yield Span(event.type, ids, parent, attributes, link, error)
             # Only kept traces are logged, so sampling bounds the log too.
             _log.info(event.type, extra=log_fields(pool, event) | {"target": workload.target})
 
-    def _write_other_messages(self) -> None:
-        """Trace rejections, and those reports and configurations whose sender is tracing."""
-        assert self._tracer
-        spans: list[tuple[str, Traceparent | None, Attributes, str | None]] = []
+    def _other_spans(self) -> Iterator[Span]:
+        """The spans of rejections, and of reports and configuration whose sender is tracing."""
         for message in self._messages:
             if message.traceparent and not message.workload:
                 name = "capacity.reported" if ".report." in message.subject else "configuration"
                 sender = parse_traceparent(message.traceparent)
-                spans.append((name, sender, span_attributes.of_subject(message.subject), None))
+                yield Span(name, _new_ids(sender), sender, {SUBJECT: message.subject})
         for event in self._pool.changes.events:
             if isinstance(event, events.InputRejected):
-                attributes = span_attributes.of_rejection(event)
-                spans.append((event.type, self._sender_of(event), attributes, event.reason))
-        quiet = self._tracer.is_quiet(len(spans))
-        self._tracer.count(len(spans))
-        for name, sender, attributes, error in spans:
-            trace_id = sender.trace_id if sender else secrets.token_hex(16)
-            span = Traceparent(trace_id, secrets.token_hex(8))
-            if self._tracer.keeps(span, sender, quiet=quiet):
-                self._write(name, span, sender, attributes, error=error)
+                sender, attributes = self._sender_of(event), spans.rejection_attributes(event)
+                yield Span(event.type, _new_ids(sender), sender, attributes, error=event.reason)
 
-    def _write(
-        self,
-        name: str,
-        span: Traceparent,
-        parent: Traceparent | None,
-        attributes: Attributes,
-        **options: Any,
-    ) -> None:
-        assert self._tracer
-        attributes = {**attributes, "billet.pool": self._pool.name}
-        self._tracer.write(name, span, parent, attributes, self._started_ns, **options)
+
+def _new_ids(parent: Traceparent | None) -> Traceparent:
+    return Traceparent(parent.trace_id if parent else secrets.token_hex(16), secrets.token_hex(8))
 
 
 def log_fields(pool: Pool, event: events.Event) -> dict[str, str]:

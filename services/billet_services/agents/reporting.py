@@ -1,4 +1,4 @@
-"""The loop that every agent runs: look, report, wait."""
+"""The loop that every agent runs: collect, report, wait."""
 
 import asyncio
 import logging
@@ -9,20 +9,19 @@ from typing import NoReturn, Protocol
 
 import billet
 from billet import CapacityReported
-from billet_services.agents.errors import CannotSee
-from billet_services.agents.snapshot import CollectionFailed, Snapshot, past_the_limit
+from billet_services.agents.snapshot import Collected, CollectionFailed, Snapshot, past_the_limit
 
-_WARNINGS_A_ROUND = 20
+_WARNINGS_PER_ROUND = 20
 
 _log = logging.getLogger(__name__)
 
 
 class Collector(Protocol):
     targets: list[str]
-    """Those that it knows of, even while it cannot see them."""
+    """The targets that it knows of, even while it cannot read them."""
 
-    async def collect(self) -> Mapping[str, Snapshot | CollectionFailed]:
-        """What it sees of each target. Raises `CannotSee` if that is nothing."""
+    async def collect(self) -> Mapping[str, Collected]:
+        """Read each target. Raises `CollectionFailed` if it can read none."""
 
 
 class Reporter:
@@ -34,7 +33,7 @@ class Reporter:
         """Whether Billet took every report of the last round, and one of them was current."""
 
     async def run(self, client: billet.Client, interval_s: float) -> NoReturn:
-        """Report for ever. An outage of either side costs only the rounds that it lasts."""
+        """Report for ever. After an outage of either side, it carries on by itself."""
         while True:
             began = time.monotonic()
             was_reporting = self.is_reporting
@@ -44,12 +43,12 @@ class Reporter:
                 _log.error("a report was not delivered: %s", error)
             if self.is_reporting and not was_reporting:
                 _log.info("reporting to the pool %s every %g s", client.pool, interval_s)
-            # A look that outlasts the interval still leaves the fleet's API a rest.
+            # Even after a round that outlasts the interval, the fleet's API gets a pause.
             await asyncio.sleep(max(interval_s - (time.monotonic() - began), interval_s / 4))
 
     async def report(self, client: billet.Client) -> dict[str, CapacityReported]:
         """One round. Every report is tried; the first failure to deliver one is then raised."""
-        reports = await self.look()
+        reports = await self.collect()
         outcomes = await asyncio.gather(
             *(_deliver(client, target, report) for target, report in reports.items()),
             return_exceptions=True,
@@ -60,40 +59,38 @@ class Reporter:
             raise failures[0]
         return reports
 
-    async def look(self) -> dict[str, CapacityReported]:
-        """A report for each target. One that was not seen whole is not current, and is logged."""
-        observed_at = datetime.now(UTC)
+    async def collect(self) -> dict[str, CapacityReported]:
+        """A report for each target. One that is incomplete is logged, and marked not current."""
+        now = datetime.now(UTC)
         try:
-            seen = await self._collector.collect()
+            collected = await self._collector.collect()
         except Exception as error:
-            # Whatever went wrong, the last report must not go on looking true.
-            cause = error if isinstance(error, CannotSee) else f"{type(error).__name__}: {error}"
+            # Whatever went wrong, Billet must stop relying on the last report.
+            is_known = isinstance(error, CollectionFailed)
+            cause = str(error) if is_known else f"{type(error).__name__}: {error}"
             _log.error("no report is current: %s", cause)
-            blind = CollectionFailed(str(cause)).report(observed_at)
-            return dict.fromkeys(self._collector.targets, blind)
-        self._warn(seen)
-        return {target: self._report_of(target, seen[target], observed_at) for target in seen}
+            return dict.fromkeys(self._collector.targets, CollectionFailed(cause).report(now))
+        self._warn(collected)
+        return {target: self._report_of(target, one, now) for target, one in collected.items()}
 
-    def _report_of(
-        self, target: str, seen: Snapshot | CollectionFailed, at: datetime
-    ) -> CapacityReported:
-        if isinstance(seen, Snapshot):
-            report = seen.report(at, self._labels)
-            if (blind := past_the_limit(report)) is None:
+    def _report_of(self, target: str, collected: Collected, at: datetime) -> CapacityReported:
+        if isinstance(collected, Snapshot):
+            report = collected.report(at, self._labels)
+            if (failure := past_the_limit(report)) is None:
                 return report
-            seen = blind
-        _log.error("the report of %s is not current: %s", target, seen.cause)
-        return seen.report(at)
+            collected = failure
+        _log.error("the report of %s is not current: %s", target, collected)
+        return collected.report(at)
 
-    def _warn(self, seen: Mapping[str, Snapshot | CollectionFailed]) -> None:
-        """Each warning is logged when it first holds, and not again in every round."""
+    def _warn(self, collected: Mapping[str, Collected]) -> None:
+        """Each warning is logged when it first has_condition, and not again in every round."""
         warnings = {
             f"{target}: {warning}"
-            for target, snapshot in seen.items()
+            for target, snapshot in collected.items()
             if isinstance(snapshot, Snapshot)
             for warning in snapshot.warnings
         }
-        new = sorted(warnings - self._warned)[:_WARNINGS_A_ROUND]
+        new = sorted(warnings - self._warned)[:_WARNINGS_PER_ROUND]
         for warning in new:
             _log.warning("%s", warning)
         self._warned = (self._warned & warnings) | set(new)
@@ -104,8 +101,7 @@ async def _deliver(client: billet.Client, target: str, report: CapacityReported)
         await client.report(target, report)
     except billet.Rejected as rejection:
         if report.current and rejection.reason in ("invalid", "too_large"):
-            # Else Billet would go on placing by the report before this one.
-            await client.report(
-                target, CollectionFailed(rejection.message).report(report.observed_at)
-            )
+            # Otherwise Billet would go on placing by the previous report.
+            failure = CollectionFailed(rejection.message)
+            await client.report(target, failure.report(report.observed_at))
         raise billet.Rejected(rejection.reason, f"{target}: {rejection}") from None

@@ -8,7 +8,7 @@ from enum import IntEnum
 import msgspec
 
 from billet import limits
-from billet.errors import quoted
+from billet.errors import BilletError, quoted
 from billet.messages import CapacityReported, Resources
 from billet.quantities import format_quantity
 from billet.subjects import workload_key
@@ -29,7 +29,7 @@ class State(IntEnum):
 
     FINISHED = 0
     IDLE = 1
-    """The part exists and runs nothing, which does not keep the others from being ready."""
+    """The part exists but runs nothing. The workload can be ready without it."""
     READY = 2
     NOT_READY = 3
 
@@ -53,7 +53,7 @@ class Snapshot:
     warnings: set[str] = field(default_factory=set)
     _listings: dict[str, _Listing] = field(default_factory=dict)
 
-    def note(self, workload: str | None, state: State, requested: Mapping[str, int] = {}) -> None:
+    def count(self, workload: str | None, state: State, requested: Mapping[str, int] = {}) -> None:
         """Count one thing on the target: a part of `workload`, or of no workload."""
         add(self.requested, requested)
         if not workload:
@@ -97,15 +97,18 @@ def _quantities(amounts: Amounts) -> Resources:
     }
 
 
-@dataclass(frozen=True)
-class CollectionFailed:
-    """Why a target could not be seen whole. `healthy` is false if it is known to be down."""
+class CollectionFailed(BilletError):
+    """An agent cannot read all of a target. `healthy` is false if it is known to be down."""
 
-    cause: str
-    healthy: bool = True
+    def __init__(self, cause: str, *, healthy: bool = True) -> None:
+        super().__init__(cause)
+        self.healthy = healthy
 
     def report(self, observed_at: datetime) -> CapacityReported:
         return CapacityReported(observed_at=observed_at, current=False, healthy=self.healthy)
+
+
+Collected = Snapshot | CollectionFailed
 
 
 def past_the_limit(report: CapacityReported) -> CollectionFailed | None:

@@ -7,4 +7,4 @@ from billet_services.capacity_reporting.reader import ReportReader
 
 async def serve(process: Process) -> None:
     async with Writer.running(process) as writer:
-        await ReportReader(writer, writer.take_facts).run()
+        await ReportReader(writer).run()

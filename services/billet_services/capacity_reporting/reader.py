@@ -10,16 +10,9 @@ from typing import NoReturn
 from billet import subjects
 from billet_ledger.database import FROZEN_AFTER_S
 from billet_runtime import outages
-from billet_runtime.bus import streams
-from billet_runtime.bus.pull_consumer import (
-    BATCH_BYTES,
-    BATCH_MESSAGES,
-    Delivery,
-    PullConsumer,
-    acknowledge,
-    take_batch,
-)
-from billet_runtime.writer import Batch, Handler, Writer
+from billet_runtime.bus import pull_consumer, streams
+from billet_runtime.bus.pull_consumer import BATCH_BYTES, BATCH_MESSAGES, Delivery, PullConsumer
+from billet_runtime.writer import Batch, Writer
 from billet_scheduling.messages import pool_of
 
 CONSUMER = "capacity-reporting"
@@ -32,12 +25,12 @@ _log = logging.getLogger(__name__)
 
 
 @dataclass(slots=True)
-class _Line:
-    """The reports of one pool that are in hand."""
+class _PoolBuffer:
+    """The reports of one pool that have been received and not yet acknowledged."""
 
     waiting: deque[Delivery] = field(default_factory=deque)
     sizes: dict[int, int] = field(default_factory=dict)
-    """By stream sequence, of those that wait and those being written."""
+    """The size of each report that waits or is being written, by its stream sequence."""
     size_bytes: int = 0
     is_stuck: bool = False
     """Its last try failed, as it does while the pool stays locked."""
@@ -50,16 +43,14 @@ class _Line:
 class ReportReader:
     """Sorts reports by pool, and writes the pools side by side."""
 
-    def __init__(self, writer: Writer, handle: Handler) -> None:
+    def __init__(self, writer: Writer) -> None:
         self._writer = writer
         self._bus = writer.process.bus
-        self._handle = handle
-        self._lines: dict[str, _Line] = {}
-        self._moved = asyncio.Event()
+        self._buffers: dict[str, _PoolBuffer] = {}
+        self._changed = asyncio.Event()
 
     async def run(self) -> NoReturn:
-        while True:
-            await outages.retry_outages("read reports", self._read)
+        await outages.retry_outages("read reports", self._read)
 
     async def _read(self) -> NoReturn:
         stream = subjects.REPORTS_STREAM
@@ -67,58 +58,58 @@ class ReportReader:
         await streams.create_consumer(self._bus, stream, CONSUMER, ack_wait=FROZEN_AFTER_S * 10**9)
         async with consumer.open():
             while True:
-                await self._room()
+                await self._wait_for_room()
                 deliveries = consumer.take()
                 for delivery in deliveries:
-                    self._sort(delivery)
+                    self._add(delivery)
                 if not deliveries:
                     await consumer.wait(_PULL_FOR_S)
 
-    async def _room(self) -> None:
-        """Wait for a full line that is moving. One that is stuck must not hold up other pools."""
+    async def _wait_for_room(self) -> None:
+        """Wait while a buffer is full, unless it is stuck, which must not hold up other pools."""
         while True:
-            lines = self._lines.values()
+            buffers = self._buffers.values()
             has_room = (
-                sum(len(line.sizes) for line in lines) < _HELD_MESSAGES
-                and sum(line.size_bytes for line in lines) < _HELD_BYTES
+                sum(len(buffer.sizes) for buffer in buffers) < _HELD_MESSAGES
+                and sum(buffer.size_bytes for buffer in buffers) < _HELD_BYTES
             )
-            if has_room and not any(line.is_full and not line.is_stuck for line in lines):
+            if has_room and not any(buffer.is_full and not buffer.is_stuck for buffer in buffers):
                 return
-            self._moved.clear()
-            await self._moved.wait()
+            self._changed.clear()
+            await self._changed.wait()
 
-    def _sort(self, delivery: Delivery) -> None:
+    def _add(self, delivery: Delivery) -> None:
         pool, sequence = pool_of(delivery.message.subject), delivery.position.sequence
-        if (line := self._lines.get(pool)) is None:
-            line = self._lines[pool] = _Line()
-            self._writer.tasks.create_task(self._write(pool, line))
-        if sequence in line.sizes or (line.is_full and line.is_stuck):
-            return  # It is in hand already, or will come again for lack of an acknowledgement.
-        line.waiting.append(delivery)
-        line.sizes[sequence] = delivery.size_bytes
-        line.size_bytes += delivery.size_bytes
+        if (buffer := self._buffers.get(pool)) is None:
+            buffer = self._buffers[pool] = _PoolBuffer()
+            self._writer.tasks.create_task(self._write(pool, buffer))
+        if sequence in buffer.sizes or (buffer.is_full and buffer.is_stuck):
+            return  # It is buffered already, or NATS will redeliver it.
+        buffer.waiting.append(delivery)
+        buffer.sizes[sequence] = delivery.size_bytes
+        buffer.size_bytes += delivery.size_bytes
 
-    async def _write(self, pool: str, line: _Line) -> None:
+    async def _write(self, pool: str, buffer: _PoolBuffer) -> None:
         async def handle(batch: Batch) -> None:
             try:
-                await self._handle(batch)
+                await self._writer.take_facts(batch)
             except outages.OUTAGES:
-                line.is_stuck = True
-                self._moved.set()
+                buffer.is_stuck = True
+                self._changed.set()
                 raise
 
         try:
-            while deliveries := take_batch(line.waiting):
+            while deliveries := pull_consumer.take_batch(buffer.waiting):
                 await self._writer.apply(handle, Batch(pool, deliveries))
                 with contextlib.suppress(*outages.OUTAGES):
-                    acknowledge(self._bus, deliveries)
-                line.size_bytes -= sum(line.sizes.pop(d.position.sequence) for d in deliveries)
-                line.is_stuck = False
-                self._moved.set()
+                    pull_consumer.acknowledge(self._bus, deliveries)
+                buffer.size_bytes -= sum(buffer.sizes.pop(d.position.sequence) for d in deliveries)
+                buffer.is_stuck = False
+                self._changed.set()
         except Exception:
             _log.exception(
                 "reports could not be answered, and will come again", extra={"pool": pool}
             )
         finally:
-            del self._lines[pool]
-            self._moved.set()
+            del self._buffers[pool]
+            self._changed.set()

@@ -36,7 +36,7 @@ _log = logging.getLogger(__name__)
 
 async def export(process: Process, copies: Copies) -> None:
     """Keep the gauges current, until cancelled. With metrics off, it returns at once."""
-    if otlp.meter() is None:
+    if otlp.meter is None:
         return
     period_s = min(otlp.export_interval_s(), _LONGEST_PERIOD_S)
     fleet = _Fleet(process.database, copies)
@@ -68,7 +68,8 @@ async def _harmlessly(measure: Callable[[], Awaitable[None]]) -> None:
 async def _measure_streams(process: Process) -> None:
     for stream in WORK_QUEUES:
         state = (await jetstream.call(process.bus, f"STREAM.INFO.{stream}"))["state"]
-        metrics.record_lag(stream, state["messages"], oldest_age_s(state))
+        metrics.record_gauge("consumer.backlog", (("stream", stream),), state["messages"])
+        metrics.record_gauge("consumer.lag", (("stream", stream),), oldest_age_s(state))
 
 
 class _Fleet:
@@ -84,7 +85,7 @@ class _Fleet:
         if not await self._has_turn():
             return
         ages_us = await outbox.ages_us(self._database)
-        metrics.record_outbox_age(max(ages_us.values(), default=0) / SECOND)
+        metrics.record_gauge("outbox.age", (), max(ages_us.values(), default=0) / SECOND)
         for name, revision in (await revisions(self._database)).items():
             if name not in self._pools:
                 self._pools[name] = _PoolGauges(self._copies, name)

@@ -15,7 +15,7 @@ from billet_services.agents.kubernetes.objects import (
     NodeMetrics,
     Pod,
     amounts,
-    holds,
+    has_condition,
 )
 from billet_services.agents.kubernetes.placeholders import OWNER_LABEL
 from billet_services.agents.kubernetes.pod_requests import pod_requests
@@ -25,7 +25,7 @@ from billet_services.agents.snapshot import Amounts, Snapshot, State, add
 
 @dataclass(frozen=True)
 class Scope:
-    """What of a cluster is the target, and how its workloads are known."""
+    """Which part of a cluster is the target, and how its workloads are identified."""
 
     selector: Selector = field(default_factory=Selector)
     annotation: str = "billet/workload"
@@ -46,23 +46,23 @@ PRESETS = {
 }
 
 
-class Tally:
+class SnapshotBuilder:
     """Takes a cluster's objects page by page, so that its pods are never all in memory.
 
-    Give it the namespaces, Jobs and metrics before the pods, which are read in their light.
+    Give it the namespaces, Jobs and metrics first, because counting a pod depends on them.
     """
 
     def __init__(self, scope: Scope, nodes: Sequence[Node], sizes: Mapping[str, Amounts]) -> None:
         self._scope = scope
         self._selected = {node.metadata.name for node in nodes}
-        self._open = {node.metadata.name for node in nodes if node_rules.takes_work(node)}
+        self._schedulable = {node.metadata.name for node in nodes if node_rules.takes_work(node)}
         self._unmeasured: set[str] = set()
         self._namespaces: dict[str, str] = {}
         self._jobs: dict[str, tuple[str, Job]] = {}
         self._finished_jobs: set[str] = set()
         self._pods_of_job: Counter[str] = Counter()
         self._snapshot = Snapshot(node_rules.capacity(nodes), scope.groups.ceiling(nodes, sizes))
-        if not self._open and not self._snapshot.ceiling:
+        if not self._schedulable and not self._snapshot.ceiling:
             self._snapshot.healthy = False
             self._snapshot.warnings.add(
                 f"none of the {len(nodes)} nodes that match is ready and schedulable, so the "
@@ -71,36 +71,36 @@ class Tally:
 
     def add_namespaces(self, namespaces: Iterable[Namespace]) -> None:
         for namespace in namespaces:
-            if workload := self._named_by(namespace.metadata):
+            if workload := self._annotated_id(namespace.metadata):
                 self._namespaces[namespace.metadata.name] = workload
-                self._snapshot.note(workload, State.IDLE)
+                self._snapshot.count(workload, State.IDLE)
 
     def add_control_planes(self, planes: Iterable[HostedControlPlane] | None) -> None:
-        """None stands for a cluster without their API, which hides nothing: it has none."""
+        """`planes` is None if the cluster has no such API, and therefore no control planes."""
         if planes is None:
             self._snapshot.warnings.add(
                 "the cluster has no HostedControlPlane API, so no workload can be ready; "
                 "check the context, or leave out --preset"
             )
         for plane in planes or ():
-            available = holds(plane.status.conditions or (), "Available")
+            available = has_condition(plane.status.conditions or (), "Available")
             workload = self._namespaces.get(plane.metadata.namespace)
-            self._snapshot.note(workload, State.READY if available else State.NOT_READY)
+            self._snapshot.count(workload, State.READY if available else State.NOT_READY)
 
     def add_jobs(self, jobs: Iterable[Job]) -> None:
         for job in jobs:
             if _job_state(job, live_pods=0) is State.FINISHED:
                 self._finished_jobs.add(job.metadata.uid)
             if workload := (
-                self._named_by(job.spec.template.metadata)
-                or self._named_by(job.metadata)
+                self._annotated_id(job.spec.template.metadata)
+                or self._annotated_id(job.metadata)
                 or self._namespaces.get(job.metadata.namespace)
             ):
                 self._jobs[job.metadata.uid] = (workload, job)
 
     def add_metrics(self, metrics: Iterable[NodeMetrics]) -> None:
-        """Takes every node's at once. One too new to be measured is held to use its requests."""
-        self._unmeasured = set(self._open)
+        """Give all nodes' metrics at once. A node that has none counts as using its requests."""
+        self._unmeasured = set(self._schedulable)
         for node in metrics:
             if node.metadata.name in self._unmeasured:
                 self._unmeasured.remove(node.metadata.name)
@@ -108,13 +108,13 @@ class Tally:
 
     def add_pods(self, pods: Iterable[Pod]) -> None:
         for pod in pods:
-            # Billet already holds a reservation for what a placeholder stands for.
+            # Billet already holds a reservation for a placeholder's workload.
             if pod.metadata.labels.get(OWNER_LABEL) != self._scope.placeholder_owner:
                 self._add_pod(pod)
 
     def snapshot(self) -> Snapshot:
         for uid, (workload, job) in self._jobs.items():
-            self._snapshot.note(workload, _job_state(job, self._pods_of_job[uid]))
+            self._snapshot.count(workload, _job_state(job, self._pods_of_job[uid]))
         return self._snapshot
 
     def _add_pod(self, pod: Pod) -> None:
@@ -122,18 +122,18 @@ class Tally:
         job = self._jobs.get(controller.uid) if controller else None
         workload = self._namespaces.get(pod.metadata.namespace)
         if not self._scope.hosted_control_planes:
-            workload = self._named_by(pod.metadata) or (job[0] if job else workload)
+            workload = self._annotated_id(pod.metadata) or (job[0] if job else workload)
         if pod.ended:
             # Its Job says whether the work is over. Any other controller may start a new pod,
             # and a pod that was deleted was stopped before its end.
             over = controller is None or controller.uid in self._finished_jobs
             stopped = pod.metadata.deletion_timestamp is not None
-            self._snapshot.note(workload, State.FINISHED if over and not stopped else State.IDLE)
+            self._snapshot.count(workload, State.FINISHED if over and not stopped else State.IDLE)
             return
         if job:
             self._pods_of_job[job[1].metadata.uid] += 1
         requests = pod_requests(pod) if self._takes_room(pod, workload) else {}
-        self._snapshot.note(workload, self._pod_state(pod), requests)
+        self._snapshot.count(workload, self._pod_state(pod), requests)
         if pod.spec.node_name in self._unmeasured:
             add(self._snapshot.usage, {name: requests.get(name, 0) for name in ("cpu", "memory")})
 
@@ -142,20 +142,24 @@ class Tally:
         if not node:
             return not self._scope.selector.rules_out(pod.spec.node_selector)
         # A workload whose node is drained or dead is about to need room on the others.
-        return node in self._open or (bool(workload) and node in self._selected)
+        return node in self._schedulable or (bool(workload) and node in self._selected)
 
     def _pod_state(self, pod: Pod) -> State:
         if self._scope.hosted_control_planes:
             return State.IDLE
-        ready = holds(pod.status.conditions, "Ready") and not pod.metadata.deletion_timestamp
+        ready = (
+            has_condition(pod.status.conditions, "Ready") and not pod.metadata.deletion_timestamp
+        )
         return State.READY if ready else State.NOT_READY
 
-    def _named_by(self, metadata: Metadata) -> str:
+    def _annotated_id(self, metadata: Metadata) -> str:
         return metadata.annotations.get(self._scope.annotation, "").strip()
 
 
 def _job_state(job: Job, live_pods: int) -> State:
-    if holds(job.status.conditions, "Complete") or holds(job.status.conditions, "Failed"):
+    if has_condition(job.status.conditions, "Complete") or has_condition(
+        job.status.conditions, "Failed"
+    ):
         controller = job.metadata.controller
         runs_again = controller is not None and controller.kind == "CronJob"
         return State.IDLE if runs_again else State.FINISHED

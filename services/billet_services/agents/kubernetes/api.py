@@ -1,6 +1,6 @@
 """Calls to a Kubernetes API server, each with a deadline.
 
-lightkube brings the credentials. Replies are decoded here, straight into the few fields that
+lightkube supplies the credentials. Replies are decoded here, straight into the few fields that
 the agent reads, because whole pods would cost several times the time and the memory.
 """
 
@@ -18,7 +18,7 @@ from lightkube import ConfigError, SingleConfig
 from lightkube.config.client_adapter import ConnectionParams
 
 from billet.errors import invalid, quoted
-from billet_services.agents.errors import CannotSee
+from billet_services.agents.snapshot import CollectionFailed
 
 T = TypeVar("T")
 
@@ -26,7 +26,7 @@ PAGE_SIZE = 500
 _WATCH_S = 120
 
 
-class Refused(CannotSee):
+class Refused(CollectionFailed):
     """The API server answered with an error."""
 
     def __init__(self, message: str, status: int, reason: str) -> None:
@@ -57,7 +57,7 @@ class _Status(msgspec.Struct):
 
 
 class Api:
-    """Every method raises `CannotSee` when its call fails."""
+    """Every method raises `CollectionFailed` when its call fails."""
 
     def __init__(self, config: SingleConfig, *, timeout_s: float) -> None:
         self._timeout_s = timeout_s
@@ -76,7 +76,7 @@ class Api:
             ) from error
 
     async def serves(self, group_version: str) -> bool:
-        """Whether the cluster has this API. Anyone may ask, so no missing right can hide it."""
+        """Whether the cluster has this API. Asking needs no permission, so the answer is sure."""
         try:
             await self._call("GET", f"/apis/{group_version}")
         except Refused as refusal:
@@ -86,7 +86,7 @@ class Api:
         return True
 
     async def pages(self, path: str, kind: type[T], selector: str = "") -> AsyncIterator[Page[T]]:
-        """A list's pages, which together show one moment."""
+        """A list's pages, which all belong to one resource version."""
         query = {"limit": str(PAGE_SIZE)} | ({"labelSelector": selector} if selector else {})
         while True:
             content = await self._call("GET", path, query)
@@ -97,12 +97,14 @@ class Api:
                 return
             query["continue"] = page.metadata.next
 
-    async def each(self, path: str, kind: type[T], selector: str = "") -> AsyncIterator[list[T]]:
+    async def list_by_page(
+        self, path: str, kind: type[T], selector: str = ""
+    ) -> AsyncIterator[list[T]]:
         async for page in self.pages(path, kind, selector):
             yield page.items or []
 
-    async def whole(self, path: str, kind: type[T], selector: str = "") -> list[T]:
-        return [item async for items in self.each(path, kind, selector) for item in items]
+    async def list_all(self, path: str, kind: type[T], selector: str = "") -> list[T]:
+        return [item async for items in self.list_by_page(path, kind, selector) for item in items]
 
     async def watch(
         self, path: str, kind: type[T], selector: str, version: str
@@ -115,7 +117,7 @@ class Api:
             "resourceVersion": version,
             "timeoutSeconds": str(_WATCH_S),
         }
-        # The read timeout finds a connection that died without a word.
+        # The read timeout finds a connection that died silently.
         timeout = httpx2.Timeout(self._timeout_s, read=_WATCH_S + self._timeout_s)
         request = self._http.build_request("GET", path, params=query, timeout=timeout)
         with self._failures("WATCH", path):
@@ -141,13 +143,11 @@ class Api:
     ) -> None:
         """Succeeds also if it is already there. A misspelt field is refused."""
         query = {"fieldValidation": "Strict"} | ({"dryRun": "All"} if dry_run else {})
-        with _unless("AlreadyExists"):
-            await self._call("POST", path, query, manifest)
+        await self._call("POST", path, query, manifest, ignored_reason="AlreadyExists")
 
     async def delete(self, path: str) -> None:
         """Succeeds also if it is already gone."""
-        with _unless("NotFound"):
-            await self._call("DELETE", path, {"gracePeriodSeconds": "0"})
+        await self._call("DELETE", path, {"gracePeriodSeconds": "0"}, ignored_reason="NotFound")
 
     async def aclose(self) -> None:
         await self._http.aclose()
@@ -158,13 +158,16 @@ class Api:
         path: str,
         query: Mapping[str, str] | None = None,
         body: Mapping[str, Any] | None = None,
+        ignored_reason: str | None = None,
     ) -> bytes:
         with self._failures(method, path):
             async with asyncio.timeout(self._timeout_s):
                 response = await self._http.request(method, path, params=query, json=body)
-        if response.is_success:
-            return response.content
-        raise _refusal(method, path, response.status_code, response.content)
+        if not response.is_success:
+            refusal = _refusal(method, path, response.status_code, response.content)
+            if refusal.reason != ignored_reason:
+                raise refusal
+        return response.content
 
     @contextmanager
     def _failures(self, method: str, path: str) -> Iterator[None]:
@@ -172,21 +175,25 @@ class Api:
         try:
             yield
         except (TimeoutError, httpx2.TimeoutException):
-            raise CannotSee(
+            raise CollectionFailed(
                 f"{call} took over {self._timeout_s:g} s; check the API server, or raise --timeout"
             ) from None
         except httpx2.LocalProtocolError:
             # Its message would quote the header.
-            raise CannotSee(f"{call} failed: the token holds a character that none may") from None
+            raise CollectionFailed(
+                f"{call} failed: the token holds a character that none may"
+            ) from None
         except (httpx2.HTTPError, OSError, ConfigError) as error:
-            raise CannotSee(
+            raise CollectionFailed(
                 f"{call} failed: {str(error) or type(error).__name__}; check that "
                 f"{self._http.base_url.netloc.decode()} is up, and the credentials for it"
             ) from error
         except (json.JSONDecodeError, KeyError):
-            raise CannotSee(f"{call} failed: the kubeconfig's exec command gave no token") from None
+            raise CollectionFailed(
+                f"{call} failed: the kubeconfig's exec command gave no token"
+            ) from None
         except (msgspec.DecodeError, RecursionError, UnicodeError) as error:
-            raise CannotSee(f"{call} got no Kubernetes reply ({error})") from error
+            raise CollectionFailed(f"{call} got no Kubernetes reply ({error})") from error
 
 
 def _refusal(method: str, path: str, code: int, content: bytes) -> Refused:
@@ -199,15 +206,7 @@ def _refusal(method: str, path: str, code: int, content: bytes) -> Refused:
     if code == HTTPStatus.UNAUTHORIZED:
         advice = "; check the agent's credentials"
     elif code == HTTPStatus.FORBIDDEN and "cannot" in status.message:
+        # A quota or a policy also answers 403, and only RBAC's wording tells them apart.
         advice = "; give the agent the roles in deploy/agent"
     message = f"{method} {path} got {code}: {quoted(status.message, 400)}{advice}"
     return Refused(message, code, status.reason)
-
-
-@contextmanager
-def _unless(reason: str) -> Iterator[None]:
-    try:
-        yield
-    except Refused as refusal:
-        if refusal.reason != reason:
-            raise

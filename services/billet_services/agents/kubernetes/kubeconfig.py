@@ -3,7 +3,6 @@
 import os
 from pathlib import Path
 
-import msgspec
 import yaml
 from lightkube import ConfigError, KubeConfig, SingleConfig
 
@@ -40,16 +39,8 @@ def _read(path: Path) -> KubeConfig:
         return KubeConfig.from_dict(content | lists, fname=path)
     except OSError as error:
         raise invalid(f"cannot read {quoted(str(path), 200)}: {error.strerror}") from error
-    except (
-        yaml.YAMLError,
-        msgspec.ValidationError,
-        AttributeError,
-        KeyError,
-        TypeError,
-        ValueError,
-        RecursionError,
-    ):
-        # The parser's own message would quote the line, which may hold a token.
+    except Exception:
+        # lightkube raises errors of many types, and a parser's message may quote a token.
         raise invalid(
             f"{quoted(str(path), 200)} is not a kubeconfig; check it with `kubectl config view`"
         ) from None

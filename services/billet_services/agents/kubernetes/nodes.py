@@ -5,9 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from billet.errors import quoted
-from billet_services.agents.errors import CannotSee
-from billet_services.agents.kubernetes.objects import Node, amounts, holds
-from billet_services.agents.snapshot import Amounts, add
+from billet_services.agents.kubernetes.objects import Node, amounts, has_condition
+from billet_services.agents.snapshot import Amounts, CollectionFailed, add
 
 # Workloads tolerate other taints, such as a GPU pool's. These close a node to all of them.
 _CLOSING_TAINTS = frozenset(
@@ -31,7 +30,7 @@ def is_closed(node: Node) -> bool:
 
 
 def takes_work(node: Node) -> bool:
-    return holds(node.status.conditions, "Ready") and not is_closed(node)
+    return has_condition(node.status.conditions, "Ready") and not is_closed(node)
 
 
 def allocatable(node: Node) -> Amounts:
@@ -61,20 +60,20 @@ class NodeGroups:
         return groups
 
     def usual_sizes(self, nodes: Sequence[Node]) -> dict[str, Amounts]:
-        """Each group's commonest node. One that has just joined may not show its GPUs yet."""
+        """Each group's most common node size. A new node may not show its GPUs yet."""
         sizes = {}
         for group, members in self.members(nodes).items():
-            ready = [node for node in members if holds(node.status.conditions, "Ready")]
+            ready = [node for node in members if has_condition(node.status.conditions, "Ready")]
             shapes = Counter(tuple(sorted(allocatable(node).items())) for node in ready or members)
             if shape := min(shapes, key=lambda shape: (-shapes[shape], -len(shape), shape)):
                 sizes[group] = dict(shape)
         return sizes
 
     def ceiling(self, nodes: Sequence[Node], seen_sizes: Mapping[str, Amounts]) -> Amounts:
-        """Capacity, and a node for each place that a group can still fill.
+        """The capacity, plus that of every node that a group can still add.
 
-        A node that is not ready will start or be replaced. A closed one keeps its place in the
-        group and offers nothing. Raises `CannotSee` if a group's nodes are of unknown size.
+        A node that is not ready will start or be replaced. A closed one counts towards its
+        group's maximum, but offers nothing. Raises `CollectionFailed` if a size is unknown.
         """
         if not self.max_nodes:
             return {}
@@ -86,7 +85,7 @@ class NodeGroups:
                 continue
             size = {**seen_sizes.get(group, {}), **self.node_sizes.get(group, {})}
             if not size:
-                raise CannotSee(
+                raise CollectionFailed(
                     f"no selected node has the label {quoted(f'{self.label}={group}')}, so that "
                     "group's ceiling is unknown; if it is scaled to zero, state the size of one "
                     f"node, like --group-node {group}:cpu=8,memory=30Gi"

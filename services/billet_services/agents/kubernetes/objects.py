@@ -6,8 +6,7 @@ from msgspec import Struct, field
 
 from billet.errors import Rejected
 from billet.quantities import parse_quantity
-from billet_services.agents.errors import CannotSee
-from billet_services.agents.snapshot import LARGEST_AMOUNT, Amounts
+from billet_services.agents.snapshot import LARGEST_AMOUNT, Amounts, CollectionFailed
 
 Quantities = dict[str, str]
 
@@ -19,7 +18,9 @@ def amounts(quantities: Mapping[str, str], *, round_up: bool = True) -> Amounts:
             result[name] = parse_quantity(quantity, round_up=round_up)
         except Rejected as error:
             if error.reason != "too_large":
-                raise CannotSee(f"Kubernetes gave a bad quantity of {name}: {error}") from error
+                raise CollectionFailed(
+                    f"Kubernetes gave a bad quantity of {name}: {error}"
+                ) from error
             result[name] = LARGEST_AMOUNT
     return result
 
@@ -55,7 +56,7 @@ class Condition(_Object, frozen=True):
     reason: str = ""
 
 
-def holds(conditions: Sequence[Condition], kind: str) -> bool:
+def has_condition(conditions: Sequence[Condition], kind: str) -> bool:
     return any(each.type == kind and each.status == "True" for each in conditions)
 
 
@@ -109,10 +110,6 @@ class ContainerStatus(_Object, frozen=True):
     allocated_resources: Quantities = field(default_factory=dict)
 
 
-class Gate(_Object, frozen=True):
-    name: str = ""
-
-
 class PodSpec(_Object, frozen=True):
     node_name: str = ""
     node_selector: dict[str, str] = field(default_factory=dict)
@@ -120,7 +117,7 @@ class PodSpec(_Object, frozen=True):
     init_containers: tuple[Container, ...] = ()
     resources: Requirements = Requirements()
     overhead: Quantities = field(default_factory=dict)
-    scheduling_gates: tuple[Gate, ...] = ()
+    scheduling_gates: tuple[object, ...] = ()
 
 
 class PodStatus(_Object, frozen=True):

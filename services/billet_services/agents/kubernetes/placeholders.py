@@ -1,4 +1,4 @@
-"""The pod that stands in for a probed workload, and what its state says. Pure."""
+"""The placeholder pod of a probed workload, and the answer that its state gives. Pure."""
 
 import hashlib
 from collections.abc import Mapping
@@ -22,7 +22,7 @@ _KUEUE_QUEUE = "kueue.x-k8s.io/queue-name"
 _DEFAULT_SPEC = {
     "restartPolicy": "Never",
     "terminationGracePeriodSeconds": 0,
-    # Counted from its start on a node, so the room comes back even if the agent never does.
+    # This counts from its start on a node, and frees the room even if the agent is gone.
     "activeDeadlineSeconds": 600,
     "automountServiceAccountToken": False,
     "enableServiceLinks": False,
@@ -79,7 +79,7 @@ class Template(msgspec.Struct, frozen=True, rename="camel", forbid_unknown_field
 
     @classmethod
     def of(cls, document: object) -> Self:
-        """Raises `ValidationError` for a fault in what is merged. Kubernetes judges the rest."""
+        """Raises `ValidationError` for a bad field that is merged. Kubernetes checks the rest."""
         template = msgspec.convert(document, cls)
         msgspec.convert(template.spec, _Merged)
         return template
@@ -113,7 +113,7 @@ class Placeholders:
             "apiVersion": "v1",
             "kind": "Pod",
             "metadata": {
-                # Made again after a lost reply it has the same name, and a later probe another.
+                # A retry after a lost reply gets the same name, and a later probe gets a new one.
                 "name": f"billet-probe-{_digest(self.owner, probe.seq)}",
                 "labels": self.template.metadata.labels | queue | {OWNER_LABEL: self.owner},
                 "annotations": self.template.metadata.annotations
@@ -122,8 +122,8 @@ class Placeholders:
             "spec": spec,
         }
 
-    def trial(self) -> dict[str, Any]:
-        """A small one, for the API server to judge before any workload depends on it."""
+    def sample_manifest(self) -> dict[str, Any]:
+        """A small placeholder, to check with the API server before a workload depends on it."""
         event = WorkloadProbing(
             pool="",
             time=datetime.fromtimestamp(0, UTC),
@@ -153,13 +153,13 @@ def workload_of(placeholder: Pod) -> str:
     return placeholder.metadata.annotations.get(_WORKLOAD_ANNOTATION, "")
 
 
-def stands_for(placeholder: Pod, probe: WorkloadProbing) -> bool:
-    """Whether it asks what this probe asks. A waiting workload may have changed its size."""
+def matches(placeholder: Pod, probe: WorkloadProbing) -> bool:
+    """Whether it requests what this probe does. A waiting workload may have changed its size."""
     return placeholder.metadata.annotations.get(_QUESTION_ANNOTATION) == _question(probe)
 
 
 def answer_of(placeholder: Pod) -> ProbeAnswer | None:
-    """None while the cluster's scheduler has not spoken."""
+    """Returns None until the cluster's scheduler has decided."""
     if placeholder.spec.node_name:
         return "reserved"
     if placeholder.spec.scheduling_gates:
@@ -170,7 +170,7 @@ def answer_of(placeholder: Pod) -> ProbeAnswer | None:
 
 
 def _requests(resources: Mapping[str, str]) -> dict[str, str]:
-    """Those that a container can ask for. The rest, such as `pods`, are Billet's to check."""
+    """The resources that a container can request. Billet checks the rest, such as `pods`."""
     requests = {}
     for name, quantity in resources.items():
         if not (amount := parse_quantity(quantity)):

@@ -1,11 +1,11 @@
 """Answers `workload.probing` by asking the cluster's own scheduler.
 
     workload.probing ──► a placeholder pod ──► gated, unschedulable or reserved ──► probe.answered
-                                │    it stands, and each change of its state is answered again
+                                │    it stays, and each change of its state is answered again
     placed, released or probe.cancelled ──► deleted
 
-Billet's events and the pod watch only record what is so. `_reconcile` alone acts, on one
-workload at a time, so an outage or a restart of either side is no special case.
+Billet's events and the pod watch only record state. As in a Kubernetes controller, `_reconcile`
+alone acts, on one workload at a time, so an outage or a restart needs no special handling.
 """
 
 import asyncio
@@ -28,12 +28,12 @@ from billet_services.agents.kubernetes.placeholders import (
     OWNER_LABEL,
     Placeholders,
     answer_of,
-    stands_for,
+    matches,
     workload_of,
 )
 
-_WITHOUT_A_PLACE = ("waiting", "probing", "nominated")
-_WILL_NOT_TAKE_IT = (
+_UNPLACED_PHASES = ("waiting", "probing", "nominated")
+_PERMANENT_REFUSALS = (
     HTTPStatus.BAD_REQUEST,
     HTTPStatus.FORBIDDEN,
     HTTPStatus.NOT_FOUND,
@@ -50,9 +50,9 @@ _log = logging.getLogger(__name__)
 class _Probe:
     workload: str
     question: WorkloadProbing | None = None
-    """None for one that an earlier run of the agent left standing."""
+    """None if the placeholder was left by an earlier run of the agent."""
     seq: int = 0
-    """Of the latest news that it stands. 0 until Billet has said so."""
+    """That of the latest event which showed that the probe is open, or 0 if none has yet."""
     created: bool = False
     seen: bool = False
     answered: ProbeAnswer | None = None
@@ -79,19 +79,19 @@ class Prober:
         self.is_listening = False
 
     async def run(self) -> None:
-        """Until it is cancelled. Placeholders outlive it, and keep their place in any queue."""
+        """Run until cancelled. Placeholders outlive it, and keep their place in any queue."""
         await _until_done("cannot list the placeholders", self._list)
         for key, pods in self._pods.items():
             self._probes[key] = _Probe(workload_of(next(iter(pods.values()))))
         async with self._tasks:
             self._tasks.create_task(self._watch())
-            self._tasks.create_task(self._rehearse())
+            self._tasks.create_task(self._check_template())
             await _until_done("cannot follow Billet's events", self._follow)
 
-    async def _rehearse(self) -> None:
-        """A wrong template, namespace or role would else show only as unschedulable workloads."""
+    async def _check_template(self) -> None:
+        """Without this, a wrong template, namespace or role only makes probes unschedulable."""
         try:
-            await self._api.create(self._path, self._placeholders.trial(), dry_run=True)
+            await self._api.create(self._path, self._placeholders.sample_manifest(), dry_run=True)
         except billet.BilletError as error:
             _log.error("a trial placeholder was not accepted, so probes may fail: %s", error)
 
@@ -105,19 +105,19 @@ class Prober:
                     if isinstance(event, WorkloadEvent) or (
                         isinstance(event, ProbeCancelled) and event.candidate == self._target
                     ):
-                        self._hear(event)
+                        self._on_event(event)
             finally:
                 self.is_listening = False
                 catching_up.cancel()
 
-    def _hear(self, event: WorkloadEvent | ProbeCancelled) -> None:
+    def _on_event(self, event: WorkloadEvent | ProbeCancelled) -> None:
         key = workload_key(event.workload)
         probe = self._probes.get(key)
         if probe and event.seq <= probe.seq:
             return
         if isinstance(event, WorkloadProbing) and event.target == self._target:
             self._probes[key] = _Probe(event.workload, event, event.seq)
-        elif isinstance(event, WorkloadEvent) and event.phase in _WITHOUT_A_PLACE:
+        elif isinstance(event, WorkloadEvent) and event.phase in _UNPLACED_PHASES:
             if probe:
                 probe.seq = event.seq
         else:
@@ -125,10 +125,10 @@ class Prober:
             if self._ended_meanwhile is not None:
                 self._ended_meanwhile[key] = event.seq
         if key in self._probes or key in self._pods:
-            self._wake(key)
+            self._enqueue(key)
 
     async def _keep_caught_up(self) -> None:
-        """Events can be lost with the bus, so the query has the last word on what stands."""
+        """Events can be lost in an outage of NATS, so a query settles which probes are open."""
         connection = self._client.connection
         while True:
             reconnects, began = connection.reconnects, time.monotonic()
@@ -147,7 +147,7 @@ class Prober:
                 unknown.pop(key, None)
                 # A page may be older than an event that has come since.
                 if state.seq > ended.get(key, 0):
-                    self._hear(state)
+                    self._on_event(state)
         finally:
             self._ended_meanwhile = None
         for key, probe in unknown.items():
@@ -162,13 +162,13 @@ class Prober:
         if self._version is None:
             await self._list()
             for key in self._pods.keys() | self._probes.keys():
-                self._wake(key)
+                self._enqueue(key)
         # If the watch fails, the next one starts from a new list.
         version, self._version = self._version or "", None
         async for change, pod in self._api.watch(self._path, Pod, self._selector, version):
             version = pod.metadata.resource_version
             if change != "BOOKMARK":
-                self._wake(self._record(pod, exists=change != "DELETED"))
+                self._enqueue(self._record(pod, exists=change != "DELETED"))
         self._version = version
 
     async def _list(self) -> None:
@@ -182,7 +182,7 @@ class Prober:
     def _record(self, pod: Pod, *, exists: bool) -> str:
         key = workload_key(workload_of(pod))
         pods = self._pods.setdefault(key, {})
-        # One that waits for a finalizer, such as Kueue's, is as good as gone.
+        # One that waits for a finalizer, such as Kueue's, counts as deleted.
         if exists and not pod.metadata.deletion_timestamp:
             pods[pod.metadata.name] = pod
         else:
@@ -194,34 +194,34 @@ class Prober:
     def _drop(self, key: str, probe: _Probe) -> None:
         if self._probes.get(key) is probe:
             del self._probes[key]
-            self._wake(key)
+            self._enqueue(key)
 
-    def _wake(self, key: str) -> None:
+    def _enqueue(self, key: str) -> None:
         self._dirty.add(key)
         if key not in self._busy:
             self._busy.add(key)
-            self._tasks.create_task(self._settle(key))
+            self._tasks.create_task(self._reconcile_while_dirty(key))
 
-    async def _settle(self, key: str) -> None:
+    async def _reconcile_while_dirty(self, key: str) -> None:
         while key in self._dirty:
             self._dirty.remove(key)
             await _until_done(f"the probe of {quoted(key)} failed", partial(self._reconcile, key))
         self._busy.remove(key)
 
     async def _reconcile(self, key: str) -> None:
-        """Take one step towards one placeholder for a standing probe, and none without."""
+        """Take one step towards the goal: one placeholder if a probe is open, and else none."""
         probe = self._probes.get(key)
         pods = list(self._pods.get(key, {}).values())
-        standing = next((pod for pod in pods if probe and _serves(pod, probe)), None)
-        if spare := [pod for pod in pods if pod is not standing]:
+        current = next((pod for pod in pods if probe and _is_usable(pod, probe)), None)
+        if spare := [pod for pod in pods if pod is not current]:
             async with self._writes:
                 await self._api.delete(f"{self._path}/{spare[0].metadata.name}")
-            self._wake(self._record(spare[0], exists=False))
+            self._enqueue(self._record(spare[0], exists=False))
         elif probe is None or not probe.seq:
             return
-        elif standing:
+        elif current:
             probe.seen = True
-            await self._answer(key, probe, answer_of(standing))
+            await self._answer(key, probe, answer_of(current))
         elif probe.seen or probe.question is None:
             # It ran out of time or was evicted, so whatever room it had is no longer held.
             await self._answer(key, probe, "unschedulable")
@@ -235,9 +235,9 @@ class Prober:
                 await self._api.create(self._path, self._placeholders.manifest(question))
             probe.created = True
         except Refused as refusal:
-            if refusal.status not in _WILL_NOT_TAKE_IT:
+            if refusal.status not in _PERMANENT_REFUSALS:
                 raise
-            # A quota or a policy said no, and the workload should not wait to hear it.
+            # A quota or a policy refused it. Answering now spares the workload the probe's timeout.
             _log.warning("the placeholder for %s was refused: %s", quoted(probe.workload), refusal)
             await self._answer(key, probe, "unschedulable")
             self._drop(key, probe)
@@ -256,8 +256,8 @@ class Prober:
             _log.info("answered the probe of %s: %s", quoted(probe.workload), answer)
 
 
-def _serves(pod: Pod, probe: _Probe) -> bool:
-    return not pod.ended and (probe.question is None or stands_for(pod, probe.question))
+def _is_usable(pod: Pod, probe: _Probe) -> bool:
+    return not pod.ended and (probe.question is None or matches(pod, probe.question))
 
 
 async def _until_done(what: str, step: Callable[[], Awaitable[None]]) -> None:

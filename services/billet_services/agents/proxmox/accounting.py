@@ -1,4 +1,4 @@
-"""Proxmox's list of resources, read as one snapshot a host. Pure."""
+"""Proxmox's list of resources, read as one snapshot for each host. Pure."""
 
 import math
 import re
@@ -12,13 +12,14 @@ from msgspec import Struct
 
 from billet.errors import quoted
 from billet.subjects import workload_key
-from billet_services.agents.snapshot import Amounts, CollectionFailed, Snapshot, State
+from billet_services.agents.snapshot import Amounts, Collected, CollectionFailed, Snapshot, State
 
 Permissions = Mapping[str, Mapping[str, int | bool]]
-"""Path to privilege to whether it is handed down to the paths below."""
+"""For each path and privilege, whether the paths below inherit the privilege."""
 
 _GUEST_TYPES = ("qemu", "lxc", "openvz")
 _GRANT = "give the role PVEAuditor on / to both the token and its user"
+_CHECK_PVESTATD = "if it lasts, check that pvestatd runs on the host"
 
 
 class Resource(Struct, frozen=True):
@@ -75,52 +76,46 @@ def hidden_guests(permissions: Permissions) -> str | None:
     return None
 
 
-def snapshots(
-    resources: Sequence[Resource], identity: Identity
-) -> dict[str, Snapshot | CollectionFailed]:
+def snapshots(resources: Sequence[Resource], identity: Identity) -> dict[str, Collected]:
     """Each host's snapshot, by the host's name."""
     guests: defaultdict[str, list[Resource]] = defaultdict(list)
-    bearers: defaultdict[str, list[int]] = defaultdict(list)
+    vmids_by_id: defaultdict[str, list[int]] = defaultdict(list)
     for guest in resources:
         if guest.type in _GUEST_TYPES and not guest.template:
             guests[guest.node].append(guest)
             for workload in identity.of(guest):
-                bearers[workload_key(workload)].append(guest.vmid)
+                vmids_by_id[workload_key(workload)].append(guest.vmid)
     return {
-        host.node: _blind_spot(host, guests[host.node])
-        or _snapshot(host, guests[host.node], identity, bearers)
+        host.node: _missing_data(host, guests[host.node])
+        or _snapshot(host, guests[host.node], identity, vmids_by_id)
         for host in hosts(resources)
     }
 
 
-def _blind_spot(host: Resource, guests: Sequence[Resource]) -> CollectionFailed | None:
+def _missing_data(host: Resource, guests: Sequence[Resource]) -> CollectionFailed | None:
     offline = host.status == "offline"
-    if host.status not in ("online", "offline"):
-        return CollectionFailed(
-            "Proxmox does not know the host's status; check that pvestatd runs on it"
-        )
-    if not offline and not (host.maxmem and host.maxcpu):
-        return CollectionFailed(
-            f"Proxmox hides the host's size from a token without Sys.Audit; {_GRANT}"
-        )
     sizeless = sorted(
         guest.vmid
         for guest in guests
         if guest.status == "unknown" or not guest.maxmem or guest.maxcpu is None
     )
-    if not sizeless:
+    if host.status not in ("online", "offline"):
+        cause = "Proxmox does not know the host's status; check that pvestatd runs on it"
+    elif not offline and not (host.maxmem and host.maxcpu):
+        cause = f"Proxmox hides the host's size from a token without Sys.Audit; {_GRANT}"
+    elif sizeless:
+        why = "the host is offline" if offline else _CHECK_PVESTATD
+        cause = f"Proxmox gives no size for {_named(sizeless)}; {why}"
+    else:
         return None
-    why = "the host is offline" if offline else "if it lasts, check that pvestatd runs on the host"
-    return CollectionFailed(
-        f"Proxmox gives no size for {_named(sizeless)}; {why}", healthy=not offline
-    )
+    return CollectionFailed(cause, healthy=not offline)
 
 
 def _snapshot(
     host: Resource,
     guests: Sequence[Resource],
     identity: Identity,
-    bearers: Mapping[str, list[int]],
+    vmids_by_id: Mapping[str, list[int]],
 ) -> Snapshot:
     snapshot = Snapshot(capacity=_size(host), healthy=host.status == "online")
     if snapshot.healthy:
@@ -139,17 +134,17 @@ def _snapshot(
                 f"{quoted(identity.tag_prefix)}, so it is counted but not listed; keep one"
             )
         workload = workloads[0] if len(workloads) == 1 else None
-        if workload and len(twins := bearers[workload_key(workload)]) > 1:
+        if workload and len(vmids := vmids_by_id[workload_key(workload)]) > 1:
             snapshot.warnings.add(
-                f"{_named(sorted(twins))} share the ID {quoted(workload_key(workload))}; each is "
+                f"{_named(sorted(vmids))} share the ID {quoted(workload_key(workload))}; each is "
                 "counted, but Billet takes them for one workload; give each its own ID"
             )
-        snapshot.note(workload, state, _size(guest))
+        snapshot.count(workload, state, _size(guest))
     return snapshot
 
 
 def _size(resource: Resource) -> Amounts:
-    # A container's CPU limit may be a fraction. Through text, 0.1 stays exactly a tenth.
+    # A container's CPU limit may be a fraction. Going through text keeps 0.1 exact.
     cores = Fraction(str(resource.maxcpu or 0))
     return {"cpu": math.ceil(cores * 1000), "memory": (resource.maxmem or 0) * 1000}
 

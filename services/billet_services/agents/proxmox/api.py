@@ -10,8 +10,8 @@ import httpx
 import msgspec
 
 from billet.errors import invalid, quoted
-from billet_services.agents.errors import CannotSee
 from billet_services.agents.proxmox.accounting import Permissions, Resource
+from billet_services.agents.snapshot import CollectionFailed
 
 T = TypeVar("T")
 
@@ -23,14 +23,14 @@ class _Reply(msgspec.Struct, Generic[T]):
 
 
 class Api:
-    """Raises `Rejected` for a setting that cannot work, and `CannotSee` for a failed call."""
+    """Raises `Rejected` for a bad setting, and `CollectionFailed` for a failed call."""
 
     def __init__(self, url: str, token: str, *, ca_file: Path | None, timeout_s: float) -> None:
         self._timeout_s = timeout_s
         self._http = httpx.AsyncClient(
             base_url=_api_root(url),
             headers={"Authorization": _authorization(token)},
-            verify=_trust(ca_file),
+            verify=_tls_context(ca_file),
             timeout=None,  # httpx times each read; `_get` bounds the whole call.
         )
 
@@ -49,18 +49,18 @@ class Api:
             async with asyncio.timeout(self._timeout_s):
                 response = await self._http.get(path)
         except TimeoutError:
-            raise CannotSee(
+            raise CollectionFailed(
                 f"{call} took over {self._timeout_s:g} s; check the host, or raise --timeout"
             ) from None
         except (httpx.HTTPError, OSError) as error:
-            raise CannotSee(f"{call} failed: {_unreachable(error)}") from error
+            raise CollectionFailed(f"{call} failed: {_unreachable(error)}") from error
         if response.status_code != httpx.codes.OK:
-            raise CannotSee(f"{call} got {response.status_code}: {_refusal(response)}")
+            raise CollectionFailed(f"{call} got {response.status_code}: {_refusal(response)}")
         try:
-            # Perl does not tell a number from its text, and Proxmox has sent both.
+            # Proxmox is written in Perl, and sometimes sends a number as a string.
             return msgspec.json.decode(response.content, type=kind, strict=False)
         except (msgspec.DecodeError, RecursionError, UnicodeError) as error:
-            raise CannotSee(f"{call} got no Proxmox reply ({error}); check --url") from error
+            raise CollectionFailed(f"{call} got no Proxmox reply ({error}); check --url") from error
 
 
 def _api_root(url: str) -> httpx.URL:
@@ -88,7 +88,7 @@ def _authorization(token: str) -> str:
     return f"PVEAPIToken={token}"
 
 
-def _trust(ca_file: Path | None) -> ssl.SSLContext:
+def _tls_context(ca_file: Path | None) -> ssl.SSLContext:
     if ca_file is None:
         return ssl.create_default_context()
     try:

@@ -61,7 +61,7 @@ class Runner:
             return Exit.OK
         logging.basicConfig(handlers=[_StderrHandler()], level=logging.WARNING, force=True)
         if self.dry_run:
-            reports = await reporter.look()
+            reports = await reporter.collect()
             _print(reports)
         else:
             async with self._connect(f"agent-{kind}") as client:
