@@ -5,12 +5,13 @@ import os
 import signal
 import socket
 
+import nats.errors
 import nkeys
 import pytest
 import trustme
 
 import billet
-from billet.connection import connect, redacted
+from billet.connection import _explained, connect, redacted
 from tests.support.waiting import eventually
 
 
@@ -215,3 +216,17 @@ async def test_a_bad_setting_is_named_and_not_echoed(settings, dead_address, val
     with pytest.raises(billet.BilletError, match=cause) as raised:
         await connect(dead_address)
     assert "hunter2" not in str(raised.value)
+
+
+@pytest.mark.parametrize("url", ["nats://127.0.0.1:port", "nats://", "ws://{0},nats://{0}"])
+async def test_a_malformed_url_is_not_taken_for_an_outage(dead_address, url):
+    with pytest.raises(billet.BilletError, match="is not a NATS URL"):
+        await connect(url.format(dead_address))
+
+
+async def test_the_servers_words_for_a_login_that_came_too_late_count_as_a_refusal(configured):
+    server = configured("authorization { token: hunter2, timeout: 0.05 }")
+    reader, writer = await asyncio.open_connection(*server.url.removeprefix("nats://").split(":"))
+    words = (await reader.read()).decode().partition("-ERR")[2]
+    writer.close()
+    assert isinstance(_explained(nats.errors.Error(words), server.url), billet.Forbidden)

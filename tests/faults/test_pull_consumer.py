@@ -8,7 +8,12 @@ import pytest
 from billet import subjects
 from billet.connection import connect
 from billet_runtime.bus import streams
-from billet_runtime.bus.pull_consumer import ConsumerUnreliable, PullConsumer
+from billet_runtime.bus.pull_consumer import (
+    BATCH_BYTES,
+    BATCH_MESSAGES,
+    ConsumerUnreliable,
+    PullConsumer,
+)
 from billet_runtime.settings import StreamSettings
 from tests.support.wire import timestamp
 
@@ -63,3 +68,21 @@ async def test_buffered_ordered_messages_are_dropped_with_an_unreliable_consumer
         consumer.mark_unreliable("a message was lost on its way")
         with pytest.raises(ConsumerUnreliable):
             consumer.take()
+
+
+@pytest.mark.parametrize(
+    ("reports", "padding"),
+    [(BATCH_MESSAGES + 1, 0), (BATCH_BYTES // 500_000 + 1, 500_000)],
+    ids=["by count", "by size"],
+)
+async def test_a_pull_that_nats_ends_because_it_is_full_is_followed_by_another(
+    bus, reports, padding
+):
+    for number in range(reports):
+        await bus.jetstream().publish(subjects.report("p", f"t{number}"), b" " * padding + b"{}")
+    consumer, taken = PullConsumer(bus, STREAM, "reader", pull_for_s=60, in_order=True), []
+    async with asyncio.timeout(45), consumer.open():
+        while len(taken := taken + consumer.take()) < reports:
+            await consumer.wait(1)
+    targets = [delivery.message.subject.rpartition(".")[2] for delivery in taken]
+    assert targets == [f"t{number}" for number in range(reports)]

@@ -151,6 +151,7 @@ def test_without_its_rights_it_says_which_is_missing_and_shows_nothing(cluster):
     seen = look(cluster, kubeconfig=cluster.kubeconfig_of("default", "nobody"))
     assert (seen.code, seen.report["current"], seen.report["capacity"]) == (1, False, {})
     assert 'cannot list resource "nodes"' in seen.errors
+    assert "give the agent the roles in deploy/agent" in seen.errors
 
 
 @pytest.mark.parametrize(

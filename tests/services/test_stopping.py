@@ -20,7 +20,7 @@ def test_a_service_stops_even_if_a_task_deep_inside_swallows_its_cancellation():
         task = asyncio.create_task(service(running))
         await running.wait()
         async with asyncio.timeout(30):
-            await cancel_until_ended([task], patience_s=0.01)
+            await cancel_until_ended([task], timeout_s=0.01)
         return task
 
     assert asyncio.run(start_and_stop()).cancelled()
