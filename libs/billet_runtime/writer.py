@@ -19,7 +19,6 @@ from billet_ledger.transaction import Lease, LeaseLost, Transaction, locked
 from billet_runtime import outages
 from billet_runtime.bus.pull_consumer import CANNOT_HANDLE, Delivery
 from billet_runtime.bus.relay import Relay
-from billet_runtime.bus.streams import INTERNAL_PREFIX
 from billet_runtime.process import Process
 from billet_runtime.telemetry import metrics, tracing
 from billet_scheduling.facts.apply import apply_fact
@@ -27,7 +26,7 @@ from billet_scheduling.messages import ParsedMessage
 from billet_scheduling.messages.answers import reject
 from billet_scheduling.state.pool import Pool
 
-PING_PREFIX = f"{INTERNAL_PREFIX}.round"
+PING_PREFIX = "billet.internal.round"  # Only the services use it. It is not part of the contract.
 
 _TAKE_OVER_EVERY_S = 1.0
 _TASK = "apply messages"

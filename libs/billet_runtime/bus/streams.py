@@ -11,8 +11,6 @@ from billet.connection import Connection
 from billet.errors import BilletError, Unavailable
 from billet_runtime.settings import StreamSettings
 
-INTERNAL_PREFIX = "billet.internal"
-"""The services use these subjects among themselves. They are not part of the contract."""
 LARGEST_MESSAGE_BYTES = 2 * 1024**2
 """This is well over the contract's limit, so that a message past that limit gets an answer."""
 
