@@ -1,7 +1,7 @@
 """Turns a few functions into a pool's provisioner.
 
 Just before it acts on an event, it asks Billet whether the event still applies. So a backlog or a
-repeat never creates what is no longer wanted. Events are acknowledged as they are read, and still
+repeat never creates what is no longer wanted. Although events are acknowledged as they are read,
 a crash loses nothing, because each start finds the outstanding work by query.
 """
 

@@ -179,12 +179,10 @@ class RawConnection(Parser):
             if listener := self._listeners.get(sid):
                 listener(subject, reply, data[content:body], data[body:end])
             else:
-                await self._pass_to_nats_py(sid, subject, reply, data[content:body], data[body:end])
+                await self._forward(sid, subject, reply, data[content:body], data[body:end])
         self._unread = data[start:]
 
-    async def _pass_to_nats_py(
-        self, sid: int, subject: str, reply: str, block: bytes, body: bytes
-    ) -> None:
+    async def _forward(self, sid: int, subject: str, reply: str, block: bytes, body: bytes) -> None:
         try:
             await self._bus._process_msg(sid, subject.encode(), reply.encode(), body, block)
         except (IndexError, UnicodeError):

@@ -145,11 +145,8 @@ class PullConsumer:
         self._wakeup.clear()
 
     def _pull(self) -> None:
-        if (
-            self._expected
-            or len(self._waiting) >= BATCH_MESSAGES
-            or self._waiting_bytes >= BATCH_BYTES
-        ):
+        is_full = len(self._waiting) >= BATCH_MESSAGES or self._waiting_bytes >= BATCH_BYTES
+        if self._expected or is_full:
             return
         self._pulls += 1
         self._expected = BATCH_MESSAGES

@@ -83,7 +83,7 @@ class Reporter:
         return collected.report(at)
 
     def _warn(self, collected: Mapping[str, Collected]) -> None:
-        """Each warning is logged when it first has_condition, and not again in every round."""
+        """Each warning is logged when it first appears, and not again in every round."""
         warnings = {
             f"{target}: {warning}"
             for target, snapshot in collected.items()

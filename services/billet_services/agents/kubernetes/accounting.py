@@ -147,19 +147,15 @@ class SnapshotBuilder:
     def _pod_state(self, pod: Pod) -> State:
         if self._scope.hosted_control_planes:
             return State.IDLE
-        ready = (
-            has_condition(pod.status.conditions, "Ready") and not pod.metadata.deletion_timestamp
-        )
-        return State.READY if ready else State.NOT_READY
+        ready = has_condition(pod.status.conditions, "Ready")
+        return State.READY if ready and not pod.metadata.deletion_timestamp else State.NOT_READY
 
     def _annotated_id(self, metadata: Metadata) -> str:
         return metadata.annotations.get(self._scope.annotation, "").strip()
 
 
 def _job_state(job: Job, live_pods: int) -> State:
-    if has_condition(job.status.conditions, "Complete") or has_condition(
-        job.status.conditions, "Failed"
-    ):
+    if any(has_condition(job.status.conditions, kind) for kind in ("Complete", "Failed")):
         controller = job.metadata.controller
         runs_again = controller is not None and controller.kind == "CronJob"
         return State.IDLE if runs_again else State.FINISHED

@@ -76,7 +76,7 @@ class Api:
             ) from error
 
     async def serves(self, group_version: str) -> bool:
-        """Whether the cluster has this API. Asking needs no permission, so the answer is sure."""
+        """Whether the cluster has this API. Asking needs no permission, so none can hide it."""
         try:
             await self._call("GET", f"/apis/{group_version}")
         except Refused as refusal:

@@ -52,7 +52,7 @@ class _Probe:
     question: WorkloadProbing | None = None
     """None if the placeholder was left by an earlier run of the agent."""
     seq: int = 0
-    """That of the latest event which showed that the probe is open, or 0 if none has yet."""
+    """The `seq` of the latest event that showed the probe to be open, or 0 if none has."""
     created: bool = False
     seen: bool = False
     answered: ProbeAnswer | None = None
