@@ -1,10 +1,17 @@
 """Loading only the records that a batch touches, as `billet_scheduling.facts.slices` lays out."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from billet_ledger.records import load_rows
 from billet_ledger.transaction import Transaction
-from billet_scheduling.facts.slices import changed_by_reports, missing_from, named_by
+from billet_scheduling.facts.slices import (
+    Lookup,
+    ReferenceLookup,
+    TargetLookup,
+    WorkloadLookup,
+    lookups_for_facts,
+    lookups_for_references,
+)
 from billet_scheduling.messages import ParsedMessage
 from billet_scheduling.state.pool import Pool
 
@@ -47,16 +54,10 @@ _DUE = """
     WHERE pool = $1 AND due_at <= $2 ORDER BY due_at LIMIT $3"""
 
 
-async def load_for_facts(transaction: Transaction, letters: Sequence[ParsedMessage]) -> Pool:
-    """The slice on which these reports or provisioning messages can be taken."""
-    pool, fetch = transaction.empty_slice(), transaction.session.fetch
-    names = named_by(letters)
-    if names.targets or names.shards:
-        load_rows(pool, await fetch(_TARGETS, pool.name, names.targets, names.shards))
-    keys = names.workloads | changed_by_reports(pool, letters)
-    if keys or names.reporting:
-        load_rows(pool, await fetch(_WORKLOADS, pool.name, keys, names.reporting))
-    await _complete(transaction, pool)
+async def load_for_facts(transaction: Transaction, messages: Sequence[ParsedMessage]) -> Pool:
+    """The slice to which these reports or provisioning messages can be applied."""
+    pool = transaction.empty_slice()
+    await _load(transaction, pool, lookups_for_facts(pool, messages))
     return pool
 
 
@@ -65,15 +66,19 @@ async def load_due(transaction: Transaction, limit: int) -> tuple[Pool, list[str
     pool = transaction.empty_slice()
     load_rows(pool, await transaction.session.fetch(_DUE, pool.name, pool.now, limit))
     keys = list(pool.workloads)
-    await _complete(transaction, pool)
+    await _load(transaction, pool, lookups_for_references(pool))
     return pool, keys
 
 
-async def _complete(transaction: Transaction, pool: Pool) -> None:
-    """Add the targets that list a loaded workload and all that one refers to, until none is new."""
-    followed: set[str] = set()
-    while new := pool.workloads.keys() - followed:
-        followed |= new
-        missing = missing_from(pool)
-        wanted = (missing.targets, new, list(pool.targets), missing.gangs, missing.workloads)
-        load_rows(pool, await transaction.session.fetch(_REFERRED_TO, pool.name, *wanted))
+async def _load(transaction: Transaction, pool: Pool, lookups: Iterator[Lookup]) -> None:
+    fetch = transaction.session.fetch
+    for lookup in lookups:
+        match lookup:
+            case TargetLookup(names, shards):
+                rows = await fetch(_TARGETS, pool.name, names, shards)
+            case WorkloadLookup(keys, targets):
+                rows = await fetch(_WORKLOADS, pool.name, keys, targets)
+            case ReferenceLookup(listed, targets, gangs, keys):
+                loaded = list(pool.targets)
+                rows = await fetch(_REFERRED_TO, pool.name, targets, listed, loaded, gangs, keys)
+        load_rows(pool, rows)

@@ -9,6 +9,7 @@ from msgspec.json import Encoder
 from billet_ledger.database import Session
 from billet_ledger.outbox import OutboxEvent
 from billet_scheduling.facts.timers import due_at
+from billet_scheduling.model.holds import holds, reserved_sizes
 from billet_scheduling.model.target import NO_REPORT
 from billet_scheduling.state.pool import Pool
 
@@ -157,22 +158,22 @@ def _store_targets(statement: Statement, pool: Pool) -> None:
 def _store_workloads(statement: Statement, pool: Pool) -> None:
     for key, old in pool.changes.workloads.items():
         new = pool.workloads.get(key)
+        before, after = reserved_sizes(holds(old)), reserved_sizes(holds(new))
         if new:
             part = _CHANGED_WORKLOADS if old else _NEW_WORKLOADS
             due = _clamped(due_at(new, pool.policy))
             statement.add(part, key, new.phase, new.target, due, _encode(new))
-            for target in new.reserved:
-                if not old or target not in old.reserved or old.size != new.size:
-                    statement.add(_RESERVATIONS, target, key, _encode(new.size))
+            for target, size in after.items():
+                if before.get(target) != size:
+                    statement.add(_RESERVATIONS, target, key, _encode(size))
             for target in new.watched:
                 if not old or target not in old.watched:
                     statement.add(_LINKED["watches"], target, key)
         elif old:
             statement.remove("workload", key)
         if old:
-            for target in old.reserved:
-                if not new or target not in new.reserved:
-                    statement.add(_UNLINKED["reservations"], target, key)
+            for target in before.keys() - after.keys():
+                statement.add(_UNLINKED["reservations"], target, key)
             for target in old.watched:
                 if not new or target not in new.watched:
                     statement.add(_UNLINKED["watches"], target, key)

@@ -7,7 +7,7 @@ from billet_scheduling.model.target import Report, Target, TargetConfig
 from billet_scheduling.model.time import MINUTE, SECOND
 from billet_scheduling.model.workload import Placement, Request, Wait, Workload
 from billet_scheduling.state.pool import Pool
-from billet_services.query.readings import MOST_QUEUE_SERIES, read
+from billet_services.query.gauge_readings import MOST_QUEUE_SERIES, read
 
 NOON = 1000 * MINUTE
 

@@ -9,8 +9,8 @@ from tests.support.ledger import WORKLOAD, a_request, answer_to
 async def test_a_batch_too_slow_for_one_transaction_is_applied_by_halves(billet, monkeypatch):
     run_round = placement.run_round
 
-    def ponder(board, messages):
-        run_round(board, messages)
+    def ponder(agenda, messages):
+        run_round(agenda, messages)
         if len(messages) > 3:
             time.sleep(1.2)  # Postgres takes it for frozen, and ends its session.
 

@@ -3,7 +3,7 @@
 from tests.simulation.checker import Checker
 from tests.simulation.rest import judge_rest
 from tests.simulation.world import World
-from tests.support.sandbox import PROVISIONING, Sandbox, letter_for
+from tests.support.sandbox import PROVISIONING, Sandbox, parsed
 
 STEPS = 18
 
@@ -14,7 +14,7 @@ class Stage(Sandbox):
         return self
 
     def tell(self, message):
-        self.deliver(letter_for(message))
+        self.deliver(parsed(message))
 
     def rest(self):
         # Each transaction moves the clock, which may bring another timer due.
@@ -47,9 +47,9 @@ class Judged(Stage):
             self._rested_at = self.checker.books.now = self.now
             judge_rest(self.checker.books)
 
-    def _round(self, letters):
+    def _round(self, messages):
         self._is_round = True
-        super()._round(letters)
+        super()._round(messages)
 
     def _commit(self):
         first = len(self.events)

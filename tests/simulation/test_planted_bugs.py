@@ -7,11 +7,19 @@ from msgspec.structs import replace
 
 from billet.errors import Rejected
 from billet_scheduling import round as rounds
-from billet_scheduling.actions import allocate, claiming, preempt, reclaim, search, victims
+from billet_scheduling.actions import commit, make_room
+from billet_scheduling.actions.allocate import Allocate
+from billet_scheduling.eviction import preempt, reclaim
+from billet_scheduling.eviction.victims import VictimPicker
 from billet_scheduling.facts import slices
+from billet_scheduling.index.gangs import GangIndex
+from billet_scheduling.index.labels import Labels
+from billet_scheduling.index.pool_index import PoolIndex
+from billet_scheduling.index.shapes import ShapeGroup
 from billet_scheduling.messages import commands
-from billet_scheduling.placing import board, crews, labels, line, queues, room
-from billet_scheduling.placing.trial import Victim
+from billet_scheduling.select import trial as trials
+from billet_scheduling.select.availability import Availability
+from billet_scheduling.select.trial import Trial, Victim
 from billet_scheduling.state import capacity
 from billet_scheduling.state.pool import Pool
 from tests.simulation import twins
@@ -37,7 +45,7 @@ def wrap(patch, owner, name, wrapper):
 
 @planted("overbooked")
 def the_members_of_a_gang_do_not_see_each_other(patch):
-    patch.setattr(room.Room, "hold", lambda *_: None)
+    patch.setattr(Availability, "take", lambda *_: None)
 
 
 @planted("figures")
@@ -47,32 +55,32 @@ def a_starting_workload_is_free(patch):
 
 @planted("over_quota")
 def limits_are_not_applied(patch):
-    patch.setattr(queues.QueueTree, "over_limit", lambda *_: [])
+    patch.setattr(trials, "over_limit", lambda *_: [])
 
 
 @planted("over_quota")
 def quotas_are_not_applied(patch):
-    patch.setattr(queues.QueueTree, "over_quota", lambda *_: [])
+    patch.setattr(trials, "over_quota", lambda *_: [])
 
 
 @planted("ineligible")
 def every_taint_is_tolerated(patch):
-    wrap(patch, labels.Labels, "_tainted", lambda real, self, _: real(self, frozenset({"spot"})))
+    wrap(patch, Labels, "_tainted", lambda real, self, _: real(self, frozenset({"spot"})))
 
 
 @planted("gang_in_part")
 def a_gang_is_placed_one_by_one(patch):
-    patch.setattr(crews.Crews, "missing", lambda *_: 0)
+    patch.setattr(GangIndex, "missing", lambda *_: 0)
 
 
 @planted("gang_in_part")
 def a_gang_is_evicted_one_by_one(patch):
-    patch.setattr(preempt, "with_its_gang", lambda _, workload: (workload,))
+    patch.setattr(VictimPicker, "_with_its_gang", lambda picker, trial, workload: (workload,))
 
 
 @planted("protected")
 def min_runtime_is_not_applied(patch):
-    patch.setattr("billet_scheduling.placing.evictables.safe_until", lambda *_: 0)
+    patch.setattr("billet_scheduling.index.evictable.safe_until", lambda *_: 0)
 
 
 @planted("protected")
@@ -85,25 +93,26 @@ def reclaim_takes_from_any_other_queue(patch):
 
 @planted("spareable")
 def one_victim_too_many_is_taken(patch):
-    def greedy(_, start, rules, candidates, lacking):
-        trial = victims.take(start, rules, candidates, lacking)
+    def greedy(real, picker, start, candidates, lacking):
+        trial, policy = real(picker, start, candidates, lacking), picker.policies[0]
         for workload in candidates if trial else ():
-            if workload.key not in trial.evicted and (victim := rules[0].victim(trial, workload)):
+            is_left = workload.key not in trial.evicted
+            if is_left and (victim := picker.victim(policy, trial, workload)):
                 trial.evict(victim)
         return trial
 
-    wrap(patch, search, "take", greedy)
-    patch.setattr(search, "spare", lambda _, trial, *rest: trial)
+    wrap(patch, VictimPicker, "take", greedy)
+    patch.setattr(VictimPicker, "spare", lambda picker, start, trial, *rest: trial)
 
 
 @planted("spareable")
 def room_on_its_way_is_not_counted(patch):
-    wrap(patch, claiming, "Trial", lambda real, board, hopeful: real(board))
+    wrap(patch, make_room, "Trial", lambda real, index, include_releasing: real(index))
 
 
 @planted("idle")
 def freed_room_wakes_nobody(patch):
-    patch.setattr(line.Line, "wake_for", lambda *_: None)
+    patch.setattr(Allocate, "room_freed", lambda *_: None)
 
 
 @planted("undone")
@@ -113,8 +122,8 @@ def preempt_finds_no_victim(patch):
 
 @planted("out_of_turn")
 def the_line_is_served_from_its_end(patch):
-    last_first = property(lambda cohort: (cohort.request.priority, -cohort.members[0][0]))
-    patch.setattr(line.Cohort, "place", last_first)
+    last_first = property(lambda group: (group.request.priority, -group.members[0][0]))
+    patch.setattr(ShapeGroup, "turn", last_first)
 
 
 @planted("ranking")
@@ -124,7 +133,7 @@ def every_pool_packs(patch):
 
 @planted("paused")
 def a_pause_stops_nothing(patch):
-    patch.setattr("billet_scheduling.placing.claims._PAUSED", None)
+    patch.setattr("billet_scheduling.select.attempt._PAUSED", None)
 
 
 @planted("seq")
@@ -134,15 +143,15 @@ def seq_is_the_clock(patch):
 
 @planted("unsettled")
 def whatever_runs_is_evicted_again(patch):
-    def restless(real, board, budget):
-        for workload in list(board.pool.workloads.values()):
+    def restless(real, allocate):
+        for workload in list(allocate.pool.workloads.values()):
             if workload.phase == "running":
-                trial = allocate.Trial(board)
+                trial = Trial(allocate.index)
                 trial.evict(Victim((workload,), "preempt", ""))
-                trial.commit()
-        return real(board, budget)
+                commit.evict(trial)
+        return real(allocate)
 
-    patch.setitem(rounds._CHORES, "allocate", lambda *args: restless(allocate.allocate, *args))
+    wrap(patch, Allocate, "run", restless)
     patch.setattr("tests.simulation.checker.judge_eviction", lambda *_: None)
 
 
@@ -168,8 +177,8 @@ def a_field_is_lost_in_storage(patch):
     wrap(patch, twins, "stored", forgetful)
 
 
-def the_board_misses_a_change_in_allocation(patch):
-    patch.setattr(board.Board, "_note_change", lambda *_: None)
+def the_index_misses_a_change_in_allocation(patch):
+    patch.setattr(PoolIndex, "_topics_of", lambda *_: [])
 
 
 def a_slice_lacks_the_workloads_that_a_report_lists(patch):
@@ -177,12 +186,12 @@ def a_slice_lacks_the_workloads_that_a_report_lists(patch):
 
 
 def a_batch_is_placed_only_after_its_last_intent(patch):
-    def all_at_once(real, board, letters):
-        for letter in letters[:-1]:
+    def all_at_once(real, agenda, messages):
+        for message in messages[:-1]:
             with suppress(Rejected):
-                rounds.apply_intent(board, letter)
-                board.sync()
-        real(board, letters[-1:])
+                rounds.apply_intent(agenda.index, message)
+                agenda.refresh()
+        real(agenda, messages[-1:])
 
     wrap(patch, twins, "run_round", all_at_once)
 
@@ -190,7 +199,7 @@ def a_batch_is_placed_only_after_its_last_intent(patch):
 @pytest.mark.parametrize(
     ("stage", "bug"),
     [
-        (twins.WithColdBoard, the_board_misses_a_change_in_allocation),
+        (twins.WithColdAgenda, the_index_misses_a_change_in_allocation),
         (twins.WithReplica, a_field_is_lost_in_storage),
         (twins.WithStandby, a_field_is_lost_in_storage),
         (twins.WithSlices, a_slice_lacks_the_workloads_that_a_report_lists),

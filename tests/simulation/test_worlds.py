@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from billet_scheduling.actions import search
+from billet_scheduling.eviction import search
 from tests.simulation import twins
 from tests.simulation.judged import Judged
 
@@ -36,7 +36,7 @@ def test_the_sweep_that_large_gangs_use_keeps_the_rules_too(monkeypatch):
 @pytest.mark.parametrize(
     "stage",
     [
-        pytest.param(twins.WithColdBoard, id="by a board built cold"),
+        pytest.param(twins.WithColdAgenda, id="by an agenda built cold"),
         pytest.param(twins.WithReplica, id="by a replica that loads the facts"),
         pytest.param(twins.WithStandby, id="by a standby that takes over"),
         pytest.param(twins.WithSlices, id="on a slice of the pool"),

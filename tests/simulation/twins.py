@@ -4,10 +4,16 @@ from random import Random
 
 import msgspec
 
+from billet_scheduling.agenda import Agenda
 from billet_scheduling.facts.apply import apply_fact
-from billet_scheduling.facts.slices import changed_by_reports, missing_from, named_by
+from billet_scheduling.facts.slices import (
+    ReferenceLookup,
+    TargetLookup,
+    WorkloadLookup,
+    lookups_for_facts,
+    lookups_for_references,
+)
 from billet_scheduling.facts.timers import fire_timers
-from billet_scheduling.placing.board import Board
 from billet_scheduling.round import run_round
 from billet_scheduling.state.pool import Pool
 from tests.simulation.judged import Stage
@@ -63,47 +69,50 @@ def decisions(events):
     ]
 
 
-def indexes(board):
-    board.sync()
-    fleet, tree = board.fleet, board.tree
-    columns = [fleet.column(resource) for resource in sorted(board.pool.state.resources)]
-    queues = [name for name in board.pool.queues if tree.is_rooted(name)]
+def indexes(agenda):
+    agenda.refresh()
+    index, pool = agenda.index, agenda.pool
+    targets, tree = index.targets, index.queues
+    at = [targets.column(resource) for resource in sorted(pool.state.resources)]
+    queues = [name for name in pool.queues if tree.is_rooted(name)]
     return {
-        "rows": (fleet.names, fleet.status.tolist(), fleet.guests.tolist(), fleet.totals),
-        "room": [(column.available.tolist(), column.coming.tolist()) for column in columns],
+        "rows": (targets.names, targets.status.tolist(), targets.guests.tolist(), targets.totals),
+        "room": (targets.columns.available[:, at].tolist(), targets.columns.releasing[at].tolist()),
         "queues": {
-            n: (tree.allocation[n], tree.firm[n], tree.demand(n), tree.share(n)) for n in queues
+            n: (tree.allocation[n], tree.not_preemptible[n], tree.demand(n), tree.share(n))
+            for n in queues
         },
-        "line": {shape: cohort.members for shape, cohort in board.line.cohorts.items()},
-        "holders": {name: keys for name, keys in board.holders.items() if keys},
-        "others": (board.crews.by_name, board.nominees.keys, board.evictable, board.restrained),
+        "line": {key: group.members for key, group in index.waiting.groups.items()},
+        "holders": {name: keys for name, keys in index.holders.on_target.items() if keys},
+        "others": (index.gangs.members, index.nominees.keys, index.evictable.keys),
+        "restrained": agenda.restraints._restrained,
     }
 
 
-class WithColdBoard(Stage):
-    """At rest, a board built from the stored records agrees, and finds nothing to do."""
+class WithColdAgenda(Stage):
+    """At rest, an agenda built from the stored records agrees, and finds nothing to do."""
 
     def rest(self):
         super().rest()
         self.pool.begin(self.now)
-        cold = Board(reloaded(self.pool))
-        assert indexes(cold) == indexes(self.board)
+        cold = Agenda(reloaded(self.pool))
+        assert indexes(cold) == indexes(self.agenda)
         run_round(cold, ())
         assert decisions(cold.pool.changes.events) == []
 
 
 class WithReplica(Stage):
-    """A second board hears of facts only as changed records, and runs every round itself."""
+    """A second agenda hears of facts only as changed records, and runs every round itself."""
 
     def __init__(self):
         super().__init__()
-        self.replica = Board(Pool(self.pool.name))
+        self.replica = Agenda(Pool(self.pool.name))
         self._behind = {kind: set() for kind in _KINDS}
 
-    def _round(self, letters):
+    def _round(self, messages):
         self._catch_up()
-        run_round(self.replica, letters)
-        super()._round(letters)
+        run_round(self.replica, messages)
+        super()._round(messages)
         assert outcome(self.replica.pool) == outcome(self.pool)
         self._behind = {kind: set() for kind in _KINDS}
 
@@ -123,47 +132,40 @@ class WithReplica(Stage):
 
 
 class WithStandby(WithReplica):
-    """The second board also misses most rounds, and must decide the same when it takes over."""
+    """The second agenda also misses most rounds, and must decide the same when it takes over."""
 
     def __init__(self):
         super().__init__()
         self._turns = Random(0)
 
-    def _round(self, letters):
-        # Until its timer fires, only a board that happens to look sees that a skip has ended.
+    def _round(self, messages):
+        # Until its timer fires, only an agenda that happens to look sees that a skip has ended.
         skips = (skip for w in self.pool.workloads.values() for skip in w.skips.values())
         takes_over = self._turns.random() < 0.3 and all(skip.until > self.now for skip in skips)
         if takes_over:
             self._catch_up()
-            run_round(self.replica, letters)
+            run_round(self.replica, messages)
             self._fall_behind(self.replica.pool)
-        Stage._round(self, letters)
+        Stage._round(self, messages)
         if takes_over:
             assert decisions(self.replica.pool.changes.events) == decisions(
                 self.pool.changes.events
             )
 
 
-def slice_for_facts(pool, letters):
-    """The three steps of `billet_scheduling.facts.slices`."""
-    names = named_by(letters)
-    owners = {pool.shards[shard] for shard in names.shards if shard in pool.shards}
-    part = load(empty_twin(pool), pool, {"targets": names.targets | owners})
-    keys = names.workloads | changed_by_reports(part, letters)
-    for key, workload in pool.workloads.items():
-        if names.reporting.intersection(workload.reserved + workload.watched):
-            keys.add(key)
-    return _completed(load(part, pool, {"workloads": keys}), pool)
-
-
-def _completed(part, pool):
-    followed = set()
-    while new := part.workloads.keys() - followed:
-        followed |= new
-        missing = missing_from(part)
-        listing = {name for key in new for name in pool.listed_on.get(key, ())}
-        wanted = {"gangs": missing.gangs, "workloads": missing.workloads}
-        load(part, pool, wanted | {"targets": missing.targets | listing})
+def slice_of(pool, part, lookups):
+    """Answer each lookup from the whole pool, as the ledger does from its tables."""
+    for lookup in lookups:
+        match lookup:
+            case TargetLookup(names, shards):
+                found = {"targets": names | {pool.shards[s] for s in shards if s in pool.shards}}
+            case WorkloadLookup(keys, targets):
+                linked = (pool.reservations[name] | pool.watchers[name] for name in targets)
+                found = {"workloads": keys.union(*linked)}
+            case ReferenceLookup(listed, targets, gangs, keys):
+                listing = targets.union(*(pool.listed_on.get(key, ()) for key in listed))
+                found = {"targets": listing, "gangs": gangs, "workloads": keys}
+        load(part, pool, found)
     return part
 
 
@@ -174,29 +176,31 @@ class WithSlices(Stage):
         super().__init__()
         self._before, self._batch = None, []
 
-    def _facts(self, letters):
+    def _facts(self, messages):
         if not self._batch:
             self._before = self.pool.copy()
-        self._batch += letters
+        self._batch += messages
         self._before.begin(self.now)
-        whole, part = self._before.copy(), slice_for_facts(self._before, self._batch)
-        for letter in self._batch:
-            apply_fact(whole, letter)
-            apply_fact(part, letter)
+        whole, part = self._before.copy(), empty_twin(self._before)
+        slice_of(self._before, part, lookups_for_facts(part, self._batch))
+        for message in self._batch:
+            apply_fact(whole, message)
+            apply_fact(part, message)
         assert outcome(part) == outcome(whole)
-        super()._facts(letters)
+        super()._facts(messages)
 
     def _timers(self, keys):
-        part = _completed(load(empty_twin(self.pool), self.pool, {"workloads": keys}), self.pool)
+        part = load(empty_twin(self.pool), self.pool, {"workloads": keys})
+        slice_of(self.pool, part, lookups_for_references(part))
         for key in keys:
             fire_timers(part, key)
         super()._timers(keys)
         assert outcome(part) == outcome(self.pool)
 
-    def _round(self, letters):
+    def _round(self, messages):
         if len(self._batch) > 4:
             self._batch = []
-        super()._round(letters)
+        super()._round(messages)
 
 
 class WithBatches(Stage):
@@ -206,16 +210,16 @@ class WithBatches(Stage):
         super().__init__()
         self._before, self._batch = None, []
 
-    def _round(self, letters):
-        if letters and not self._batch:
+    def _round(self, messages):
+        if messages and not self._batch:
             self._before = self.pool.copy()
-        self._batch += letters
-        super()._round(letters)
+        self._batch += messages
+        super()._round(messages)
         if len(self._batch) == 8:
-            at_once, singly = Board(self._before.copy()), Board(self._before.copy())
+            at_once, singly = Agenda(self._before.copy()), Agenda(self._before.copy())
             run_round(at_once, self._batch)
-            for letter in self._batch:
-                run_round(singly, [letter])
+            for message in self._batch:
+                run_round(singly, [message])
             # A search for victims that runs out of steps goes on in the next round instead.
             if at_once.pool.changes.round_at != at_once.pool.now:
                 assert outcome(at_once.pool)[:3] == outcome(singly.pool)[:3]

@@ -4,11 +4,11 @@ from itertools import count
 
 import msgspec
 
+from billet_scheduling.agenda import Agenda
 from billet_scheduling.facts.apply import apply_fact
 from billet_scheduling.facts.timers import due_at, fire_timers
 from billet_scheduling.messages import parse_message
 from billet_scheduling.model.time import to_datetime
-from billet_scheduling.placing.board import Board
 from billet_scheduling.round import run_round
 from billet_scheduling.state.pool import Pool
 
@@ -16,7 +16,7 @@ START_US = 1_900_000_000 * 10**6
 PROVISIONING = ("workload.provisioned", "workload.refused", "workload.stopped", "probe.answered")
 
 
-def letter_for(message, ref=None):
+def parsed(message, ref=None):
     kind = message["type"]
     if kind == "capacity.reported":
         subject = f"report.test.{message['target']}"
@@ -33,7 +33,7 @@ class Sandbox:
     def __init__(self, **policy):
         self.now = START_US
         self.pool = Pool("test")
-        self.board = Board(self.pool)
+        self.agenda = Agenda(self.pool)
         self.round_at = None
         self.events = []
         self.states = {}
@@ -45,7 +45,7 @@ class Sandbox:
         """Send one message, let the pool settle, and return the answer."""
         ref = ref or f"ref-{next(self._refs)}"
         first = len(self.events)
-        self.deliver(letter_for({"type": kind} | fields, ref))
+        self.deliver(parsed({"type": kind} | fields, ref))
         self.settle()
         (answer,) = [event for event in self.events[first:] if event.get("ref") == ref]
         return answer
@@ -90,10 +90,10 @@ class Sandbox:
     def seen(self, kind):
         return [event for event in self.events if event["type"] == kind]
 
-    def deliver(self, *letters):
-        """One transaction of the service that these letters are for."""
+    def deliver(self, *messages):
+        """One transaction of the service that these messages are for."""
         self._begin()
-        (self._round if ".intent." in letters[0].subject else self._facts)(letters)
+        (self._round if ".intent." in messages[0].subject else self._facts)(messages)
 
     def settle(self):
         for _ in range(1000):
@@ -121,14 +121,14 @@ class Sandbox:
         self.now += 1000
         self.pool.begin(self.now)
 
-    def _round(self, letters):
-        run_round(self.board, letters)
+    def _round(self, messages):
+        run_round(self.agenda, messages)
         self.round_at = None
         self._commit()
 
-    def _facts(self, letters):
-        for letter in letters:
-            apply_fact(self.pool, letter)
+    def _facts(self, messages):
+        for message in messages:
+            apply_fact(self.pool, message)
         self._commit()
 
     def _timers(self, keys):

@@ -1,1 +1,1 @@
-"""What a round does for waiting workloads, one module per action."""
+"""What a round does, one module for each action. `action` explains when an action runs."""

@@ -1,105 +1,169 @@
 """`allocate`: place each waiting workload that fits now, and tell the others why they wait."""
 
+from collections import defaultdict
+from collections.abc import Callable
 from heapq import nsmallest
 
 from msgspec.structs import replace
 
-from billet_scheduling.model.workload import Wait, Workload
-from billet_scheduling.placing.board import Board
-from billet_scheduling.placing.budget import Budget
-from billet_scheduling.placing.claims import Claim, claim_of, why_over_quota
-from billet_scheduling.placing.fitting import fit_claim, why_claim_waits
-from billet_scheduling.placing.line import ANY_ROOM, ELIGIBILITY, QUOTA, Cohort, Topic
-from billet_scheduling.placing.order import in_order
-from billet_scheduling.placing.ranking import Choice
-from billet_scheduling.placing.reasons import why_no_fit
-from billet_scheduling.placing.trial import Trial
-from billet_scheduling.state import lifecycle
+from billet_scheduling.actions import commit
+from billet_scheduling.actions.action import Action, Context
+from billet_scheduling.actions.sleepers import Sleepers
+from billet_scheduling.index.changes import Change, Rise, Topic
+from billet_scheduling.index.shapes import ShapeGroup
+from billet_scheduling.model.reasons import WaitReason
+from billet_scheduling.model.workload import QUEUED, Wait, Workload
+from billet_scheduling.select import fit
+from billet_scheduling.select.attempt import Attempt, find_targets, try_claim
+from billet_scheduling.select.claims import Claim, claim_of
+from billet_scheduling.select.score_cache import ScoreCache
+from billet_scheduling.select.serving_order import in_order
+from billet_scheduling.select.trial import Assignment, Trial
+from billet_scheduling.select.wait_reasons import Blocked
 from billet_scheduling.state.events import announce
 
-_NO_FIT = ("capacity_unknown", "insufficient_capacity", "no_eligible_target")
+_NO_ROOM_OR_QUOTA = frozenset(
+    {
+        WaitReason.QUOTA,
+        WaitReason.CAPACITY_UNKNOWN,
+        WaitReason.INSUFFICIENT_CAPACITY,
+        WaitReason.NO_ELIGIBLE_TARGET,
+    }
+)
 _TOLD_AT_ONCE = 1000
 
 
-def allocate(board: Board, budget: Budget) -> bool:
-    """False if it ran out of steps."""
-    line = board.line
-    while line.untried and budget.allows("allocate"):
-        for cohort in in_order(board, line.untried):
-            claim = claim_of(board, cohort)
-            budget.spend("allocate", 1 if isinstance(claim, Wait) else len(claim.members))
-            wait = claim if isinstance(claim, Wait) else _place(board, claim)
-            if wait:
-                # An incomplete gang's other cohorts were told as they came, and nothing is new.
-                for mate in [cohort] if wait is claim else line.with_its_gang(cohort):
-                    _leave_waiting(board, mate, wait, budget)
-            if not budget.allows("allocate"):
-                break
-    return not line.untried
+class Allocate(Action):
+    name = "allocate"
+    steps_per_round = 5000
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self.untried: set[ShapeGroup] = set()
+        """The groups that are new, or that something has woken since they were last tried."""
+        self.waits: dict[ShapeGroup, Wait] = {}
+        """Why each group had to wait when it was last tried."""
+        self.on_blocked: list[Callable[[ShapeGroup], None]] = []
+        """These are called with each group that lacks room or quota, which victims might give."""
+        self._untold: defaultdict[ShapeGroup, set[tuple[int, str]]] = defaultdict(set)
+        self._unannounced: set[str] = set()
+        self._sleepers = Sleepers[ShapeGroup]()
+        self._thresholds = fit.Thresholds()
+        self._as_it_is = Trial(self.index)
+        self._cache = ScoreCache(self._as_it_is.room)
+
+    def run(self) -> bool:
+        while self.untried and self.has_steps:
+            for group in in_order(self.index, self.untried):
+                self._try_group(group)
+                if not self.has_steps:
+                    break
+        return not self.untried
+
+    def attempt(self, claim: Claim) -> Attempt:
+        return try_claim(self._as_it_is, claim, self._find_targets)
+
+    def announce_untried(self) -> None:
+        """Send an event for each workload that joined the line in this round and has had none."""
+        for key in sorted(self._unannounced):
+            announce(self.pool, replace(self.pool.workloads[key], wait=QUEUED))
+
+    def _find_targets(self, start: Trial, claim: Claim) -> list[Assignment]:
+        if len(claim.members) > 1:
+            return find_targets(start, claim)
+        (member,) = claim.members
+        choice = self._cache.choose(member.workload, member.needs, claim.scope)
+        return [Assignment(member.workload, choice)] if choice else []
+
+    def _try_group(self, group: ShapeGroup) -> None:
+        claim = claim_of(self.index, group)
+        self.spend(len(claim.members))
+        attempt = self.attempt(claim)
+        if attempt.assignments:
+            commit.place(self.index, attempt.assignments)
+            return
+        blocked = attempt.why()
+        for tried in self.index.waiting.with_its_gang(group) if len(claim.members) > 1 else [group]:
+            if self._tell(tried, blocked):
+                self._sleep(tried, blocked.wait)
+
+    def _tell(self, group: ShapeGroup, blocked: Blocked) -> bool:
+        """Tell the members why they wait, if that is news to them. False if some are left."""
+        wait, untold = blocked.wait, self._untold[group]
+        if not wait.has_same_causes(self.waits.get(group)):
+            untold.update(group.members)
+        self.waits[group] = wait
+        for member in nsmallest(_TOLD_AT_ONCE, untold):
+            untold.remove(member)
+            workload = self.pool.workloads[member[1]]
+            if not wait.has_same_causes(workload.wait):
+                self.spend()
+                short_since = _short_since(workload, blocked, self.pool.now)
+                announce(self.pool, replace(workload, wait=wait, short_since=short_since))
+        return not untold
+
+    # Sleeping and waking.
+
+    def _sleep(self, group: ShapeGroup, wait: Wait) -> None:
+        """Leave a group until something could help it. `notice` has what wakes every group."""
+        gang, is_short = group.request.gang, wait.reason in _NO_ROOM_OR_QUOTA
+        topics: list[Topic] = [(Change.GANG_READINESS, gang.name)] if gang else []
+        if wait.reason == WaitReason.QUOTA and gang is None:
+            topics.append(Change.HOLD_ENDED)
+        elif is_short:
+            self._thresholds.add(group)
+            topics += self.watch_filters(self.index.waiting.head(group))
+            if gang:
+                # Room for one more member anywhere, or a little more quota, may be all it lacks.
+                topics += [Change.ROOM, Change.HOLD_ENDED, (Change.GANG_MOVED, gang.name)]
+        self.untried.discard(group)
+        self._sleepers.sleep(group, topics)
+        for callback in self.on_blocked if is_short and self.index.evictable.keys else ():
+            callback(group)
+
+    @property
+    def is_waiting(self) -> bool:
+        return bool(self._sleepers)
+
+    def notice(self, topics: set[Topic]) -> None:
+        groups = self.index.waiting.groups.values()
+        if Change.PAUSE in topics or Change.QUEUES in topics:
+            self.untried.update(groups)
+        self.untried.update(self._sleepers.wake(topics))
+
+    def room_freed(self, rises: list[Rise]) -> None:
+        self.untried.update(self._thresholds.crossed_by(rises))
+
+    def joined_group(self, group: ShapeGroup, workload: Workload) -> None:
+        self._untold[group].add((workload.arrival, workload.key))
+        self.untried.add(group)
+
+    def left_group(self, group: ShapeGroup, workload: Workload) -> None:
+        self._untold[group].discard((workload.arrival, workload.key))
+        if not group.members:
+            del self._untold[group]
+            self.waits.pop(group, None)
+            self.untried.discard(group)
+            self._sleepers.forget(group)
+            self._thresholds.discard(group)
+
+    def needs_changed(self, group: ShapeGroup) -> None:
+        self._thresholds.discard(group)
+        self.untried.add(group)
+
+    def workload_changed(self, old: Workload | None, new: Workload | None) -> None:
+        if old:
+            self._unannounced.discard(old.key)
+        if new and new.phase == "waiting":
+            group = self.index.waiting.group_of[new.key]
+            if new.wait is None:
+                self._unannounced.add(new.key)
+            if not (new.wait and new.wait.has_same_causes(self.waits.get(group))):
+                self.joined_group(group, new)  # It must be tried and told like a new member.
 
 
-def take_place(board: Board, workload: Workload, choice: Choice) -> None:
-    """Place a workload on its chosen target, or ask that target first."""
-    pool = board.pool
-    if pool.targets[choice.target].config.probe:
-        lifecycle.probe(pool, workload, choice.target, choice.decision)
-    else:
-        lifecycle.place(pool, workload, choice.target, choice.decision)
-    board.sync()
-
-
-def _place(board: Board, claim: Claim) -> Wait | None:
-    if wait := why_over_quota(board, claim):
-        return wait
-    if len(claim.members) > 1:
-        if trial := fit_claim(Trial(board), claim):
-            trial.commit()
-            return None
-        return why_claim_waits(Trial(board), claim)
-    workload, needs = claim.first, claim.members[0].needs
-    if choice := board.scoreboard.choose(workload, needs, claim.scope):
-        take_place(board, workload, choice)
-        return None
-    return why_no_fit(board.room, workload, needs, claim.scope)
-
-
-def _leave_waiting(board: Board, cohort: Cohort, wait: Wait, budget: Budget) -> None:
-    pool = board.pool
-    if not (cohort.wait and cohort.wait.tells_the_same(wait)):
-        cohort.untold = set(cohort.members)
-    cohort.wait = wait
-    for member in nsmallest(_TOLD_AT_ONCE, cohort.untold):
-        cohort.untold.remove(member)
-        workload = pool.workloads[member[1]]
-        if not (workload.wait and workload.wait.tells_the_same(wait)):
-            budget.spend("allocate")
-            announce(
-                pool, replace(workload, wait=wait, short_since=_short_since(board, workload, wait))
-            )
-    if cohort.untold:
-        return
-    board.line.sleep(cohort, _topics(cohort, wait))
-    if board.evictable and (wait.reason in _NO_FIT or wait.reason == "quota"):
-        for claimants in board.claimants.values():
-            claimants.add(cohort)
-
-
-def _short_since(board: Board, workload: Workload, wait: Wait) -> int | None:
-    if not any(cause.startswith("insufficient:") for cause in wait.detail):
-        return workload.short_since if wait.reason == "capacity_unknown" else None
-    return workload.short_since or board.pool.now
-
-
-def _topics(cohort: Cohort, wait: Wait) -> tuple[Topic, ...]:
-    """What could help. The line wakes everyone for a pause, a policy or a queue."""
-    request = cohort.request
-    if wait.reason not in _NO_FIT and wait.reason != "quota":
-        return ()
-    if wait.reason == "quota" and request.gang is None:
-        return (QUOTA,)
-    topics: list[Topic] = [ELIGIBILITY]
-    if request.gang:
-        topics += [ANY_ROOM, QUOTA, ("gang", request.gang.name)]
-    if request.constraints.group is not None:
-        topics.append(("group", request.constraints.group))
-    return tuple(topics)
+def _short_since(workload: Workload, blocked: Blocked, now: int) -> int | None:
+    """The starvation clock. It runs while room is lacking, and stale reports do not reset it."""
+    if blocked.lacks_room:
+        return workload.short_since or now
+    return workload.short_since if blocked.wait.reason == WaitReason.CAPACITY_UNKNOWN else None

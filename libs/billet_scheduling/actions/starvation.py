@@ -3,70 +3,68 @@
 import numpy as np
 from msgspec.structs import replace
 
-from billet_scheduling.model.amounts import Amounts
+from billet_scheduling.actions import commit
+from billet_scheduling.actions.action import MAY_GIVE_ROOM, Action, Context
+from billet_scheduling.index.shapes import ShapeGroup
 from billet_scheduling.model.time import NEVER
-from billet_scheduling.model.workload import Wait, Workload
-from billet_scheduling.placing.board import Board
-from billet_scheduling.placing.budget import Budget
-from billet_scheduling.placing.claims import Claim, claim_of, why_over_quota
-from billet_scheduling.placing.filtering import eligible_for
-from billet_scheduling.placing.line import Cohort
-from billet_scheduling.placing.order import in_order
-from billet_scheduling.placing.reasons import distance_from_fitting
-from billet_scheduling.state import lifecycle
+from billet_scheduling.model.workload import Workload
+from billet_scheduling.select import fit
+from billet_scheduling.select.attempt import why_barred, why_over_quota
+from billet_scheduling.select.claims import claim_of
+from billet_scheduling.select.filters import eligible_for
+from billet_scheduling.select.serving_order import in_order
+from billet_scheduling.select.trial import Trial
 
 
-def guard_starving(board: Board, budget: Budget) -> bool:
-    """Nominate the first in line that is starving, unless one is nominated already."""
-    pool = board.pool
-    patience_us = pool.policy.starvation_after_us
-    is_due = board.take("starvation")
-    if not is_due or patience_us is None or board.nominees.starving or pool.state.paused:
-        return True
-    if pool.now < board.starving_at:
-        board.remind(board.starving_at)
-        return True
-    starving = _starving(board, patience_us)
-    cohorts = set(starving)
-    for cohort in in_order(board, cohorts):
-        cohorts.remove(cohort)
-        claim = claim_of(board, cohort)
-        # A gang holds nothing until all of it fits.
-        if isinstance(claim, Wait) or len(claim.members) > 1 or why_over_quota(board, claim):
-            continue
-        if target := _closest_target(board, claim, cohort.needs):
-            lifecycle.nominate(pool, starving[cohort], target, starving=True)
-            board.sync()
-            break
-    return True
+class StarvationGuard(Action):
+    name = "starvation"
+    wakes_on = MAY_GIVE_ROOM
 
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._patience_us = self.pool.policy.starvation_after_us
+        self._nobody_starves_before = 0
 
-def _starving(board: Board, patience_us: int) -> dict[Cohort, Workload]:
-    """The first starving member of each cohort that has one."""
-    pool, found, next_at = board.pool, {}, NEVER
-    for cohort in board.line.cohorts.values():
-        for _, key in cohort.members:
-            if (since := pool.workloads[key].short_since) is None:
-                continue
-            if since + patience_us <= pool.now:
-                found[cohort] = pool.workloads[key]
+    def run(self) -> bool:
+        """Nominate the first in line that is starving, unless one is nominated already."""
+        if not self.take_due() or self._patience_us is None or self.pool.state.paused:
+            return True
+        if self.index.nominees.starving or not self.is_time(self._nobody_starves_before):
+            return True
+        starving = self._starving(self._patience_us)
+        groups = set(starving)
+        for group in in_order(self.index, groups):
+            groups.remove(group)
+            if target := self._target_for(group):
+                commit.nominate_starving(self.index, starving[group], target)
                 break
-            next_at = min(next_at, since + patience_us)
-    board.remind(next_at)
-    board.starving_at = pool.now if found else next_at
-    return found
+        return True
 
+    def _starving(self, patience_us: int) -> dict[ShapeGroup, Workload]:
+        """The first starving member of each group that has one."""
+        pool, found, next_at = self.pool, {}, NEVER
+        for group in self.index.waiting.groups.values():
+            for _, key in group.members:
+                if (since := pool.workloads[key].short_since) is None:
+                    continue
+                if since + patience_us <= pool.now:
+                    found[group] = pool.workloads[key]
+                    break
+                next_at = min(next_at, since + patience_us)
+        self.alarm.set(next_at)
+        self._nobody_starves_before = pool.now if found else next_at
+        return found
 
-def _closest_target(board: Board, claim: Claim, needs: Amounts) -> str | None:
-    """The eligible target that is closest to fitting it, among those that could ever hold it."""
-    room, fleet, basis = board.room, board.fleet, board.pool.policy.bases[-1]
-    rows = np.flatnonzero(eligible_for(room, claim.first, replace(claim.scope, probes=False)))
-    for resource, amount in needs.items():
-        # A float test that lets a near miss through, to spare the exact one most of the fleet.
-        rows = rows[fleet.column(resource).weight[basis][rows] * amount <= 1 + 1e-9]
-    for row in rows[np.argsort(distance_from_fitting(room, needs, rows), kind="stable")]:
-        account = fleet.accounts[fleet.names[row]]
-        limits = account.limits[basis]
-        if all(r in account.unchecked or limits.get(r, 0) >= need for r, need in needs.items()):
-            return fleet.names[int(row)]
-    return None
+    def _target_for(self, group: ShapeGroup) -> str | None:
+        claim, start = claim_of(self.index, group), Trial(self.index)
+        # A gang is not guarded, because it may hold nothing until all of it fits.
+        if len(claim.members) > 1 or why_barred(self.index, claim) or why_over_quota(start, claim):
+            return None
+        eligible = eligible_for(start.room, claim.first, replace(claim.scope, may_probe=False))
+        return fit.nearest_large_enough(start.room, group.needs, np.flatnonzero(eligible))
+
+    def workload_changed(self, old: Workload | None, new: Workload | None) -> None:
+        if self._patience_us is not None and new and new.short_since and new.target is None:
+            starves_at = new.short_since + self._patience_us
+            self._nobody_starves_before = min(self._nobody_starves_before, starves_at)
+            self.is_due = True

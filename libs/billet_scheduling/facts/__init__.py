@@ -1,1 +1,1 @@
-"""How facts change a pool: reports, the provisioner's answers and time. None chooses a target."""
+"""How reports, the provisioner's answers and timers change a pool. No fact chooses a target."""

@@ -1,20 +1,19 @@
-"""The way in for reports and provisioning messages."""
+"""The entry point for reports and provisioning messages."""
 
 from billet.errors import Rejected
 from billet.messages import ProvisioningMessage
 from billet_scheduling.facts.provisioning import apply_provisioning
 from billet_scheduling.facts.reports import apply_report
-from billet_scheduling.facts.timers import wake_for_changes
 from billet_scheduling.messages import ParsedMessage
 from billet_scheduling.messages.answers import answer, reject
 from billet_scheduling.model.target import Observation
 from billet_scheduling.state.pool import Pool
 
 
-def apply_fact(pool: Pool, letter: ParsedMessage) -> None:
+def apply_fact(pool: Pool, message: ParsedMessage) -> None:
     """Apply one report or provisioning message, and answer it."""
     first_event = len(pool.changes.events)
-    command = letter.command
+    command = message.command
     try:
         if isinstance(command, Observation):
             apply_report(pool, command)
@@ -24,7 +23,8 @@ def apply_fact(pool: Pool, letter: ParsedMessage) -> None:
             assert isinstance(command, Rejected)
             raise command
     except Rejected as rejection:
-        reject(pool, letter, rejection)
+        reject(pool, message, rejection)
     else:
-        answer(pool, letter, first_event)
-        wake_for_changes(pool)
+        answer(pool, message, first_event)
+        if pool.changes.workloads:
+            pool.wake_placement_if_attentive()

@@ -1,4 +1,4 @@
-"""Taking in what the provisioner really did."""
+"""Applying what the provisioner says that it did: it created, refused or stopped a workload."""
 
 from msgspec.structs import replace
 
@@ -11,7 +11,9 @@ from billet.messages import (
     WorkloadStopped,
 )
 from billet.subjects import workload_key
-from billet_scheduling.facts.reconciling import reconcile
+from billet_scheduling.facts.adoption_and_drift import reconcile
+from billet_scheduling.facts.probe_answers import apply_probe_answer
+from billet_scheduling.model.reasons import ReleaseReason, SkipCause
 from billet_scheduling.model.workload import PLACELESS, PRESENT, Refusal, Workload
 from billet_scheduling.state import lifecycle
 from billet_scheduling.state.events import announce
@@ -22,7 +24,7 @@ _LONGEST_REFUSAL = 4096
 
 
 def apply_provisioning(pool: Pool, message: ProvisioningMessage) -> None:
-    workload = _addressee(pool, message)
+    workload = _workload_of(pool, message)
     match message:
         case WorkloadProvisioned():
             workload = _provisioned(pool, workload, _named_target(pool, workload, message))
@@ -31,11 +33,11 @@ def apply_provisioning(pool: Pool, message: ProvisioningMessage) -> None:
         case WorkloadStopped():
             workload = _stopped(pool, workload)
         case ProbeAnswered():
-            workload = _answered(pool, workload, message)
+            workload = apply_probe_answer(pool, workload, message)
     reconcile(pool, workload)
 
 
-def _addressee(pool: Pool, message: ProvisioningMessage) -> Workload:
+def _workload_of(pool: Pool, message: ProvisioningMessage) -> Workload:
     workload = pool.workloads.get(workload_key(message.workload))
     if workload is None:
         raise Rejected(
@@ -46,8 +48,8 @@ def _addressee(pool: Pool, message: ProvisioningMessage) -> Workload:
         raise Rejected("outdated", "the workload was released; request it again to have a place")
     if isinstance(message, ProbeAnswered) or message.attempt is None:
         return workload
-    is_first_word = isinstance(message, WorkloadProvisioned) and not workload.attempt
-    if message.attempt != workload.attempt or (workload.phase in PLACELESS and not is_first_word):
+    is_adoption = isinstance(message, WorkloadProvisioned) and not workload.attempt
+    if message.attempt != workload.attempt or (workload.phase in PLACELESS and not is_adoption):
         raise Rejected(
             "outdated",
             f"attempt {message.attempt} is not under way; answer the workload's latest event",
@@ -72,7 +74,7 @@ def _named_target(pool: Pool, workload: Workload, message: WorkloadProvisioned) 
 
 
 def _pinned_target(workload: Workload, shard: str) -> str | None:
-    """The target that the provisioner was given by this name, if it has been renamed since."""
+    """The target that had this shard when the provisioner was told it, though it has changed."""
     if workload.moving_to and workload.eviction and workload.eviction.to_shard == shard:
         return workload.moving_to
     if workload.phase in PRESENT and workload.placement and workload.placement.shard == shard:
@@ -111,33 +113,16 @@ def _refused(pool: Pool, workload: Workload, message: WorkloadRefused) -> Worklo
         return workload
     workload = replace(workload, refusal=refusal)
     if message.final:
-        return lifecycle.release(pool, workload, "refused")
+        return lifecycle.release(pool, workload, ReleaseReason.REFUSED)
     if workload.target in pool.listed_on.get(workload.key, ()):
-        workload = lifecycle.leaving(pool, workload)  # Or that listing would adopt it right back.
-    return lifecycle.wait_again(pool, workload, skipping="refused")
+        # Otherwise the report that lists it would have it adopted there again at once.
+        workload = lifecycle.with_departure(pool, workload)
+    return lifecycle.wait_again(pool, workload, skipping=SkipCause.REFUSED)
 
 
 def _stopped(pool: Pool, workload: Workload) -> Workload:
     to, eviction = workload.moving_to, workload.eviction
-    workload = lifecycle.leaving(pool, workload)
+    workload = lifecycle.with_departure(pool, workload)
     if to and eviction:
         return lifecycle.place(pool, workload, to, eviction.decision)
     return lifecycle.wait_again(pool, workload)
-
-
-def _answered(pool: Pool, workload: Workload, message: ProbeAnswered) -> Workload:
-    target = message.target
-    if not pool.live_target(target):
-        raise Rejected("unknown_target", f"target {target} is unknown; send target.configured")
-    if target not in workload.probes:
-        return workload
-    is_reserved = message.answer == "reserved"
-    is_held = workload.phase == "probing" and workload.target == target
-    if is_reserved and is_held and not pool.state.paused:
-        return lifecycle.place(pool, workload, target, workload.probe_decision)
-    workload = replace(workload, probes=workload.probes | {target: is_reserved})
-    if is_reserved:
-        pool.wake_placement()  # Only placement can tell whether it still fits there.
-    elif is_held:
-        return lifecycle.wait_again(pool, workload, skipping=f"probe_{message.answer}")
-    return store_workload(pool, workload)

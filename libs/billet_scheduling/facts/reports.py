@@ -1,12 +1,13 @@
-"""Taking in a target's report."""
+"""Applying a target's report."""
 
 from msgspec.structs import replace
 
 from billet.errors import Rejected, invalid
 from billet.events import CapacityUpdated
 from billet.quantities import format_resources
-from billet_scheduling.facts.reconciling import reconcile
+from billet_scheduling.facts.adoption_and_drift import reconcile
 from billet_scheduling.model.policy import Basis
+from billet_scheduling.model.reasons import ReleaseReason
 from billet_scheduling.model.target import Observation, Report, Target, TargetConfig
 from billet_scheduling.model.time import MINUTE, SECOND, to_datetime
 from billet_scheduling.model.workload import PLACELESS, Workload
@@ -40,9 +41,8 @@ def apply_report(pool: Pool, observation: Observation) -> None:
     for key in sorted(key for key in keys if key in pool.workloads):
         _revisit(pool, pool.workloads[key], target)
 
-    is_news = is_new or target.report != old.report or pool.is_fresh(target) != pool.is_fresh(old)
-    if pool.state.attentive and is_news:
-        pool.wake_placement()
+    if is_new or target.report != old.report or pool.is_fresh(target) != pool.is_fresh(old):
+        pool.wake_placement_if_attentive()
     available = format_resources(account_of(pool, target).all_available(Basis.CURRENT))
     pool.emit(
         CapacityUpdated(
@@ -56,7 +56,7 @@ def apply_report(pool: Pool, observation: Observation) -> None:
 
 
 def keys_to_revisit(old: Report, new: Report) -> set[str]:
-    """The workloads of which a report has something new to say. A steady one has none."""
+    """The workloads that the new report lists differently from the old one."""
     keys = set(old.ready ^ new.ready)
     keys.update(old.not_ready.keys() ^ new.not_ready.keys())
     keys.update(key for key in new.finished if key not in old.finished or new.lists(key))
@@ -100,7 +100,7 @@ def _revisit(pool: Pool, workload: Workload, target: Target) -> None:
     if target.current:
         is_own = workload.target == target.name and workload.phase not in PLACELESS
         if is_own and key in report.finished:
-            lifecycle.release(pool, workload, "finished")
+            lifecycle.release(pool, workload, ReleaseReason.FINISHED)
             return
         departure = workload.departures.get(target.name)
         # While `finished` names it, a new workload of that ID would be released on arrival.

@@ -1,14 +1,11 @@
-"""Which records a batch of facts touches, so that its writer loads no others.
+"""Which records a batch of facts touches, so that its writer need not load the whole pool.
 
-Load in three steps, and the rules for facts decide on the slice as they would on the whole pool:
-
-1. The pool's state, and the targets of `named_by`, by name or by shard.
-2. The workloads of `named_by` and `changed_by_reports`, and those with a reservation or a watch
-   on a target that reported.
-3. Until nothing is new: the targets that list a loaded workload, and what `missing_from` names.
+The functions here yield one lookup at a time. The caller loads the records that it finds into the
+pool before it asks for the next. The rules for facts then decide on that slice exactly as they
+would on the whole pool.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
@@ -20,53 +17,74 @@ from billet_scheduling.model.target import NO_REPORT, Observation
 from billet_scheduling.state.pool import Pool
 
 
-class Names(Struct):
-    targets: set[str] = set()
+class TargetLookup(Struct):
+    """The targets with these names or these shards."""
+
+    names: set[str] = set()
     shards: set[str] = set()
-    workloads: set[str] = set()
-    gangs: set[str] = set()
-    reporting: set[str] = set()
-    """The targets that reported."""
 
 
-def named_by(letters: Iterable[ParsedMessage]) -> Names:
-    names = Names()
-    for command in (letter.command for letter in letters):
-        if isinstance(command, Observation):
-            names.targets.add(command.target)
-            names.shards.add(command.target)
-            names.reporting.add(command.target)
-        elif isinstance(command, ProvisioningMessage):
-            names.workloads.add(workload_key(command.workload))
-            if isinstance(command, WorkloadProvisioned | ProbeAnswered) and command.target:
-                names.targets.add(command.target)
-            if isinstance(command, WorkloadProvisioned) and command.shard:
-                names.shards.add(command.shard)
-    return names
+class WorkloadLookup(Struct):
+    """The workloads with these keys, and those with a reservation or a watch on these targets."""
 
-
-def changed_by_reports(pool: Pool, letters: Iterable[ParsedMessage]) -> set[str]:
-    """The workloads whose listing these reports change, and those whose size they need."""
     keys: set[str] = set()
-    for command in (letter.command for letter in letters):
+    targets: set[str] = set()
+
+
+class ReferenceLookup(Struct):
+    """Records by name, some of which may not exist, and the targets that list these workloads."""
+
+    listed: set[str]
+    targets: set[str] = set()
+    gangs: set[str] = set()
+    workloads: set[str] = set()
+
+
+Lookup = TargetLookup | WorkloadLookup | ReferenceLookup
+
+
+def lookups_for_facts(pool: Pool, messages: Sequence[ParsedMessage]) -> Iterator[Lookup]:
+    """What to load into a pool that has only its state, so that these facts can be applied."""
+    targets, workloads, observations = TargetLookup(), WorkloadLookup(), []
+    for command in (message.command for message in messages):
         if isinstance(command, Observation):
-            target = pool.targets.get(command.target)
-            stored = target.report if target else NO_REPORT
-            report = command.report or stored
-            keys.update(keys_to_revisit(stored, report), report.not_ready)
-    return keys
+            observations.append(command)
+            targets.names.add(command.target)
+            targets.shards.add(command.target)  # A new target's name must not be another's shard.
+        elif isinstance(command, ProvisioningMessage):
+            workloads.keys.add(workload_key(command.workload))
+            if isinstance(command, WorkloadProvisioned | ProbeAnswered) and command.target:
+                targets.names.add(command.target)
+            if isinstance(command, WorkloadProvisioned) and command.shard:
+                targets.shards.add(command.shard)
+    if targets.names or targets.shards:
+        yield targets
+
+    for observation in observations:
+        target = pool.targets.get(observation.target)
+        stored = target.report if target else NO_REPORT
+        report = observation.report or stored
+        # The sizes of the not-ready workloads are needed to work out what is available.
+        workloads.keys.update(keys_to_revisit(stored, report), report.not_ready)
+        workloads.targets.add(observation.target)
+    if workloads.keys or workloads.targets:
+        yield workloads
+    yield from lookups_for_references(pool)
 
 
-def missing_from(pool: Pool) -> Names:
-    """What the loaded workloads refer to, and is not loaded. Some of it may not exist."""
-    names = Names()
-    for workload in pool.workloads.values():
-        names.targets.update(name for name in (workload.target, workload.moving_to) if name)
-        if workload.request.gang:
-            names.gangs.add(workload.request.gang.name)
-        if workload.phase == "evicting" and workload.eviction and workload.eviction.claimant:
-            names.workloads.add(workload_key(workload.eviction.claimant))
-    names.targets = {name for name in names.targets if name not in pool.targets}
-    names.gangs = {name for name in names.gangs if name not in pool.gangs}
-    names.workloads = {key for key in names.workloads if key not in pool.workloads}
-    return names
+def lookups_for_references(pool: Pool) -> Iterator[Lookup]:
+    """What the loaded workloads refer to, and what that refers to, until nothing is new."""
+    followed: set[str] = set()
+    while keys := pool.workloads.keys() - followed:
+        followed |= keys
+        lookup = ReferenceLookup(listed=keys)
+        for workload in (pool.workloads[key] for key in keys):
+            lookup.targets.update(name for name in (workload.target, workload.moving_to) if name)
+            if workload.request.gang:
+                lookup.gangs.add(workload.request.gang.name)
+            if workload.phase == "evicting" and workload.eviction and workload.eviction.claimant:
+                lookup.workloads.add(workload_key(workload.eviction.claimant))
+        lookup.targets.difference_update(pool.targets)
+        lookup.gangs.difference_update(pool.gangs)
+        lookup.workloads.difference_update(pool.workloads)
+        yield lookup

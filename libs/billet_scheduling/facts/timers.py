@@ -1,10 +1,11 @@
-"""A workload's timers. Those that lead to a choice wake placement instead."""
+"""A workload's timers: overdue, lost, an unanswered probe, and the end of a skip or a release."""
 
 from msgspec.structs import replace
 
 from billet.events import WorkloadOverdue
-from billet_scheduling.facts.reconciling import reconcile
+from billet_scheduling.facts.adoption_and_drift import reconcile
 from billet_scheduling.model.policy import Policy
+from billet_scheduling.model.reasons import ReleaseReason, SkipCause
 from billet_scheduling.model.time import MINUTE
 from billet_scheduling.model.workload import Workload
 from billet_scheduling.state import lifecycle
@@ -48,20 +49,21 @@ def fire_timers(pool: Pool, key: str) -> None:
         workload = store_workload(pool, replace(workload, skips=skips))
     if (deadline := _deadline(workload, pool.policy)) is not None and deadline <= pool.now:
         _pass_deadline(pool, workload)
-    wake_for_changes(pool)
+    if pool.changes.workloads:
+        pool.wake_placement_if_attentive()
 
 
 def _pass_deadline(pool: Pool, workload: Workload) -> None:
     if workload.missing_since is not None:
         _still_missing(pool, workload)
     elif workload.phase == "probing":
-        lifecycle.wait_again(pool, workload, skipping="probe_timeout")
+        lifecycle.wait_again(pool, workload, skipping=SkipCause.PROBE_TIMEOUT)
     elif workload.phase == "released":
         pool.put_workload(workload.key, None)
     else:
         workload = announce(pool, replace(workload, overdue=True), WorkloadOverdue)
         if pool.policy.on_overdue == "release":
-            lifecycle.release(pool, workload, "overdue")
+            lifecycle.release(pool, workload, ReleaseReason.OVERDUE)
 
 
 def _still_missing(pool: Pool, workload: Workload) -> None:
@@ -71,9 +73,3 @@ def _still_missing(pool: Pool, workload: Workload) -> None:
     else:
         # A silent target proves nothing. Its next fresh report starts the count again.
         store_workload(pool, replace(workload, missing_since=None))
-
-
-def wake_for_changes(pool: Pool) -> None:
-    """Wake placement if a workload changed while it has work that this could help."""
-    if pool.state.attentive and pool.changes.workloads:
-        pool.wake_placement()

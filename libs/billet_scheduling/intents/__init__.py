@@ -1,1 +1,1 @@
-"""Applying what operators and requesters ask for. Each checks all before it changes any."""
+"""Applying what operators and requesters ask for. Each checks everything before it writes."""

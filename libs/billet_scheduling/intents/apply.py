@@ -1,24 +1,24 @@
-"""The way in for intents."""
+"""The entry point for intents."""
 
 from billet import messages
 from billet.errors import Rejected
+from billet_scheduling.index.pool_index import PoolIndex
 from billet_scheduling.intents import pools, queues, targets, workloads
 from billet_scheduling.messages import ParsedMessage
 from billet_scheduling.model.policy import Policy
 from billet_scheduling.model.queue import Queue
 from billet_scheduling.model.target import TargetConfig
 from billet_scheduling.model.workload import Request
-from billet_scheduling.placing.board import Board
 
 
-def apply_intent(board: Board, letter: ParsedMessage) -> None:
+def apply_intent(index: PoolIndex, message: ParsedMessage) -> None:
     """Apply one intent. Raises `Rejected`, having changed nothing."""
-    pool = board.pool
-    match command := letter.command:
+    pool = index.pool
+    match command := message.command:
         case Request():
-            workloads.request(board, command, letter.ref, letter.traceparent)
+            workloads.request(index, command, message.ref, message.traceparent)
         case messages.WorkloadDeleted():
-            workloads.delete(pool, command.workload, letter.ref)
+            workloads.delete(pool, command.workload, message.ref)
         case Policy():
             pools.configure(pool, command)
         case messages.PoolPaused():
@@ -28,9 +28,9 @@ def apply_intent(board: Board, letter: ParsedMessage) -> None:
         case messages.TargetCordoned():
             targets.cordon(pool, command)
         case messages.TargetRemoved():
-            targets.remove(board, command)
+            targets.remove(index, command)
         case Queue():
-            queues.configure(board, command)
+            queues.configure(index, command)
         case messages.QueueRemoved():
             queues.remove(pool, command.name)
         case _:

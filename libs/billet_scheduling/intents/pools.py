@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from billet import limits
 from billet.errors import too_large
 from billet_scheduling.facts.timers import due_at
-from billet_scheduling.messages.answers import applied
+from billet_scheduling.messages.answers import confirm_config
 from billet_scheduling.model.policy import Policy
 from billet_scheduling.state.pool import Pool
 from billet_scheduling.state.resource_names import resources_in_use
@@ -17,10 +17,10 @@ def configure(pool: Pool, policy: Policy) -> None:
     if len(resources) > limits.RESOURCE_NAMES:
         raise too_large(f"the pool would have {len(resources)} resource names; use up to 64")
     old = pool.policy
-    applied(pool, "pool", pool.name)
+    confirm_config(pool, "pool", pool.name)
     pool.put_state(replace(pool.state, policy=policy, resources=resources, configured_seq=pool.seq))
     if policy != old:
-        # The ledger works a deadline out as it stores the workload.
+        # The ledger works out a workload's deadline as it stores it, so have it store these again.
         for key, workload in list(pool.workloads.items()):
             if due_at(workload, policy) != due_at(workload, old):
                 pool.put_workload(key, workload)
@@ -28,4 +28,4 @@ def configure(pool: Pool, policy: Policy) -> None:
 
 def pause(pool: Pool, paused: bool) -> None:
     pool.put_state(replace(pool.state, paused=paused))
-    applied(pool, "pool", pool.name)
+    confirm_config(pool, "pool", pool.name)

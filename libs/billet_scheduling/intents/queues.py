@@ -6,27 +6,27 @@ from msgspec.structs import replace
 
 from billet import limits
 from billet.errors import Rejected, invalid, quoted, too_large
-from billet_scheduling.messages.answers import applied
+from billet_scheduling.index.pool_index import PoolIndex
+from billet_scheduling.messages.answers import confirm_config
 from billet_scheduling.model.queue import Queue
-from billet_scheduling.placing.board import Board
 from billet_scheduling.state.pool import Pool
 from billet_scheduling.state.resource_names import admit_resources
 
 
-def configure(board: Board, queue: Queue) -> None:
-    pool, above = board.pool, 0
+def configure(index: PoolIndex, queue: Queue) -> None:
+    pool, above = index.pool, 0
     ancestor = queue.parent
     while ancestor is not None:
         if ancestor == queue.name:
             raise invalid(f"parent: {queue.parent} would make a cycle; name a queue outside it")
         above += 1
         ancestor = pool.queues[ancestor].parent if ancestor in pool.queues else None
-    depth = above + _height(board.tree.children if board.tree else {}, queue.name)
+    depth = above + _height(index.queues.children if index.queues else {}, queue.name)
     if depth > limits.QUEUE_DEPTH:
         raise too_large(f"parent: queues would be {depth} deep; use up to {limits.QUEUE_DEPTH}")
     admit_resources(pool, queue.quota, queue.limit)
     pool.put_queue(queue.name, queue)
-    applied(pool, "queue", queue.name)
+    confirm_config(pool, "queue", queue.name)
     pool.put_state(replace(pool.state, configured_seq=pool.seq))
 
 
@@ -41,7 +41,7 @@ def remove(pool: Pool, name: str) -> None:
                     "in_use", f"workload {quoted(workload.id)} names queue {name}; release it first"
                 )
         pool.put_queue(name, None)
-    applied(pool, "queue", name)
+    confirm_config(pool, "queue", name)
 
 
 def _height(children: Mapping[str | None, list[str]], name: str) -> int:

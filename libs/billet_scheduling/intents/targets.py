@@ -4,11 +4,11 @@ from msgspec.structs import replace
 
 from billet.errors import Rejected, invalid, quoted
 from billet.messages import TargetCordoned, TargetRemoved
-from billet_scheduling.facts.reconciling import reconcile
-from billet_scheduling.messages.answers import applied
+from billet_scheduling.facts.adoption_and_drift import reconcile
+from billet_scheduling.index.pool_index import PoolIndex
+from billet_scheduling.messages.answers import confirm_config
 from billet_scheduling.model.target import Target, TargetConfig
 from billet_scheduling.model.workload import PLACELESS
-from billet_scheduling.placing.board import Board
 from billet_scheduling.state import lifecycle
 from billet_scheduling.state.pool import Pool
 from billet_scheduling.state.resource_names import admit_resources
@@ -21,7 +21,7 @@ def configure(pool: Pool, config: TargetConfig) -> None:
     admit_resources(pool, config.ceiling, config.headroom, config.overcommit)
     old = pool.live_target(config.name)
     pool.put_target(replace(old, config=config) if old else Target(config=config))
-    applied(pool, "target", config.name)
+    confirm_config(pool, "target", config.name)
 
 
 def cordon(pool: Pool, message: TargetCordoned) -> None:
@@ -29,14 +29,14 @@ def cordon(pool: Pool, message: TargetCordoned) -> None:
     if target is None:
         raise unknown_target("name", message.name)
     pool.put_target(replace(target, cordoned=message.cordoned, draining=message.drain))
-    applied(pool, "target", message.name)
+    confirm_config(pool, "target", message.name)
 
 
-def remove(board: Board, message: TargetRemoved) -> None:
-    pool, name = board.pool, message.name
+def remove(index: PoolIndex, message: TargetRemoved) -> None:
+    pool, name = index.pool, message.name
     if name not in pool.targets:
         raise unknown_target("name", name)
-    holders = sorted(board.holders[name])
+    holders = sorted(index.holders.on_target[name])
     if holders and not message.force:
         raise Rejected(
             "in_use",
@@ -44,7 +44,7 @@ def remove(board: Board, message: TargetRemoved) -> None:
             f"{quoted(pool.workloads[holders[0]].id)}; drain it, or remove it with force",
         )
     pool.put_target(Target(config=TargetConfig(name=name, shard=name), removed=True))
-    applied(pool, "target", name)
+    confirm_config(pool, "target", name)
     for key in sorted({*holders, *pool.watchers[name]}):
         workload = pool.workloads[key]
         departures = {other: mark for other, mark in workload.departures.items() if other != name}

@@ -4,11 +4,12 @@ from msgspec.structs import replace
 
 from billet.errors import Rejected, invalid, quoted
 from billet.subjects import workload_key
-from billet_scheduling.facts.reconciling import reconcile
+from billet_scheduling.facts.adoption_and_drift import reconcile
+from billet_scheduling.index.pool_index import PoolIndex
 from billet_scheduling.intents.targets import unknown_target
 from billet_scheduling.model.amounts import needs_of
+from billet_scheduling.model.reasons import ReleaseReason
 from billet_scheduling.model.workload import HOLDING, Request, Workload
-from billet_scheduling.placing.board import Board
 from billet_scheduling.state import lifecycle
 from billet_scheduling.state.events import announce
 from billet_scheduling.state.pool import Pool
@@ -18,8 +19,8 @@ from billet_scheduling.state.resource_names import admit_resources
 _REFS_REMEMBERED = 8
 
 
-def request(board: Board, asked: Request, ref: str | None, traceparent: str | None) -> None:
-    pool, key = board.pool, workload_key(asked.id)
+def request(index: PoolIndex, asked: Request, ref: str | None, traceparent: str | None) -> None:
+    pool, key = index.pool, workload_key(asked.id)
     old = pool.workloads.get(key)
     if old and ref in old.refs:
         announce(pool, old)
@@ -27,7 +28,7 @@ def request(board: Board, asked: Request, ref: str | None, traceparent: str | No
     if old and old.phase in HOLDING:
         _check_unchanged(pool, old, asked)
     if asked.gang:
-        _check_gang_agrees(board, key, asked)
+        _check_gang_agrees(index, key, asked)
     if old and old.phase != "released":
         admit_resources(pool, asked.resources)
         _ask_again(pool, old, replace(asked, id=old.id), ref)
@@ -35,7 +36,7 @@ def request(board: Board, asked: Request, ref: str | None, traceparent: str | No
     if asked.running_on is not None and not pool.live_target(asked.running_on):
         raise unknown_target("running_on", asked.running_on)
     admit_resources(pool, asked.resources)
-    workload = newcomer(pool, key, asked, ref, traceparent)
+    workload = new_workload(pool, key, asked, ref, traceparent)
     if old:
         refs = _with_ref(old, ref)
         workload = replace(workload, attempt=old.attempt, departures=old.departures, refs=refs)
@@ -44,7 +45,7 @@ def request(board: Board, asked: Request, ref: str | None, traceparent: str | No
     reconcile(pool, workload)
 
 
-def newcomer(
+def new_workload(
     pool: Pool, key: str, asked: Request, ref: str | None, traceparent: str | None
 ) -> Workload:
     """A workload that takes the next place in line. It is not stored yet."""
@@ -64,27 +65,27 @@ def delete(pool: Pool, workload_id: str, ref: str | None) -> None:
     if old and ref in old.refs:
         announce(pool, old)
     elif old is None:
-        # Remembered, so that a resend cannot delete a workload that takes the ID meanwhile.
+        # The deletion is remembered, so that a resend cannot delete a later workload of that ID.
         never_seen = Workload(
             key=key,
             request=Request(id=workload_id),
             arrival=0,
             phase="released",
             since=pool.now,
-            release_reason="deleted",
+            release_reason=ReleaseReason.DELETED,
             refs=_with_ref(None, ref),
         )
         announce(pool, never_seen)
     elif old.phase == "released":
         announce(pool, replace(old, refs=_with_ref(old, ref)))
     else:
-        lifecycle.release(pool, replace(old, refs=_with_ref(old, ref)), "deleted")
+        lifecycle.release(pool, replace(old, refs=_with_ref(old, ref)), ReleaseReason.DELETED)
 
 
 def _ask_again(pool: Pool, old: Workload, asked: Request, ref: str | None) -> None:
     workload = replace(old, request=asked, refs=_with_ref(old, ref))
     if old.restraint and asked.queue != old.request.queue:
-        # What its new queue released before it came is no reason to let it evict.
+        # Only releases from now on may lift its restraint, not earlier ones in its new queue.
         workload = replace(workload, restraint=replace(old.restraint, since_seq=pool.seq))
     if old.phase != "waiting":
         announce(pool, workload)
@@ -118,13 +119,13 @@ def _check_unchanged(pool: Pool, held: Workload, asked: Request) -> None:
             )
 
 
-def _check_gang_agrees(board: Board, key: str, asked: Request) -> None:
+def _check_gang_agrees(index: PoolIndex, key: str, asked: Request) -> None:
     assert asked.gang
-    crew = board.crews.by_name.get(asked.gang.name)
-    mate = next((other for other in crew.members if other != key), None) if crew else None
-    if mate is None:
+    members = index.gangs.members.get(asked.gang.name)
+    other = next((other for other in members.all if other != key), None) if members else None
+    if other is None:
         return
-    agreed = board.pool.workloads[mate].request
+    agreed = index.pool.workloads[other].request
     assert agreed.gang
     for field, own, theirs in (
         ("gang.size", asked.gang.size, agreed.gang.size),

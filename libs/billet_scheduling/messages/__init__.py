@@ -14,7 +14,7 @@ __all__ = ["Command", "ParsedMessage", "parse_message", "pool_of", "read_message
 
 
 class ParsedMessage(Struct, frozen=True, gc=False):
-    """One message as it arrived, read."""
+    """One message with its headers. If it is invalid, `command` is the rejection."""
 
     subject: str
     command: Command | Rejected
@@ -44,7 +44,7 @@ def parse_message(
     traceparent: str | None = None,
     sent_ns: int = 0,
 ) -> ParsedMessage:
-    """Read a message with its headers. One that is refused holds the rejection."""
+    """Check a message and its headers. It never raises: a rejection is part of the result."""
     ref = ref or None
     if traceparent and not is_well_formed(traceparent):
         traceparent = None
@@ -56,7 +56,8 @@ def parse_message(
         message, target = decode(subject, data)
         command = to_command(message, target)
     except Rejected as rejection:
-        refusal = Rejected(rejection.reason, rejection.message)  # Without the frames and the data.
+        # A new exception has no traceback, which would keep the message's bytes in memory.
+        refusal = Rejected(rejection.reason, rejection.message)
         return ParsedMessage(subject, refusal, workload_named_in(data), ref, traceparent)
     if isinstance(command, Observation):
         command = replace(command, sent_ns=sent_ns)

@@ -1,4 +1,4 @@
-"""From a wire message to a command: names folded, quantities exact, limits checked."""
+"""From a wire message to a command, which has lower-case names and exact, checked amounts."""
 
 from msgspec.structs import replace
 

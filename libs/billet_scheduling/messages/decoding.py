@@ -48,11 +48,11 @@ def decode(subject: str, data: bytes) -> tuple[Message, str]:
         raise too_large(f"the message has {len(data)} bytes; the limit is 512 KiB")
     try:
         if channel is _REPORT:
-            # msgspec lets the only type of a decoder go without its tag.
+            # A decoder with only one type accepts a message that has no `type`, so check that.
             msgspec.json.decode(data, type=_Typed)
         return channel.decoder.decode(data), target
     except _ERRORS:
-        return _decode_with_care(channel, data), target
+        return _decode_or_explain(channel, data), target
 
 
 def workload_named_in(data: bytes) -> str | None:
@@ -82,8 +82,8 @@ def _channel_of(subject: str) -> tuple[_Channel, str]:
     return found
 
 
-def _decode_with_care(channel: _Channel, data: bytes) -> Message:
-    """The slow way: it treats `null` as absent, and finds words for what is wrong."""
+def _decode_or_explain(channel: _Channel, data: bytes) -> Message:
+    """Decode again, treating `null` as absent. If that fails too, say what is wrong."""
     try:
         body = msgspec.json.decode(data)
     except RecursionError:

@@ -88,6 +88,7 @@ def amounts(field: str, stated: Mapping[str, Quantity], *, round_up: bool) -> Am
 
 
 def demand(field: str, stated: Mapping[str, Quantity]) -> Amounts:
+    """Demand is rounded up and supply is rounded down, so that rounding never overbooks."""
     return amounts(field, stated, round_up=True)
 
 
@@ -96,7 +97,7 @@ def supply(field: str, stated: Mapping[str, Quantity]) -> Amounts:
 
 
 def size(field: str, stated: Mapping[str, Quantity]) -> Amounts:
-    """A workload's size. Memory in thousandths of a byte is a slip, unless it comes to a lot."""
+    """A workload's size. A small amount of memory with the suffix `m` is a typo for `Mi`."""
     parsed = demand(field, stated)
     memory = stated.get("memory")
     if (

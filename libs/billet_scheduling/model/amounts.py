@@ -23,8 +23,13 @@ def total_of(sizes: Iterable[Amounts]) -> Amounts:
     return total
 
 
+def larger(first: Amounts, second: Amounts) -> Amounts:
+    """The larger amount of each resource."""
+    return first | {r: amount for r, amount in second.items() if amount > first.get(r, 0)}
+
+
 def needs_of(size: Amounts) -> Amounts:
-    """The resources of which a size needs any, in name order."""
+    """A size without its zeros, in name order."""
     return {resource: amount for resource, amount in sorted(size.items()) if amount}
 
 

@@ -6,14 +6,15 @@ from typing import Literal, Self
 from msgspec import Struct
 
 from billet.errors import invalid, quoted
-from billet.messages import FitAgainst, Strategy
+from billet.messages import FitAgainst, PoolConfigured, Strategy
+from billet.quantities import parse_duration
 from billet_scheduling.model.amounts import Amounts
-from billet_scheduling.model.time import MINUTE, SECOND
 
 HUNDRED_PERCENT = 100_000
 """Overcommit is kept in thousandths of a percent."""
 
 ACTIONS = ("allocate", "consolidation", "reclaim", "preempt", "stalegangeviction")
+_DEFAULT = PoolConfigured()
 
 
 class Basis(IntEnum):
@@ -36,7 +37,7 @@ class Actions(Struct, frozen=True):
     names: tuple[str, ...]
 
     @classmethod
-    def default(cls, strategy: Strategy = "spread") -> Self:
+    def default(cls, strategy: Strategy) -> Self:
         # Consolidation packs workloads together, which is what `spread` is there to prevent.
         return cls(tuple(a for a in ACTIONS if a != "consolidation" or strategy != "spread"))
 
@@ -62,29 +63,34 @@ class Actions(Struct, frozen=True):
 class Policy(Struct, frozen=True, kw_only=True):
     """`pool.configured`, checked. It is stored whole, so a new default changes no pool."""
 
-    strategy: Strategy = "spread"
+    strategy: Strategy = _DEFAULT.strategy
     rank_by: tuple[str, ...] = ()
-    prefer_fewer_guests: bool = False
-    fit_against: FitAgainst = "current_then_ceiling"
+    prefer_fewer_guests: bool = _DEFAULT.prefer_fewer_guests
+    fit_against: FitAgainst = _DEFAULT.fit_against
     overcommit: dict[str, int] = {}
     default_resources: Amounts = {}
     learn: tuple[str, ...] = ()
-    actions: Actions = Actions.default()
-    in_quota_reclaim: bool = False
-    on_overdue: Literal["hold", "release"] = "hold"
-    new_targets: Literal["schedulable", "cordoned", "refused"] = "schedulable"
-    max_moves: int = 16
-    report_ttl_us: int = 5 * MINUTE
-    provision_timeout_us: int = 30 * MINUTE
-    lost_after_us: int = 10 * MINUTE
-    retry_after_us: int = MINUTE
-    probe_timeout_us: int = 30 * SECOND
-    eviction_timeout_us: int = 10 * MINUTE
-    stale_gang_after_us: int = MINUTE
-    min_runtime_us: int = 0
+    actions: Actions = Actions.default(_DEFAULT.strategy)
+    in_quota_reclaim: bool = _DEFAULT.in_quota_reclaim
+    on_overdue: Literal["hold", "release"] = _DEFAULT.on_overdue
+    new_targets: Literal["schedulable", "cordoned", "refused"] = _DEFAULT.new_targets
+    max_moves: int = _DEFAULT.max_moves
+    report_ttl_us: int = parse_duration(_DEFAULT.report_ttl)
+    provision_timeout_us: int = parse_duration(_DEFAULT.provision_timeout)
+    lost_after_us: int = parse_duration(_DEFAULT.lost_after)
+    retry_after_us: int = parse_duration(_DEFAULT.retry_after)
+    probe_timeout_us: int = parse_duration(_DEFAULT.probe_timeout)
+    eviction_timeout_us: int = parse_duration(_DEFAULT.eviction_timeout)
+    stale_gang_after_us: int = parse_duration(_DEFAULT.stale_gang_after)
+    min_runtime_us: int = parse_duration(_DEFAULT.min_runtime)
     starvation_after_us: int | None = None
 
     @property
     def bases(self) -> tuple[Basis, ...]:
-        """The capacities to try, in order. The last is the widest."""
+        """The capacities to try, in order."""
         return _BASES[self.fit_against]
+
+    @property
+    def widest_basis(self) -> Basis:
+        """A workload that does not fit this capacity fits no other."""
+        return _BASES[self.fit_against][-1]

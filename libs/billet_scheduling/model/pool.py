@@ -13,6 +13,6 @@ class PoolState(Struct, frozen=True, kw_only=True):
     resources: frozenset[str] = frozenset()
     """The resource names in use, which are limited in number."""
     configured_seq: int = 0
-    """When the pool or a queue was last configured."""
+    """The `seq` at which the pool or a queue was last configured."""
     attentive: bool = False
     """Placement has work that a new fact could help, so writers must wake it."""

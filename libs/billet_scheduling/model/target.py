@@ -28,7 +28,7 @@ class Report(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     usage: Amounts = {}
     ready: frozenset[str] = frozenset()
     not_ready: dict[str, Amounts] = {}
-    """Each with what `requested` already counts of it."""
+    """For each such workload, how much of it `requested` already counts."""
     finished: frozenset[str] = frozenset()
     labels: dict[str, str] = {}
     healthy: bool = True
@@ -51,7 +51,7 @@ class Observation(Struct, frozen=True, gc=False):
     observed_at: int
     report: Report | None
     sent_ns: int = 0
-    """When the bus took it, if it came that way."""
+    """When its stream stored it. That orders two reports with the same `observed_at`."""
 
 
 class Target(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
@@ -63,7 +63,7 @@ class Target(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     report: Report = NO_REPORT
     """The last current report. It stands while later ones say that collection failed."""
     observed_at: int | None = None
-    """Of the latest report, current or not."""
+    """When the latest report was observed, even if it says that collection failed."""
     sent_ns: int = 0
     current: bool = False
 
@@ -74,6 +74,10 @@ class Target(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     @property
     def labels(self) -> dict[str, str]:
         return self.report.labels | self.config.labels | {"name": self.name}
+
+    @property
+    def is_cordoned(self) -> bool:
+        return self.cordoned or not self.config.schedulable
 
     def label(self, name: str) -> str | None:
         if name == "name":

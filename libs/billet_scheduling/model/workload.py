@@ -6,18 +6,21 @@ from billet.events import Phase
 from billet.messages import Gang
 from billet_scheduling.model.amounts import Amounts
 from billet_scheduling.model.policy import Basis
+from billet_scheduling.model.reasons import EvictionReason, ReleaseReason, SkipCause, WaitReason
 
 HOLDING: frozenset[Phase] = frozenset({"probing", "nominated", "placed", "running", "evicting"})
+"""The phases in which a workload holds room on a target."""
 PRESENT: frozenset[Phase] = frozenset({"placed", "running", "evicting"})
-"""It is on its target, or is expected there."""
+"""The phases in which it is on its target, or is being created there."""
 PLACELESS: frozenset[Phase] = frozenset({"waiting", "probing", "nominated"})
+"""The phases in which it has yet to be placed."""
 
 Match = tuple[tuple[str, tuple[str, ...]], ...]
 """Labels, each with the values that match it, sorted."""
 
 
 class Constraints(Struct, frozen=True, kw_only=True, omit_defaults=True, cache_hash=True):
-    """All that steers a workload between targets, its size aside."""
+    """What a request says about the targets that it may use or prefers."""
 
     selector: Match = ()
     avoid: Match = ()
@@ -50,16 +53,19 @@ class Request(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
 class Wait(Struct, frozen=True, gc=False):
     """Why a workload has no place."""
 
-    reason: str
+    reason: WaitReason
     message: str
     detail: dict[str, int] = {}
+    """How many targets each cause ruled out."""
 
-    def tells_the_same(self, other: "Wait") -> bool:
+    def has_same_causes(self, other: "Wait | None") -> bool:
         """Counts and words change all the time; only a new reason or cause is worth an event."""
+        if other is None:
+            return False
         return self.reason == other.reason and self.detail.keys() == other.detail.keys()
 
 
-QUEUED = Wait("queued", "in line, and not yet tried")
+QUEUED = Wait(WaitReason.QUEUED, "in line, and not yet tried")
 
 
 class Decision(Struct, frozen=True, array_like=True, gc=False):
@@ -74,7 +80,7 @@ class Decision(Struct, frozen=True, array_like=True, gc=False):
 
 
 class Placement(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
-    """One attempt: the intent, as Billet decided it. An adoption has no decision."""
+    """Where Billet put a workload in one attempt. An adoption has no `decision`."""
 
     target: str
     shard: str
@@ -87,18 +93,18 @@ class Placement(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False)
 
 class Nomination(Struct, frozen=True, gc=False):
     order: int
-    """Earlier nominees have first call on a target's room."""
+    """When room comes free on a target, the nominee with the lowest order gets it."""
     starving: bool = False
 
 
 class Eviction(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
-    reason: str
+    reason: EvictionReason
     rule: str
     """The rule that allowed it, in words."""
     since: int
     from_phase: Phase
     claimant: str | None = None
-    """Its ID."""
+    """The ID of the workload that room is made for."""
     to: str | None = None
     to_shard: str | None = None
     decision: Decision | None = None
@@ -106,7 +112,9 @@ class Eviction(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
 
 
 class Skip(Struct, frozen=True, gc=False):
-    cause: str
+    """The workload avoids a target for a while."""
+
+    cause: SkipCause
     until: int
 
 
@@ -125,11 +133,11 @@ class Departure(Struct, frozen=True, gc=False):
 
 
 class Restraint(Struct, frozen=True, gc=False):
-    """A victim of reclaim evicts nobody for now, or the two could chase each other for ever."""
+    """A victim of reclaim evicts nobody for now, or queues could evict each other for ever."""
 
     since_seq: int
     claimant: str
-    """Its key."""
+    """The key of the workload that it was evicted for."""
 
 
 class Workload(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
@@ -147,18 +155,18 @@ class Workload(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     """Its place in line, which it keeps when it is evicted."""
     phase: Phase
     seq: int = 0
-    """Of its latest event."""
+    """The `seq` of its latest event."""
     changed_at: int = 0
     """The time of its latest event."""
     attempt: int = 0
     target: str | None = None
     size: Amounts = {}
-    """Fixed from its first hold until it next waits."""
+    """It is fixed when the workload first holds a target, and cleared when it waits again."""
     since: int = 0
     """When it began to hold its target, or was released."""
 
     wait: Wait | None = None
-    """Why it waits, as its latest event said. Within a round, None until there is one."""
+    """Why it waits, as its latest event said. It is None until a round has tried it."""
     short_since: int | None = None
     """Since when it has waited for capacity."""
     placement: Placement | None = None
@@ -166,8 +174,7 @@ class Workload(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     eviction: Eviction | None = None
     """The eviction under way, or the one that cost it its last place."""
     refusal: Refusal | None = None
-    """The latest."""
-    release_reason: str | None = None
+    release_reason: ReleaseReason | None = None
     released_seq: int = 0
 
     seen: bool = False
@@ -175,9 +182,10 @@ class Workload(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     missing_since: int | None = None
     overdue: bool = False
     spared_until: int = 0
+    """It refused to stop, and is not asked again before this time."""
     restraint: Restraint | None = None
     probes: dict[str, bool] = {}
-    """The targets where a probe stands, and whether each has answered `reserved`."""
+    """The targets that it has an open probe on, and whether each has answered `reserved`."""
     probe_decision: Decision | None = None
     """Why the target that it is probing was chosen."""
     skips: dict[str, Skip] = {}

@@ -1,4 +1,4 @@
-"""The arithmetic of one target's capacity. It is exact; everything else builds on it.
+"""How much one target has available. The sums are exact, and everything else builds on them.
 
 limit     = capacity x overcommit / 100 - headroom
 available = limit - reported - starting - reserved
@@ -6,7 +6,7 @@ available = limit - reported - starting - reserved
 
 from msgspec import Struct
 
-from billet_scheduling.model.amounts import Amounts, add_to, total_of
+from billet_scheduling.model.amounts import Amounts, add_to, larger
 from billet_scheduling.model.policy import HUNDRED_PERCENT, Basis
 from billet_scheduling.model.target import Target
 from billet_scheduling.state.pool import Pool
@@ -16,14 +16,15 @@ class Account(Struct, frozen=True):
     """Where a target's capacity goes."""
 
     limits: tuple[Amounts, Amounts]
-    """By `Basis`, without the unchecked resources."""
+    """The limits for each `Basis`. They leave out the unchecked resources."""
     unchecked: frozenset[str]
+    """The resources whose overcommit is 0."""
     reported: Amounts
     """The larger of requested and usage."""
     starting: Amounts
     """What not-ready workloads will add to that."""
     reserved: Amounts
-    """The pool's own running sum, so that a new reservation needs no new account."""
+    """This is the pool's own dict and not a copy, so it follows new reservations."""
 
     def taken(self, resource: str) -> int:
         return (
@@ -45,7 +46,7 @@ def account_of(pool: Pool, target: Target) -> Account:
     config, report = target.config, target.report
     overcommit = pool.policy.overcommit | config.overcommit
     unchecked = frozenset(resource for resource, share in overcommit.items() if not share)
-    ceiling = _larger(report.capacity, report.ceiling | config.ceiling)
+    ceiling = larger(report.capacity, report.ceiling | config.ceiling)
 
     def limits(capacity: Amounts) -> Amounts:
         return {
@@ -58,14 +59,16 @@ def account_of(pool: Pool, target: Target) -> Account:
     return Account(
         limits=(limits(report.capacity), limits(ceiling)),
         unchecked=unchecked,
-        reported=_larger(report.requested, report.usage),
+        reported=larger(report.requested, report.usage),
         starting=_starting(pool, target),
         reserved=pool.reserved[target.name],
     )
 
 
-def _larger(first: Amounts, second: Amounts) -> Amounts:
-    return first | {r: amount for r, amount in second.items() if amount > first.get(r, 0)}
+def guests_on(pool: Pool, target: Target) -> int:
+    """How many workloads of any kind the target lists or has reserved room for."""
+    report = target.report
+    return len(report.ready) + len(report.not_ready) + len(pool.reservations[target.name])
 
 
 def _starting(pool: Pool, target: Target) -> Amounts:
@@ -84,18 +87,3 @@ def _size_of_listing(pool: Pool, key: str, target: str) -> Amounts:
     if workload is None or workload.phase == "released":
         return pool.default_size
     return pool.size_of(workload)
-
-
-def learned_sizes(pool: Pool) -> Amounts:
-    """The fleet's average per ready workload. With no report to go by, the last value stands."""
-    reports = [
-        target.report
-        for target in pool.targets.values()
-        if pool.is_fresh(target) and len(target.report.ready) > len(target.report.not_ready)
-    ]
-    learn = pool.policy.learn
-    if not reports:
-        return {r: amount for r, amount in pool.state.learned.items() if r in learn}
-    ready = sum(len(report.ready) for report in reports)
-    totals = _larger(total_of(r.requested for r in reports), total_of(r.usage for r in reports))
-    return {resource: -(-totals.get(resource, 0) // ready) for resource in learn}

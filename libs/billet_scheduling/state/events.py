@@ -1,4 +1,4 @@
-"""Storing a changed workload, and telling the world."""
+"""The events that say where a workload stands."""
 
 from typing import Any
 
@@ -21,18 +21,18 @@ def announce(
     if kind is None:
         pool.emit(event_for_phase(pool, workload))
     else:
-        pool.emit(kind(**_head(pool, workload), **fields))
+        pool.emit(kind(**_envelope(pool, workload), **fields))
     return workload
 
 
 def event_for_phase(pool: Pool, workload: Workload) -> AnyWorkloadEvent:
     """The event that states where a workload stands, with the `seq` of its latest event."""
-    head = _head(pool, workload)
+    envelope = _envelope(pool, workload)
     placement, eviction = workload.placement, workload.eviction
     match workload.phase:
         case "placed" if placement and placement.decision and not placement.confirmed:
             return events.WorkloadPlaced(
-                **head,
+                **envelope,
                 shard=placement.shard,
                 resources=format_resources(workload.size),
                 metadata=workload.request.metadata,
@@ -40,39 +40,39 @@ def event_for_phase(pool: Pool, workload: Workload) -> AnyWorkloadEvent:
                 previous_target=placement.previous_target,
             )
         case "placed":
-            return events.WorkloadConfirmed(**head)
+            return events.WorkloadConfirmed(**envelope)
         case "waiting":
             wait = workload.wait or QUEUED
             return events.WorkloadWaiting(
-                **head, reason=wait.reason, message=wait.message, detail=wait.detail
+                **envelope, reason=wait.reason, message=wait.message, detail=wait.detail
             )
         case "probing":
             return events.WorkloadProbing(
-                **head,
+                **envelope,
                 resources=format_resources(workload.size),
                 metadata=workload.request.metadata,
             )
         case "nominated":
-            return events.WorkloadNominated(**head)
+            return events.WorkloadNominated(**envelope)
         case "running":
-            return events.WorkloadRunning(**head)
+            return events.WorkloadRunning(**envelope)
         case "evicting":
             assert eviction
             return events.WorkloadEvicting(
-                **head,
+                **envelope,
                 reason=eviction.reason,
                 for_workload=eviction.claimant,
                 to=eviction.to,
                 to_shard=eviction.to_shard,
             )
         case "lost":
-            return events.WorkloadLost(**head)
+            return events.WorkloadLost(**envelope)
         case "released":
             assert workload.release_reason
-            return events.WorkloadReleased(**head, reason=workload.release_reason)
+            return events.WorkloadReleased(**envelope, reason=workload.release_reason)
 
 
-def _head(pool: Pool, workload: Workload) -> dict[str, Any]:
+def _envelope(pool: Pool, workload: Workload) -> dict[str, Any]:
     changed_at = workload.changed_at
     return {
         "pool": pool.name,

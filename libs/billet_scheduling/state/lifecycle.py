@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from billet import events
 from billet.subjects import workload_key
+from billet_scheduling.model.reasons import EvictionReason, ReleaseReason, SkipCause
 from billet_scheduling.model.workload import (
     PLACELESS,
     PRESENT,
@@ -24,12 +25,7 @@ from billet_scheduling.state.pool import Pool
 from billet_scheduling.state.reservations import store_workload
 
 
-def place(
-    pool: Pool,
-    workload: Workload,
-    target: str,
-    decision: Decision | None,
-) -> Workload:
+def place(pool: Pool, workload: Workload, target: str, decision: Decision | None) -> Workload:
     """Begin a new attempt on a target. With no decision it is adopted: it is there already."""
     placement = Placement(
         target=target,
@@ -57,14 +53,18 @@ def place(
     return placed
 
 
+def mark_running(pool: Pool, workload: Workload) -> Workload:
+    return announce(pool, replace(workload, phase="running"))
+
+
 def relocate(pool: Pool, workload: Workload, target: str) -> Workload:
-    """It turned up on another target, in the same attempt: a live move ended, or it drifted."""
+    """Follow it to another target within the same attempt: a live move ended, or it drifted."""
     assert workload.placement and workload.target
     intended, expected = workload.target, workload.moving_to == target
     shard = pool.targets[target].config.shard
     placement = replace(workload.placement, target=target, shard=shard, confirmed=True)
     if workload.phase != "lost":
-        workload = leaving(pool, workload)
+        workload = with_departure(pool, workload)
     moved = replace(_arriving(pool, workload, target), placement=placement, eviction=None)
     if workload.phase == "evicting" and workload.eviction and not workload.moving_to:
         # It must still stop, wherever it is.
@@ -88,19 +88,20 @@ def nominate(pool: Pool, workload: Workload, target: str, *, starving: bool = Fa
     return announce(pool, replace(held, phase="nominated", nomination=nomination))
 
 
-def wait_again(pool: Pool, workload: Workload, *, skipping: str | None = None) -> Workload:
+def wait_again(pool: Pool, workload: Workload, *, skipping: SkipCause | None = None) -> Workload:
     """Give up its target and rejoin the line. `skipping` is a cause to avoid that target for."""
     if skipping and workload.target:
         skip = Skip(skipping, pool.now + pool.policy.retry_after_us)
         workload = replace(workload, skips=workload.skips | {workload.target: skip})
     pool.wake_placement()
     wait = QUEUED
-    if skipping == "refused" and workload.refusal:
+    if skipping == SkipCause.REFUSED and workload.refusal:
         wait = replace(QUEUED, message=f"refused {workload.refusal.message}")
-    return announce(pool, replace(placeless(workload), wait=wait))
+    return announce(pool, replace(without_place(workload), wait=wait))
 
 
-def placeless(workload: Workload) -> Workload:
+def without_place(workload: Workload) -> Workload:
+    """The workload as it would be if it waited. It is not stored."""
     return replace(
         workload,
         phase="waiting",
@@ -117,7 +118,7 @@ def evict(
     pool: Pool,
     workload: Workload,
     *,
-    reason: str,
+    reason: EvictionReason,
     rule: str,
     claimant: Workload | None = None,
     to: str | None = None,
@@ -133,16 +134,16 @@ def evict(
         to_shard=pool.targets[to].config.shard if to else None,
         decision=decision,
     )
-    if reason == "reclaim" and claimant:
+    if reason == EvictionReason.RECLAIM and claimant:
         workload = replace(workload, restraint=Restraint(pool.seq, claimant.key))
     return announce(pool, replace(workload, phase="evicting", eviction=eviction))
 
 
 def end_eviction(pool: Pool, workload: Workload) -> Workload:
-    """It stays where it is, so its claimant's room is not coming."""
+    """Call an eviction off. The workload stays, so its claimant has to wait again."""
     eviction = workload.eviction
     assert eviction
-    if eviction.reason == "reclaim":
+    if eviction.reason == EvictionReason.RECLAIM:
         workload = replace(workload, restraint=None)
     staying = announce(pool, replace(workload, phase=eviction.from_phase, eviction=None))
     claimant = pool.workloads.get(workload_key(eviction.claimant or ""))
@@ -156,7 +157,7 @@ def lose(pool: Pool, workload: Workload) -> Workload:
     return announce(pool, replace(workload, phase="lost", eviction=None, missing_since=None))
 
 
-def release(pool: Pool, workload: Workload, reason: str) -> Workload:
+def release(pool: Pool, workload: Workload, reason: ReleaseReason) -> Workload:
     gang = pool.gangs.get(workload.request.gang.name) if workload.request.gang else None
     if gang and workload.phase not in PLACELESS and not gang.finishing:
         pool.put_gang(gang.name, replace(gang, finishing=True))
@@ -171,7 +172,7 @@ def release(pool: Pool, workload: Workload, reason: str) -> Workload:
         refusal=workload.refusal,
         release_reason=reason,
         released_seq=pool.next_seq(),
-        departures=leaving(pool, workload).departures,
+        departures=with_departure(pool, workload).departures,
         refs=workload.refs,
         traceparent=workload.traceparent,
     )
@@ -187,8 +188,8 @@ def cancel_probes(pool: Pool, workload: Workload, targets: Iterable[str]) -> Wor
     return store_workload(pool, replace(workload, probes=probes))
 
 
-def leaving(pool: Pool, workload: Workload) -> Workload:
-    """The workload, marked as leaving the target that it was placed on."""
+def with_departure(pool: Pool, workload: Workload) -> Workload:
+    """The workload, marked as leaving the target that it was placed on. It is not stored."""
     if workload.phase not in PRESENT and workload.phase != "lost":
         return workload
     # A live move may have got far enough for its destination to list it.

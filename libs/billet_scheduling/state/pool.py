@@ -8,6 +8,7 @@ from msgspec import Struct
 from billet.events import AnyEvent
 from billet_scheduling.model.amounts import Amounts, add_to
 from billet_scheduling.model.gang import PlacedGang
+from billet_scheduling.model.holds import Hold, holds, reserved_sizes
 from billet_scheduling.model.pool import PoolState
 from billet_scheduling.model.queue import Queue
 from billet_scheduling.model.target import NO_REPORT, Target
@@ -30,12 +31,22 @@ class Changes(Struct):
     """When placement should next run a round, if there is a reason to."""
 
 
+class WorkloadChange(Struct, frozen=True, gc=False):
+    """A workload and its holds, before and after a change. None means that it does not exist."""
+
+    key: str
+    old: Workload | None
+    new: Workload | None
+    old_holds: list[Hold]
+    new_holds: list[Hold]
+
+
 class Observer(Protocol):
-    """Hears of each change after it is made, whether by a rule or by a load from the ledger."""
+    """Is told of each change after it is made, whether by a rule or by a load from the ledger."""
 
     def state_changed(self, old: PoolState, new: PoolState) -> None: ...
     def target_changed(self, old: Target | None, new: Target) -> None: ...
-    def workload_changed(self, old: Workload | None, new: Workload | None) -> None: ...
+    def workload_changed(self, change: WorkloadChange) -> None: ...
     def queue_changed(self, name: str) -> None: ...
     def gang_changed(self, name: str) -> None: ...
 
@@ -66,8 +77,11 @@ class Pool:
         self.listed_on: dict[str, tuple[str, ...]] = {}
         """For each workload key, the targets whose last current report lists it."""
         self.reserved: defaultdict[str, Amounts] = defaultdict(dict)
+        """For each target, the sum of its reservations."""
         self.reservations: defaultdict[str, set[str]] = defaultdict(set)
+        """For each target, the keys of the workloads that have a reservation there."""
         self.watchers: defaultdict[str, set[str]] = defaultdict(set)
+        """For each target, the keys of the workloads that have it among their `watched`."""
 
     def begin(self, now: int) -> None:
         """Start a transaction at this time, with an empty log."""
@@ -85,6 +99,11 @@ class Pool:
     def wake_placement(self) -> None:
         self.changes.round_at = self.now
 
+    def wake_placement_if_attentive(self) -> None:
+        """Wake placement, unless it has nothing waiting that a fact could help."""
+        if self.state.attentive:
+            self.wake_placement()
+
     def live_target(self, name: str) -> Target | None:
         target = self.targets.get(name)
         return None if target is None or target.removed else target
@@ -101,16 +120,16 @@ class Pool:
 
     def copy(self) -> Self:
         """A pool that can be changed without touching this one."""
-        twin = type(self)(self.name)
-        twin.seq = self.seq
-        twin.begin(self.now)
-        twin.load_state(self.state)
-        twin.queues, twin.gangs = dict(self.queues), dict(self.gangs)
+        copy = type(self)(self.name)
+        copy.seq = self.seq
+        copy.begin(self.now)
+        copy.load_state(self.state)
+        copy.queues, copy.gangs = dict(self.queues), dict(self.gangs)
         for target in self.targets.values():
-            twin.load_target(target)
+            copy.load_target(target)
         for key, workload in self.workloads.items():
-            twin.load_workload(key, workload)
-        return twin
+            copy.load_workload(key, workload)
+        return copy
 
     def put_state(self, state: PoolState) -> None:
         self.changes.state = True
@@ -156,20 +175,21 @@ class Pool:
 
     def load_workload(self, key: str, workload: Workload | None) -> None:
         old = _swap(self.workloads, key, workload)
+        change = WorkloadChange(key, old, workload, holds(old), holds(workload))
         if old:
-            for name in old.reserved:
-                add_to(self.reserved[name], old.size, -1)
+            for name, size in reserved_sizes(change.old_holds).items():
+                add_to(self.reserved[name], size, -1)
                 self.reservations[name].remove(key)
             for name in old.watched:
                 self.watchers[name].remove(key)
         if workload:
-            for name in workload.reserved:
-                add_to(self.reserved[name], workload.size)
+            for name, size in reserved_sizes(change.new_holds).items():
+                add_to(self.reserved[name], size)
                 self.reservations[name].add(key)
             for name in workload.watched:
                 self.watchers[name].add(key)
         if self.observer:
-            self.observer.workload_changed(old, workload)
+            self.observer.workload_changed(change)
 
     def load_queue(self, name: str, queue: Queue | None) -> None:
         _swap(self.queues, name, queue)
@@ -183,6 +203,7 @@ class Pool:
 
 
 def _swap(records: dict[str, _Record], key: str, record: _Record | None) -> _Record | None:
+    """Set or remove a record, and return the one that was there."""
     if record is None:
         return records.pop(key, None)
     old = records.get(key)

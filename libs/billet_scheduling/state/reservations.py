@@ -1,4 +1,4 @@
-"""The reservation rule."""
+"""The reservation rule: a workload's room is reserved wherever no report shows it yet."""
 
 from msgspec.structs import replace
 
@@ -11,19 +11,28 @@ def store_workload(pool: Pool, workload: Workload) -> Workload:
 
     Every change goes through here, so a reservation cannot be forgotten or outlive its cause.
     """
-    held = workload.held_targets
-    listed = pool.listed_on.get(workload.key, ())
-    reserved = held
+    reserved = workload.held_targets
     watched: tuple[str, ...] = ()
-    if listed or workload.departures:
-        present = held if workload.phase in PRESENT else ()
-        reserved = tuple(name for name in held if name not in listed or name not in present)
-        strays = set() if workload.phase == "released" else set(listed) - set(present[:1])
-        # While two targets list it, even a failed collection on its own means drift.
-        own = present[:1] if strays.difference(workload.departures) else ()
-        watched = tuple(sorted(strays.union(workload.departures, own)))
+    listing = pool.listed_on.get(workload.key, ())
+    if listing or workload.departures:
+        # A report cannot be showing a workload that is only probing or nominated there.
+        present_on = workload.held_targets if workload.phase in PRESENT else ()
+        reserved = tuple(name for name in reserved if name not in listing or name not in present_on)
+        watched = _targets_to_watch(workload, listing, own=present_on[:1])
     if reserved != workload.reserved or watched != workload.watched:
         workload = replace(workload, reserved=reserved, watched=watched)
     if workload is not pool.workloads.get(workload.key):
         pool.put_workload(workload.key, workload)
     return workload
+
+
+def _targets_to_watch(
+    workload: Workload, listing: tuple[str, ...], own: tuple[str, ...]
+) -> tuple[str, ...]:
+    """The targets whose next report matters to the workload, even if its lists stay the same."""
+    others = set() if workload.phase == "released" else set(listing) - set(own)
+    watched = others.union(workload.departures)
+    # While another target lists it too, it has drifted as soon as its own target goes stale.
+    if others.difference(workload.departures):
+        watched.update(own)
+    return tuple(sorted(watched))

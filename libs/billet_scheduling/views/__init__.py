@@ -1,1 +1,1 @@
-"""Answers to "what is there", "why" and "what if", by the live rules. None changes its pool."""
+"""Answers to "what is there", "why" and "what if", given by the same rules that place workloads."""

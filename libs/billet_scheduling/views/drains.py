@@ -1,35 +1,31 @@
 """How far a target's drain has come, and what it cannot move."""
 
-from msgspec.structs import replace
-
 from billet import queries, subjects
-from billet_scheduling.actions.moves import destination
+from billet_scheduling.index.evictable import safe_until
+from billet_scheduling.index.pool_index import PoolIndex
 from billet_scheduling.intents.targets import unknown_target
-from billet_scheduling.model.amounts import needs_of
 from billet_scheduling.model.time import SECOND
-from billet_scheduling.model.workload import PLACELESS, Departure, Workload
-from billet_scheduling.placing.board import Board
-from billet_scheduling.placing.evictables import safe_until
-from billet_scheduling.placing.reasons import why_no_fit
-from billet_scheduling.placing.trial import Trial
+from billet_scheduling.model.workload import PLACELESS, Workload
+from billet_scheduling.select.moves import destination, why_no_destination
+from billet_scheduling.select.trial import Trial
 from billet_scheduling.views.targets import unknown_guests
 from billet_scheduling.views.waits import Waits
 from billet_scheduling.views.workloads import row_of
 
 
-def drain_progress(board: Board, request: queries.DrainRequest) -> queries.Drain:
-    pool, waits = board.pool, Waits(lambda: board)
+def drain_progress(index: PoolIndex, request: queries.DrainRequest) -> queries.Drain:
+    pool, waits = index.pool, Waits(lambda: index)
     name = subjects.dotted_name(request.target)
     if (target := pool.live_target(name)) is None:
         raise unknown_target("target", name)
     leaving, staying = [], []
-    for key in sorted(board.holders[name]):
+    for key in sorted(index.holders.on_target[name]):
         workload = pool.workloads[key]
         row = row_of(pool, workload, waits)
         if workload.phase == "evicting" and workload.target == name:
             leaving.append(queries.WorkloadView(**row))
         else:
-            cause, why = _why_it_stays(board, workload, name)
+            cause, why = _why_it_stays(index, workload, name)
             staying.append(queries.Staying(**row, cause=cause, why=why))
     return queries.Drain(
         target=name,
@@ -40,8 +36,8 @@ def drain_progress(board: Board, request: queries.DrainRequest) -> queries.Drain
     )
 
 
-def _why_it_stays(board: Board, workload: Workload, name: str) -> tuple[str, str]:
-    pool = board.pool
+def _why_it_stays(index: PoolIndex, workload: Workload, name: str) -> tuple[str, str]:
+    pool = index.pool
     if workload.phase in PLACELESS or workload.target != name:
         return "turn", "it is on its way there, and is judged when it arrives"
     if not workload.request.movable:
@@ -50,19 +46,9 @@ def _why_it_stays(board: Board, workload: Workload, name: str) -> tuple[str, str
         return "not_movable", "the pool's max_moves is 0; raise it"
     if pool.state.paused:
         return "paused", "the pool is paused; resume it to move anything"
-    if destination(Trial(board), workload) is None:
-        return "no_room", _why_no_room(board, workload)
+    if destination(Trial(index), workload) is None:
+        return "no_room", why_no_destination(Trial(index), workload).message
     if (until := safe_until(pool, workload)) > pool.now:
         cause = "it refused to stop" if until == workload.spared_until else "min_runtime"
         return "protected", f"it is left alone for {-(-(until - pool.now) // SECOND)} s ({cause})"
     return "turn", f"it waits its turn; up to {pool.policy.max_moves} move at a time"
-
-
-def _why_no_room(board: Board, workload: Workload) -> str:
-    assert workload.target
-    room = board.room.fork()
-    room.hold(workload.target, {}, workload.request.constraints.group, -1)
-    scope = replace(board.crews.scope_of(workload), probes=False)
-    # A target that is not yet cordoned must be ruled out all the same.
-    gone = replace(workload, departures=workload.departures | {workload.target: Departure(0, {})})
-    return why_no_fit(room, gone, needs_of(workload.size), scope).message

@@ -1,4 +1,4 @@
-"""Messages played by the live rules, on a pool that can be thrown away."""
+"""A dry run: messages applied by the real rules, to a pool that can be thrown away."""
 
 from collections.abc import Callable, Iterable
 from itertools import groupby
@@ -11,16 +11,16 @@ from billet import messages, queries, subjects
 from billet.errors import Rejected, invalid, quoted
 from billet.events import InputRejected
 from billet.messages import Strategy
+from billet_scheduling.agenda import Agenda
 from billet_scheduling.facts.apply import apply_fact
 from billet_scheduling.messages import ParsedMessage, parse_message
 from billet_scheduling.model.policy import Actions
-from billet_scheduling.placing.board import Board
 from billet_scheduling.round import run_round
 from billet_scheduling.state.pool import Pool
 
 Document = dict[str, Any]
 Checkpoint = Callable[[], None]
-"""Called before each round. It raises to give a rehearsal up."""
+"""Called before each round. It raises to give a dry run up."""
 
 _SUBJECTS = {
     kind.__struct_config__.tag: subject
@@ -50,7 +50,7 @@ class DryRun:
             actions = Actions.default(strategy) if is_default else policy.actions
             policy = replace(policy, strategy=strategy, actions=actions)
             pool.load_state(replace(pool.state, policy=policy))
-        self.board = Board(pool)
+        self.agenda = Agenda(pool)
 
     def play(self, documents: Iterable[Document]) -> None:
         """Each intent gets rounds of its own, so that no budget of steps changes the outcome.
@@ -61,12 +61,12 @@ class DryRun:
         for stream, run in groupby(enumerate(documents), key=lambda pair: _stream_of(pair[1])):
             for index, document in run:
                 self._begin()
-                letter = self._letter(document)
+                message = self._parse(document)
                 if stream == subjects.INTENTS_STREAM:
-                    run_round(self.board, [letter])
+                    run_round(self.agenda, [message])
                 else:
-                    apply_fact(self.pool, letter)
-                self._note(index, letter)
+                    apply_fact(self.pool, message)
+                self._note(index, message)
                 if stream == subjects.INTENTS_STREAM and self._is_unsettled:
                     self.settle()
             self.settle()
@@ -75,7 +75,7 @@ class DryRun:
         """Run rounds until none is due."""
         while True:
             self._begin()
-            run_round(self.board, ())
+            run_round(self.agenda, ())
             if not self._is_unsettled:
                 return
 
@@ -87,16 +87,17 @@ class DryRun:
         self._checkpoint()
         # Time must move, for a report to count as observed after what went before it.
         self.pool.begin(self.pool.now + 1)
-        self.board.learn_at = 0
+        self.agenda.learn_sizes.rests_until = 0
 
-    def _note(self, index: int, letter: ParsedMessage) -> None:
+    def _note(self, index: int, message: ParsedMessage) -> None:
         events = self.pool.changes.events
-        if no := next((event for event in events if isinstance(event, InputRejected)), None):
-            self.rejected.append(queries.Refusal(index=index, reason=no.reason, message=no.message))
-        elif letter.workload is not None:
-            self.named[subjects.workload_key(letter.workload)] = None
+        if found := next((event for event in events if isinstance(event, InputRejected)), None):
+            refusal = queries.Refusal(index=index, reason=found.reason, message=found.message)
+            self.rejected.append(refusal)
+        elif message.workload is not None:
+            self.named[subjects.workload_key(message.workload)] = None
 
-    def _letter(self, document: Document) -> ParsedMessage:
+    def _parse(self, document: Document) -> ParsedMessage:
         kind, body = str(document.get("type")), dict(document)
         try:
             if kind == "capacity.reported":

@@ -1,4 +1,4 @@
-"""How many more workloads of one shape fit. It is arithmetic, so a huge answer costs no more."""
+"""How many more workloads of one shape fit. It is worked out by division, not by placing them."""
 
 from collections import Counter, defaultdict
 
@@ -9,15 +9,17 @@ from billet import queries, subjects
 from billet.errors import invalid
 from billet.messages import WorkloadRequested
 from billet.quantities import format_resources
+from billet_scheduling.index.pool_index import PoolIndex
 from billet_scheduling.messages import read_message
 from billet_scheduling.model.amounts import Amounts, needs_of
 from billet_scheduling.model.policy import Basis
 from billet_scheduling.model.workload import Constraints, Request, Workload
-from billet_scheduling.placing.board import Board
-from billet_scheduling.placing.filtering import ANYWHERE
-from billet_scheduling.placing.queues import Excess
-from billet_scheduling.placing.reasons import count_rule_outs
-from billet_scheduling.placing.room import Room
+from billet_scheduling.select import fit
+from billet_scheduling.select.availability import Availability
+from billet_scheduling.select.filters.spread import members_in_domain
+from billet_scheduling.select.quota import Excess, over_limit, over_quota, why_unknown
+from billet_scheduling.select.scope import ANYWHERE
+from billet_scheduling.select.wait_reasons import count_causes
 from billet_scheduling.state.pool import Pool
 from billet_scheduling.views.dry_run import Checkpoint, DryRun
 from billet_scheduling.views.plan import outcomes, touched
@@ -30,26 +32,26 @@ _ENDLESS = 2**200
 def fill_after(pool: Pool, request: queries.FillRequest, checkpoint: Checkpoint) -> queries.Fill:
     """As `fill`, once the request's messages are applied. The pool is changed: give it a copy."""
     before = dict(pool.workloads)
-    rehearsal = DryRun(pool, checkpoint)
-    rehearsal.play(request.messages)
+    dry_run = DryRun(pool, checkpoint)
+    dry_run.play(request.messages)
     return msgspec.structs.replace(
-        fill(rehearsal.board, request),
-        workloads=outcomes(before, rehearsal, touched(before, rehearsal)),
-        rejected=rehearsal.rejected,
+        fill(dry_run.agenda.index, request),
+        workloads=outcomes(before, dry_run, touched(before, dry_run)),
+        rejected=dry_run.rejected,
     )
 
 
-def fill(board: Board, request: queries.FillRequest) -> queries.Fill:
-    pool, workload = board.pool, _specimen(board.pool, request)
+def fill(index: PoolIndex, request: queries.FillRequest) -> queries.Fill:
+    pool, workload = index.pool, _example(index.pool, request)
     needs = needs_of(pool.size_of(workload))
     if not needs:
         raise invalid("resources: give a size, such as cpu=2; the pool has no default one")
-    causes, eligible = count_rule_outs(board.room, workload, ANYWHERE)
-    rows = np.flatnonzero(eligible).tolist()
-    quota = _tightest_quota(board, workload.request, needs) if request.queue else None
+    room = Availability(index)
+    causes = count_causes(room, workload, needs, ANYWHERE)
+    rows = np.flatnonzero(causes.eligible).tolist()
+    quota = _tightest_quota(index, workload.request, needs) if request.queue else None
     now, at_ceiling = (
-        _room(board.room, workload.request.constraints, needs, rows, basis, quota)
-        for basis in Basis
+        _room(room, workload.request.constraints, needs, rows, basis, quota) for basis in Basis
     )
     return queries.Fill(
         resources=format_resources(needs),
@@ -59,32 +61,32 @@ def fill(board: Board, request: queries.FillRequest) -> queries.Fill:
         paused=pool.state.paused,
         quota=quota_stop(quota) if quota else None,
         eligible=len(rows),
-        causes=causes,
+        causes=causes.filtered,
         workloads=[],
         rejected=[],
     )
 
 
-def _specimen(pool: Pool, request: queries.FillRequest) -> Workload:
+def _example(pool: Pool, request: queries.FillRequest) -> Workload:
     fields = msgspec.structs.asdict(request)
     fields["queue"] = request.queue or "default"
     del fields["messages"]
-    message = msgspec.json.encode(WorkloadRequested(workload="specimen", **fields))
+    message = msgspec.json.encode(WorkloadRequested(workload="example", **fields))
     asked = read_message(subjects.workload(pool.name), message)
     assert isinstance(asked, Request)
     return Workload(key="", request=asked, arrival=0, phase="waiting")
 
 
-def _tightest_quota(board: Board, request: Request, needs: Amounts) -> Excess | None:
-    tree = board.tree
+def _tightest_quota(index: PoolIndex, request: Request, needs: Amounts) -> Excess | None:
+    tree = index.queues
     if tree is None:
         return None
-    if unknown := tree.why_unknown(request.queue):
+    if unknown := why_unknown(tree, request.queue):
         raise invalid(unknown.message)
-    # Needs that pass every bound bring out all of them.
+    # Endless needs pass every limit and quota, so asking for them lists all the bounds.
     endless = dict.fromkeys(needs, _ENDLESS)
-    bounds = tree.over_limit(request.queue, endless)
-    bounds += [] if request.preemptible else tree.over_quota(request.queue, endless)
+    bounds = over_limit(tree, request.queue, endless)
+    bounds += [] if request.preemptible else over_quota(tree, request.queue, endless)
     stops = (msgspec.structs.replace(bound, needed=needs[bound.resource]) for bound in bounds)
     return min(stops, key=_allowed_by, default=None)
 
@@ -94,7 +96,7 @@ def _allowed_by(quota: Excess) -> int:
 
 
 def _room(
-    room: Room,
+    room: Availability,
     constraints: Constraints,
     needs: Amounts,
     rows: list[int],
@@ -103,15 +105,16 @@ def _room(
 ) -> queries.Room:
     alone: Counter[str] = Counter()
     stops: Counter[str] = Counter()
-    slots: dict[int, int] = {}
+    counts: dict[int, int] = {}
     for row in rows:
-        copies = {r: _copies(room, row, r, amount, basis) for r, amount in needs.items()}
-        slots[row] = fewest = min(copies.values())
+        checked = fit.copies_on(room, room.targets.names[row], needs, basis)
+        copies = dict.fromkeys(needs, _ENDLESS) | checked
+        counts[row] = fewest = min(copies.values())
         alone.update(copies)
         stops.update(resource for resource, count in copies.items() if count == fewest < _ENDLESS)
-    count = sum(slots.values())
+    count = sum(counts.values())
     limited_by = max(stops, key=lambda resource: (stops[resource], -alone[resource]), default=None)
-    if (capped := _capped(room, constraints, slots)) < count:
+    if (capped := _capped(room, constraints, counts)) < count:
         count, limited_by = capped, "max_per_domain"
     if quota and _allowed_by(quota) < count:
         count, limited_by = _allowed_by(quota), "quota"
@@ -119,26 +122,20 @@ def _room(
         count=count if count < _ENDLESS else None,
         limited_by=limited_by if count < _ENDLESS else None,
         by_resource={resource: most for resource, most in alone.items() if most < _ENDLESS},
-        targets=sum(map(bool, slots.values())),
+        targets=sum(map(bool, counts.values())),
     )
 
 
-def _copies(room: Room, row: int, resource: str, amount: int, basis: Basis) -> int:
-    free = room.amount(room.fleet.names[row], resource, basis)
-    return _ENDLESS if free is None else max(0, free) // amount
-
-
-def _capped(room: Room, constraints: Constraints, slots: dict[int, int]) -> int:
-    """The sum of the slots, with each domain held to what its cap leaves."""
+def _capped(room: Availability, constraints: Constraints, counts: dict[int, int]) -> int:
+    """The sum of the counts, with no domain taking more than `max_per_domain` leaves it."""
     if constraints.max_per_domain is None:
-        return sum(slots.values())
-    members = room.guests(constraints.group)
+        return sum(counts.values())
+    members = members_in_domain(room, constraints.group, constraints.spread_by)
     codes = np.arange(len(members))
     if constraints.spread_by is not None:
-        domains = room.fleet.labels.domains(constraints.spread_by)
-        codes, members = domains.codes, domains.sum_per_domain(members)
+        codes = room.targets.labels.domains(constraints.spread_by).codes
     taken: defaultdict[int, int] = defaultdict(int)
-    for row, count in slots.items():
+    for row, count in counts.items():
         left = constraints.max_per_domain - int(members[row])
         taken[int(codes[row])] = min(left, taken[int(codes[row])] + count)
     return sum(taken.values())

@@ -7,29 +7,29 @@ from billet import queries
 from billet_scheduling.model.workload import Workload
 from billet_scheduling.state.pool import Pool
 from billet_scheduling.views.dry_run import Checkpoint, DryRun
-from billet_scheduling.views.targets import standings, summarize
+from billet_scheduling.views.targets import summarize, target_figures
 from billet_scheduling.views.waits import Waits
 from billet_scheduling.views.workloads import row_of
 
 
 def plan(pool: Pool, request: queries.PlanRequest, checkpoint: Checkpoint) -> queries.Plan:
     before = Before(pool)
-    rehearsal = DryRun(pool, checkpoint, request.strategy)
-    rehearsal.play(request.messages)
-    keys = touched(before.workloads, rehearsal)
-    return queries.Plan(**before.compared_with(rehearsal, keys))
+    dry_run = DryRun(pool, checkpoint, request.strategy)
+    dry_run.play(request.messages)
+    keys = touched(before.workloads, dry_run)
+    return queries.Plan(**before.compared_with(dry_run, keys))
 
 
-def touched(before: dict[str, Workload], rehearsal: DryRun) -> Iterable[str]:
+def touched(before: dict[str, Workload], dry_run: DryRun) -> Iterable[str]:
     """The keys of the workloads that the messages named, then of any other that changed."""
-    changed = (k for k, now in rehearsal.pool.workloads.items() if _differs(before.get(k), now))
-    return rehearsal.named | dict.fromkeys(sorted(changed))
+    changed = (k for k, now in dry_run.pool.workloads.items() if _differs(before.get(k), now))
+    return dry_run.named | dict.fromkeys(sorted(changed))
 
 
 def outcomes(
-    before: dict[str, Workload], rehearsal: DryRun, keys: Iterable[str]
+    before: dict[str, Workload], dry_run: DryRun, keys: Iterable[str]
 ) -> list[queries.Outcome]:
-    pool, waits = rehearsal.pool, Waits(lambda: rehearsal.board)
+    pool, waits = dry_run.pool, Waits(lambda: dry_run.agenda.index)
     return [
         queries.Outcome(
             **row_of(pool, pool.workloads[key], waits),
@@ -44,19 +44,19 @@ class Before:
     """A pool as it stood. Records are immutable, so keeping them is enough."""
 
     def __init__(self, pool: Pool) -> None:
-        fleet = standings(pool)
+        fleet = target_figures(pool)
         self.workloads = dict(pool.workloads)
         self._summary = summarize(pool, fleet)
-        self._fleet = {standing.target.name: standing for standing in fleet}
+        self._fleet = {figures.target.name: figures for figures in fleet}
 
-    def compared_with(self, rehearsal: DryRun, keys: Iterable[str]) -> dict[str, Any]:
+    def compared_with(self, dry_run: DryRun, keys: Iterable[str]) -> dict[str, Any]:
         """The fields of `queries.Plan`."""
-        pool = rehearsal.pool
-        fleet = {standing.target.name: standing for standing in standings(pool)}
+        pool = dry_run.pool
+        fleet = {figures.target.name: figures for figures in target_figures(pool)}
         pairs = ((n, self._fleet.get(n), fleet.get(n)) for n in sorted({*fleet, *self._fleet}))
         return {
-            "workloads": outcomes(self.workloads, rehearsal, keys),
-            "rejected": rehearsal.rejected,
+            "workloads": outcomes(self.workloads, dry_run, keys),
+            "rejected": dry_run.rejected,
             "before": self._summary,
             "after": summarize(pool, list(fleet.values())),
             "targets": [
@@ -68,7 +68,7 @@ class Before:
                 for name, old, new in pairs
                 if old != new
             ],
-            "targets_in_use": sum(bool(standing.guests) for standing in fleet.values()),
+            "targets_in_use": sum(bool(figures.guests) for figures in fleet.values()),
         }
 
 

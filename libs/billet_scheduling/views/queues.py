@@ -4,20 +4,21 @@ from collections import Counter
 from collections.abc import Iterator
 
 from billet import queries
-from billet_scheduling.placing.board import Board
-from billet_scheduling.placing.queues import Excess, QueueTree
+from billet_scheduling.index.pool_index import PoolIndex
+from billet_scheduling.index.queues import QueueTree
+from billet_scheduling.select.quota import Excess
 from billet_scheduling.views.figures import figures, number
 
 NO_QUEUES = queries.Queues(governed=[], totals={}, queues=[])
 
 
-def list_queues(board: Board) -> queries.Queues:
-    tree = board.tree
+def list_queues(index: PoolIndex) -> queries.Queues:
+    tree = index.queues
     if tree is None:
         return NO_QUEUES
     holding: Counter[str] = Counter()
     waiting: Counter[str] = Counter()
-    for workload in board.pool.workloads.values():
+    for workload in index.pool.workloads.values():
         if workload.is_staying or workload.phase == "waiting":
             (holding if workload.is_staying else waiting).update(tree.path(workload.request.queue))
 

@@ -12,12 +12,12 @@ from billet_scheduling.model.policy import Basis
 from billet_scheduling.model.target import Target
 from billet_scheduling.model.time import to_datetime
 from billet_scheduling.model.workload import QUEUED
-from billet_scheduling.state.capacity import account_of
+from billet_scheduling.state.capacity import account_of, guests_on
 from billet_scheduling.state.pool import Pool
 from billet_scheduling.views.figures import number
 
 
-class Use(Struct, gc=False):
+class ExactUsage(Struct, gc=False):
     """`queries.Usage`, in exact amounts."""
 
     used: int = 0
@@ -42,18 +42,18 @@ class Use(Struct, gc=False):
         )
 
 
-class Standing(Struct, frozen=True, gc=False):
+class TargetFigures(Struct, frozen=True, gc=False):
     """All that is shown of a target, so two that are equal look the same."""
 
     target: Target
     state: TargetState
     fresh: bool
     guests: int
-    uses: dict[str, Use]
+    uses: dict[str, ExactUsage]
 
     @property
     def load(self) -> float:
-        shares = (1 - use.free / use.limit for use in self.uses.values() if _is_gauged(use))
+        shares = (1 - use.free / use.limit for use in self.uses.values() if _has_limit(use))
         return max(shares, default=0.0)
 
     def shown(self) -> queries.TargetView:
@@ -73,30 +73,32 @@ class Standing(Struct, frozen=True, gc=False):
         )
 
 
-def _is_gauged(use: Use) -> bool:
+def _has_limit(use: ExactUsage) -> bool:
     return use.checked and use.limit > 0
 
 
-def standings(pool: Pool, part_of_name: str = "") -> list[Standing]:
-    """In name order."""
+def target_figures(pool: Pool, part_of_name: str = "") -> list[TargetFigures]:
+    """The figures of the targets whose names contain this text, in name order."""
     names = sorted(name for name in pool.targets if part_of_name in name)
-    return [_standing(pool, target) for target in map(pool.live_target, names) if target]
+    return [_figures_of(pool, target) for target in map(pool.live_target, names) if target]
 
 
 def list_targets(pool: Pool, request: queries.TargetsRequest) -> queries.Targets:
-    found = [s for s in standings(pool, request.name.lower()) if request.state in (None, s.state)]
+    found = [
+        s for s in target_figures(pool, request.name.lower()) if request.state in (None, s.state)
+    ]
     if request.order == "load":
-        found.sort(key=lambda standing: -standing.load)
+        found.sort(key=lambda figures: -figures.load)
     return queries.Targets(
         time=pool.time,
         total=len(found),
-        states=Counter(standing.state for standing in found),
+        states=Counter(figures.state for figures in found),
         resources=_totals(found),
-        targets=[standing.shown() for standing in found[request.offset :][: request.limit]],
+        targets=[figures.shown() for figures in found[request.offset :][: request.limit]],
     )
 
 
-def summarize(pool: Pool, fleet: list[Standing]) -> queries.Summary:
+def summarize(pool: Pool, fleet: list[TargetFigures]) -> queries.Summary:
     workloads = pool.workloads.values()
     return queries.Summary(
         pool=pool.name,
@@ -106,7 +108,7 @@ def summarize(pool: Pool, fleet: list[Standing]) -> queries.Summary:
         fit_against=pool.policy.fit_against,
         default_size=format_resources(pool.default_size),
         queues=len(pool.queues),
-        states=Counter(standing.state for standing in fleet),
+        states=Counter(figures.state for figures in fleet),
         resources=_totals(fleet),
         phases=Counter(workload.phase for workload in workloads),
         reasons=Counter((w.wait or QUEUED).reason for w in workloads if w.phase == "waiting"),
@@ -118,7 +120,7 @@ def unknown_guests(pool: Pool, target: Target) -> int:
     return sum(key not in pool.workloads for key in target.report.listed)
 
 
-def _standing(pool: Pool, target: Target) -> Standing:
+def _figures_of(pool: Pool, target: Target) -> TargetFigures:
     account, report = account_of(pool, target), target.report
     named = {*account.limits[Basis.CEILING], *account.reported, *account.starting}
     uses = {}
@@ -129,7 +131,7 @@ def _standing(pool: Pool, target: Target) -> Standing:
             limit = report.capacity.get(resource, 0)
             ceiling = max(limit, (report.ceiling | target.config.ceiling).get(resource, 0))
         taken = account.taken(resource)
-        uses[resource] = Use(
+        uses[resource] = ExactUsage(
             used=account.reported.get(resource, 0),
             starting=account.starting.get(resource, 0),
             reserved=account.reserved.get(resource, 0),
@@ -139,32 +141,32 @@ def _standing(pool: Pool, target: Target) -> Standing:
             ceiling=ceiling,
             checked=checked,
         )
-    guests = len(report.ready) + len(report.not_ready) + len(pool.reservations[target.name])
-    return Standing(target, _state_of(pool, target), pool.is_fresh(target), guests, uses)
+    guests = guests_on(pool, target)
+    return TargetFigures(target, _state_of(pool, target), pool.is_fresh(target), guests, uses)
 
 
 def _state_of(pool: Pool, target: Target) -> TargetState:
     if target.draining:
         return "draining"
-    if target.cordoned or not target.config.schedulable:
+    if target.is_cordoned:
         return "cordoned"
     if not pool.is_fresh(target):
         return "stale"
     return "ready" if target.report.healthy else "unhealthy"
 
 
-def _totals(fleet: Iterable[Standing]) -> dict[str, queries.Usage]:
-    totals: dict[str, Use] = {}
-    for standing in fleet:
-        for resource, use in standing.uses.items():
-            total = totals.get(resource) or totals.setdefault(resource, Use())
+def _totals(fleet: Iterable[TargetFigures]) -> dict[str, queries.Usage]:
+    totals: dict[str, ExactUsage] = {}
+    for figures in fleet:
+        for resource, use in figures.uses.items():
+            total = totals.get(resource) or totals.setdefault(resource, ExactUsage())
             total.used += use.used
             total.starting += use.starting
             total.reserved += use.reserved
             total.limit += max(0, use.limit)
             total.ceiling += max(0, use.ceiling)
             total.checked |= use.checked
-            if standing.state == "ready":
+            if figures.state == "ready":
                 total.free += max(0, use.free)
                 total.free_at_ceiling += max(0, use.free_at_ceiling)
     return {resource: totals[resource].shown() for resource in sorted(totals)}

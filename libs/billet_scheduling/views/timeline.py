@@ -1,4 +1,4 @@
-"""A workload's life, as far as its record remembers it: the request, and the latest attempt.
+"""A workload's history, as far as its record has it: the request, and the latest attempt.
 
 The events hold all of it, but their subjects name no workload, so finding one's would mean
 reading the whole pool's.

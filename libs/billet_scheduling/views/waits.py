@@ -1,56 +1,44 @@
-"""Why workloads wait, in today's figures.
+"""Why workloads wait, with the figures of this moment.
 
 A record's `wait` is stored only when its reason or causes change, so its counts and words age.
 """
 
 from collections.abc import Callable
 
+from billet_scheduling.index.pool_index import PoolIndex
+from billet_scheduling.index.shapes import ShapeGroup
+from billet_scheduling.model.reasons import WaitReason
 from billet_scheduling.model.workload import QUEUED, Wait, Workload
-from billet_scheduling.placing.board import Board
-from billet_scheduling.placing.claims import claim_of, why_over_quota
-from billet_scheduling.placing.fitting import fit_claim, why_claim_waits
-from billet_scheduling.placing.line import Cohort
-from billet_scheduling.placing.reasons import why_no_fit
-from billet_scheduling.placing.trial import Trial
+from billet_scheduling.select.attempt import try_claim
+from billet_scheduling.select.claims import claim_of
+from billet_scheduling.select.trial import Trial
 
 
 def has_figures(workload: Workload) -> bool:
     """Whether it waits for a reason whose words can age."""
     wait = workload.wait if workload.phase == "waiting" else None
-    return wait is not None and (bool(wait.detail) or wait.reason == "quota")
+    return wait is not None and (bool(wait.detail) or wait.reason == WaitReason.QUOTA)
 
 
 class Waits:
-    """Good for one snapshot. Each cohort is tried once, and the board is asked for only then."""
+    """It is valid for one snapshot. An index is slow to build, so it is got only if needed."""
 
-    def __init__(self, board: Callable[[], Board]) -> None:
-        self._board = board
-        self._found: dict[Cohort, Wait | None] = {}
+    def __init__(self, index: Callable[[], PoolIndex]) -> None:
+        self._index = index
+        self._found: dict[ShapeGroup, Wait | None] = {}
 
     def of(self, workload: Workload) -> Wait:
         """The reason and causes are always those of its latest event."""
         stored = workload.wait or QUEUED
         if not has_figures(workload):
             return stored
-        board = self._board()
-        cohort = board.line.cohort_of.get(workload.key)
-        if cohort is None:
+        index = self._index()
+        group = index.waiting.group_of.get(workload.key)
+        if group is None:
             return stored
-        if cohort not in self._found:
-            mates = board.line.with_its_gang(cohort)
-            self._found |= dict.fromkeys(mates, _try(board, cohort))
-        fresh = self._found[cohort]
-        return fresh if fresh and fresh.tells_the_same(stored) else stored
-
-
-def _try(board: Board, cohort: Cohort) -> Wait | None:
-    claim = claim_of(board, cohort)
-    if isinstance(claim, Wait):
-        return claim
-    if wait := why_over_quota(board, claim):
-        return wait
-    if fit_claim(Trial(board), claim):
-        return None
-    if len(claim.members) > 1:
-        return why_claim_waits(Trial(board), claim)
-    return why_no_fit(board.room, claim.first, claim.members[0].needs, claim.scope)
+        if group not in self._found:
+            attempt = try_claim(Trial(index), claim_of(index, group))
+            wait = None if attempt.assignments else attempt.why().wait
+            self._found |= dict.fromkeys(index.waiting.with_its_gang(group), wait)
+        fresh = self._found[group]
+        return fresh if fresh and fresh.has_same_causes(stored) else stored

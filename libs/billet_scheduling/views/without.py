@@ -22,30 +22,34 @@ def without(pool: Pool, request: queries.WithoutRequest, checkpoint: Checkpoint)
     """They are placed again in line order, by the pool's strategy, and nobody is evicted."""
     if not request.targets:
         raise invalid("targets: name one or more")
-    rehearsal = DryRun(pool, checkpoint)
-    rehearsal.play(request.messages)
+    dry_run = DryRun(pool, checkpoint)
+    dry_run.play(request.messages)
     names = sorted(set(map(subjects.dotted_name, request.targets)))
     for name in names:
         if not pool.live_target(name):
             raise unknown_target("targets", name)
     before = Before(pool)
     unknown = sum(unknown_guests(pool, pool.targets[name]) for name in names)
-    holders = (pool.workloads[key] for name in names for key in rehearsal.board.holders[name])
+    holders = (
+        pool.workloads[key]
+        for name in names
+        for key in dry_run.agenda.index.holders.on_target[name]
+    )
     # One that is moving has a place as long as either end of its move is left.
     displaced = {w.key: w for w in holders if w.is_staying and set(w.held_targets) <= set(names)}
 
     for name in names:
-        remove(rehearsal.board, TargetRemoved(name=name, force=True))
-    _leave_only_the_question(pool, displaced)
-    rehearsal.settle()
+        remove(dry_run.agenda.index, TargetRemoved(name=name, force=True))
+    _queue_only_the_displaced(pool, displaced)
+    dry_run.settle()
 
     keys = sorted(displaced)
     fits = all(pool.workloads[key].held_targets for key in keys)
-    return queries.Without(**before.compared_with(rehearsal, keys), fits=fits, unknown=unknown)
+    return queries.Without(**before.compared_with(dry_run, keys), fits=fits, unknown=unknown)
 
 
-def _leave_only_the_question(pool: Pool, displaced: dict[str, Workload]) -> None:
-    """Take away all but room and eligibility: they hold their quota already, and come first."""
+def _queue_only_the_displaced(pool: Pool, displaced: dict[str, Workload]) -> None:
+    """Make them the whole line, with no queues or gates, so that only room and filters decide."""
     policy = replace(pool.policy, actions=Actions(("allocate",)), starvation_after_us=None)
     pool.put_state(replace(pool.state, policy=policy, paused=False))
     for name in list(pool.queues):
@@ -60,6 +64,6 @@ def _leave_only_the_question(pool: Pool, displaced: dict[str, Workload]) -> None
     for workload in displaced.values():
         request = replace(workload.request, resources=workload.size, gates=())
         if gang := request.gang:
-            # A gang that has begun to finish needs room only for those that are left.
+            # A gang that is finishing needs room only for the members that are left.
             request = replace(request, gang=replace(gang, size=min(gang.size, members[gang.name])))
-        store_workload(pool, replace(lifecycle.placeless(workload), request=request, probes={}))
+        store_workload(pool, replace(lifecycle.without_place(workload), request=request, probes={}))

@@ -29,7 +29,8 @@ def workload_named(pool: Pool, workload_id: str) -> Workload:
 
 def row_of(pool: Pool, workload: Workload, waits: Waits) -> dict[str, Any]:
     """The fields of `queries.WorkloadView`, which several replies extend."""
-    reason, message = workload.release_reason, None
+    reason: str | None = workload.release_reason
+    message = None
     eviction = workload.eviction if workload.phase == "evicting" else None
     if eviction:
         reason, message = eviction.reason, eviction.rule

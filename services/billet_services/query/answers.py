@@ -11,12 +11,12 @@ from billet.errors import invalid, quoted
 from billet_ledger.cache import revisions
 from billet_ledger.database import Database
 from billet_runtime.telemetry.trace_ids import trace_id_of
-from billet_scheduling.views import drains, explain, fill, line, queues, targets, workloads
+from billet_scheduling.views import drains, explain, fill, queues, targets, waiting_line, workloads
 from billet_scheduling.views.plan import plan
 from billet_scheduling.views.without import without
-from billet_services.query import pages
-from billet_services.query.copies import Copies, Snapshot
-from billet_services.query.rehearsals import Rehearsals
+from billet_services.query import workload_pages
+from billet_services.query.dry_runs import DryRuns
+from billet_services.query.pool_caches import PoolCaches, Snapshot
 
 _REQUESTS: dict[str, type[Any]] = {
     "workloads": queries.WorkloadsRequest,
@@ -42,39 +42,39 @@ def _show(snapshot: Snapshot, request: queries.ShowRequest) -> queries.Shown:
 
 
 _READERS: dict[str, Callable[[Snapshot, Any], object]] = {
-    "summary": lambda at, _: targets.summarize(at.pool, targets.standings(at.pool)),
+    "summary": lambda at, _: targets.summarize(at.pool, targets.target_figures(at.pool)),
     "targets": lambda at, request: targets.list_targets(at.pool, request),
     "find": lambda at, request: workloads.find(at.pool, request, at.waits()),
-    "line": lambda at, request: line.list_line(at.board(), request),
-    "queues": lambda at, _: queues.list_queues(at.board()) if at.pool.queues else queues.NO_QUEUES,
+    "line": lambda at, request: waiting_line.list_line(at.index(), request),
+    "queues": lambda at, _: queues.list_queues(at.index()) if at.pool.queues else queues.NO_QUEUES,
     "show": _show,
-    "explain": lambda at, request: explain.explain(at.board(), request),
-    "drain": lambda at, request: drains.drain_progress(at.board(), request),
-    "fill": lambda at, request: fill.fill(at.board(), request),
+    "explain": lambda at, request: explain.explain(at.index(), request),
+    "drain": lambda at, request: drains.drain_progress(at.index(), request),
+    "fill": lambda at, request: fill.fill(at.index(), request),
 }
 
 
 class Answers:
-    def __init__(self, database: Database, copies: Copies) -> None:
+    def __init__(self, database: Database, caches: PoolCaches) -> None:
         self._database = database
-        self._copies = copies
-        self._rehearsals = Rehearsals(copies)
+        self._caches = caches
+        self._dry_runs = DryRuns(caches)
 
     async def answer(self, query: Query) -> bytes:
         pool, request = query.pool, _request_of(query)
         match query.name:
             case "workloads":
-                return await pages.page(self._database, self._copies, pool, request)
+                return await workload_pages.page(self._database, self._caches, pool, request)
             case "pools":
                 return await self._pools(pool)
             case "plan":
-                return await self._rehearsals.run(pool, plan, request)
+                return await self._dry_runs.run(pool, plan, request)
             case "without":
-                return await self._rehearsals.run(pool, without, request)
+                return await self._dry_runs.run(pool, without, request)
             case "fill" if request.messages:
-                return await self._rehearsals.run(pool, fill.fill_after, request)
+                return await self._dry_runs.run(pool, fill.fill_after, request)
         reader = _READERS[query.name]
-        return await self._copies.read(pool, lambda at: msgspec.json.encode(reader(at, request)))
+        return await self._caches.read(pool, lambda at: msgspec.json.encode(reader(at, request)))
 
     async def _pools(self, asked_as: str) -> bytes:
         if asked_as != queries.EVERY_POOL:

@@ -18,15 +18,16 @@ from billet_runtime.bus.streams import WORK_QUEUES, oldest_age_s
 from billet_runtime.process import Process
 from billet_runtime.telemetry import metrics, otlp
 from billet_scheduling.model.time import SECOND
-from billet_services.query.copies import Copies, Snapshot
-from billet_services.query.readings import Reading, Series, read
+from billet_services.query.gauge_readings import Reading, Series, read
+from billet_services.query.pool_caches import PoolCaches, Snapshot
 
 _LONGEST_PERIOD_S = 15.0
 _REPEAT_S = 120.0
 """A value that stands still is sent this often, within Prometheus's five minutes of memory."""
 _REST_PER_WORK = 30
 """However large a pool is, reading it takes about a thirtieth of the time at most."""
-# A pair of numbers is a key that no pool or replica can have. A frozen holder's session ends.
+# Pools and replicas lock single numbers, so a pair cannot collide with them. The timeout ends the
+# session of a holder that has frozen.
 _TAKE_TURN = """
 SELECT pg_try_advisory_lock(7, 1), set_config('idle_session_timeout', '120s', false)
 """
@@ -34,14 +35,14 @@ SELECT pg_try_advisory_lock(7, 1), set_config('idle_session_timeout', '120s', fa
 _log = logging.getLogger(__name__)
 
 
-async def export(process: Process, copies: Copies) -> None:
+async def export(process: Process, caches: PoolCaches) -> None:
     """Keep the gauges current, until cancelled. With metrics off, it returns at once."""
     if otlp.meter is None:
         return
     period_s = min(otlp.export_interval_s(), _LONGEST_PERIOD_S)
-    fleet = _Fleet(process.database, copies)
+    fleet = _Fleet(process.database, caches)
     try:
-        # Apart, so that an outage of either server shows in what is measured of the other.
+        # These are separate tasks, so that an outage of one server does not stop both.
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(_repeat(period_s, partial(_measure_streams, process)))
             tasks.create_task(_repeat(period_s, fleet.measure))
@@ -51,12 +52,12 @@ async def export(process: Process, copies: Copies) -> None:
 
 async def _repeat(period_s: float, measure: Callable[[], Awaitable[None]]) -> None:
     while True:
-        await _harmlessly(measure)
+        await _logging_errors(measure)
         await asyncio.sleep(period_s)
 
 
-async def _harmlessly(measure: Callable[[], Awaitable[None]]) -> None:
-    """No gauge is worth the queries, or the other gauges."""
+async def _logging_errors(measure: Callable[[], Awaitable[None]]) -> None:
+    """A gauge that fails must not stop the queries or the other gauges."""
     try:
         await measure()
     except outages.OUTAGES as outage:
@@ -75,9 +76,9 @@ async def _measure_streams(process: Process) -> None:
 class _Fleet:
     """Measured by the one replica that holds a lock in Postgres, so nothing is counted twice."""
 
-    def __init__(self, database: Database, copies: Copies) -> None:
+    def __init__(self, database: Database, caches: PoolCaches) -> None:
         self._database = database
-        self._copies = copies
+        self._caches = caches
         self._turn: asyncpg.Connection[Any] | None = None
         self._pools: dict[str, _PoolGauges] = {}
 
@@ -88,8 +89,8 @@ class _Fleet:
         metrics.record_gauge("outbox.age", (), max(ages_us.values(), default=0) / SECOND)
         for name, revision in (await revisions(self._database)).items():
             if name not in self._pools:
-                self._pools[name] = _PoolGauges(self._copies, name)
-            await _harmlessly(partial(self._pools[name].measure, revision))
+                self._pools[name] = _PoolGauges(self._caches, name)
+            await _logging_errors(partial(self._pools[name].measure, revision))
 
     def give_up_turn(self) -> None:
         if self._turn:
@@ -110,8 +111,8 @@ class _Fleet:
 class _PoolGauges:
     """An idle pool keeps only its last reading, and costs a comparison a period."""
 
-    def __init__(self, copies: Copies, name: str) -> None:
-        self._copies = copies
+    def __init__(self, caches: PoolCaches, name: str) -> None:
+        self._caches = caches
         self._reading = Reading(name)
         self._revision = 0
         self._sent: dict[Series, float] = {}
@@ -121,14 +122,14 @@ class _PoolGauges:
         now = time.monotonic()
         is_outdated = revision != self._revision or now > self._read_at + self._reading.good_for_s
         if is_due := is_outdated and now >= self._rest_until:
-            await self._copies.read(self._reading.pool, self._read)
+            await self._caches.read(self._reading.pool, self._read)
             self._revision = revision
         if is_due or self._reading.waits_s or now >= self._repeat_at:
             self._send()
 
     def _read(self, snapshot: Snapshot) -> None:
         self._read_at = time.monotonic()
-        self._reading = read(snapshot.pool, snapshot.board() if snapshot.pool.queues else None)
+        self._reading = read(snapshot.pool, snapshot.index() if snapshot.pool.queues else None)
         took_s = time.monotonic() - self._read_at
         self._rest_until = self._read_at + min(took_s * _REST_PER_WORK, _REPEAT_S)
 

@@ -1,0 +1,99 @@
+"""What every action shares: how it is woken, and how much it may do in one round.
+
+Nothing may wait that would fit, and yet a round must not retry everything that waits. So an action
+does its work once, and then sleeps until something happens that could change the outcome:
+
+1. The index sees each change to the pool, whether a rule made it here or another service stored
+   it, and reports what kind it was (`index.changes`).
+2. Each action lists in `wakes_on` the kinds that matter to it, and is due again when one comes.
+   `allocate` and `nominees` are more exact: each workload sleeps on its own topics, most of which
+   come from the `depends_on` of its filters.
+3. An action that is waiting for a time sets the alarm. When that goes off, `Change.TIME` is
+   reported, and whoever still waits for a later time sets the alarm again.
+4. At the end of a round, the pool is marked `attentive` if any action `is_waiting`. Only then do
+   the other services ask for a round when they store a fact.
+
+Waking too often only wastes time, while a missed wake-up leaves a workload waiting for good. So the
+simulation checks, whenever a pool is at rest, that a new index finds nothing to do.
+"""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import ClassVar
+
+from msgspec import Struct
+
+from billet_scheduling.index.changes import Change, Listener, Topic
+from billet_scheduling.index.pool_index import PoolIndex
+from billet_scheduling.model.time import SECOND, Alarm
+from billet_scheduling.model.workload import Workload
+from billet_scheduling.select.filters import filters_for
+from billet_scheduling.select.scope import scope_of
+
+MAY_GIVE_ROOM = frozenset[Topic](
+    (
+        *(Change.ROOM, Change.RELEASING, Change.ELIGIBILITY, Change.HOLD_ENDED, Change.HOLD_BEGAN),
+        *(Change.QUEUES, Change.DEFAULT_SIZE, Change.PAUSE, Change.TIME),
+    )
+)
+"""The changes after which an eviction or a move that was impossible may have become possible."""
+
+
+class Context(Struct, frozen=True):
+    """What the actions of one pool share."""
+
+    index: PoolIndex
+    alarm: Alarm
+    steps_spent: Counter[str]
+    """By each action, in this round."""
+
+
+class Action(Listener):
+    name: ClassVar[str]
+    wakes_on: ClassVar[frozenset[Topic]] = frozenset()
+    steps_per_round = 1000
+    """Rounds are bounded by steps and not by time, so that they decide the same on every run."""
+
+    def __init__(self, context: Context) -> None:
+        self.index, self.pool, self.alarm = context.index, context.index.pool, context.alarm
+        self.is_due = True
+        self._steps_spent = context.steps_spent
+
+    def run(self) -> bool:
+        """Do what is due. False if it ran out of steps, and must go on in the next round."""
+        raise NotImplementedError
+
+    @property
+    def is_waiting(self) -> bool:
+        """Whether a fact that another service stores could give it something to do."""
+        return False
+
+    def notice(self, topics: set[Topic]) -> None:
+        if not self.is_due and not self.wakes_on.isdisjoint(topics):
+            self.is_due = True
+
+    def take_due(self) -> bool:
+        """Whether it is due. It is not any more, until something wakes it again."""
+        was_due, self.is_due = self.is_due, False
+        return was_due
+
+    @property
+    def has_steps(self) -> bool:
+        return self._steps_spent[self.name] < self.steps_per_round
+
+    def spend(self, steps: int = 1) -> None:
+        self._steps_spent[self.name] += steps
+
+    def is_time(self, at: int) -> bool:
+        """Whether that time has come. If it has not, the alarm is set for it."""
+        if at > self.pool.now:
+            self.alarm.set(at)
+        return at <= self.pool.now
+
+    def watch_filters(self, workload: Workload) -> Iterable[Topic]:
+        """What can change its filters' verdicts. If time can, the alarm is set for a second on."""
+        filters = filters_for(self.pool, workload, scope_of(self.index, workload))
+        topics = {topic for one in filters for topic in one.depends_on()}
+        if Change.TIME in topics:
+            self.alarm.set(self.pool.now + SECOND)
+        return topics

@@ -1,0 +1,73 @@
+"""Carrying out what an action decided.
+
+Actions change phases only through these functions. Each brings the index up to date afterwards, so
+the next decision can never be made on old figures.
+"""
+
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from billet_scheduling.index.pool_index import PoolIndex
+from billet_scheduling.model.amounts import Amounts
+from billet_scheduling.model.workload import Workload
+from billet_scheduling.select.choose import Choice
+from billet_scheduling.select.trial import Assignment, Trial
+from billet_scheduling.state import lifecycle
+
+
+def place(index: PoolIndex, assignments: Iterable[Assignment]) -> None:
+    """Place each workload on its target, or ask first if the target must be probed."""
+    for workload, choice in assignments:
+        begin = (
+            lifecycle.probe if index.pool.targets[choice.target].config.probe else lifecycle.place
+        )
+        begin(index.pool, workload, choice.target, choice.decision)
+    index.refresh()
+
+
+def evict(trial: Trial) -> None:
+    """Evict or move a trial's victims, and nominate the workloads that it makes room for."""
+    claimant = trial.assignments[0].workload if trial.assignments else None
+    for victim in trial.victims:
+        for workload in victim.workloads:
+            lifecycle.evict(
+                trial.pool,
+                workload,
+                reason=victim.reason,
+                rule=victim.rule,
+                claimant=claimant,
+                to=victim.to.target if victim.to else None,
+                decision=victim.to.decision if victim.to else None,
+            )
+    for workload, choice in trial.assignments:
+        lifecycle.nominate(trial.pool, workload, choice.target)
+    trial.index.refresh()
+
+
+def nominate_starving(index: PoolIndex, workload: Workload, target: str) -> None:
+    lifecycle.nominate(index.pool, workload, target, starving=True)
+    index.refresh()
+
+
+def withdraw(index: PoolIndex, nominees: Iterable[Workload]) -> None:
+    """Have nominees wait again. They are told at once, before their room can go to anyone else."""
+    for workload in nominees:
+        lifecycle.wait_again(index.pool, workload)
+    index.refresh()
+
+
+def end_probes(
+    index: PoolIndex, workload: Workload, targets: list[str], choice: Choice | None
+) -> None:
+    """Place a workload on the chosen one of these probed targets, or else cancel their probes."""
+    if choice:
+        lifecycle.place(index.pool, workload, choice.target, choice.decision)
+    else:
+        lifecycle.cancel_probes(index.pool, workload, targets)
+    index.refresh()
+
+
+def learn(index: PoolIndex, sizes: Amounts) -> None:
+    index.pool.put_state(replace(index.pool.state, learned=sizes))
+    index.refresh()

@@ -1,0 +1,45 @@
+"""Probes that answered `reserved` after their turn had passed, or while the pool was paused."""
+
+from msgspec.structs import replace
+
+from billet_scheduling.actions import commit
+from billet_scheduling.actions.action import Action, Context
+from billet_scheduling.model.workload import Workload
+from billet_scheduling.select.attempt import try_claim
+from billet_scheduling.select.choose import Choice
+from billet_scheduling.select.claims import claim_alone
+from billet_scheduling.select.scope import Scope
+from billet_scheduling.select.trial import Trial
+
+
+class LateProbes(Action):
+    name = "late probes"
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._answered: set[str] = set()
+
+    def run(self) -> bool:
+        """Place each such workload there if it still fits, and cancel the probe if not."""
+        if not self._answered or self.pool.state.paused:
+            return True
+        answered = (self.pool.workloads[key] for key in self._answered)
+        for workload in sorted(answered, key=lambda w: (-w.request.priority, w.arrival)):
+            names = sorted(name for name, is_reserved in workload.probes.items() if is_reserved)
+            commit.end_probes(self.index, workload, names, self._best_of(workload, names))
+        return True
+
+    def _best_of(self, workload: Workload, names: list[str]) -> Choice | None:
+        if workload.probe_decision and workload.target in names:
+            return Choice(workload.target, workload.probe_decision)  # Its room is still held.
+        # These targets have now said yes, so their earlier no does not count against them.
+        skips = {name: skip for name, skip in workload.skips.items() if name not in names}
+        claim = claim_alone(self.index, replace(workload, skips=skips), Scope(only=tuple(names)))
+        attempt = try_claim(Trial(self.index).give_back([workload]), claim)
+        return attempt.assignments[0].choice if attempt.assignments else None
+
+    def workload_changed(self, old: Workload | None, new: Workload | None) -> None:
+        if old:
+            self._answered.discard(old.key)
+        if new and new.probes and any(new.probes.values()):
+            self._answered.add(new.key)

@@ -1,0 +1,128 @@
+"""`consolidation`, `reclaim` and `preempt`: go down the line, and find victims for who waits."""
+
+from collections.abc import Callable, Sequence
+from typing import ClassVar
+
+from msgspec.structs import replace
+
+from billet_scheduling.actions import commit
+from billet_scheduling.actions.action import MAY_GIVE_ROOM, Action, Context
+from billet_scheduling.actions.allocate import Allocate
+from billet_scheduling.actions.gang_records import GangRecords
+from billet_scheduling.eviction.candidates import victims_could_help
+from billet_scheduling.eviction.consolidation import consolidation_policies
+from billet_scheduling.eviction.policy import EvictionPolicy
+from billet_scheduling.eviction.preempt import preempt_policies
+from billet_scheduling.eviction.reclaim import reclaim_policies
+from billet_scheduling.eviction.search import VictimSearch
+from billet_scheduling.index.changes import Change
+from billet_scheduling.index.pool_index import PoolIndex
+from billet_scheduling.index.shapes import ShapeGroup
+from billet_scheduling.model.reasons import WaitReason
+from billet_scheduling.select.attempt import why_barred
+from billet_scheduling.select.claims import Claim, claim_of
+from billet_scheduling.select.serving_order import in_order
+from billet_scheduling.select.trial import Trial
+
+_GROUPS_SCREENED_PER_STEP = 20
+
+
+class MakeRoom(Action):
+    wakes_on = MAY_GIVE_ROOM
+    policies_for: ClassVar[Callable[[PoolIndex, Claim], Sequence[EvictionPolicy]]]
+    """The policies by which a claim may take victims. There are none if it may not."""
+    relieves_limits = False
+    """It also evicts to bring a queue under its limit, and not only for room."""
+
+    def __init__(self, context: Context, allocate: Allocate, gang_records: GangRecords) -> None:
+        super().__init__(context)
+        self.claimants: set[ShapeGroup] = set()
+        """The groups that it has yet to try."""
+        self._allocate, self._gang_records, self._is_mid_pass = allocate, gang_records, False
+        allocate.on_blocked.append(self.claimants.add)
+
+    def run(self) -> bool:
+        index, claimants, names = self.index, self.claimants, self.pool.policy.actions.names
+        self._gang_records.run()  # A gang that was just placed must be on record before it goes.
+        if names.index(self.name) < names.index(Allocate.name):
+            claimants |= self._allocate.untried
+        # A pass is finished before the next begins, or the end of a long line is never reached.
+        begins = not self._is_mid_pass and self.has_steps and self.take_due()
+        if not index.evictable.keys:
+            claimants.clear()
+        elif begins:
+            claimants.update(index.waiting.groups.values())
+            self.spend(len(claimants) // _GROUPS_SCREENED_PER_STEP)
+        if claimants and (begins or self.has_steps):
+            self._try_claimants()
+        self._is_mid_pass = bool(claimants)
+        return not claimants and (self.has_steps or not self.is_due)
+
+    def make_room_for(self, group: ShapeGroup, exhausted: set[EvictionPolicy]) -> bool:
+        """Nominate a group's first member, or its gang, if victims can be found.
+
+        `exhausted` remembers the policies that have no candidates, for as long as nothing changes.
+        """
+        self.spend()
+        claim = claim_of(self.index, group)
+        if why_barred(self.index, claim) or not self._may_evict(claim):
+            return False
+        policies = type(self).policies_for(self.index, claim)
+        if not policies or policies[-1] in exhausted:
+            return False
+        start = Trial(self.index, include_releasing=True)
+        claim = replace(claim, scope=replace(claim.scope, may_probe=False))
+        search = VictimSearch(start, claim, policies, relieves_limits=self.relieves_limits)
+        # A gang's own members are no candidates for it, but they may be for another claimant.
+        if not search.has_candidates and group.request.gang is None:
+            exhausted.add(policies[-1])
+        trial = search.run()
+        self.spend(search.steps)
+        self.alarm.set(search.retry.at)
+        if trial:
+            commit.evict(trial)
+            exhausted.clear()
+        return trial is not None
+
+    def _try_claimants(self) -> None:
+        claimants, could_help = self.claimants, victims_could_help(self.index)
+        claimants -= {g for g in claimants if self._is_hopeless(g) or not could_help(g.needs)}
+        exhausted: set[EvictionPolicy] = set()
+        for group in in_order(self.index, claimants):
+            if not self.make_room_for(group, exhausted):
+                claimants.difference_update(self.index.waiting.with_its_gang(group))
+            if not self.has_steps:
+                break
+        claimants -= {group for group in claimants if not group.members}
+
+    def _is_hopeless(self, group: ShapeGroup) -> bool:
+        """It has gone, or has gates, or filters rule out every target whatever its room."""
+        if not group.members or group.request.gates:
+            return True
+        is_settled = group not in self._allocate.untried and not group.request.gang
+        wait = self._allocate.waits.get(group) if is_settled else None
+        return wait is not None and wait.reason == WaitReason.NO_ELIGIBLE_TARGET
+
+    def _may_evict(self, claim: Claim) -> bool:
+        gang, gangs = claim.first.request.gang, self.index.gangs
+        # Room is being made for the gang already. Its spare members come one by one, afterwards.
+        if gang and gangs.members[gang.name].nominated and gangs.missing(gang.name):
+            return False
+        return not any(member.workload.restraint for member in claim.members)
+
+
+class Consolidation(MakeRoom):
+    name = "consolidation"
+    policies_for = consolidation_policies
+
+
+class Reclaim(MakeRoom):
+    name = "reclaim"
+    wakes_on = MAY_GIVE_ROOM | {Change.DEMAND, Change.TOTALS}  # These two change the fair shares.
+    policies_for = reclaim_policies
+
+
+class Preempt(MakeRoom):
+    name = "preempt"
+    policies_for = preempt_policies
+    relieves_limits = True

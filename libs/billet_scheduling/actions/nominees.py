@@ -1,0 +1,181 @@
+"""Nominees: place each once its room is really free, or let it wait again."""
+
+from msgspec.structs import replace
+
+from billet_scheduling.actions import commit
+from billet_scheduling.actions.action import Action, Context
+from billet_scheduling.actions.gang_records import GangRecords
+from billet_scheduling.actions.sleepers import Sleepers
+from billet_scheduling.index.changes import Change, Topic
+from billet_scheduling.model.amounts import needs_of
+from billet_scheduling.model.policy import Basis
+from billet_scheduling.model.time import SECOND
+from billet_scheduling.model.workload import Decision, Workload
+from billet_scheduling.select import fit
+from billet_scheduling.select.attempt import find_targets, try_claim
+from billet_scheduling.select.availability import Availability
+from billet_scheduling.select.choose import Choice
+from billet_scheduling.select.claims import Claim, Member, claim_alone
+from billet_scheduling.select.filters import first_against
+from billet_scheduling.select.quota import why_unknown
+from billet_scheduling.select.scope import scope_of
+from billet_scheduling.select.trial import Assignment, Trial
+
+_LEAST_PATIENCE_US = SECOND // 2
+"""With no patience at all, a claimant would be nominated and withdrawn for ever in one round."""
+
+
+class Nominees(Action):
+    """Being due means that it must look for nominees whose time has run out."""
+
+    name = "nominees"
+    wakes_on = frozenset({Change.PAUSE, Change.TIME})
+
+    def __init__(self, context: Context, gang_records: GangRecords) -> None:
+        super().__init__(context)
+        self._gang_records = gang_records
+        self._to_check: set[str] = set()
+        self._sleepers = Sleepers[str]()
+        self._has_room_risen = False
+
+    def run(self) -> bool:
+        """Look at the nominees that something has changed for, the earliest first."""
+        while self._find_more_to_check():
+            for key in sorted(self._to_check, key=lambda key: _order(self.pool.workloads[key])):
+                if key in self._to_check:
+                    self._check(self._claim_of(self.pool.workloads[key]))
+        return True
+
+    def withdraw_starving(self) -> str | None:
+        """Have the starving nominee wait again if its time has run out, and return its key.
+
+        `run` leaves this to the round, which chooses again before anyone else can take the room.
+        """
+        for key in self.index.nominees.starving:
+            if self._has_timed_out(starving := self.pool.workloads[key]):
+                commit.withdraw(self.index, [starving])
+                return key
+        return None
+
+    def _claim_of(self, nominee: Workload) -> Claim:
+        """The nominee, with the others of its gang that must start together."""
+        gang, gangs, workloads, count = nominee.request.gang, self.index.gangs, [nominee], 1
+        if gang and (missing := gangs.missing(gang.name)):
+            keys = gangs.members[gang.name].nominated
+            workloads = sorted((self.pool.workloads[key] for key in keys), key=_order)
+            count = max(missing, len(workloads))
+        members = [Member(workload, needs_of(workload.size)) for workload in workloads]
+        scope = replace(scope_of(self.index, nominee), may_probe=False)
+        return Claim(members, count, scope, ignores_gates=True)
+
+    def _check(self, claim: Claim) -> None:
+        members = [member.workload for member in claim.members]
+        self._to_check.difference_update(member.key for member in members)
+        start = Trial(self.index).give_back(members)
+        if len(members) < claim.count or not _queue_allows(start, claim):
+            commit.withdraw(self.index, members)
+            return
+        here, is_ruled_out = _where_nominated(start, claim)
+        attempt = try_claim(start, claim, lambda *_: here or _elsewhere(start, claim))
+        if attempt.assignments:
+            commit.place(self.index, attempt.assignments)
+            return
+        starving = self.index.nominees.starving
+        if any(self._has_timed_out(w) and w.key not in starving for w in members) or is_ruled_out:
+            commit.withdraw(self.index, members)
+        else:
+            for member in members:
+                self._sleepers.sleep(member.key, self._topics_of(member))
+
+    def _has_timed_out(self, nominee: Workload) -> bool:
+        patience_us = max(self.pool.policy.eviction_timeout_us, _LEAST_PATIENCE_US)
+        return self.is_time(nominee.since + patience_us)
+
+    # Sleeping and waking.
+
+    def _topics_of(self, nominee: Workload) -> list[Topic]:
+        """What could let a nominee be placed, or could cost it its nomination."""
+        topics = [*self.watch_filters(nominee), (Change.ROOM, nominee.target or "")]
+        topics += [Change.PAUSE, Change.QUEUES, Change.QUEUE_FILLED]
+        if group := nominee.request.constraints.group:
+            topics.append((Change.GROUP_GREW, group))
+        if gang := nominee.request.gang:
+            topics.append((Change.GANG, gang.name))
+        return topics
+
+    def _find_more_to_check(self) -> bool:
+        """Add the nominees that have timed out, or that may fit new room on another target."""
+        nominees, workloads = self.index.nominees, self.pool.workloads
+        if self.take_due():
+            self._to_check.update(k for k in nominees.keys if self._has_timed_out(workloads[k]))
+        self._gang_records.run()
+        if self._has_room_risen:
+            self._has_room_risen, room = False, Availability(self.index)
+            for needs, keys in nominees.by_needs.items():
+                if (fit.fits(room, dict(needs)) & room.targets.open).any():
+                    self._to_check |= keys
+        return bool(self._to_check)
+
+    @property
+    def is_waiting(self) -> bool:
+        return bool(self.index.nominees.keys)
+
+    def notice(self, topics: set[Topic]) -> None:
+        super().notice(topics)
+        if self.index.nominees.keys:
+            self._to_check.update(self._sleepers.wake(topics))
+            self._has_room_risen |= Change.ROOM in topics
+
+    def workload_changed(self, old: Workload | None, new: Workload | None) -> None:
+        if old and old.phase == "nominated":
+            self._to_check.discard(old.key)
+            self._sleepers.forget(old.key)
+        if new and new.phase == "nominated":
+            self._to_check.add(new.key)
+
+
+def _queue_allows(start: Trial, claim: Claim) -> bool:
+    """Its queue may have been changed or filled since it was nominated."""
+    is_unknown = why_unknown(start.index.queues, claim.first.request.queue)
+    return not is_unknown and not start.excesses(claim.first, claim.most_needs)
+
+
+def _where_nominated(start: Trial, claim: Claim) -> tuple[list[Assignment], bool]:
+    """The claim's own targets if it can have them now, and whether it never will."""
+    trial, scope = _without_later_nominees(start, claim), claim.scope
+    bases, is_ready = start.pool.policy.bases, True
+    for member in claim.members:
+        workload, name = member.workload, member.workload.target or ""
+        against = first_against(trial.room, workload, scope, name)
+        if against and not against.keeps_nominees:
+            return [], True
+        fitting = [b for b in Basis if not fit.shortfall(trial.room, name, member.needs, b)]
+        is_ready = is_ready and bases[-1] in fitting and not against
+        basis = bases[0] if bases[0] in fitting else bases[-1]
+        decision = Decision(basis, Basis.CURRENT not in fitting, (("nominated", 1),))
+        trial.assign(workload, Choice(name, decision))
+        scope = scope.beside(start.pool.targets[name])
+    return (trial.assignments if is_ready else []), False
+
+
+def _elsewhere(start: Trial, claim: Claim) -> list[Assignment]:
+    index, found = start.index, find_targets(start, claim)
+    if found or claim.first.key not in index.nominees.starving:
+        return found
+    # It evicted nobody, so nothing keeps it from a target that must be probed first.
+    return find_targets(start, claim_alone(index, claim.first, scope_of(index, claim.first)))
+
+
+def _without_later_nominees(start: Trial, claim: Claim) -> Trial:
+    """A fork in which only earlier nominees hold room on the claim's targets."""
+    trial, own = start.fork(), {member.workload.key for member in claim.members}
+    for name in {member.workload.target or "" for member in claim.members}:
+        for key in start.index.nominees.on_target[name] - own:
+            if _order(other := start.pool.workloads[key]) > _order(claim.first):
+                trial.room.free(name, other.size)
+    return trial
+
+
+def _order(nominee: Workload) -> int:
+    assert nominee.nomination
+    return nominee.nomination.order

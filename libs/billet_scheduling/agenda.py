@@ -1,0 +1,87 @@
+"""What placement keeps in memory for one pool: its index, its actions, and what they have due."""
+
+from collections import Counter
+
+from billet_scheduling.actions.action import Action, Context
+from billet_scheduling.actions.allocate import Allocate
+from billet_scheduling.actions.drain import Drain
+from billet_scheduling.actions.gang_records import GangRecords
+from billet_scheduling.actions.late_probes import LateProbes
+from billet_scheduling.actions.learn_sizes import LearnSizes
+from billet_scheduling.actions.make_room import Consolidation, MakeRoom, Preempt, Reclaim
+from billet_scheduling.actions.nominees import Nominees
+from billet_scheduling.actions.restraints import Restraints
+from billet_scheduling.actions.stale_gangs import StaleGangs
+from billet_scheduling.actions.starvation import StarvationGuard
+from billet_scheduling.index.changes import Change
+from billet_scheduling.index.pool_index import PoolIndex
+from billet_scheduling.model.time import NEVER, Alarm
+from billet_scheduling.state.pool import Pool
+
+
+class Agenda:
+    """Nothing in it is stored. A new one has everything due, so it finds whatever is left to do."""
+
+    def __init__(self, pool: Pool) -> None:
+        self.pool = pool
+        self.steps_spent: Counter[str] = Counter()
+        self._start()
+
+    def _start(self) -> None:
+        self.index, self._alarm = PoolIndex(self.pool), Alarm()
+        context = Context(self.index, self._alarm, self.steps_spent)
+        self.learn_sizes = LearnSizes(context)
+        self.restraints = Restraints(context)
+        self.gang_records = GangRecords(context)
+        self.nominees = Nominees(context, self.gang_records)
+        self.late_probes = LateProbes(context)
+        self.allocate = Allocate(context)
+        self.starvation = StarvationGuard(context)
+
+        names = self.pool.policy.actions.names
+        evicting = {kind.name: kind for kind in (Consolidation, Reclaim, Preempt)}
+        self.making_room: list[MakeRoom] = [
+            evicting[name](context, self.allocate, self.gang_records)
+            for name in names
+            if name in evicting
+        ]
+        optional = [self.allocate, *self.making_room, StaleGangs(context, self.gang_records)]
+        by_name = {action.name: action for action in optional}
+        self.in_order: list[Action] = [
+            *map(by_name.__getitem__, names),
+            Drain(context),
+            self.starvation,
+        ]
+        """The pool's `actions`, and then those that every pool has."""
+
+        first = [
+            self.learn_sizes,
+            self.restraints,
+            self.gang_records,
+            self.nominees,
+            self.late_probes,
+        ]
+        self._all = [*first, *self.in_order]
+        self.index.listeners += self._all
+        for workload in self.pool.workloads.values():
+            for action in self._all:
+                action.workload_changed(None, workload)
+
+    def refresh(self) -> None:
+        """Bring the index up to date, and wake the actions that the changes or the time concern."""
+        if self.index.is_outdated:
+            self._start()
+        if self.pool.now >= self._alarm.at:
+            self._alarm.at = NEVER
+            self.index.notify({Change.TIME})
+        self.index.refresh()
+
+    @property
+    def is_waiting(self) -> bool:
+        """Whether a fact that another service stores could give any action something to do."""
+        return any(action.is_waiting for action in self._all)
+
+    @property
+    def due_at(self) -> int:
+        """When time alone will next give an action something to do."""
+        return min(self._alarm.at, self.index.targets.expires_at, self.learn_sizes.due_at)

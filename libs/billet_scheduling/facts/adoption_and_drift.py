@@ -1,0 +1,56 @@
+"""Adopting a workload, or following it, when reports show it somewhere unexpected."""
+
+from msgspec.structs import replace
+
+from billet_scheduling.model.target import Target
+from billet_scheduling.model.workload import PLACELESS, PRESENT, Workload
+from billet_scheduling.state import lifecycle
+from billet_scheduling.state.pool import Pool
+from billet_scheduling.state.reservations import store_workload
+
+
+def reconcile(pool: Pool, workload: Workload) -> Workload:
+    """Bring a workload into line with the stored reports, and store it."""
+    if workload.phase != "released" and (found := _found_on(pool, workload)):
+        if workload.phase in PLACELESS:
+            workload = lifecycle.place(pool, workload, found.name, decision=None)
+        else:
+            workload = lifecycle.relocate(pool, workload, found.name)
+    if workload.phase in PRESENT and workload.target:
+        workload = _follow_own_report(pool, workload, pool.targets[workload.target])
+    return store_workload(pool, workload)
+
+
+def _found_on(pool: Pool, workload: Workload) -> Target | None:
+    """The target where the reports put it, if Billet does not have it there already."""
+    names = pool.listed_on.get(workload.key, ())
+    listing = [pool.targets[name] for name in names if name not in workload.departures]
+    if workload.phase not in PLACELESS:
+        listing = [target for target in listing if pool.is_fresh(target)]
+    if workload.phase in PRESENT and any(target.name == workload.target for target in listing):
+        return None
+    expected = workload.moving_to or workload.target
+    return min(
+        listing,
+        key=lambda target: (target.name != expected, -(target.observed_at or 0), target.name),
+        default=None,
+    )
+
+
+def _follow_own_report(pool: Pool, workload: Workload, target: Target) -> Workload:
+    """Note whether its own target's report omits it, lists it, or lists it as ready."""
+    if not target.report.lists(workload.key):
+        if workload.seen and workload.missing_since is None and pool.is_fresh(target):
+            return replace(workload, missing_since=pool.now)
+        return workload
+    assert workload.placement
+    if not workload.seen or workload.missing_since is not None:
+        placement = replace(workload.placement, confirmed=True)
+        workload = replace(workload, seen=True, missing_since=None, placement=placement)
+    if workload.key not in target.report.ready:
+        return workload
+    if workload.phase == "placed":
+        return lifecycle.mark_running(pool, workload)
+    if workload.eviction and workload.eviction.from_phase == "placed":
+        return replace(workload, eviction=replace(workload.eviction, from_phase="running"))
+    return workload

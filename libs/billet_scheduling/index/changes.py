@@ -1,0 +1,75 @@
+"""The kinds of change that the index reports, so that actions can tell when to look again."""
+
+from enum import StrEnum, auto
+
+from billet_scheduling.index.shapes import ShapeGroup
+from billet_scheduling.model.workload import Workload
+
+
+class Change(StrEnum):
+    TARGET = auto()
+    """Anything about any target, even if it is only a newer report."""
+    ELIGIBILITY = auto()
+    """A target was added or removed, or its labels, configuration or state changed."""
+    ROOM = auto()
+    """A target has more available. It is also reported with that target's name."""
+    RELEASING = auto()
+    """The room that is being released on a target changed, or the free room beside it did."""
+    TOTALS = auto()
+    """The pool's total capacity changed."""
+
+    HOLD_ENDED = auto()
+    """A workload gave up its target, or now holds it on other terms."""
+    HOLD_BEGAN = auto()
+    """A workload took a target in a way that could alter whom it is worth evicting."""
+    DEMAND = auto()
+    """A queue's demand may have changed, and with it the fair shares."""
+    QUEUE_FILLED = auto()
+    """A queue's allocation grew without a check of its quota, as it does on an adoption."""
+
+    GROUP_MOVED = auto()
+    """A member of the named group left a target, or came to one other than by a placement."""
+    GROUP_GREW = auto()
+    """A member of the named group was placed. That can only rule more targets out."""
+    GANG_MOVED = auto()
+    """Like `GROUP_MOVED`, for the named gang."""
+    GANG_READINESS = auto()
+    """The named gang must now start with more or fewer members, or with other ones."""
+    GANG = auto()
+    """Anything about the named gang or one of its members."""
+
+    QUEUES = auto()
+    """A queue was configured or removed."""
+    DEFAULT_SIZE = auto()
+    PAUSE = auto()
+    """The pool was paused or resumed."""
+    TIME = auto()
+    """The alarm that the actions share has gone off."""
+
+
+Topic = Change | tuple[Change, str]
+"""A kind of change, anywhere or for one named target, group or gang."""
+Rise = tuple[str, int, int]
+"""A resource of which one target now has more available, with the amounts before and after."""
+
+
+class Listener:
+    """Is told of changes once the index has taken them in. Override the methods that you need."""
+
+    def notice(self, topics: set[Topic]) -> None:
+        pass
+
+    def room_freed(self, rises: list[Rise]) -> None:
+        pass
+
+    def workload_changed(self, old: Workload | None, new: Workload | None) -> None:
+        pass
+
+    def joined_group(self, group: ShapeGroup, workload: Workload) -> None:
+        pass
+
+    def left_group(self, group: ShapeGroup, workload: Workload) -> None:
+        """A group that has no members left is gone for good."""
+
+    def needs_changed(self, group: ShapeGroup) -> None:
+        """The pool's default size changed, and with it the size of these workloads."""

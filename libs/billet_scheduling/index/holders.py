@@ -1,0 +1,49 @@
+"""Which workloads hold each target, and how many of them belong to each group."""
+
+from collections import Counter, defaultdict
+
+import numpy as np
+
+from billet_scheduling.index.columns import Ints
+from billet_scheduling.index.targets import TargetIndex
+from billet_scheduling.model.holds import OCCUPYING, Hold
+from billet_scheduling.model.workload import Workload
+
+_CACHED_GROUPS = 256
+
+
+class HolderIndex:
+    def __init__(self, targets: TargetIndex) -> None:
+        self.on_target: defaultdict[str, set[str]] = defaultdict(set)
+        self._targets = targets
+        self._counts: dict[str, Counter[str]] = {}
+        self._arrays: dict[str, Ints] = {}
+        self._rows = targets.rows
+
+    def members(self, group: str) -> Ints:
+        """How many members of the group each target holds."""
+        if self._rows is not self._targets.rows or len(self._arrays) > _CACHED_GROUPS:
+            self._rows, self._arrays = self._targets.rows, {}
+        if group not in self._arrays:
+            self._arrays[group] = array = np.zeros(len(self._rows), np.int64)
+            for name, count in self._counts.get(group, {}).items():
+                array[self._rows[name]] = count
+        return self._arrays[group]
+
+    def count(self, workload: Workload, held: list[Hold], sign: int) -> None:
+        for hold in held:
+            if hold.kind in OCCUPYING:
+                keys = self.on_target[hold.target]
+                (keys.add if sign > 0 else keys.discard)(workload.key)
+                if (group := workload.request.constraints.group) is not None:
+                    self._count_member(group, hold.target, sign)
+
+    def _count_member(self, group: str, target: str, sign: int) -> None:
+        counts = self._counts.setdefault(group, Counter())
+        counts[target] += sign
+        if group in self._arrays and target in self._rows:
+            self._arrays[group][self._rows[target]] = counts[target]
+        if not counts[target]:
+            del counts[target]
+        if not counts:
+            del self._counts[group]

@@ -1,0 +1,54 @@
+"""The labels and taints of the targets, as arrays. They are made anew whenever any changes."""
+
+from functools import lru_cache
+
+import numpy as np
+from msgspec import Struct
+
+from billet_scheduling.index.columns import Ints, Mask
+from billet_scheduling.model.workload import Match
+from billet_scheduling.state.pool import Pool
+
+_CACHED = 256
+MISSING = 0
+
+
+class Domains(Struct, frozen=True):
+    """One label. Each of its values has a code, and a row without it has `MISSING`."""
+
+    codes: Ints
+    values: dict[str, int]
+
+    def having(self, values: tuple[str, ...]) -> Mask:
+        wanted = np.zeros(len(self.values) + 1, np.bool_)
+        wanted[[self.values[value] for value in values if value in self.values]] = True
+        return wanted[self.codes]
+
+    def sum_per_domain(self, counts: Ints) -> Ints:
+        """For each row, the sum over all the rows that share its value."""
+        return np.bincount(self.codes, counts).astype(np.int64)[self.codes]
+
+
+class Labels:
+    def __init__(self, pool: Pool, names: list[str]) -> None:
+        self._pool, self._names = pool, names
+        self.domains = lru_cache(_CACHED)(self._domains)
+        self.matches = lru_cache(_CACHED)(self._matches)
+        self.tainted = lru_cache(_CACHED)(self._tainted)
+
+    def _domains(self, label: str) -> Domains:
+        values: dict[str, int] = {}
+        found = (self._pool.targets[name].label(label) for name in self._names)
+        codes = [MISSING if v is None else values.setdefault(v, len(values) + 1) for v in found]
+        return Domains(np.array(codes, np.int64), values)
+
+    def _matches(self, match: Match) -> Ints:
+        """How many of these labels each row matches."""
+        count = np.zeros(len(self._names), np.int64)
+        for label, values in match:
+            count += self.domains(label).having(values)
+        return count
+
+    def _tainted(self, tolerations: frozenset[str]) -> Mask:
+        taints = (self._pool.targets[name].config.taints for name in self._names)
+        return np.array([not tolerations.issuperset(own) for own in taints], np.bool_)

@@ -1,0 +1,159 @@
+"""All the indexes of a whole pool, kept in step with its records."""
+
+from billet_scheduling.index.changes import Change, Listener, Topic
+from billet_scheduling.index.evictable import EvictableIndex
+from billet_scheduling.index.gangs import GangIndex
+from billet_scheduling.index.holders import HolderIndex
+from billet_scheduling.index.nominees import NomineeIndex
+from billet_scheduling.index.queues import QueueTree
+from billet_scheduling.index.targets import TargetIndex
+from billet_scheduling.index.waiting import WaitingIndex
+from billet_scheduling.model.holds import holds
+from billet_scheduling.model.pool import PoolState
+from billet_scheduling.model.target import Target
+from billet_scheduling.model.workload import PRESENT, Workload
+from billet_scheduling.state.pool import Pool, WorkloadChange
+
+
+class PoolIndex:
+    """Observes a pool, updates its indexes, and tells its listeners what kind of change it saw.
+
+    Workloads are indexed as they change. Targets and queues are cheaper to update in bulk, so they
+    wait for `refresh`. Rules never call that: whoever hands them the index does, and so does
+    `actions.commit` after each decision.
+    """
+
+    def __init__(self, pool: Pool) -> None:
+        self.pool = pool
+        self.listeners: list[Listener] = []
+        self.is_outdated = False
+        """The policy changed, or the pool got its first queue or lost its last. Make a new one."""
+
+        self.targets = TargetIndex(pool)
+        self.holders = HolderIndex(self.targets)
+        self.evictable = EvictableIndex(self.targets)
+        self.nominees = NomineeIndex()
+        self.gangs = GangIndex(pool)
+        self.queues = QueueTree(self.targets) if pool.queues else None
+        self.waiting = WaitingIndex(pool, self.gangs, self.queues, self.listeners)
+
+        self._default_size = pool.default_size
+        self._have_queues_changed = False
+        for key, workload in pool.workloads.items():
+            self._update(WorkloadChange(key, None, workload, [], holds(workload)))
+        pool.observer = self
+        self.refresh()
+
+    def refresh(self) -> None:
+        """Take in the changes to targets and queues, and the passing of time."""
+        if self._have_queues_changed and self.queues:
+            self._have_queues_changed = False
+            self.queues.rebuild()
+            self.notify({Change.QUEUES})
+        if self._default_size != self.pool.default_size:
+            self._default_size = self.pool.default_size
+            self.targets.default_size_changed()
+            self.waiting.default_size_changed()
+            self.notify({Change.DEFAULT_SIZE})
+        if changes := self.targets.refresh():
+            self.notify(changes.topics)
+            for listener in self.listeners if changes.rises else ():
+                listener.room_freed(changes.rises)
+
+    def notify(self, topics: set[Topic]) -> None:
+        for listener in self.listeners if topics else ():
+            listener.notice(topics)
+
+    def state_changed(self, old: PoolState, new: PoolState) -> None:
+        self.is_outdated |= old.policy != new.policy
+        if old.paused != new.paused:
+            self.notify({Change.PAUSE})
+
+    def target_changed(self, old: Target | None, new: Target) -> None:
+        self.targets.target_changed(old, new)
+
+    def queue_changed(self, name: str) -> None:
+        self._have_queues_changed = True
+        self.is_outdated |= bool(self.pool.queues) != bool(self.queues)
+
+    def gang_changed(self, name: str) -> None:
+        if not self.is_outdated:
+            self.notify(self._update_gang(name))
+
+    def workload_changed(self, change: WorkloadChange) -> None:
+        if self.is_outdated:
+            return
+        topics = self._update(change)
+        for listener in self.listeners:
+            listener.workload_changed(change.old, change.new)
+        self.notify(topics.union(self._topics_of(change.old, change.new)))
+
+    def _update(self, change: WorkloadChange) -> set[Topic]:
+        old, new = change.old, change.new
+        gangs = [w.request.gang.name for w in (old, new) if w and w.request.gang]
+        if gangs:
+            self.gangs.workload_changed(old, new)
+        self.waiting.workload_changed(old, new)
+        self.targets.workload_changed(change)
+        for workload, held, sign in ((old, change.old_holds, -1), (new, change.new_holds, 1)):
+            if workload and held:
+                self.holders.count(workload, held, sign)
+                self.evictable.count(workload, sign)
+                self.nominees.count(workload, sign)
+                if self.queues:
+                    self.queues.count_holds(workload, held, sign)
+        return set().union(*map(self._update_gang, gangs)) if gangs else set()
+
+    def _update_gang(self, name: str) -> set[Topic]:
+        is_news = self.waiting.update_readiness(name)
+        return {(Change.GANG, name), *([(Change.GANG_READINESS, name)] if is_news else [])}
+
+    def _topics_of(self, old: Workload | None, new: Workload | None) -> list[Topic]:
+        """What a change to one workload could mean for the others."""
+        topics: list[Topic] = []
+        if old and old.target:
+            if new and _terms_of_hold(old) == _terms_of_hold(new):
+                return []
+            topics += [Change.HOLD_ENDED, *_moves_of(old)]
+        elif self.queues:
+            topics.append(Change.DEMAND)
+        if new is None or new.target is None:
+            return topics
+
+        was_decided = new.phase == "placed" and new.placement and new.placement.decision
+        if was_decided and (old is None or old.phase == "waiting"):
+            # It took free room, so evicting it again would gain nobody anything. But another
+            # workload may have been counting on that room, together with some that is releasing.
+            if new.target in self.targets.releasing or new.request.gang:
+                topics.append(Change.HOLD_BEGAN)
+            if group := new.request.constraints.group:
+                topics.append((Change.GROUP_GREW, group))
+            return topics
+        topics += [Change.HOLD_BEGAN, *_moves_of(new)]
+        was_allocated = old and old.is_staying and old.request == new.request
+        if self.queues and new.phase in PRESENT and new.is_staying and not was_allocated:
+            topics.append(Change.QUEUE_FILLED)
+        return topics
+
+
+def _moves_of(holder: Workload) -> list[Topic]:
+    """Where a workload is affects where the other members of its group and its gang may go."""
+    group, gang = holder.request.constraints.group, holder.request.gang
+    names = {Change.GROUP_MOVED: group, Change.GANG_MOVED: gang.name if gang else None}
+    return [(change, name) for change, name in names.items() if name]
+
+
+def _terms_of_hold(holder: Workload) -> tuple[object, ...]:
+    """Everything about a workload with a target that matters to a decision.
+
+    Whether it has started to run does not.
+    """
+    return (
+        "placed" if holder.phase == "running" else holder.phase,
+        holder.held_targets,
+        holder.size,
+        holder.request,
+        holder.spared_until,
+        holder.skips,
+        holder.departures,
+    )

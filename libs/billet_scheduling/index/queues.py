@@ -1,0 +1,129 @@
+"""The queue tree, with each queue's allocation, demand and fair share."""
+
+from collections import defaultdict
+from math import floor
+
+from billet_scheduling.index.fair_share import Share, divide
+from billet_scheduling.index.targets import TargetIndex
+from billet_scheduling.model.amounts import Amounts, add_to, total_of
+from billet_scheduling.model.holds import ALLOCATED, DEMANDED, Hold
+from billet_scheduling.model.workload import Workload
+
+
+class QueueTree:
+    """Sums are kept by queue name, whether or not that queue exists yet. None is the root."""
+
+    def __init__(self, targets: TargetIndex) -> None:
+        self._targets = targets
+        self.queues = targets.pool.queues
+        self.allocation: defaultdict[str, Amounts] = defaultdict(dict)
+        """What each queue and the queues below it hold."""
+        self.not_preemptible: defaultdict[str, Amounts] = defaultdict(dict)
+        """The part of the allocation that must stay within the quota."""
+        self._own: defaultdict[tuple[str, bool], Amounts] = defaultdict(dict)
+        self._asked: defaultdict[str, Amounts] = defaultdict(dict)
+        self._newly_asked: defaultdict[str, Amounts] = defaultdict(dict)
+        self.rebuild()
+
+    def rebuild(self) -> None:
+        """Take in a change to the queues themselves."""
+        self.children: dict[str | None, list[str]] = {}
+        for name in sorted(self.queues):
+            self.children.setdefault(self.queues[name].parent, []).append(name)
+        self.governed = frozenset(r for queue in self.queues.values() for r in queue.quota)
+        self._paths: dict[str, tuple[str, ...]] = {}
+        self._demands: dict[str, Amounts] = {}
+        self._shares: dict[str, Amounts] = {}
+        self._exact_shares: dict[str, dict[str, Share]] = {}
+        self._epoch = self._targets.epoch
+        self.allocation.clear()
+        self.not_preemptible.clear()
+        for (name, preemptible), size in self._own.items():
+            self._allocate(name, size, preemptible, 1)
+
+    @property
+    def totals(self) -> Amounts:
+        """The capacity that the queues at the top divide."""
+        return self._targets.totals[self._targets.pool.policy.bases[0]]
+
+    def path(self, name: str) -> tuple[str, ...]:
+        """The queue and those of its ancestors that exist, from the queue up."""
+        if name not in self.queues:
+            return ()
+        if name not in self._paths:
+            parent = self.queues[name].parent
+            self._paths[name] = (name, *(self.path(parent) if parent else ()))
+        return self._paths[name]
+
+    def is_rooted(self, name: str) -> bool:
+        """Whether the queue and all its ancestors exist."""
+        path = self.path(name)
+        return bool(path) and self.queues[path[-1]].parent is None
+
+    def demand(self, name: str) -> Amounts:
+        self._apply_new_demand()
+        if name not in self._demands:
+            below = map(self.demand, self.children.get(name, ()))
+            limit = self.queues[name].limit
+            asked = total_of((self._asked.get(name, {}), *below))
+            self._demands[name] = {r: min(want, limit.get(r, want)) for r, want in asked.items()}
+        return self._demands[name]
+
+    def share(self, name: str) -> Amounts:
+        """A rooted queue's fair share of each governed resource."""
+        self._apply_new_demand()
+        if name not in self._shares:
+            self._shares[name] = {r: floor(share) for r, share in self._exact_share(name).items()}
+        return self._shares[name]
+
+    def count_holds(self, workload: Workload, held: list[Hold], sign: int) -> None:
+        name, preemptible = workload.request.queue, workload.request.preemptible
+        for hold in held:
+            if hold.kind in ALLOCATED:
+                add_to(self._own[name, preemptible], hold.size, sign)
+                if not self._own[name, preemptible]:
+                    del self._own[name, preemptible]
+                self._allocate(name, hold.size, preemptible, sign)
+            if hold.kind in DEMANDED:
+                self.count_demand(name, hold.size, sign)
+
+    def count_demand(self, name: str, size: Amounts, times: int) -> None:
+        # A placement takes a size out of the demand and puts it back. Changes are summed before
+        # they are applied, so that they cancel out and the shares need not be worked out again.
+        add_to(self._newly_asked[name], size, times)
+        if not self._newly_asked[name]:
+            del self._newly_asked[name]
+
+    def _exact_share(self, name: str) -> dict[str, Share]:
+        # If each level of the tree rounded, a share of exactly 2 could come to 1999m.
+        if name not in self._exact_shares:
+            parent = self.queues[name].parent
+            siblings = [(self.queues[n], self.demand(n)) for n in self.children[parent]]
+            shares: dict[str, dict[str, Share]] = {queue.name: {} for queue, _ in siblings}
+            for resource in sorted(self.governed):
+                demands = [(queue, demand.get(resource, 0)) for queue, demand in siblings]
+                if parent is not None:
+                    amount = self._exact_share(parent)[resource]
+                elif self._targets.unchecked[resource]:
+                    amount = sum(demand for _, demand in demands)
+                else:
+                    amount = self.totals.get(resource, 0)
+                for sibling, share in divide(amount, resource, demands).items():
+                    shares[sibling][resource] = share
+            self._exact_shares |= shares
+        return self._exact_shares[name]
+
+    def _allocate(self, name: str, size: Amounts, preemptible: bool, sign: int) -> None:
+        for ancestor in self.path(name):
+            add_to(self.allocation[ancestor], size, sign)
+            if not preemptible:
+                add_to(self.not_preemptible[ancestor], size, sign)
+
+    def _apply_new_demand(self) -> None:
+        if self._newly_asked or self._epoch != self._targets.epoch:
+            self._epoch, self._shares, self._exact_shares = self._targets.epoch, {}, {}
+            for name, change in self._newly_asked.items():
+                add_to(self._asked[name], change)
+                for ancestor in self.path(name):
+                    self._demands.pop(ancestor, None)
+            self._newly_asked.clear()

@@ -1,0 +1,233 @@
+"""A pool's targets as arrays with one row each, in name order, so that all are judged at once."""
+
+from bisect import bisect_left
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+
+import numpy as np
+from msgspec import Struct
+
+from billet_scheduling.index.changes import Change, Rise, Topic
+from billet_scheduling.index.columns import Columns, Ints, Mask, with_rows
+from billet_scheduling.index.labels import Labels
+from billet_scheduling.model.amounts import Amounts, add_to
+from billet_scheduling.model.holds import RELEASING, Hold, HoldKind, reserved_sizes
+from billet_scheduling.model.target import Target
+from billet_scheduling.model.time import NEVER
+from billet_scheduling.state.capacity import Account, account_of, guests_on
+from billet_scheduling.state.pool import Pool, WorkloadChange
+
+_JOURNAL_LENGTH = 2**16
+_STATUS = np.dtype(
+    [(flag, np.bool_) for flag in ("cordoned", "stale", "unhealthy", "probe", "draining")]
+)
+
+
+class TargetChanges(Struct):
+    """What a refresh found."""
+
+    topics: set[Topic]
+    rises: list[Rise] = []
+
+
+class TargetIndex:
+    """A cache of figures that are computed from these arrays stays valid for one `epoch`.
+
+    Within an epoch only the free room and the guests change, and the `journal` says in which rows.
+    """
+
+    def __init__(self, pool: Pool) -> None:
+        self.pool = pool
+        self.names: list[str] = []
+        self.rows: dict[str, int] = {}
+        self.accounts: dict[str, Account] = {}
+        self.releasing: dict[str, Amounts] = {}
+        """The room that is on its way: what is being evicted, or is leaving and still listed."""
+        self.totals: tuple[Amounts, Amounts] = ({}, {})
+        """The sum of the last known limits, for each `Basis`."""
+        self.unchecked: Counter[str] = Counter()
+        """For each resource, how many targets do not check it."""
+        self.draining = {name for name, target in pool.targets.items() if target.draining}
+        self.status = np.zeros(0, _STATUS)
+        self.open: Mask = np.zeros(0, np.bool_)
+        """The targets that are not cordoned, stale or unhealthy."""
+        self.guests: Ints = np.zeros(0, np.int64)
+        self.columns = Columns()
+        self.labels = Labels(pool, self.names)
+        self.expires_at = NEVER
+        """The passing of time changes no row before this."""
+        self.epoch = 0
+        self.journal: Ints = np.zeros(_JOURNAL_LENGTH, np.int64)
+        self.journal_end = 0
+        self._expiry: Ints = np.zeros(0, np.int64)
+        self._releasing_holds: defaultdict[str, dict[tuple[str, HoldKind], Hold]]
+        self._releasing_holds = defaultdict(dict)
+        self._dirty = set(pool.targets)
+        self._have_labels_changed = False
+
+    def column(self, resource: str) -> int:
+        """The position of a resource in `columns`. Asking for a new one replaces their arrays."""
+        if resource not in self.columns.positions:
+            self.columns.add(resource)
+            for row, name in enumerate(self.names):
+                self.columns.write(row, resource, self.accounts[name], self.releasing.get(name, {}))
+            self._begin_epoch()
+        return self.columns.positions[resource]
+
+    def named(self, names: Iterable[str]) -> Mask:
+        """The rows of those of these targets that exist."""
+        mask = np.zeros(len(self.names), np.bool_)
+        mask[[self.rows[name] for name in names if name in self.rows]] = True
+        return mask
+
+    def target_changed(self, old: Target | None, new: Target) -> None:
+        self._dirty.add(new.name)
+        (self.draining.add if new.draining else self.draining.discard)(new.name)
+        if old and (old.config != new.config or old.report.labels != new.report.labels):
+            self._have_labels_changed = True
+
+    def default_size_changed(self) -> None:
+        self._dirty.update(name for name in self.names if self.pool.targets[name].report.not_ready)
+
+    def workload_changed(self, change: WorkloadChange) -> None:
+        key = change.key
+        for held, is_new in ((change.old_holds, False), (change.new_holds, True)):
+            for hold in held:
+                if hold.kind in RELEASING:
+                    self._note_releasing(key, hold, is_new)
+        for name in self.pool.listed_on.get(key, ()):
+            if key in self.pool.targets[name].report.not_ready:
+                self._dirty.add(name)  # Its size is part of what is starting there.
+        before, after = reserved_sizes(change.old_holds), reserved_sizes(change.new_holds)
+        if not before:
+            for name, size in after.items():
+                self._reserve(name, size)
+        elif before != after:
+            self._dirty.update(before, after)
+
+    def refresh(self) -> TargetChanges | None:
+        """Bring the arrays up to date with the records and the time."""
+        now = self.pool.now
+        if now >= self.expires_at:
+            self._dirty.update(self.names[row] for row in np.flatnonzero(self._expiry <= now))
+        elif not self._dirty:
+            return None
+        dirty, self._dirty = self._dirty, set()
+        changes = TargetChanges({Change.TARGET})
+        if self._add_and_remove_rows(dirty) or self._have_labels_changed:
+            self.labels, self._have_labels_changed = Labels(self.pool, self.names), False
+            changes.topics.add(Change.ELIGIBILITY)
+        for name in dirty:
+            if name in self.rows:
+                self._refresh_row(name, changes)
+        if Change.ELIGIBILITY in changes.topics or Change.TOTALS in changes.topics:
+            self._begin_epoch()
+        self.expires_at = int(self._expiry.min(initial=NEVER))
+        return changes
+
+    def _note_releasing(self, key: str, hold: Hold, is_new: bool) -> None:
+        if is_new:
+            self._releasing_holds[hold.target][key, hold.kind] = hold
+        else:
+            del self._releasing_holds[hold.target][key, hold.kind]
+        if hold.kind is HoldKind.EVICTING or hold.target in self.pool.listed_on.get(key, ()):
+            self._dirty.add(hold.target)
+
+    def _reserve(self, name: str, size: Amounts) -> None:
+        """A new reservation helps nobody, so it is subtracted at once and needs no refresh."""
+        row = self.rows.get(name)
+        if row is None or name in self._dirty or not self.columns.subtract(row, size):
+            self._dirty.add(name)
+        else:
+            self.guests[row] += 1
+            self._log(row)
+
+    def _refresh_row(self, name: str, changes: TargetChanges) -> None:
+        pool, row, columns = self.pool, self.rows[name], self.columns
+        target = pool.targets[name]
+        account = account_of(pool, target)
+        if self._set_account(name, account):
+            changes.topics.add(Change.TOTALS)
+        releasing, expiry = self._releasing_on(target)
+        was_releasing = self.releasing.pop(name, {})
+        if releasing:
+            self.releasing[name] = releasing
+
+        is_fresh = pool.is_fresh(target)
+        closed = (target.is_cordoned, not is_fresh, not target.report.healthy)
+        status = (*closed, target.config.probe, target.draining)
+        if status != self.status[row].item():
+            changes.topics.add(Change.ELIGIBILITY)
+        self.status[row], self.open[row] = status, not any(closed)
+        stale_at = target.stale_at(pool.policy.report_ttl_us)
+        self._expiry[row] = min(expiry, stale_at) if is_fresh else expiry
+        self.guests[row] = guests_on(pool, target)
+
+        available = columns.available[pool.policy.widest_basis, :, row]
+        before = available.tolist()
+        for resource in columns.positions:
+            columns.write(row, resource, account, releasing)
+        after = available.tolist()
+        for resource, had, has in zip(columns.positions, before, after, strict=True):
+            if has > had:
+                changes.rises.append((resource, had, has))
+                changes.topics.update((Change.ROOM, (Change.ROOM, name)))
+        if releasing != was_releasing or (releasing and after != before):
+            changes.topics.add(Change.RELEASING)
+        self._log(row)
+
+    def _releasing_on(self, target: Target) -> tuple[Amounts, int]:
+        """The room on its way, and when the first of it will have taken too long to count on."""
+        total: Amounts = {}
+        expiry = NEVER
+        for (key, kind), hold in self._releasing_holds[target.name].items():
+            until = hold.since + self.pool.policy.eviction_timeout_us
+            if until > self.pool.now and (kind is HoldKind.EVICTING or target.report.lists(key)):
+                add_to(total, hold.size)
+                expiry = min(expiry, until)
+        return total, expiry
+
+    def _set_account(self, name: str, account: Account | None) -> bool:
+        """True if that changed the totals."""
+        old = self.accounts.pop(name, None)
+        if account:
+            self.accounts[name] = account
+        if old and account and (old.limits, old.unchecked) == (account.limits, account.unchecked):
+            return False
+        for entry, sign in ((old, -1), (account, 1)):
+            if entry:
+                self.unchecked.update(dict.fromkeys(entry.unchecked, sign))
+                for total, limits in zip(self.totals, entry.limits, strict=True):
+                    add_to(total, {r: limit for r, limit in limits.items() if limit > 0}, sign)
+        return True
+
+    def _add_and_remove_rows(self, dirty: set[str]) -> bool:
+        """Give new targets a row, and drop those of removed ones. True if there were any."""
+        live = {name for name in dirty if self.pool.live_target(name)}
+        added = sorted(name for name in live if name not in self.rows)
+        removed = {name for name in dirty - live if name in self.rows}
+        if not added and not removed:
+            return False
+        kept = [name for name in self.names if name not in removed]
+        edits = [self.rows[name] for name in removed], [bisect_left(kept, name) for name in added]
+        self.status, self.open, self.guests, self._expiry = (
+            with_rows(array, *edits)
+            for array in (self.status, self.open, self.guests, self._expiry)
+        )
+        self.columns.change_rows(*edits)
+        for name in removed:
+            self._set_account(name, None)
+            self.releasing.pop(name, None)
+        self.names = sorted(kept + added)
+        self.rows = {name: row for row, name in enumerate(self.names)}
+        return True
+
+    def _log(self, row: int) -> None:
+        if self.journal_end == _JOURNAL_LENGTH:
+            self._begin_epoch()
+        self.journal[self.journal_end] = row
+        self.journal_end += 1
+
+    def _begin_epoch(self) -> None:
+        self.epoch += 1
+        self.journal_end = 0

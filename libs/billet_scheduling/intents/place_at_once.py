@@ -1,0 +1,48 @@
+"""A short cut for the commonest intent: a new workload that fits, and affects no other.
+
+It is placed without joining the line or waking the actions. The result is exactly what
+`apply_intent` and the rest of the round would give.
+"""
+
+from billet.subjects import workload_key
+from billet_scheduling.actions import commit
+from billet_scheduling.actions.allocate import Allocate
+from billet_scheduling.index.pool_index import PoolIndex
+from billet_scheduling.index.shapes import scheduling_key
+from billet_scheduling.intents.workloads import new_workload
+from billet_scheduling.messages import ParsedMessage
+from billet_scheduling.model.workload import Request, Workload
+from billet_scheduling.select.claims import claim_alone
+from billet_scheduling.select.scope import ANYWHERE
+
+
+def place_at_once(allocate: Allocate, message: ParsedMessage) -> bool:
+    """Place the workload that a message asks for, in a settled pool. If False, nothing changed."""
+    index, pool, asked = allocate.index, allocate.pool, message.command
+    if type(asked) is not Request or asked.gang or asked.running_on is not None:
+        return False
+    key = workload_key(asked.id)
+    is_known = key in pool.workloads or key in pool.listed_on
+    if is_known or not pool.state.resources.issuperset(asked.resources):
+        return False
+    seq = pool.seq
+    workload = new_workload(pool, key, asked, message.ref, message.traceparent)
+    if not _concerns_others(index, workload):
+        found = allocate.attempt(claim_alone(index, workload, ANYWHERE)).assignments
+        if found and not pool.targets[found[0].choice.target].config.probe:
+            commit.place(index, found)
+            return True
+    pool.seq = seq
+    return False
+
+
+def _concerns_others(index: PoolIndex, workload: Workload) -> bool:
+    """Whether others of its shape are ahead of it, or placing it could change anything for others.
+
+    Taking free room can do that only through fair shares, a group, or room that is being released.
+    """
+    if not index.waiting.groups and not index.nominees.keys:
+        return False
+    if index.queues or index.targets.releasing or workload.request.constraints.group is not None:
+        return True
+    return scheduling_key(workload) in index.waiting.groups

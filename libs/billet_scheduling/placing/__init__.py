@@ -1,1 +1,0 @@
-"""Choosing targets on a whole pool. `rounds` is the way in, and `board` holds the indexes."""

@@ -1,0 +1,108 @@
+"""What each target has available, as it is now or as a trial would leave it."""
+
+from collections.abc import Collection, Mapping
+from copy import copy
+from typing import Any, Self
+
+import numpy as np
+from msgspec import Struct
+from numpy.typing import NDArray
+
+from billet_scheduling.index.columns import UNCHECKED, Ints, clamp
+from billet_scheduling.index.pool_index import PoolIndex
+from billet_scheduling.model.amounts import Amounts, add_to
+from billet_scheduling.model.policy import Basis
+
+
+class Table(Struct, frozen=True):
+    """What is available, indexed by resource and then by row."""
+
+    resources: list[str]
+    columns: slice | list[int]
+    """Where those resources are in the index's columns."""
+    available: Ints
+
+    def vector(self, figures: Mapping[str, float], missing: float = 0) -> NDArray[Any]:
+        """These figures in the order of the table's resources."""
+        return np.array([figures.get(resource, missing) for resource in self.resources])
+
+
+class Availability:
+    """A view of the index with changes laid over it. The index itself is never touched.
+
+    It only gives figures. Whether a size fits them is for `fit` to say.
+    """
+
+    def __init__(self, index: PoolIndex, *, include_releasing: bool = False) -> None:
+        self.pool, self.targets, self._holders = index.pool, index.targets, index.holders
+        self._include_releasing = include_releasing
+        self._freed: dict[str, Amounts] = {}
+        self._guests: dict[str | None, Ints] = {}
+        self._arrays: dict[tuple[str, Basis], Ints] = {}
+
+    def fork(self) -> Self:
+        fork = copy(self)
+        fork._freed = dict(self._freed)
+        fork._guests = {group: counts.copy() for group, counts in self._guests.items()}
+        fork._arrays = {key: array.copy() for key, array in self._arrays.items()}
+        return fork
+
+    def free(self, target: str, size: Amounts, times: int = 1) -> None:
+        self._freed[target] = freed = dict(self._freed.get(target, ()))
+        add_to(freed, size, times)
+        for (resource, basis), array in self._arrays.items():
+            if resource in size:
+                array[self.targets.rows[target]] = self._cell(target, resource, basis)
+
+    def take(self, target: str, size: Amounts, group: str | None, times: int = 1) -> None:
+        """Put a workload of this size and group on a target. With `times` of -1, take it off."""
+        self.free(target, size, -times)
+        for counted in {None, group}:
+            if counted not in self._guests:
+                self._guests[counted] = self.guests(counted).copy()
+            self._guests[counted][self.targets.rows[target]] += times
+
+    def amount(self, target: str, resource: str, basis: Basis) -> int | None:
+        """Exactly what one target has available. None if it does not check the resource."""
+        account = self.targets.accounts[target]
+        if resource in account.unchecked:
+            return None
+        amount = account.available(resource, basis) + self._freed.get(target, {}).get(resource, 0)
+        if self._include_releasing:
+            amount += self.targets.releasing.get(target, {}).get(resource, 0)
+        return amount
+
+    def available(self, resource: str, basis: Basis) -> Ints:
+        """What every target has available of one resource."""
+        at, columns = self.targets.column(resource), self.targets.columns
+        own: Ints = columns.available[basis, at]
+        if not self._freed and not self._include_releasing:
+            return own
+        if (resource, basis) not in self._arrays:
+            releasing = columns.releasing[at] if self._include_releasing else 0
+            self._arrays[resource, basis] = array = np.minimum(own + releasing, UNCHECKED)
+            for target in self._freed:
+                array[self.targets.rows[target]] = self._cell(target, resource, basis)
+        return self._arrays[resource, basis]
+
+    def table(self, resources: Collection[str], basis: Basis) -> Table:
+        """A table with at least these resources.
+
+        If no changes are laid over the index, this is a view of the index's own array. It then
+        follows the index until the epoch ends, which the score cache relies on.
+        """
+        at, columns = [self.targets.column(r) for r in resources], self.targets.columns
+        if not self._freed and not self._include_releasing:
+            return Table(list(columns.positions), slice(None), columns.available[basis])
+        available = np.array([self.available(r, basis) for r in resources], np.int64)
+        return Table(list(resources), at, available.reshape(len(at), len(self.targets.names)))
+
+    def guests(self, group: str | None = None) -> Ints:
+        """The members of a group on each target; or, with no group, the guests of any kind."""
+        if group in self._guests:
+            return self._guests[group]
+        return self.targets.guests if group is None else self._holders.members(group)
+
+    def _cell(self, target: str, resource: str, basis: Basis) -> int:
+        amount = self.amount(target, resource, basis)
+        return UNCHECKED if amount is None else clamp(amount)

@@ -1,0 +1,74 @@
+"""Choosing one workload's target: filter, keep those with room, then rank."""
+
+import numpy as np
+from msgspec import Struct
+
+from billet_scheduling.index.columns import Mask
+from billet_scheduling.model.amounts import Amounts
+from billet_scheduling.model.policy import Basis, Policy
+from billet_scheduling.model.workload import Decision, Workload
+from billet_scheduling.select import fit
+from billet_scheduling.select.availability import Availability
+from billet_scheduling.select.filters import eligible_for
+from billet_scheduling.select.ranking import criteria_for
+from billet_scheduling.select.ranking.criterion import TIE
+from billet_scheduling.select.scope import Scope
+
+
+class Choice(Struct, frozen=True, gc=False):
+    target: str
+    decision: Decision
+
+
+def choose_target(
+    room: Availability,
+    workload: Workload,
+    needs: Amounts,
+    scope: Scope,
+    policy: Policy | None = None,
+) -> Choice | None:
+    """Pick the best eligible target with room. `policy` ranks them, in place of the pool's own."""
+    return choose_among(room, workload, needs, eligible_for(room, workload, scope), policy)
+
+
+def choose_among(
+    room: Availability,
+    workload: Workload,
+    needs: Amounts,
+    eligible: Mask,
+    policy: Policy | None = None,
+) -> Choice | None:
+    """Room today comes before room at the ceiling, whatever the criteria say."""
+    for basis in room.pool.policy.bases:
+        rows = np.flatnonzero(eligible & fit.fits(room, needs, basis))
+        if not len(rows):
+            continue
+        narrowed, score = [("fit", len(rows))], None
+        for criterion in criteria_for(policy or room.pool.policy, workload):
+            values = criterion.ranker(room, needs, basis)(rows)
+            best = values.min().item()
+            if isinstance(best, float):
+                score, best = best, best + TIE
+            rows = rows[values <= best]
+            narrowed.append((criterion.step, len(rows)))
+        return choice_of(room, needs, basis, int(rows[0]), narrowed, score)
+    return None
+
+
+def choice_of(
+    room: Availability,
+    needs: Amounts,
+    basis: Basis,
+    row: int,
+    narrowed: list[tuple[str, int]],
+    score: float | None,
+) -> Choice:
+    """The choice of a row, with the record of why. `narrowed` starts with the targets that fit."""
+    names = room.targets.names
+    steps = [("targets", len(names)), narrowed[0]]
+    for step in (*narrowed[1:], ("name", 1)):
+        if step[1] < steps[-1][1]:
+            steps.append(step)
+    grows = basis != Basis.CURRENT and bool(fit.shortfall(room, names[row], needs, Basis.CURRENT))
+    shown = None if score is None else round(abs(score), 9)
+    return Choice(names[row], Decision(basis, grows, tuple(steps), shown))

@@ -1,0 +1,175 @@
+"""Finding room for all the members of a claim at once.
+
+Members that are alike are placed one after another, which is exact. Packing members that differ is
+a hard problem, so that search is bounded: a greedy pass by the pool's strategy, a second by `pack`,
+and for a small gang some steps of backtracking.
+"""
+
+from collections import Counter
+from collections.abc import Iterator
+from itertools import islice
+
+import numpy as np
+from msgspec.structs import replace
+
+from billet.errors import quoted
+from billet_scheduling.index.columns import Mask
+from billet_scheduling.index.shapes import scheduling_key
+from billet_scheduling.model.amounts import Amounts, needs_of
+from billet_scheduling.model.policy import Policy
+from billet_scheduling.model.reasons import WaitReason
+from billet_scheduling.model.workload import Wait
+from billet_scheduling.select import fit
+from billet_scheduling.select.availability import Availability
+from billet_scheduling.select.choose import choose_among, choose_target
+from billet_scheduling.select.claims import Claim, Member
+from billet_scheduling.select.filters import eligible_for
+from billet_scheduling.select.scope import Scope
+from billet_scheduling.select.trial import Trial
+from billet_scheduling.select.wait_reasons import Blocked, why_no_fit
+
+_LARGEST_BACKTRACKED_GANG = 32
+_BACKTRACKING_STEPS = 400
+_MOST_MEMBER_TRIES = 4096
+"""The most that a gang's members, times the domains that are tried for them, may come to."""
+_SIZES_CHECKED = 8
+"""For how many of a gang's commonest sizes a domain is checked before it is tried."""
+
+
+def pack_claim(start: Trial, claim: Claim) -> Trial | None:
+    """A fork of the trial in which the claim has its targets, if there is room for it."""
+    members, policy = hardest_first(start.room, claim), start.pool.policy
+    is_mixed = len({scheduling_key(member.workload) for member in members}) > 1
+    steps = iter(range(_BACKTRACKING_STEPS))
+    domains = max(2, _MOST_MEMBER_TRIES // len(members))
+    for scope in islice(_scopes_with_room(start.room, claim), domains):
+        trial = _greedily(start, members, claim.count, scope, policy)
+        if trial is None and is_mixed:
+            packing = replace(policy, strategy="pack")
+            trial = _greedily(start, members, claim.count, scope, packing)
+            if trial is None and len(members) <= _LARGEST_BACKTRACKED_GANG:
+                trial = _by_backtracking(start, members, claim.count, scope, packing, steps)
+        if trial:
+            return trial
+    return None
+
+
+def why_gang_waits(start: Trial, claim: Claim) -> Blocked:
+    """What stops the first member that finds no place, once those before it have theirs."""
+    trial, scope = start.fork(), claim.scope
+    blocked = None
+    for member in hardest_first(trial.room, claim):
+        choice = choose_target(trial.room, member.workload, member.needs, scope)
+        if excesses := trial.excesses(member.workload, member.needs):
+            blocked = blocked or Blocked(excesses[0].wait)
+        elif choice is None:
+            blocked = blocked or why_no_fit(trial.room, member.workload, member.needs, scope)
+        else:
+            trial.assign(member.workload, choice)
+            scope = scope.beside(trial.pool.targets[choice.target])
+        if blocked and claim.count == len(claim.members):
+            break
+    assert claim.first.request.gang
+    # This pass may happen to place every member, although the bounded search did not.
+    gave_up = Wait(WaitReason.INSUFFICIENT_CAPACITY, "the search for their places gave up")
+    blocked = blocked or Blocked(gave_up)
+    message = (
+        f"gang {quoted(claim.first.request.gang.name)} needs {claim.count} places at once; "
+        f"after {len(trial.assignments)}: {blocked.wait.message}"
+    )
+    return replace(blocked, wait=replace(blocked.wait, message=message))
+
+
+def hardest_first(room: Availability, claim: Claim) -> list[Member]:
+    """The members with the fewest targets to go to first, and among those the largest."""
+    if len(claim.members) == 1 or claim.count < len(claim.members):
+        return claim.members  # With members to spare, their place in line says who goes.
+    totals = room.targets.totals[room.pool.policy.widest_basis]
+    hardness: dict[object, tuple[int, float]] = {}
+    for member in claim.members:
+        if (key := scheduling_key(member.workload)) not in hardness:
+            eligible = eligible_for(room, member.workload, claim.scope)
+            options = int(np.count_nonzero(eligible & fit.fits(room, member.needs)))
+            size = sum(amount / totals[r] for r, amount in member.needs.items() if r in totals)
+            hardness[key] = (options, -size)
+    return sorted(claim.members, key=lambda member: hardness[scheduling_key(member.workload)])
+
+
+def smallest_needs(claim: Claim) -> Amounts:
+    """What every one of its members needs at least."""
+    resources = claim.members[0].needs
+    return needs_of({r: min(member.needs.get(r, 0) for member in claim.members) for r in resources})
+
+
+def eligible_for_any(room: Availability, claim: Claim) -> Mask:
+    eligible = np.zeros(len(room.targets.names), np.bool_)
+    for workload in {scheduling_key(m.workload): m.workload for m in claim.members}.values():
+        eligible |= eligible_for(room, workload, claim.scope)
+    return eligible
+
+
+def _scopes_with_room(room: Availability, claim: Claim) -> Iterator[Scope]:
+    """The scopes that are worth a try. With `together_by`, each is one domain, the best first."""
+    scope = claim.scope
+    if len(claim.members) == 1:
+        yield scope
+        return
+    smallest, eligible = smallest_needs(claim), eligible_for_any(room, claim)
+    copies = fit.copies(room, smallest, claim.count) * eligible
+    if scope.together_by is None or scope.domain is not None:
+        if copies.sum() >= claim.count:
+            yield scope
+        return
+    domains = room.targets.labels.domains(scope.together_by)
+    eligible &= domains.sum_per_domain(copies) >= claim.count
+    if claim.count == len(claim.members):
+        sizes = Counter(tuple(member.needs.items()) for member in claim.members)
+        for needs, count in sizes.most_common(_SIZES_CHECKED):
+            copies = fit.copies(room, dict(needs), count) * eligible
+            eligible &= domains.sum_per_domain(copies) >= count
+    while choice := choose_among(room, claim.first, smallest, eligible):
+        yield scope.beside(room.pool.targets[choice.target])
+        eligible &= domains.codes != domains.codes[room.targets.rows[choice.target]]
+
+
+def _greedily(
+    start: Trial, members: list[Member], count: int, scope: Scope, policy: Policy
+) -> Trial | None:
+    trial, to_spare = start.fork(), len(members) - count
+    for member in members:
+        choice = choose_target(trial.room, member.workload, member.needs, scope, policy)
+        if choice and not trial.excesses(member.workload, member.needs):
+            trial.assign(member.workload, choice)
+            if not (count := count - 1):
+                return trial
+        elif (to_spare := to_spare - 1) < 0:
+            break
+    return None
+
+
+def _by_backtracking(
+    start: Trial,
+    members: list[Member],
+    count: int,
+    scope: Scope,
+    policy: Policy,
+    steps: Iterator[int],
+) -> Trial | None:
+    """Try each target for the first member, and then leaving it out, until the steps run out."""
+    if not count:
+        return start
+    if len(members) < count:
+        return None
+    member, *rest = members
+    eligible = eligible_for(start.room, member.workload, scope)
+    eligible &= not start.excesses(member.workload, member.needs)
+    while next(steps, None) is not None:
+        choice = choose_among(start.room, member.workload, member.needs, eligible, policy)
+        if choice is None:
+            return _by_backtracking(start, rest, count, scope, policy, steps)
+        trial = start.fork()
+        trial.assign(member.workload, choice)
+        if found := _by_backtracking(trial, rest, count - 1, scope, policy, steps):
+            return found
+        eligible[start.room.targets.rows[choice.target]] = False
+    return None

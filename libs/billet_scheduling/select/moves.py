@@ -1,0 +1,31 @@
+"""Finding a new target for a movable workload."""
+
+from msgspec.structs import replace
+
+from billet_scheduling.model.amounts import Amounts, needs_of
+from billet_scheduling.model.workload import Wait, Workload
+from billet_scheduling.select.availability import Availability
+from billet_scheduling.select.choose import Choice, choose_target
+from billet_scheduling.select.scope import Scope, scope_of
+from billet_scheduling.select.trial import Trial
+from billet_scheduling.select.wait_reasons import why_no_fit
+
+
+def destination(trial: Trial, workload: Workload) -> Choice | None:
+    """The best other target that has room for it now."""
+    return choose_target(*_move_of(trial, workload))
+
+
+def why_no_destination(trial: Trial, workload: Workload) -> Wait:
+    return why_no_fit(*_move_of(trial, workload)).wait
+
+
+def _move_of(trial: Trial, workload: Workload) -> tuple[Availability, Workload, Amounts, Scope]:
+    assert workload.target
+    room, group = trial.room_now, workload.request.constraints.group
+    if group is not None:
+        # It must not count itself among the members that its own domain already has.
+        room = room.fork()
+        room.take(workload.target, {}, group, -1)
+    scope = replace(scope_of(trial.index, workload), may_probe=False, leaving=workload.target)
+    return room, workload, needs_of(workload.size), scope

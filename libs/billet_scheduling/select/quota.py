@@ -1,0 +1,85 @@
+"""Whether a workload's queues allow it: they must exist, and it must keep within their bounds."""
+
+from collections.abc import Iterable, Mapping
+from typing import Literal
+
+from msgspec import Struct
+
+from billet_scheduling.index.queues import QueueTree
+from billet_scheduling.model.amounts import Amounts, in_words
+from billet_scheduling.model.reasons import WaitReason
+from billet_scheduling.model.workload import Wait
+
+ByQueue = Mapping[str, Amounts]
+_NO_CHANGE: ByQueue = {}
+
+
+class Excess(Struct, frozen=True):
+    """A limit or a quota that a workload would pass."""
+
+    kind: Literal["limit", "quota"]
+    queue: str
+    resource: str
+    bound: int
+    held: int
+    needed: int
+
+    @property
+    def wait(self) -> Wait:
+        needed, held, bound = map(in_words, (self.needed, self.held, self.bound))
+        state = f"holds {held} of its limit of {bound}"
+        if self.kind == "quota":
+            state = (
+                f"has a quota of {bound} for work that is not preemptible, and uses {held} of it"
+            )
+        return Wait(WaitReason.QUOTA, f"needs {needed} {self.resource}; queue {self.queue} {state}")
+
+
+def why_unknown(tree: QueueTree | None, name: str) -> Wait | None:
+    """Why a workload may not name this queue. In a pool with no queues, it may name any."""
+    if tree and not tree.is_rooted(name):
+        path = tree.path(name)
+        missing = tree.queues[path[-1]].parent if path else name
+        message = f"queue {missing} does not exist; send queue.configured"
+        return Wait(WaitReason.UNKNOWN_QUEUE, message)
+    if tree and name in tree.children:
+        return Wait(WaitReason.UNKNOWN_QUEUE, f"queue {name} has children; name one of its leaves")
+    return None
+
+
+def over_limit(
+    tree: QueueTree, leaf: str, needs: Amounts, change: ByQueue = _NO_CHANGE
+) -> list[Excess]:
+    """Each limit that these needs would pass, after a trial's `change` in allocation."""
+    bounds = ((n, r, limit) for n in tree.path(leaf) for r, limit in tree.queues[n].limit.items())
+    return _excesses("limit", bounds, tree.allocation, change, needs)
+
+
+def over_quota(
+    tree: QueueTree, leaf: str, needs: Amounts, change: ByQueue = _NO_CHANGE
+) -> list[Excess]:
+    """Each quota that these needs would pass, for a workload that is not preemptible."""
+    governed = sorted(tree.governed.intersection(needs))
+    bounds = ((n, r, tree.queues[n].quota.get(r, 0)) for n in tree.path(leaf) for r in governed)
+    return _excesses("quota", bounds, tree.not_preemptible, change, needs)
+
+
+def stays_within(tree: QueueTree, held: Amounts, needs: Amounts, bound: Amounts) -> bool:
+    """Whether a queue that holds this much keeps within a bound, in each governed need."""
+    governed = tree.governed.intersection(needs)
+    return all(held.get(r, 0) + needs[r] <= bound.get(r, 0) for r in governed)
+
+
+def _excesses(
+    kind: Literal["limit", "quota"],
+    bounds: Iterable[tuple[str, str, int]],
+    allocation: ByQueue,
+    change: ByQueue,
+    needs: Amounts,
+) -> list[Excess]:
+    found = []
+    for name, resource, bound in bounds:
+        held = allocation[name].get(resource, 0) + change.get(name, {}).get(resource, 0)
+        if resource in needs and held + needs[resource] > bound:
+            found.append(Excess(kind, name, resource, bound, held, needs[resource]))
+    return found

@@ -1,0 +1,43 @@
+"""What narrows a workload's choice of targets, besides its own request."""
+
+from typing import Self
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from billet_scheduling.index.pool_index import PoolIndex
+from billet_scheduling.model.target import Target
+from billet_scheduling.model.workload import Workload
+
+
+class Scope(Struct, frozen=True, kw_only=True):
+    may_probe: bool = True
+    """Gangs, evictions and moves do not use targets that must be probed first."""
+    together_by: str | None = None
+    domain: str | None = None
+    """The value of `together_by` that the rest of its gang already has."""
+    leaving: str | None = None
+    """The target that it is moving away from."""
+    only: tuple[str, ...] = ()
+    """If there are any, it must go to one of these targets."""
+
+    def beside(self, target: Target) -> Self:
+        """The scope for the rest of a gang, once one member has this target."""
+        if self.together_by is None:
+            return self
+        return replace(self, domain=target.label(self.together_by))
+
+
+ANYWHERE = Scope()
+
+
+def scope_of(index: PoolIndex, workload: Workload) -> Scope:
+    gang = workload.request.gang
+    if gang is None:
+        return ANYWHERE
+    scope = Scope(may_probe=False, together_by=gang.together_by)
+    if gang.together_by and (others := index.gangs.members[gang.name].settled - {workload.key}):
+        # If drift has scattered the gang, its first member by ID says where it belongs.
+        first = index.pool.workloads[min(others)]
+        return scope.beside(index.pool.targets[first.held_targets[-1]])
+    return scope

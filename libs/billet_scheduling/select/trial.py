@@ -1,0 +1,109 @@
+"""A trial: placements and evictions tried on a view of the pool, then kept or dropped whole."""
+
+from collections.abc import Iterable
+from copy import copy
+from typing import NamedTuple, Self
+
+from msgspec import Struct
+
+from billet_scheduling.index.pool_index import PoolIndex
+from billet_scheduling.model.amounts import Amounts, add_to
+from billet_scheduling.model.holds import freed_by
+from billet_scheduling.model.reasons import EvictionReason
+from billet_scheduling.model.workload import Workload
+from billet_scheduling.select.availability import Availability
+from billet_scheduling.select.choose import Choice
+from billet_scheduling.select.quota import Excess, over_limit, over_quota
+
+
+class Assignment(NamedTuple):
+    workload: Workload
+    choice: Choice
+
+
+class Victim(Struct, frozen=True):
+    """One workload, or all of a gang. The one that was picked comes first."""
+
+    workloads: tuple[Workload, ...]
+    reason: EvictionReason
+    rule: str
+    """The rule that allows it, in words."""
+    to: Choice | None = None
+    is_in_quota: bool = False
+    """Only `in_quota_reclaim` allows it, so it is taken only if others are not enough."""
+
+
+class Trial:
+    """It never changes the pool, so there is nothing to undo. `actions.commit` carries it out."""
+
+    def __init__(self, index: PoolIndex, *, include_releasing: bool = False) -> None:
+        self.index, self.pool = index, index.pool
+        self.room_now = self.room = Availability(index)
+        """The room that is free at once, which is all that a move may use."""
+        if include_releasing:
+            self.room = Availability(index, include_releasing=True)
+        self.allocation: dict[str, Amounts] = {}
+        """The change in each queue's allocation."""
+        self.assignments: list[Assignment] = []
+        self.victims: list[Victim] = []
+        self.evicted: set[str] = set()
+        self._assigned: dict[str, Amounts] = {}
+
+    def fork(self) -> Self:
+        fork = copy(self)
+        fork.room_now = self.room_now.fork()
+        fork.room = fork.room_now if self.room is self.room_now else self.room.fork()
+        fork.allocation, fork._assigned = dict(self.allocation), dict(self._assigned)
+        fork.assignments, fork.victims = list(self.assignments), list(self.victims)
+        fork.evicted = set(self.evicted)
+        return fork
+
+    def give_back(self, workloads: Iterable[Workload]) -> Self:
+        """Set aside what these workloads hold now, to see where else they could go."""
+        for workload in workloads:
+            if workload.target:
+                self._count(workload, workload.target, -1)
+        return self
+
+    def assign(self, workload: Workload, choice: Choice) -> None:
+        self._count(workload, choice.target, 1)
+        self.assignments.append(Assignment(workload, choice))
+
+    def evict(self, victim: Victim) -> None:
+        self.victims.append(victim)
+        for workload in victim.workloads:
+            assert workload.target
+            self.evicted.add(workload.key)
+            self.room.free(workload.target, freed_by([workload]))
+            if victim.to:
+                self._take_room(workload, victim.to.target, 1)
+            else:
+                self._allocate(self.allocation, workload, -1)
+
+    def excesses(self, workload: Workload, needs: Amounts) -> list[Excess]:
+        """The limits, or else the quotas, that these needs of a workload would pass."""
+        tree, queue = self.index.queues, workload.request.queue
+        if tree is None:
+            return []
+        limits = over_limit(tree, queue, needs, self.allocation)
+        if limits or workload.request.preemptible:
+            return limits
+        # Victims are preemptible, so they make room under a limit but none under a quota.
+        return over_quota(tree, queue, needs, self._assigned)
+
+    def _count(self, workload: Workload, target: str, times: int) -> None:
+        self._take_room(workload, target, times)
+        self._allocate(self.allocation, workload, times)
+        self._allocate(self._assigned, workload, times)
+
+    def _take_room(self, workload: Workload, target: str, times: int) -> None:
+        size, group = self.pool.size_of(workload), workload.request.constraints.group
+        self.room_now.take(target, size, group, times)
+        if self.room is not self.room_now:
+            self.room.take(target, size, group, times)
+
+    def _allocate(self, changes: dict[str, Amounts], workload: Workload, times: int) -> None:
+        tree = self.index.queues
+        for name in tree.path(workload.request.queue) if tree else ():
+            changes[name] = change = dict(changes.get(name, ()))
+            add_to(change, self.pool.size_of(workload), times)

@@ -1,0 +1,110 @@
+"""A pool as a few numbers. None is about one target or one workload, so their count is bounded."""
+
+import math
+from dataclasses import dataclass, field
+
+from billet.queries import Summary
+from billet_runtime.telemetry.metrics import Labels
+from billet_scheduling.index.pool_index import PoolIndex
+from billet_scheduling.index.queues import QueueTree
+from billet_scheduling.model.reasons import WaitReason
+from billet_scheduling.model.time import SECOND
+from billet_scheduling.model.workload import QUEUED, Workload
+from billet_scheduling.state.pool import Pool
+from billet_scheduling.views.targets import summarize, target_figures
+
+Series = tuple[str, Labels]
+
+MOST_QUEUE_SERIES = 1000
+"""For each of a pool's queue gauges. The queues nearest the root come first."""
+
+
+@dataclass
+class Reading:
+    """It holds until the pool is next written, or until `good_for_s` has passed."""
+
+    pool: str
+    good_for_s: float = math.inf
+    values: dict[Series, float] = field(default_factory=dict)
+    """All but the longest waits, which grow with time."""
+    waits_s: dict[Series, float] = field(default_factory=dict)
+
+    def series(self, name: str, **labels: str) -> Series:
+        return name, (("pool", self.pool), *labels.items())
+
+    def after(self, elapsed_s: float) -> dict[Series, float]:
+        return self.values | {series: s + elapsed_s for series, s in self.waits_s.items()}
+
+
+def read(pool: Pool, index: PoolIndex | None = None) -> Reading:
+    """From the same summary as the console and the CLI show, so that all three agree.
+
+    A pool with queues needs an index: give the one that it has, if any.
+    """
+    fleet = target_figures(pool)
+    stale_at = (s.target.stale_at(pool.policy.report_ttl_us) for s in fleet if s.fresh)
+    reading = Reading(pool.name, (min(stale_at, default=math.inf) - pool.now) / SECOND)
+    _read_summary(reading, summarize(pool, fleet))
+    _read_delays(reading, pool)
+    if pool.queues and (tree := (index or PoolIndex(pool)).queues):
+        _read_queues(reading, tree)
+    return reading
+
+
+def _read_summary(reading: Reading, summary: Summary) -> None:
+    for state, count in summary.states.items():
+        reading.values[reading.series("targets", state=state)] = count
+    for reason, count in summary.reasons.items():
+        reading.values[reading.series("waiting", reason=reason)] = count
+    for phase, count in summary.phases.items():
+        if phase != "released":
+            reading.values[reading.series("workloads", phase=phase)] = count
+    for resource, use in summary.resources.items():
+        parts = {
+            "used": use.used + use.starting,
+            "reserved": use.reserved,
+            "free": use.free,
+            "room": use.free if summary.fit_against == "current" else use.free_at_ceiling,
+            "ceiling": use.ceiling,
+        }
+        for part, amount in parts.items() if use.checked else ():
+            reading.values[reading.series(f"capacity.{part}", resource=resource)] = float(amount)
+
+
+def _read_delays(reading: Reading, pool: Pool) -> None:
+    since: dict[WaitReason, int] = {}
+    overdue = 0
+    for workload in pool.workloads.values():
+        if workload.phase == "waiting":
+            reason = (workload.wait or QUEUED).reason
+            since[reason] = min(_waiting_since(workload), since.get(reason, pool.now))
+        elif workload.overdue and workload.phase == "placed" and not workload.seen:
+            overdue += 1
+    if overdue:
+        reading.values[reading.series("workloads.overdue")] = overdue
+    for reason, began in since.items():
+        reading.waits_s[reading.series("longest_wait", reason=reason)] = (pool.now - began) / SECOND
+
+
+def _waiting_since(workload: Workload) -> int:
+    # `arrival` follows the clock, but one that lost its place has not been waiting all along.
+    if workload.placement is None:
+        return workload.arrival
+    return workload.short_since or workload.changed_at
+
+
+def _read_queues(reading: Reading, tree: QueueTree) -> None:
+    names = sorted(
+        filter(tree.is_rooted, tree.queues), key=lambda name: (len(tree.path(name)), name)
+    )
+    for name in names[: MOST_QUEUE_SERIES // max(1, len(tree.governed))]:
+        parts = {
+            "allocated": tree.allocation[name],
+            "demand": tree.demand(name),
+            "share": tree.share(name),
+            "quota": tree.queues[name].quota,
+        }
+        for part, amounts in parts.items():
+            for resource in tree.governed:
+                series = reading.series(f"queue.{part}", queue=name, resource=resource)
+                reading.values[series] = amounts.get(resource, 0) / 1000
