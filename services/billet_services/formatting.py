@@ -84,3 +84,10 @@ def words(code: str) -> str:
 def causes(codes: Iterable[str]) -> str:
     """What rules out one target: `cordoned`, or `insufficient cpu, memory`."""
     return ", ".join(map(words, codes)).replace(", insufficient ", ", ")
+
+
+def cause_after_count(code: str) -> str:
+    """The phrase for the targets that one cause rules out: 3 `with no fresh report`."""
+    from billet_scheduling.select.filters import describe  # It loads NumPy, which is slow.
+
+    return f"with {words(code)}" if code.startswith("insufficient:") else describe(code)

@@ -1,5 +1,7 @@
 """The formatter that the CLI and the console share."""
 
+import subprocess
+import sys
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -50,3 +52,22 @@ def test_a_targets_causes_are_in_words_and_keep_a_resources_name():
     assert formatting.causes(["probe_gated"]) == "probe gated"
     short = ["insufficient:cpu", "insufficient:fast_disk"]
     assert formatting.causes(short) == "insufficient cpu, fast_disk"
+
+
+@pytest.mark.parametrize(
+    ("code", "phrase"),
+    [
+        ("stale", "with no fresh report"),
+        ("insufficient:fast_disk", "with insufficient fast_disk"),
+        ("from_a_newer_billet", "from_a_newer_billet"),
+    ],
+)
+def test_a_counted_cause_has_its_filters_words(code, phrase):
+    assert formatting.cause_after_count(code) == phrase
+
+
+def test_help_does_not_load_numpy():
+    command = [sys.executable, "-X", "importtime", "-m", "billet_services.cli", "--help"]
+    imported = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    assert "billet_services.formatting" in imported
+    assert "numpy" not in imported

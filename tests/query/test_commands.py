@@ -115,7 +115,7 @@ def test_a_large_fleet_is_told_in_a_screenful_unless_all_is_asked_for(run):
     assert max(map(len, (planned, targets, explained))) < 50
     assert planned[1].startswith("huge waiting")
     assert targets[1].startswith("t299")
-    assert "0 of 300 targets fit; ruled out: 300 insufficient:cpu" in explained
+    assert "0 of 300 targets fit; ruled out: 300 with insufficient cpu" in explained
     assert run("targets", "--all").stdout.count(" ready ") == 300
     assert len(json.loads(run("explain", "huge", "--json").stdout)["targets"]) == 300
 

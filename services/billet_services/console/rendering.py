@@ -66,6 +66,7 @@ _TEMPLATES = jinja2.Environment(
 _TEMPLATES.filters.update(
     age=lambda time: formatting.age(time, datetime.now(UTC)),
     amount=formatting.amount,
+    cause_after_count=formatting.cause_after_count,
     causes=formatting.causes,
     counted=formatting.counted,
     in_order=formatting.in_order,

@@ -11,7 +11,7 @@ from billet_services.cli.output.tables import Cell
 from billet_services.cli.output.usage_bars import bar, print_legend
 from billet_services.cli.read.explain import quota_in_words
 from billet_services.cli.read.workloads import note
-from billet_services.formatting import amount, counted, size
+from billet_services.formatting import amount, cause_after_count, counted, size
 
 _WORKLOADS_LISTED = 30
 _TARGETS_LISTED = 10
@@ -147,7 +147,7 @@ def print_fill(fill: queries.Fill) -> None:
         rows.append([f"by {resource} alone", *(f"{r.by_resource[resource]:,}" for r in rooms)])
     tables.print_table(("", ">NOW", ">AT THE CEILING"), rows)
     notes = [
-        fill.causes and f"Targets ruled out: {tables.tally(fill.causes)}.",
+        fill.causes and f"Targets ruled out: {tables.tally(fill.causes, cause_after_count)}.",
         not fill.causes and not fill.eligible and "The pool has no targets.",
         fill.quota and f"The tightest bound: {quota_in_words(fill.quota)}.",
         scaled and fill.fit_against == "current" and "This pool places only what fits now.",
