@@ -1,4 +1,7 @@
-"""The error codes that Billet decides by, as a real server sends them."""
+"""Calls to JetStream's API, and the error codes that Billet decides by, on a real server."""
+
+import asyncio
+import signal
 
 import pytest
 
@@ -6,8 +9,10 @@ import billet
 from billet._transport import jetstream
 from billet._transport.event_consumers import ConsumerInUse, create_consumer
 from billet._transport.inbox import Inbox
+from billet._transport.nats_client import RawConnection, frame
 from billet.connection import connect
 from billet.subjects import EVENTS_STREAM
+from tests.support.waiting import eventually
 
 
 @pytest.fixture
@@ -45,3 +50,19 @@ async def test_a_consumer_that_another_client_reads_is_in_use(bus):
         await take(first)
         with pytest.raises(ConsumerInUse):
             await take(second)
+
+
+async def test_an_unanswered_call_ends_even_if_its_time_ran_out_behind_a_full_buffer(start_nats):
+    server = start_nats()
+    async with await connect(server.url) as bus:
+        await bus.subscribe(f"{jetstream.API_PREFIX}SILENT")
+        server.send_signal(signal.SIGSTOP)
+        for _ in range(80):
+            RawConnection.of(bus).send(frame("filler", bytes(500_000)))
+            await asyncio.sleep(0)
+        call = asyncio.create_task(jetstream.call(bus, "SILENT", timeout_s=0.05))
+        await eventually(call.cancelling)
+        server.send_signal(signal.SIGCONT)
+        await eventually(call.done)
+        with pytest.raises(jetstream.NoAnswer):
+            await call

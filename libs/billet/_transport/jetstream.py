@@ -45,7 +45,9 @@ async def call(
     try:
         async with asyncio.timeout(timeout_s), Inbox.open(connection) as inbox:
             await inbox.request(API_PREFIX + endpoint, body)
-            reply = await inbox.next()
+            # nats-py swallows the first timeout if it comes while the send buffer is full.
+            async with asyncio.timeout(timeout_s):
+                reply = await inbox.next()
     except TimeoutError:
         raise NoAnswer(timed_out=True) from None
     if status_of(reply):
