@@ -12,7 +12,7 @@ from typing import Any
 import nats.errors
 from nats.aio.client import RawCredentials
 
-from billet._transport.nats_client import INBOX_PREFIX
+from billet._transport.nats_client import INBOX_PREFIX as INBOX_PREFIX
 from billet._transport.nats_client import Connection as Connection
 from billet._transport.retry import retry
 from billet.errors import BilletError, Forbidden, Unavailable

@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncGenerator, Iterable
 
+from billet._transport.nats_client import TICK_S as TICK_S
 from billet._transport.sender import *  # noqa: F403
 from billet._transport.sender import PreparedMessage, Sender, prepare
 from billet.events import AnyEvent

@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from typing import Literal
 
 import click
@@ -15,6 +17,20 @@ from tests.releases import RELEASES
 def test_nothing_that_a_release_made_public_is_gone_or_changed(release):
     promised = recorded(release)
     assert breaks(promised, present(names_in(promised))) == []
+
+
+def test_a_strictly_typed_program_can_import_every_name_of_a_release(tmp_path):
+    names = {name for release in RELEASES for name in names_in(recorded(release))}
+    pairs = sorted(name.split(":") for name in names)
+    imports = [
+        f"from {module} import {name} as _{number}"
+        for number, (module, name) in enumerate(pairs)
+        if "." not in name
+    ]
+    assert len(imports) > 100
+    command = [sys.executable, "-m", "mypy", "--strict", "--config-file=", "-c", "\n".join(imports)]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout
 
 
 def test_the_snapshots_cover_every_kind_of_promise():
