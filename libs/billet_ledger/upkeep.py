@@ -83,13 +83,10 @@ async def prune_tombstones(database: Database, older_than_us: int) -> None:
     newest = select(page.c.pool, func.max(page.c.revision)).group_by(page.c.pool)
     for pool, revision in await sql.fetch(database, newest):
         is_pruned = (tombstones.c.pool == pool) & (tombstones.c.revision <= revision)
-        pruned = {
-            pools.c.pruned_revision: func.greatest(
-                pools.c.pruned_revision, literal(revision, BigInteger)
-            )
-        }
+        highest = func.greatest(pools.c.pruned_revision, literal(revision, BigInteger))
+        mark = pools.update().where(pools.c.pool == pool).values(pruned_revision=highest)
         async with locked(database, pool) as transaction:
             session = transaction.session
             await sql.fetch(session, tombstones.delete().where(is_pruned, IS_STAMPED))
-            await sql.fetch(session, pools.update().where(pools.c.pool == pool).values(pruned))
+            await sql.fetch(session, mark)
             await session.execute("COMMIT")

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from billet import subjects
 from billet.errors import BilletError
 from billet_runtime.telemetry import otlp, span_writer, tracing
-from billet_runtime.telemetry.trace_ids import trace_id_of
+from billet_runtime.telemetry.spans import trace_id_of
 from billet_scheduling.model.policy import Basis
 from billet_scheduling.model.target import Target, TargetConfig
 from billet_scheduling.model.workload import Decision, Request, Workload

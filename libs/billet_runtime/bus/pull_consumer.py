@@ -103,7 +103,6 @@ class PullConsumer:
         self._reconnects = bus.reconnects
         self._unreliable_because: str | None = None
         self._waiting: deque[Delivery] = deque()
-        self._waiting_bytes = 0
         self._delivered = 0
         self._pulls = 0
         self._expected = 0
@@ -129,7 +128,6 @@ class PullConsumer:
         if self._unreliable_because and (self._in_order or not self._waiting):
             raise ConsumerUnreliable(self._unreliable_because)
         batch = take_batch(self._waiting)
-        self._waiting_bytes -= sum(delivery.size_bytes for delivery in batch)
         if not self._unreliable_because:
             self._pull()
         return batch
@@ -145,8 +143,9 @@ class PullConsumer:
         self._wakeup.clear()
 
     def _pull(self) -> None:
-        is_full = len(self._waiting) >= BATCH_MESSAGES or self._waiting_bytes >= BATCH_BYTES
-        if self._expected or is_full:
+        if self._expected or len(self._waiting) >= BATCH_MESSAGES:
+            return
+        if sum(delivery.size_bytes for delivery in self._waiting) >= BATCH_BYTES:
             return
         self._pulls += 1
         self._expected = BATCH_MESSAGES
@@ -171,7 +170,6 @@ class PullConsumer:
         message = parse_raw_message(subject, header_block, data, time_ns)
         size_bytes = len(data) + _BYTES_PER_ENTRY * data.count(b",")
         self._waiting.append(Delivery(message, Position(sequence, time_ns), size_bytes, reply))
-        self._waiting_bytes += size_bytes
         self._expected = max(0, self._expected - 1)
 
     def _pull_ended(self, status_line: str) -> None:

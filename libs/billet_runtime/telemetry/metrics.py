@@ -82,17 +82,12 @@ def record_gauge(name: str, labels: Labels, value: float) -> None:
 class _Instruments:
     def __init__(self, meter: "Meter") -> None:
         counter = meter.create_counter
-        self.batches = meter.create_histogram(
-            "billet.batch.duration",
-            "s",
-            "The time that one transaction took",
-            explicit_bucket_boundaries_advisory=_BUCKETS_S,
-        )
-        self.latency = meter.create_histogram(
+        histogram = partial(meter.create_histogram, explicit_bucket_boundaries_advisory=_BUCKETS_S)
+        self.batches = histogram("billet.batch.duration", "s", "The time that one transaction took")
+        self.latency = histogram(
             "billet.decision.latency",
             "s",
             "From stored to answered, for the oldest message of each batch",
-            explicit_bucket_boundaries_advisory=_BUCKETS_S,
         )
         self.messages = counter("billet.messages", "{message}", "Messages handled")
         self.events = counter("billet.events", "{event}", "Events committed")

@@ -52,8 +52,10 @@ def set_up(service: str) -> Iterator[None]:
             traces, metrics = _is_wanted("TRACES"), _is_wanted("METRICS")
             resource = _resource(service) if traces or metrics else None
             if resource and traces:
-                tracer = _span_writer(service, resource)
-                shutdowns.append(tracer.shut_down)
+                from billet_runtime.telemetry.span_writer import SpanWriter
+
+                tracer = SpanWriter(service, resource)
+                shutdowns.append(tracer.provider.shutdown)
             if resource and metrics:
                 provider = _meter_provider(resource)
                 meter = provider.get_meter("billet")
@@ -95,14 +97,6 @@ def _resource(service: str) -> "Resource":
         "service.instance.id": str(uuid.uuid4()),
     }
     return Resource.create(defaults).merge(OTELResourceDetector().detect())
-
-
-def _span_writer(service: str, resource: "Resource") -> "SpanWriter":
-    from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
-
-    from billet_runtime.telemetry.span_writer import SpanWriter
-
-    return SpanWriter(service, resource, OTLPSpanExporter())
 
 
 def _meter_provider(resource: "Resource") -> "MeterProvider":

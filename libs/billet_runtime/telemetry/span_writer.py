@@ -5,9 +5,10 @@ import time
 
 from opentelemetry import trace
 from opentelemetry.context import Context
+from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import TracerProvider
-from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter
+from opentelemetry.sdk.trace.export import BatchSpanProcessor
 from opentelemetry.sdk.trace.id_generator import IdGenerator
 from opentelemetry.sdk.trace.sampling import ALWAYS_ON, Decision
 
@@ -27,16 +28,16 @@ class SpanWriter:
     span, so every service keeps the same traces.
     """
 
-    def __init__(self, service: str, resource: Resource, exporter: SpanExporter) -> None:
+    def __init__(self, service: str, resource: Resource) -> None:
         self._service = service
         is_overridden = bool(os.environ.get("OTEL_TRACES_SAMPLER", "").strip())
         self._sampler = TracerProvider(shutdown_on_exit=False).sampler if is_overridden else None
         self._ids = _GivenIds()
-        self._provider = TracerProvider(
+        self.provider = TracerProvider(
             ALWAYS_ON, resource, shutdown_on_exit=False, id_generator=self._ids
         )
-        self._provider.add_span_processor(BatchSpanProcessor(exporter))
-        self._tracer = self._provider.get_tracer("billet")
+        self.provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
+        self._tracer = self.provider.get_tracer("billet")
         self._allowance, self._allowance_at = float(QUIET_AT_ONCE), time.monotonic()
 
     def is_quiet(self, traces: int) -> bool:
@@ -70,9 +71,6 @@ class SpanWriter:
         if span.error:
             started.set_status(trace.StatusCode.ERROR, span.error)
         started.end()
-
-    def shut_down(self) -> None:
-        self._provider.shutdown()
 
 
 class _GivenIds(IdGenerator):

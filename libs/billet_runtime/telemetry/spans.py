@@ -1,9 +1,15 @@
-"""What a span holds. A workload's `metadata` may hold secrets, so it is left out."""
+"""What a span holds: its IDs and its attributes.
+
+The IDs in a workload's trace are derived from its record, so all services agree. Its `metadata`
+may hold secrets, so that is left out.
+"""
+
+from hashlib import blake2b
 
 from msgspec import Struct
 
 from billet import events
-from billet._traceparent import Traceparent
+from billet._traceparent import Traceparent, parse_traceparent
 from billet.quantities import format_resources
 from billet_scheduling.model.workload import Decision, Workload
 from billet_scheduling.state.pool import Pool
@@ -25,6 +31,23 @@ class Span(Struct, frozen=True, gc=False):
     attributes: Attributes
     link: Traceparent | None = None
     error: str | None = None
+
+
+def request_span(pool: str, workload: Workload) -> Traceparent:
+    """The workload's first span, which is in its caller's trace or else begins a new one."""
+    name = f"{pool} {workload.arrival} {workload.key}"
+    digest = blake2b(name.encode(), digest_size=24).hexdigest()
+    caller = parse_traceparent(workload.traceparent)
+    return Traceparent(caller.trace_id if caller else digest[:32], digest[32:])
+
+
+def trace_id_of(pool: str, workload: Workload) -> str:
+    return request_span(pool, workload).trace_id
+
+
+def span_id_of(pool: str, seq: int) -> str:
+    """The span of an event. It is known before the commit, so it can go in the event's header."""
+    return blake2b(f"{pool} {seq}".encode(), digest_size=8).hexdigest()
 
 
 def rejection_attributes(event: events.InputRejected) -> Attributes:

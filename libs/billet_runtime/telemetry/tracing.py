@@ -19,8 +19,7 @@ from billet import events
 from billet._traceparent import NOT_SAMPLED, SAMPLED, Traceparent, parse_traceparent
 from billet.subjects import workload_key
 from billet_runtime.telemetry import otlp, spans
-from billet_runtime.telemetry.spans import SUBJECT, Attributes, Span
-from billet_runtime.telemetry.trace_ids import request_span, span_id_of, trace_id_of
+from billet_runtime.telemetry.spans import SUBJECT, Attributes, Span, span_id_of, trace_id_of
 from billet_scheduling.messages import ParsedMessage
 from billet_scheduling.model.workload import Workload
 from billet_scheduling.state.pool import Pool
@@ -89,7 +88,7 @@ class BatchTrace:
     def _trace_of(self, workload: Workload) -> _WorkloadTrace:
         assert self._tracer
         if (key := (workload.key, workload.arrival)) not in self._traces:
-            request = request_span(self._pool.name, workload)
+            request = spans.request_span(self._pool.name, workload)
             caller = parse_traceparent(workload.traceparent)
             is_kept = self._tracer.keeps(request, caller, quiet=self._is_quiet)
             self._traces[key] = _WorkloadTrace(workload, request, is_kept, [])

@@ -10,7 +10,7 @@ from billet._transport.query_parts import Query
 from billet.errors import invalid, quoted
 from billet_ledger.cache import revisions
 from billet_ledger.database import Database
-from billet_runtime.telemetry.trace_ids import trace_id_of
+from billet_runtime.telemetry.spans import trace_id_of
 from billet_scheduling.views import drains, explain, fill, queues, targets, waiting_line, workloads
 from billet_scheduling.views.plan import plan
 from billet_scheduling.views.without import without
