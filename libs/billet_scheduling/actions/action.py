@@ -27,7 +27,8 @@ from billet_scheduling.index.changes import Change, Listener, Topic
 from billet_scheduling.index.pool_index import PoolIndex
 from billet_scheduling.model.time import SECOND, Alarm
 from billet_scheduling.model.workload import Workload
-from billet_scheduling.select.filters import filters_for
+from billet_scheduling.select.filters import topics_of
+from billet_scheduling.select.filters.filter import terms_of
 from billet_scheduling.select.scope import scope_of
 
 MAY_GIVE_ROOM = frozenset[Topic](
@@ -92,8 +93,7 @@ class Action(Listener):
 
     def watch_filters(self, workload: Workload) -> Iterable[Topic]:
         """What can change its filters' verdicts. If time can, the alarm is set for a second on."""
-        filters = filters_for(self.pool, workload, scope_of(self.index, workload))
-        topics = {topic for one in filters for topic in one.depends_on()}
+        topics = topics_of(terms_of(workload, scope_of(self.index, workload), self.pool.now))
         if Change.TIME in topics:
             self.alarm.set(self.pool.now + SECOND)
         return topics

@@ -8,7 +8,7 @@ from billet_scheduling.model.workload import Workload
 from billet_scheduling.select.attempt import try_claim
 from billet_scheduling.select.choose import Choice
 from billet_scheduling.select.claims import claim_alone
-from billet_scheduling.select.scope import Scope
+from billet_scheduling.select.scope import ANYWHERE
 from billet_scheduling.select.trial import Trial
 
 
@@ -32,10 +32,15 @@ class LateProbes(Action):
     def _best_of(self, workload: Workload, names: list[str]) -> Choice | None:
         if workload.probe_decision and workload.target in names:
             return Choice(workload.target, workload.probe_decision)  # Its room is still held.
-        # These targets have now said yes, so their earlier no does not count against them.
+        # Try it as if it selected only these targets, and none of them had said no before.
         skips = {name: skip for name, skip in workload.skips.items() if name not in names}
-        claim = claim_alone(self.index, replace(workload, skips=skips), Scope(only=tuple(names)))
-        attempt = try_claim(Trial(self.index).give_back([workload]), claim)
+        selector = (*workload.request.constraints.selector, ("name", tuple(names)))
+        constraints = replace(workload.request.constraints, selector=selector)
+        there = replace(
+            workload, skips=skips, request=replace(workload.request, constraints=constraints)
+        )
+        start = Trial(self.index).give_back([workload])
+        attempt = try_claim(start, claim_alone(self.index, there, ANYWHERE))
         return attempt.assignments[0].choice if attempt.assignments else None
 
     def workload_changed(self, old: Workload | None, new: Workload | None) -> None:

@@ -34,7 +34,7 @@ from billet_scheduling.eviction.victims import VictimPicker, cost
 from billet_scheduling.index.columns import Mask
 from billet_scheduling.index.shapes import scheduling_key
 from billet_scheduling.model.amounts import Amounts, needs_of, total_of
-from billet_scheduling.model.holds import freed_by
+from billet_scheduling.model.holds import freed_by, holds
 from billet_scheduling.model.time import Alarm
 from billet_scheduling.select import fit
 from billet_scheduling.select.choose import choose_target
@@ -200,7 +200,7 @@ class VictimSearch:
             if self._relieves_limits and tree and over_limit(tree, queue, freed, trial.allocation):
                 return True
             return any(
-                fit.shortfall(trial.room, workload.target, needs_of(freed_by([workload])))
+                fit.shortfall(trial.room, workload.target, needs_of(holds(workload).occupied))
                 for workload in victim.workloads
                 if workload.target and workload.target in used
             )

@@ -2,7 +2,7 @@
 
 from billet_scheduling.eviction.victims import VictimPicker, cost
 from billet_scheduling.model.amounts import Amounts
-from billet_scheduling.model.holds import freed_by
+from billet_scheduling.model.holds import freed_by, holds
 from billet_scheduling.model.workload import Workload
 from billet_scheduling.select import fit
 from billet_scheduling.select.trial import Trial, Victim
@@ -41,12 +41,12 @@ class TargetVictimSearch:
         return None if self._lacking(trial) else trial
 
     def _is_needed(self, trial: Trial, victim: Victim) -> bool:
-        kept = freed_by(victim.workloads, self._target)
+        kept = freed_by(w for w in victim.workloads if w.target == self._target)
         return not fit.fits_beside(trial.room, self._target, self._needs, kept)
 
     def _help_from(self, workload: Workload) -> float:
         """How much of the shortfall it would make up, with each resource counting for up to 1."""
-        freed = freed_by([workload])
+        freed = holds(workload).occupied
         return sum(min(1, freed.get(r, 0) / lack) for r, lack in self._shortfall.items())
 
 

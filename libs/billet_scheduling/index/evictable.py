@@ -6,8 +6,7 @@ import numpy as np
 
 from billet_scheduling.index.columns import Floats, Mask
 from billet_scheduling.index.targets import TargetIndex
-from billet_scheduling.model.amounts import Amounts
-from billet_scheduling.model.holds import freed_by
+from billet_scheduling.model.holds import holds
 from billet_scheduling.model.workload import Workload
 from billet_scheduling.state.pool import Pool
 
@@ -43,7 +42,6 @@ class EvictableTable:
         """The number that stands for each queue in `slots`."""
         self._slot_of: dict[str, int] = {}
         self._empty = list(range(len(self.keys)))
-        self._freed: dict[int, Amounts] = {}
         self._sizes: dict[str, Floats] = {}
         for key in keys:
             self.add(self._pool.workloads[key])
@@ -52,8 +50,8 @@ class EvictableTable:
         """How much of a resource the eviction of each slot's workload would free."""
         if resource not in self._sizes:
             self._sizes[resource] = sizes = np.zeros(len(self.keys))
-            for slot, freed in self._freed.items():
-                sizes[slot] = freed.get(resource, 0)
+            for key, slot in self._slot_of.items():
+                sizes[slot] = holds(self._pool.workloads[key]).occupied.get(resource, 0)
         return self._sizes[resource]
 
     def among(self, keys: Iterable[str]) -> Mask:
@@ -78,7 +76,7 @@ class EvictableTable:
             workload.attempt,
             safe_until(self._pool, workload),
         )
-        self._freed[slot] = freed = freed_by([workload])
+        freed = holds(workload).occupied
         for resource, sizes in self._sizes.items():
             sizes[slot] = freed.get(resource, 0)
         return True
@@ -86,7 +84,6 @@ class EvictableTable:
     def remove(self, key: str) -> None:
         slot = self._slot_of.pop(key)
         self.slots[slot] = 0
-        del self._freed[slot]
         self._empty.append(slot)
 
 
@@ -105,8 +102,6 @@ class EvictableIndex:
         return self._table
 
     def count(self, workload: Workload, sign: int) -> None:
-        if not is_evictable(workload):
-            return
         (self.keys.add if sign > 0 else self.keys.discard)(workload.key)
         if self._table and sign < 0:
             self._table.remove(workload.key)

@@ -35,11 +35,14 @@ class GangIndex:
     def is_incomplete(self, name: str) -> bool:
         return len(self.members[name].ready) < self.missing(name)
 
-    def workload_changed(self, old: Workload | None, new: Workload | None) -> None:
+    def workload_changed(self, old: Workload | None, new: Workload | None) -> list[str]:
+        """Returns the names of the gangs that changed."""
+        changed = []
         if old and old.request.gang and old.phase != "released":
             members = self.members[old.request.gang.name]
             for keys in _sets_for(old, members):
                 keys.remove(old.key)
+            changed.append(members.gang.name)
             if not members.all:
                 del self.members[members.gang.name]
         if new and (gang := new.request.gang) and new.phase != "released":
@@ -47,6 +50,8 @@ class GangIndex:
             members.gang = gang
             for keys in _sets_for(new, members):
                 keys.add(new.key)
+            changed.append(gang.name)
+        return changed
 
 
 def _sets_for(workload: Workload, members: GangMembers) -> list[set[str]]:

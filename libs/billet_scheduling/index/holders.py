@@ -6,7 +6,7 @@ import numpy as np
 
 from billet_scheduling.index.columns import Ints
 from billet_scheduling.index.targets import TargetIndex
-from billet_scheduling.model.holds import OCCUPYING, Hold
+from billet_scheduling.model.holds import Holds
 from billet_scheduling.model.workload import Workload
 
 _CACHED_GROUPS = 256
@@ -30,13 +30,11 @@ class HolderIndex:
                 array[self._rows[name]] = count
         return self._arrays[group]
 
-    def count(self, workload: Workload, held: list[Hold], sign: int) -> None:
-        for hold in held:
-            if hold.kind in OCCUPYING:
-                keys = self.on_target[hold.target]
-                (keys.add if sign > 0 else keys.discard)(workload.key)
-                if (group := workload.request.constraints.group) is not None:
-                    self._count_member(group, hold.target, sign)
+    def count(self, workload: Workload, held: Holds, sign: int) -> None:
+        for name in held.targets:
+            (self.on_target[name].add if sign > 0 else self.on_target[name].discard)(workload.key)
+            if (group := workload.request.constraints.group) is not None:
+                self._count_member(group, name, sign)
 
     def _count_member(self, group: str, target: str, sign: int) -> None:
         counts = self._counts.setdefault(group, Counter())

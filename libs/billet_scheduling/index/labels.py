@@ -10,14 +10,17 @@ from billet_scheduling.model.workload import Match
 from billet_scheduling.state.pool import Pool
 
 _CACHED = 256
-MISSING = 0
 
 
 class Domains(Struct, frozen=True):
-    """One label. Each of its values has a code, and a row without it has `MISSING`."""
+    """One label. Each of its values has a code, and a row without it has 0."""
 
     codes: Ints
     values: dict[str, int]
+
+    @property
+    def unlabelled(self) -> Mask:
+        return np.equal(self.codes, 0)
 
     def having(self, values: tuple[str, ...]) -> Mask:
         wanted = np.zeros(len(self.values) + 1, np.bool_)
@@ -36,10 +39,14 @@ class Labels:
         self.matches = lru_cache(_CACHED)(self._matches)
         self.tainted = lru_cache(_CACHED)(self._tainted)
 
+    def lacking(self, match: Match) -> Mask:
+        """The rows that do not match all of these labels."""
+        return self.matches(match) < len(match)
+
     def _domains(self, label: str) -> Domains:
         values: dict[str, int] = {}
         found = (self._pool.targets[name].label(label) for name in self._names)
-        codes = [MISSING if v is None else values.setdefault(v, len(values) + 1) for v in found]
+        codes = [0 if v is None else values.setdefault(v, len(values) + 1) for v in found]
         return Domains(np.array(codes, np.int64), values)
 
     def _matches(self, match: Match) -> Ints:

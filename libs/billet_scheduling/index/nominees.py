@@ -16,8 +16,6 @@ class NomineeIndex:
         self.by_needs: dict[tuple[tuple[str, int], ...], set[str]] = {}
 
     def count(self, workload: Workload, sign: int) -> None:
-        if workload.phase != "nominated":
-            return
         assert workload.target and workload.nomination
         key, note = workload.key, set.add if sign > 0 else set.discard
         note(self.keys, key)

@@ -1,14 +1,14 @@
 """All the indexes of a whole pool, kept in step with its records."""
 
 from billet_scheduling.index.changes import Change, Listener, Topic
-from billet_scheduling.index.evictable import EvictableIndex
+from billet_scheduling.index.evictable import EvictableIndex, is_evictable
 from billet_scheduling.index.gangs import GangIndex
 from billet_scheduling.index.holders import HolderIndex
 from billet_scheduling.index.nominees import NomineeIndex
 from billet_scheduling.index.queues import QueueTree
 from billet_scheduling.index.targets import TargetIndex
 from billet_scheduling.index.waiting import WaitingIndex
-from billet_scheduling.model.holds import holds
+from billet_scheduling.model.holds import Holds, holds
 from billet_scheduling.model.pool import PoolState
 from billet_scheduling.model.target import Target
 from billet_scheduling.model.workload import PRESENT, Workload
@@ -40,7 +40,7 @@ class PoolIndex:
         self._default_size = pool.default_size
         self._have_queues_changed = False
         for key, workload in pool.workloads.items():
-            self._update(WorkloadChange(key, None, workload, [], holds(workload)))
+            self._update(WorkloadChange(key, None, workload, holds(None), holds(workload)))
         pool.observer = self
         self.refresh()
 
@@ -61,7 +61,7 @@ class PoolIndex:
                 listener.room_freed(changes.rises)
 
     def notify(self, topics: set[Topic]) -> None:
-        for listener in self.listeners if topics else ():
+        for listener in self.listeners:
             listener.notice(topics)
 
     def state_changed(self, old: PoolState, new: PoolState) -> None:
@@ -83,26 +83,31 @@ class PoolIndex:
     def workload_changed(self, change: WorkloadChange) -> None:
         if self.is_outdated:
             return
-        topics = self._update(change)
+        topics = self._update(change) + self._topics_of(change.old, change.new)
         for listener in self.listeners:
             listener.workload_changed(change.old, change.new)
-        self.notify(topics.union(self._topics_of(change.old, change.new)))
+        if topics:
+            self.notify(set(topics))
 
-    def _update(self, change: WorkloadChange) -> set[Topic]:
+    def _update(self, change: WorkloadChange) -> list[Topic]:
         old, new = change.old, change.new
-        gangs = [w.request.gang.name for w in (old, new) if w and w.request.gang]
-        if gangs:
-            self.gangs.workload_changed(old, new)
+        gangs = self.gangs.workload_changed(old, new)
         self.waiting.workload_changed(old, new)
         self.targets.workload_changed(change)
-        for workload, held, sign in ((old, change.old_holds, -1), (new, change.new_holds, 1)):
-            if workload and held:
-                self.holders.count(workload, held, sign)
-                self.evictable.count(workload, sign)
-                self.nominees.count(workload, sign)
-                if self.queues:
-                    self.queues.count_holds(workload, held, sign)
-        return set().union(*map(self._update_gang, gangs)) if gangs else set()
+        if old and change.old_holds.targets:
+            self._count(old, change.old_holds, -1)
+        if new and change.new_holds.targets:
+            self._count(new, change.new_holds, 1)
+        return [topic for name in gangs for topic in self._update_gang(name)] if gangs else []
+
+    def _count(self, workload: Workload, held: Holds, sign: int) -> None:
+        self.holders.count(workload, held, sign)
+        if workload.phase == "nominated":
+            self.nominees.count(workload, sign)
+        elif is_evictable(workload):
+            self.evictable.count(workload, sign)
+        if self.queues:
+            self.queues.count_holds(workload, held, sign)
 
     def _update_gang(self, name: str) -> set[Topic]:
         is_news = self.waiting.update_readiness(name)

@@ -6,7 +6,7 @@ from math import floor
 from billet_scheduling.index.fair_share import Share, divide
 from billet_scheduling.index.targets import TargetIndex
 from billet_scheduling.model.amounts import Amounts, add_to, total_of
-from billet_scheduling.model.holds import ALLOCATED, DEMANDED, Hold
+from billet_scheduling.model.holds import Holds
 from billet_scheduling.model.workload import Workload
 
 
@@ -76,16 +76,13 @@ class QueueTree:
             self._shares[name] = {r: floor(share) for r, share in self._exact_share(name).items()}
         return self._shares[name]
 
-    def count_holds(self, workload: Workload, held: list[Hold], sign: int) -> None:
+    def count_holds(self, workload: Workload, held: Holds, sign: int) -> None:
         name, preemptible = workload.request.queue, workload.request.preemptible
-        for hold in held:
-            if hold.kind in ALLOCATED:
-                add_to(self._own[name, preemptible], hold.size, sign)
-                if not self._own[name, preemptible]:
-                    del self._own[name, preemptible]
-                self._allocate(name, hold.size, preemptible, sign)
-            if hold.kind in DEMANDED:
-                self.count_demand(name, hold.size, sign)
+        add_to(self._own[name, preemptible], held.allocated, sign)
+        if not self._own[name, preemptible]:
+            del self._own[name, preemptible]
+        self._allocate(name, held.allocated, preemptible, sign)
+        self.count_demand(name, held.demanded, sign)
 
     def count_demand(self, name: str, size: Amounts, times: int) -> None:
         # A placement takes a size out of the demand and puts it back. Changes are summed before

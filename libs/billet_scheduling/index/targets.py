@@ -11,7 +11,7 @@ from billet_scheduling.index.changes import Change, Rise, Topic
 from billet_scheduling.index.columns import Columns, Ints, Mask, with_rows
 from billet_scheduling.index.labels import Labels
 from billet_scheduling.model.amounts import Amounts, add_to
-from billet_scheduling.model.holds import RELEASING, Hold, HoldKind, reserved_sizes
+from billet_scheduling.model.holds import Releasing
 from billet_scheduling.model.target import Target
 from billet_scheduling.model.time import NEVER
 from billet_scheduling.state.capacity import Account, account_of, guests_on
@@ -60,8 +60,7 @@ class TargetIndex:
         self.journal: Ints = np.zeros(_JOURNAL_LENGTH, np.int64)
         self.journal_end = 0
         self._expiry: Ints = np.zeros(0, np.int64)
-        self._releasing_holds: defaultdict[str, dict[tuple[str, HoldKind], Hold]]
-        self._releasing_holds = defaultdict(dict)
+        self._to_release: defaultdict[str, dict[tuple[str, bool], Releasing]] = defaultdict(dict)
         self._dirty = set(pool.targets)
         self._have_labels_changed = False
 
@@ -91,14 +90,16 @@ class TargetIndex:
 
     def workload_changed(self, change: WorkloadChange) -> None:
         key = change.key
-        for held, is_new in ((change.old_holds, False), (change.new_holds, True)):
-            for hold in held:
-                if hold.kind in RELEASING:
-                    self._note_releasing(key, hold, is_new)
+        for room in change.old_holds.releasing:
+            del self._to_release[room.target][key, room.has_left]
+            self._releasing_changed(key, room)
+        for room in change.new_holds.releasing:
+            self._to_release[room.target][key, room.has_left] = room
+            self._releasing_changed(key, room)
         for name in self.pool.listed_on.get(key, ()):
             if key in self.pool.targets[name].report.not_ready:
                 self._dirty.add(name)  # Its size is part of what is starting there.
-        before, after = reserved_sizes(change.old_holds), reserved_sizes(change.new_holds)
+        before, after = change.old_holds.reserved, change.new_holds.reserved
         if not before:
             for name, size in after.items():
                 self._reserve(name, size)
@@ -125,13 +126,9 @@ class TargetIndex:
         self.expires_at = int(self._expiry.min(initial=NEVER))
         return changes
 
-    def _note_releasing(self, key: str, hold: Hold, is_new: bool) -> None:
-        if is_new:
-            self._releasing_holds[hold.target][key, hold.kind] = hold
-        else:
-            del self._releasing_holds[hold.target][key, hold.kind]
-        if hold.kind is HoldKind.EVICTING or hold.target in self.pool.listed_on.get(key, ()):
-            self._dirty.add(hold.target)
+    def _releasing_changed(self, key: str, room: Releasing) -> None:
+        if not room.has_left or room.target in self.pool.listed_on.get(key, ()):
+            self._dirty.add(room.target)
 
     def _reserve(self, name: str, size: Amounts) -> None:
         """A new reservation helps nobody, so it is subtracted at once and needs no refresh."""
@@ -180,10 +177,10 @@ class TargetIndex:
         """The room on its way, and when the first of it will have taken too long to count on."""
         total: Amounts = {}
         expiry = NEVER
-        for (key, kind), hold in self._releasing_holds[target.name].items():
-            until = hold.since + self.pool.policy.eviction_timeout_us
-            if until > self.pool.now and (kind is HoldKind.EVICTING or target.report.lists(key)):
-                add_to(total, hold.size)
+        for (key, _), room in self._to_release[target.name].items():
+            until = room.since + self.pool.policy.eviction_timeout_us
+            if until > self.pool.now and (not room.has_left or target.report.lists(key)):
+                add_to(total, room.size)
                 expiry = min(expiry, until)
         return total, expiry
 

@@ -1,74 +1,56 @@
 """What a workload holds, where, and of what kind.
 
 Reservations, quotas and evictions all count from `holds`, and not from a workload's phase or size.
-So a new way to hold room needs only a new entry here.
+So a new way to hold room needs only a change here.
 """
 
 from collections.abc import Iterable
-from enum import StrEnum, auto
 
 from msgspec import Struct
 
 from billet_scheduling.model.amounts import Amounts, total_of
-from billet_scheduling.model.workload import HOLDING, Workload
+from billet_scheduling.model.workload import Workload
 
 
-class HoldKind(StrEnum):
-    STAYING = auto()
-    """It runs on the target or was promised it, and has not been told to stop."""
-    EVICTING = auto()
-    """It is on the target, and has been told to stop or to move."""
-    ARRIVING = auto()
-    """The target is the destination of its move."""
-    LEAVING = auto()
-    """It has gone from the target, whose reports may still show it."""
-    RESERVED = auto()
-    """Room that the target's report does not show yet. This comes on top of another hold."""
+class Releasing(Struct, frozen=True, gc=False):
+    """Room that will soon be free, because the workload is being evicted or is leaving."""
 
-
-OCCUPYING = frozenset({HoldKind.STAYING, HoldKind.EVICTING, HoldKind.ARRIVING})
-"""The holds that make a workload one of a target's own."""
-RELEASING = frozenset({HoldKind.EVICTING, HoldKind.LEAVING})
-"""The holds whose room will soon be free."""
-ALLOCATED = frozenset({HoldKind.STAYING, HoldKind.ARRIVING})
-"""The holds in a queue's allocation. A move counts once, and a workload that must stop does not."""
-DEMANDED = frozenset({HoldKind.STAYING, HoldKind.EVICTING})
-"""The holds in a queue's demand. A victim will wait again, so evicting it changes no fair share."""
-
-
-class Hold(Struct, frozen=True, gc=False):
-    kind: HoldKind
     target: str
     size: Amounts
     since: int
+    has_left: bool
 
 
-def holds(workload: Workload | None) -> list[Hold]:
+class Holds(Struct, frozen=True, gc=False):
+    targets: tuple[str, ...]
+    """Where it counts as a member of its group. During a move, that is both ends."""
+    reserved: dict[str, Amounts]
+    """The room on each target that the target's report does not show yet."""
+    occupied: Amounts
+    """The room that it takes on its own target, which an eviction would free."""
+    allocated: Amounts
+    """Its part of its queue's allocation. A move counts once, and a victim not at all."""
+    demanded: Amounts
+    """Its part of its queue's demand. A victim will wait again, so it still counts."""
+    releasing: list[Releasing]
+
+
+_NOTHING = Holds((), {}, {}, {}, {}, [])
+
+
+def holds(workload: Workload | None) -> Holds:
     if workload is None:
-        return []
-    target, size, eviction = workload.target, workload.size, workload.eviction
-    found = [Hold(HoldKind.RESERVED, name, size, workload.since) for name in workload.reserved]
-    if target and eviction and workload.phase == "evicting":
-        found.append(Hold(HoldKind.EVICTING, target, size, eviction.since))
-        if eviction.to:
-            found.append(Hold(HoldKind.ARRIVING, eviction.to, size, eviction.since))
-    elif target and workload.phase in HOLDING:
-        found.append(Hold(HoldKind.STAYING, target, size, workload.since))
+        return _NOTHING
+    targets, eviction, releasing = workload.held_targets, workload.eviction, []
+    size = allocated = workload.size if targets else {}
+    if eviction and workload.phase == "evicting":
+        releasing.append(Releasing(targets[0], size, eviction.since, has_left=False))
+        allocated = size if eviction.to else {}
     for name, departure in workload.departures.items():
-        found.append(Hold(HoldKind.LEAVING, name, departure.size, departure.since))
-    return found
+        releasing.append(Releasing(name, departure.size, departure.since, has_left=True))
+    reserved = dict.fromkeys(workload.reserved, workload.size)
+    return Holds(targets, reserved, size, allocated, size, releasing)
 
 
-def reserved_sizes(held: list[Hold]) -> dict[str, Amounts]:
-    """The size that these holds reserve on each target."""
-    return {hold.target: hold.size for hold in held if hold.kind is HoldKind.RESERVED}
-
-
-def freed_by(victims: Iterable[Workload], target: str | None = None) -> Amounts:
-    """The room that evicting these workloads would free: on one target, or on all of them."""
-    return total_of(
-        hold.size
-        for victim in victims
-        for hold in holds(victim)
-        if hold.kind is HoldKind.STAYING and target in (None, hold.target)
-    )
+def freed_by(victims: Iterable[Workload]) -> Amounts:
+    return total_of(holds(victim).occupied for victim in victims)

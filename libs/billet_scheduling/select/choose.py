@@ -11,7 +11,7 @@ from billet_scheduling.select import fit
 from billet_scheduling.select.availability import Availability
 from billet_scheduling.select.filters import eligible_for
 from billet_scheduling.select.ranking import criteria_for
-from billet_scheduling.select.ranking.criterion import TIE
+from billet_scheduling.select.ranking.criterion import TIE, Ranking
 from billet_scheduling.select.scope import Scope
 
 
@@ -43,28 +43,29 @@ def choose_among(
         rows = np.flatnonzero(eligible & fit.fits(room, needs, basis))
         if not len(rows):
             continue
+        ranking = Ranking(room, workload.request.constraints, needs, basis)
         narrowed, score = [("fit", len(rows))], None
-        for criterion in criteria_for(policy or room.pool.policy, workload):
-            values = criterion.ranker(room, needs, basis)(rows)
+        for criterion in criteria_for(policy or room.pool.policy, ranking.constraints):
+            values = criterion.ranker(ranking)(rows)
             best = values.min().item()
             if isinstance(best, float):
                 score, best = best, best + TIE
             rows = rows[values <= best]
             narrowed.append((criterion.step, len(rows)))
-        return choice_of(room, needs, basis, int(rows[0]), narrowed, score)
+        return choice_of(ranking, int(rows[0]), narrowed, score)
     return None
 
 
 def choice_of(
-    room: Availability,
-    needs: Amounts,
-    basis: Basis,
-    row: int,
-    narrowed: list[tuple[str, int]],
-    score: float | None,
+    ranking: Ranking, row: int, narrowed: list[tuple[str, int]], score: float | None
 ) -> Choice:
     """The choice of a row, with the record of why. `narrowed` starts with the targets that fit."""
-    names = room.targets.names
+    room, needs, basis, names = (
+        ranking.room,
+        ranking.needs,
+        ranking.basis,
+        ranking.room.targets.names,
+    )
     steps = [("targets", len(names)), narrowed[0]]
     for step in (*narrowed[1:], ("name", 1)):
         if step[1] < steps[-1][1]:

@@ -27,5 +27,5 @@ def _move_of(trial: Trial, workload: Workload) -> tuple[Availability, Workload, 
         # It must not count itself among the members that its own domain already has.
         room = room.fork()
         room.take(workload.target, {}, group, -1)
-    scope = replace(scope_of(trial.index, workload), may_probe=False, leaving=workload.target)
+    scope = replace(scope_of(trial.index, workload), may_probe=False, leaving=(workload.target,))
     return room, workload, needs_of(workload.size), scope

@@ -16,10 +16,8 @@ class Scope(Struct, frozen=True, kw_only=True):
     together_by: str | None = None
     domain: str | None = None
     """The value of `together_by` that the rest of its gang already has."""
-    leaving: str | None = None
-    """The target that it is moving away from."""
-    only: tuple[str, ...] = ()
-    """If there are any, it must go to one of these targets."""
+    leaving: tuple[str, ...] = ()
+    """The target that it is moving away from, if any."""
 
     def beside(self, target: Target) -> Self:
         """The scope for the rest of a gang, once one member has this target."""

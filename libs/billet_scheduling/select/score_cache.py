@@ -1,7 +1,6 @@
 """A cache of each shape's scores, so that a decision need only score the targets that changed."""
 
-from collections import OrderedDict
-from collections.abc import Hashable
+from functools import lru_cache
 
 import numpy as np
 
@@ -13,13 +12,14 @@ from billet_scheduling.model.workload import Workload
 from billet_scheduling.select import fit
 from billet_scheduling.select.availability import Availability
 from billet_scheduling.select.choose import Choice, choice_of, choose_target
-from billet_scheduling.select.filters import eligible_for, filters_for
+from billet_scheduling.select.filters import eligible_under, topics_of
+from billet_scheduling.select.filters.filter import Terms, terms_of
 from billet_scheduling.select.ranking import criteria_for
-from billet_scheduling.select.ranking.criterion import TIE, Criterion
+from billet_scheduling.select.ranking.criterion import TIE, Criterion, Ranking
 from billet_scheduling.select.scope import Scope
 
-_MOST_SCORES = 2**22
-"""Over all shapes. They take 8 bytes each, and a ranker keeps up to twice as much beside them."""
+_MOST_SCORES = 2**21
+"""Over all shapes. With what a ranker keeps beside it, each takes about 25 bytes."""
 _MOST_SHAPES = 1024
 _NOWHERE = np.array(np.inf)
 
@@ -27,78 +27,65 @@ _NOWHERE = np.array(np.inf)
 class _ShapeScores:
     """One shape's score on each target, for one epoch. It is infinite where the shape cannot go."""
 
-    def __init__(
-        self, room: Availability, needs: Amounts, basis: Basis, eligible: Mask, by: Criterion
-    ) -> None:
-        self._targets, self._eligible = room.targets, eligible
-        self._score, self._fits = by.ranker(room, needs, basis), fit.fit_test(room, needs, basis)
+    def __init__(self, ranking: Ranking, criterion: Criterion, eligible: Mask) -> None:
+        self._ranking, self._step, self._eligible = ranking, criterion.step, eligible
+        self._score = criterion.ranker(ranking)
+        self._fits = fit.fit_test(ranking.room, ranking.needs, ranking.basis)
         self._scores: Floats = np.empty(len(eligible))
-        self._journal_end = room.targets.journal_end
+        self._is_possible = eligible.copy()
+        self._journal_end = ranking.room.targets.journal_end
         self._update(np.arange(len(eligible)))
 
-    def current(self) -> Floats:
-        targets, count = self._targets, len(self._scores)
+    def best(self) -> Choice | None:
+        scores, targets = self._scores, self._ranking.room.targets
         if self._journal_end < targets.journal_end:
             rows = targets.journal[self._journal_end : targets.journal_end]
-            self._update(rows if len(rows) < count else np.arange(count))
+            self._update(rows if len(rows) < len(scores) else np.arange(len(scores)))
             self._journal_end = targets.journal_end
-        return self._scores
+        if not (fitting := int(np.count_nonzero(self._is_possible))):
+            return None
+        best = scores.item(scores.argmin())
+        tied = scores <= best + TIE
+        narrowed = [("fit", fitting), (self._step, int(np.count_nonzero(tied)))]
+        return choice_of(self._ranking, int(tied.argmax()), narrowed, best)
 
     def _update(self, rows: Ints) -> None:
-        is_possible = self._fits(rows) & self._eligible[rows]
+        self._is_possible[rows] = is_possible = self._fits(rows) & self._eligible[rows]
         self._scores[rows] = np.where(is_possible, self._score(rows), _NOWHERE)
 
 
 class ScoreCache:
     """Decides exactly as `choose_target` does, on the pool as it is.
 
-    A workload is served from the cache only if its filters and its one criterion all say that they
-    can be cached. Any other goes to `choose_target`, so a new rule is never skipped by accident.
+    A shape is served from the cache only if its filters and its one criterion all say that they can
+    be cached. Any other goes to `choose_target`, so a new rule is never skipped by accident.
     """
 
     def __init__(self, room: Availability) -> None:
-        self._room = room
-        self._shapes: OrderedDict[Hashable, _ShapeScores] = OrderedDict()
-        self._epoch = room.targets.epoch
+        self._room, self._epoch = room, -1
 
     def choose(self, workload: Workload, needs: Amounts, scope: Scope) -> Choice | None:
-        room, policy = self._room, self._room.pool.policy
-        criteria = criteria_for(policy, workload)
-        if len(criteria) != 1 or not criteria[0].is_cacheable or not room.targets.names:
-            return choose_target(room, workload, needs, scope)
-        current, ceiling = room.targets.totals
+        terms = terms_of(workload, scope, self._room.pool.now)
+        targets, bases = self._room.targets, self._room.pool.policy.bases
         # Where no target can grow, the ceiling has nothing to add.
-        for basis in policy.bases[:1] if current == ceiling else policy.bases:
-            scores = self._scores(workload, needs, scope, basis, criteria[0])
-            if scores is None:
-                return choose_target(room, workload, needs, scope)
-            best = scores.item(scores.argmin())
-            if best != np.inf:
-                tied = scores <= best + TIE
-                narrowed = [
-                    ("fit", int(np.count_nonzero(scores < _NOWHERE))),
-                    (criteria[0].step, int(np.count_nonzero(tied))),
-                ]
-                return choice_of(room, needs, basis, int(tied.argmax()), narrowed, best)
+        for basis in bases[:1] if targets.totals[0] == targets.totals[1] else bases:
+            if self._epoch != targets.epoch:
+                most = min(_MOST_SHAPES, 1 + _MOST_SCORES // max(1, len(targets.names)))
+                self._epoch, self._scores_for = targets.epoch, lru_cache(most)(self._new_scores)
+            if (scores := self._scores_for(terms, tuple(needs.items()), basis)) is None:
+                return choose_target(self._room, workload, needs, scope)
+            if choice := scores.best():
+                return choice
         return None
 
-    def _scores(
-        self, workload: Workload, needs: Amounts, scope: Scope, basis: Basis, by: Criterion
-    ) -> Floats | None:
-        room, targets, shapes = self._room, self._room.targets, self._shapes
-        filters = filters_for(room.pool, workload, scope)
-        key = (tuple(needs.items()), basis, by, *filters)
-        if self._epoch == targets.epoch and (cached := shapes.get(key)):
-            shapes.move_to_end(key)
-            return cached.current()
-        if any(topic != Change.ELIGIBILITY for one in filters for topic in one.depends_on()):
+    def _new_scores(
+        self, terms: Terms, needs: tuple[tuple[str, int], ...], basis: Basis
+    ) -> _ShapeScores | None:
+        room, targets = self._room, self._room.targets
+        criterion, *others = criteria_for(room.pool.policy, terms.constraints)
+        if others or not criterion.is_cacheable or topics_of(terms) != {Change.ELIGIBILITY}:
             return None
-        for resource in (*needs, *targets.totals[basis]):
-            targets.column(resource)  # A new column begins a new epoch, so add them all first.
-        if self._epoch != targets.epoch:
-            self._epoch = targets.epoch
-            shapes.clear()
-        if len(shapes) >= min(_MOST_SHAPES, 1 + _MOST_SCORES // len(targets.names)):
-            shapes.popitem(last=False)
-        shapes[key] = _ShapeScores(room, needs, basis, eligible_for(room, workload, scope), by)
-        return shapes[key].current()
+        ranking = Ranking(room, terms.constraints, dict(needs), basis)
+        for resource in (*ranking.needs, *targets.totals[basis]):
+            targets.column(resource)  # A new column replaces the arrays, so add them all first.
+        return _ShapeScores(ranking, criterion, eligible_under(room, terms))

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from billet_scheduling.index.pool_index import PoolIndex
 from billet_scheduling.model.amounts import Amounts, add_to
-from billet_scheduling.model.holds import freed_by
+from billet_scheduling.model.holds import holds
 from billet_scheduling.model.reasons import EvictionReason
 from billet_scheduling.model.workload import Workload
 from billet_scheduling.select.availability import Availability
@@ -74,7 +74,7 @@ class Trial:
         for workload in victim.workloads:
             assert workload.target
             self.evicted.add(workload.key)
-            self.room.free(workload.target, freed_by([workload]))
+            self.room.free(workload.target, holds(workload).occupied)
             if victim.to:
                 self._take_room(workload, victim.to.target, 1)
             else:

@@ -11,7 +11,8 @@ from billet_scheduling.model.reasons import WaitReason
 from billet_scheduling.model.workload import Wait, Workload
 from billet_scheduling.select import fit
 from billet_scheduling.select.availability import Availability
-from billet_scheduling.select.filters import describe, filters_for
+from billet_scheduling.select.filters import describe, verdicts
+from billet_scheduling.select.filters.filter import terms_of
 from billet_scheduling.select.scope import Scope
 
 _MOST_RESOURCES_NAMED = 3
@@ -46,8 +47,7 @@ def insufficient(resource: str) -> str:
 def count_causes(room: Availability, workload: Workload, needs: Amounts, scope: Scope) -> Causes:
     eligible, is_hidden = np.ones(len(room.targets.names), np.bool_), False
     filtered: Counter[str] = Counter()
-    for one in filters_for(room.pool, workload, scope):
-        ruled_out = one.rules_out(room)
+    for one, ruled_out in verdicts(room, terms_of(workload, scope, room.pool.now)):
         if count := int(np.count_nonzero(eligible & ruled_out)):
             filtered[one.cause] += count
             eligible &= ~ruled_out

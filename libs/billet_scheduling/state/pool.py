@@ -8,7 +8,7 @@ from msgspec import Struct
 from billet.events import AnyEvent
 from billet_scheduling.model.amounts import Amounts, add_to
 from billet_scheduling.model.gang import PlacedGang
-from billet_scheduling.model.holds import Hold, holds, reserved_sizes
+from billet_scheduling.model.holds import Holds, holds
 from billet_scheduling.model.pool import PoolState
 from billet_scheduling.model.queue import Queue
 from billet_scheduling.model.target import NO_REPORT, Target
@@ -37,8 +37,8 @@ class WorkloadChange(Struct, frozen=True, gc=False):
     key: str
     old: Workload | None
     new: Workload | None
-    old_holds: list[Hold]
-    new_holds: list[Hold]
+    old_holds: Holds
+    new_holds: Holds
 
 
 class Observer(Protocol):
@@ -177,13 +177,13 @@ class Pool:
         old = _swap(self.workloads, key, workload)
         change = WorkloadChange(key, old, workload, holds(old), holds(workload))
         if old:
-            for name, size in reserved_sizes(change.old_holds).items():
+            for name, size in change.old_holds.reserved.items():
                 add_to(self.reserved[name], size, -1)
                 self.reservations[name].remove(key)
             for name in old.watched:
                 self.watchers[name].remove(key)
         if workload:
-            for name, size in reserved_sizes(change.new_holds).items():
+            for name, size in change.new_holds.reserved.items():
                 add_to(self.reserved[name], size)
                 self.reservations[name].add(key)
             for name in workload.watched:

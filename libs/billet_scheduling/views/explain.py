@@ -17,8 +17,10 @@ from billet_scheduling.model.workload import PLACELESS, Decision, Workload
 from billet_scheduling.select import fit
 from billet_scheduling.select.availability import Availability
 from billet_scheduling.select.choose import choose_among
-from billet_scheduling.select.filters import filters_for
-from billet_scheduling.select.ranking import CRITERIA, criteria_for
+from billet_scheduling.select.filters import verdicts
+from billet_scheduling.select.filters.filter import terms_of
+from billet_scheduling.select.ranking import criteria_for, describe_step
+from billet_scheduling.select.ranking.criterion import Ranking
 from billet_scheduling.select.scope import ANYWHERE, Scope, scope_of
 from billet_scheduling.select.trial import Trial
 from billet_scheduling.select.wait_reasons import count_causes, insufficient
@@ -31,7 +33,6 @@ from billet_scheduling.views.workloads import row_of, workload_named
 _STEPS = {
     "targets": "in the pool",
     "fit": "eligible, with room",
-    **{criterion.code: criterion.words for criterion in CRITERIA},
     "name": "with the lowest name",
     "nominated": "where room was made for it",
 }
@@ -44,11 +45,11 @@ def explain(index: PoolIndex, request: queries.ExplainRequest) -> queries.Explan
     needs = needs_of(pool.size_of(workload) or workload.request.resources)
     trial = Trial(index).give_back([workload] if workload.held_targets else [])
     is_member = workload.phase != "released"
-    verdicts = _Verdicts(
+    judged = _Verdicts(
         trial.room, workload, needs, scope_of(index, workload) if is_member else ANYWHERE
     )
     names, part = index.targets.names, request.target.lower()
-    listed = (row for row in verdicts.best_first() if part in names[row])
+    listed = (row for row in judged.best_first() if part in names[row])
     position, in_line = place_in_line(index, workload.key)
     return queries.Explanation(
         **row_of(pool, workload, waits),
@@ -60,9 +61,9 @@ def explain(index: PoolIndex, request: queries.ExplainRequest) -> queries.Explan
         eviction=_evicted(workload),
         victims=[queries.WorkloadView(**row_of(pool, w, waits)) for w in _victims(index, workload)],
         total=len(names),
-        fitting=len(verdicts.ranks),
-        causes=verdicts.causes,
-        targets=[verdicts.verdict(row) for row in islice(listed, request.limit)],
+        fitting=len(judged.ranks),
+        causes=judged.causes,
+        targets=[judged.verdict(row) for row in islice(listed, request.limit)],
     )
 
 
@@ -73,8 +74,7 @@ class _Verdicts:
         self, room: Availability, workload: Workload, needs: Amounts, scope: Scope
     ) -> None:
         self._room, self._workload, self._needs = room, workload, needs
-        filters = filters_for(room.pool, workload, scope)
-        self._ruled_out = [(one.cause, one.rules_out(room)) for one in filters]
+        self._ruled_out = verdicts(room, terms_of(workload, scope, room.pool.now))
         causes = count_causes(room, workload, needs, scope)
         self.causes, self._eligible = causes.counts, causes.eligible
         self._scores: dict[int, float] = {}
@@ -91,7 +91,7 @@ class _Verdicts:
 
     def verdict(self, row: int) -> queries.Verdict:
         room, name = self._room, self._room.targets.names[row]
-        first = islice((cause for cause, mask in self._ruled_out if mask[row]), 1)
+        first = islice((one.cause for one, mask in self._ruled_out if mask[row]), 1)
         short = (insufficient(resource) for resource in fit.shortfall(room, name, self._needs))
         grows = row in self.ranks and bool(fit.shortfall(room, name, self._needs, Basis.CURRENT))
         return queries.Verdict(
@@ -115,9 +115,9 @@ class _Verdicts:
         winner = choose_among(room, workload, needs, fitting)
         if winner is None:
             return []
-        keys = []
-        for criterion in criteria_for(room.pool.policy, workload):
-            values = criterion.ranker(room, needs, basis)(rows)
+        ranking, keys = Ranking(room, workload.request.constraints, needs, basis), []
+        for criterion in criteria_for(room.pool.policy, ranking.constraints):
+            values = criterion.ranker(ranking)(rows)
             if values.dtype.kind == "f":
                 values = values.round(_SCORE_DIGITS)
                 self._scores |= zip(rows.tolist(), np.abs(values).round(6).tolist(), strict=True)
@@ -156,15 +156,10 @@ def _as_decided(decision: Decision, target: str, at: int) -> queries.Decided:
         needs_scale_up=decision.needs_scale_up,
         score=decision.score,
         steps=[
-            queries.Step(step=step, left=left, message=_in_words(step))
+            queries.Step(step=step, left=left, message=_STEPS.get(step) or describe_step(step))
             for step, left in decision.narrowed
         ],
     )
-
-
-def _in_words(step: str) -> str:
-    code, _, argument = step.partition(":")
-    return _STEPS.get(code, code).format(argument)
 
 
 def _evicted(workload: Workload) -> queries.Evicted | None:

@@ -130,7 +130,7 @@ def _capped(room: Availability, constraints: Constraints, counts: dict[int, int]
     """The sum of the counts, with no domain taking more than `max_per_domain` leaves it."""
     if constraints.max_per_domain is None:
         return sum(counts.values())
-    members = members_in_domain(room, constraints.group, constraints.spread_by)
+    members = members_in_domain(room, constraints)
     codes = np.arange(len(members))
     if constraints.spread_by is not None:
         codes = room.targets.labels.domains(constraints.spread_by).codes

@@ -4,56 +4,63 @@ from pkgutil import resolve_name
 
 import numpy as np
 
+from billet_scheduling.index.changes import Topic
 from billet_scheduling.index.columns import Mask
 from billet_scheduling.model.workload import Workload
 from billet_scheduling.select.availability import Availability
-from billet_scheduling.select.filters.filter import Filter
+from billet_scheduling.select.filters.filter import Filter, Terms, terms_of
 from billet_scheduling.select.scope import Scope
-from billet_scheduling.state.pool import Pool
 
-# Each is a module of this package and a class in it. A target that several of them rule out is
+# Each is a module of this package and a name in it. A target that several of them rule out is
 # counted under the first.
-FILTERS: list[type[Filter]] = [
+FILTERS: list[Filter] = [
     resolve_name(f"{__name__}.{name}")
     for name in (
-        "cordoned:Cordoned",
-        "selector:Selector",
-        "taint:Taint",
-        "stale:Stale",
-        "unhealthy:Unhealthy",
-        "refused:Refused",
-        "still_present:StillPresent",
-        "probes:NeedsProbe",
-        "probes:ProbeGated",
-        "probes:ProbeUnschedulable",
-        "probes:ProbeTimeout",
-        "spread:GangDomain",
-        "spread:GroupSpread",
+        "cordoned:CORDONED",
+        "selector:SELECTOR",
+        "selector:AVOID",
+        "taint:TAINT",
+        "stale_and_unhealthy:STALE",
+        "stale_and_unhealthy:UNHEALTHY",
+        "refused:REFUSED",
+        "still_present:STILL_PRESENT",
+        "probes:NEEDS_PROBE",
+        "probes:PROBE_GATED",
+        "probes:PROBE_UNSCHEDULABLE",
+        "probes:PROBE_TIMEOUT",
+        "spread:GANG_DOMAIN",
+        "spread:GROUP_SPREAD",
     )
 ]
 
 
-def filters_for(pool: Pool, workload: Workload, scope: Scope) -> list[Filter]:
-    """The filters that apply to a workload, in order."""
-    return [found for kind in FILTERS if (found := kind.of(pool, workload, scope))]
+def verdicts(room: Availability, terms: Terms) -> list[tuple[Filter, Mask]]:
+    """Each filter that applies, in order, with the targets that it rules out."""
+    return [(one, one.rules_out(room, terms)) for one in FILTERS if one.applies(terms)]
 
 
-def eligible_for(room: Availability, workload: Workload, scope: Scope) -> Mask:
-    """The targets that no filter rules out."""
+def eligible_under(room: Availability, terms: Terms) -> Mask:
     ruled_out = np.zeros(len(room.targets.names), np.bool_)
-    for one in filters_for(room.pool, workload, scope):
-        ruled_out |= one.rules_out(room)
+    for _, mask in verdicts(room, terms):
+        ruled_out |= mask
     return ~ruled_out
 
 
-def first_against(
-    room: Availability, workload: Workload, scope: Scope, target: str
-) -> Filter | None:
-    """The first filter that rules one target out, if any does."""
-    filters, row = filters_for(room.pool, workload, scope), room.targets.rows[target]
-    return next((one for one in filters if one.rules_out(room)[row]), None)
+def eligible_for(room: Availability, workload: Workload, scope: Scope) -> Mask:
+    return eligible_under(room, terms_of(workload, scope, room.pool.now))
+
+
+def first_against(room: Availability, workload: Workload, scope: Scope, name: str) -> Filter | None:
+    """The first filter that rules out the target of this name, if any does."""
+    terms, row = terms_of(workload, scope, room.pool.now), room.targets.rows[name]
+    return next((one for one, mask in verdicts(room, terms) if mask[row]), None)
+
+
+def topics_of(terms: Terms) -> set[Topic]:
+    """Everything that can change which targets are eligible."""
+    return {topic for one in FILTERS if one.applies(terms) for topic in one.depends_on(terms)}
 
 
 def describe(cause: str) -> str:
     """The words that follow a count of the targets which a cause rules out."""
-    return next((kind.words for kind in FILTERS if kind.cause == cause), cause)
+    return next((one.words for one in FILTERS if one.cause == cause), cause)

@@ -1,13 +1,10 @@
 """A target that is cordoned, or is not `schedulable`, takes no new workloads."""
 
-from billet_scheduling.index.columns import Mask
-from billet_scheduling.select.availability import Availability
-from billet_scheduling.select.filters.filter import StableFilter
+from billet_scheduling.select.filters.filter import Filter, eligibility
 
-
-class Cordoned(StableFilter, frozen=True):
-    cause = "cordoned"
-    words = "cordoned"
-
-    def rules_out(self, room: Availability) -> Mask:
-        return room.targets.status["cordoned"]
+CORDONED = Filter(
+    cause="cordoned",
+    words="cordoned",
+    rules_out=lambda room, _: room.targets.status["cordoned"],
+    depends_on=eligibility,
+)

@@ -1,54 +1,59 @@
-"""What every filter provides."""
+"""What a filter is made of, and what it may read."""
 
-from collections.abc import Iterable
-from typing import ClassVar, Self
+from collections.abc import Callable, Iterable
 
 from msgspec import Struct
 
 from billet_scheduling.index.changes import Change, Topic
 from billet_scheduling.index.columns import Mask
-from billet_scheduling.model.workload import Workload
+from billet_scheduling.model.workload import Constraints, Workload
 from billet_scheduling.select.availability import Availability
 from billet_scheduling.select.scope import Scope
-from billet_scheduling.state.pool import Pool
 
 
-class Filter(Struct, frozen=True, gc=False):
-    """One rule, as it applies to one workload.
+class Terms(Struct, frozen=True, gc=False):
+    """All that a filter may read of a workload.
 
-    Its fields hold all that it reads of the workload, so the filter is its own key in the score
-    cache. The fields must be hashable.
+    This is also the workload's key in the score cache, so no filter can be left out of that key.
     """
 
-    cause: ClassVar[str]
+    constraints: Constraints
+    scope: Scope
+    skips: tuple[tuple[str, str], ...] = ()
+    """Each target that it avoids at the moment, with the cause."""
+    departures: tuple[str, ...] = ()
+
+
+def terms_of(workload: Workload, scope: Scope, now: int) -> Terms:
+    if not workload.skips and not workload.departures:
+        return Terms(workload.request.constraints, scope)
+    skips = tuple((name, skip.cause) for name, skip in workload.skips.items() if skip.until > now)
+    return Terms(workload.request.constraints, scope, skips, tuple(workload.departures))
+
+
+class Filter(Struct, frozen=True, kw_only=True):
+    cause: str
     """The code that events and `explain` give for a target that it rules out."""
-    words: ClassVar[str]
+    words: str
     """What follows a count of such targets: "3 cordoned"."""
-    keeps_nominees: ClassVar[bool] = False
+    rules_out: Callable[[Availability, Terms], Mask]
+    """Gives True for each target that the workload may not use."""
+    applies: Callable[[Terms], object] = lambda _: True
+    depends_on: Callable[[Terms], Iterable[Topic]] = lambda _: (Change.TIME,)
+    """What can change its verdict. A workload that it blocks is tried again when that happens.
+
+    The default is always right, but slow: the verdict is never cached, and the workload is tried
+    again every second.
+    """
+    keeps_nominees: bool = False
     """The cause tends to pass by itself, so a nominee goes on waiting for such a target."""
-    hides_capacity: ClassVar[bool] = False
+    hides_capacity: bool = False
     """Such a target might have room, so a workload that fits nowhere has `capacity_unknown`."""
 
-    @classmethod
-    def of(cls, pool: Pool, workload: Workload, scope: Scope) -> Self | None:
-        """The filter for this workload, or None if the rule does not apply to it."""
-        return cls()
 
-    def rules_out(self, room: Availability) -> Mask:
-        """True for each target that the workload may not use."""
-        raise NotImplementedError
+def eligibility(_: Terms) -> Iterable[Topic]:
+    """The `depends_on` of a filter that reads only the labels, configuration and state of targets.
 
-    def depends_on(self) -> Iterable[Topic]:
-        """What can change its verdict. A workload that it blocks is tried again when that happens.
-
-        The default is always right, but slow: the verdict is never cached, and the workload is
-        tried again every second.
-        """
-        return (Change.TIME,)
-
-
-class StableFilter(Filter, frozen=True):
-    """A filter that reads only the labels, configuration and state of targets. It can be cached."""
-
-    def depends_on(self) -> Iterable[Topic]:
-        return (Change.ELIGIBILITY,)
+    Only such filters are cached.
+    """
+    return (Change.ELIGIBILITY,)

@@ -1,66 +1,48 @@
 """A gang stays in one domain (`together_by`), and a group is kept apart (`max_per_domain`)."""
 
-from collections.abc import Iterable
-from typing import Self
-
 import numpy as np
 
-from billet_scheduling.index.changes import Change, Topic
+from billet_scheduling.index.changes import Change
 from billet_scheduling.index.columns import Ints, Mask
-from billet_scheduling.index.labels import MISSING
-from billet_scheduling.model.workload import Workload
+from billet_scheduling.model.workload import Constraints
 from billet_scheduling.select.availability import Availability
-from billet_scheduling.select.filters.filter import Filter, StableFilter
-from billet_scheduling.select.scope import Scope
-from billet_scheduling.state.pool import Pool
+from billet_scheduling.select.filters.filter import Filter, Terms, eligibility
 
 
-class GangDomain(StableFilter, frozen=True):
-    cause = "spread"
-    words = "outside its spread or its gang's domain"
-
-    together_by: str
-    domain: str | None
-
-    @classmethod
-    def of(cls, pool: Pool, workload: Workload, scope: Scope) -> Self | None:
-        return None if scope.together_by is None else cls(scope.together_by, scope.domain)
-
-    def rules_out(self, room: Availability) -> Mask:
-        domains = room.targets.labels.domains(self.together_by)
-        if self.domain is None:
-            return np.equal(domains.codes, MISSING)
-        return ~domains.having((self.domain,))
-
-
-class GroupSpread(Filter, frozen=True):
-    cause = GangDomain.cause
-    words = GangDomain.words
-
-    group: str
-    spread_by: str | None
-    max_per_domain: int | None
-
-    @classmethod
-    def of(cls, pool: Pool, workload: Workload, scope: Scope) -> Self | None:
-        asked = workload.request.constraints
-        return cls(asked.group, asked.spread_by, asked.max_per_domain) if asked.group else None
-
-    def rules_out(self, room: Availability) -> Mask:
-        ruled_out = np.zeros(len(room.targets.names), np.bool_)
-        if self.spread_by is not None:
-            ruled_out |= room.targets.labels.domains(self.spread_by).codes == MISSING
-        if self.max_per_domain is not None:
-            ruled_out |= members_in_domain(room, self.group, self.spread_by) >= self.max_per_domain
-        return ruled_out
-
-    def depends_on(self) -> Iterable[Topic]:
-        return Change.ELIGIBILITY, (Change.GROUP_MOVED, self.group)
-
-
-def members_in_domain(room: Availability, group: str | None, spread_by: str | None) -> Ints:
-    """How many of a group are in each target's domain. With no label, each target is a domain."""
-    members = room.guests(group)
-    if spread_by is None:
+def members_in_domain(room: Availability, asked: Constraints) -> Ints:
+    """How many of the group are in each target's domain. With no label, each target is a domain."""
+    members = room.guests(asked.group)
+    if asked.spread_by is None:
         return members
-    return room.targets.labels.domains(spread_by).sum_per_domain(members)
+    return room.targets.labels.domains(asked.spread_by).sum_per_domain(members)
+
+
+def _outside_domain(room: Availability, terms: Terms) -> Mask:
+    assert terms.scope.together_by
+    domains, domain = room.targets.labels.domains(terms.scope.together_by), terms.scope.domain
+    return domains.unlabelled if domain is None else ~domains.having((domain,))
+
+
+def _too_crowded(room: Availability, terms: Terms) -> Mask:
+    asked, ruled_out = terms.constraints, np.zeros(len(room.targets.names), np.bool_)
+    if asked.spread_by is not None:
+        ruled_out |= room.targets.labels.domains(asked.spread_by).unlabelled
+    if asked.max_per_domain is not None:
+        ruled_out |= members_in_domain(room, asked) >= asked.max_per_domain
+    return ruled_out
+
+
+GANG_DOMAIN = Filter(
+    cause="spread",
+    words="outside its spread or its gang's domain",
+    applies=lambda terms: terms.scope.together_by,
+    rules_out=_outside_domain,
+    depends_on=eligibility,
+)
+GROUP_SPREAD = Filter(
+    cause=GANG_DOMAIN.cause,
+    words=GANG_DOMAIN.words,
+    applies=lambda terms: terms.constraints.group,
+    rules_out=_too_crowded,
+    depends_on=lambda t: (Change.ELIGIBILITY, (Change.GROUP_MOVED, t.constraints.group or "")),
+)

@@ -1,19 +1,22 @@
 """The criteria that rank the targets with room. Each only breaks the ties of the one before."""
 
 from billet_scheduling.model.policy import Policy
-from billet_scheduling.model.workload import Workload
-from billet_scheduling.select.ranking.balance import Balance
+from billet_scheduling.model.workload import Constraints
+from billet_scheduling.select.ranking.balance import BALANCE
 from billet_scheduling.select.ranking.criterion import Criterion
-from billet_scheduling.select.ranking.fewest_guests import FewestGuests, FewestInDomain
-from billet_scheduling.select.ranking.prefer import Prefer
-from billet_scheduling.select.ranking.rank_by import RankBy
-from billet_scheduling.select.ranking.spread_and_pack import Pack, Spread
+from billet_scheduling.select.ranking.preferences import FEWER_GUESTS, PREFER, SPREAD_BY
+from billet_scheduling.select.ranking.rank_by import rank_by
+from billet_scheduling.select.ranking.spread_and_pack import PACK, SPREAD
 
-CRITERIA = (Prefer, FewestInDomain, FewestGuests, Spread, Pack, Balance, RankBy)
-"""In order. If they leave a tie, the lowest name wins."""
+CRITERIA = (PREFER, SPREAD_BY, FEWER_GUESTS, SPREAD, PACK, BALANCE)
 
 
-def criteria_for(policy: Policy, workload: Workload) -> list[Criterion]:
-    """The criteria that apply to a workload, in order."""
-    constraints = workload.request.constraints
-    return [found for kind in CRITERIA for found in kind.of(policy, constraints)]
+def criteria_for(policy: Policy, asked: Constraints) -> list[Criterion]:
+    """The criteria that apply to a workload, in order. After them, the lowest name wins."""
+    by_resource = [rank_by(resource, policy.strategy == "pack") for resource in policy.rank_by]
+    return [criterion for criterion in CRITERIA if criterion.applies(policy, asked)] + by_resource
+
+
+def describe_step(step: str) -> str:
+    named = (criterion for criterion in CRITERIA if criterion.step == step)
+    return next(named, rank_by(step.partition(":")[2], least_first=False)).words

@@ -5,45 +5,40 @@ no resource runs out ahead of the others. The score therefore grows with the ang
 and the free room, with each resource measured as a share of the pool's total.
 """
 
-from collections.abc import Sequence
-from typing import Self
-
 import numpy as np
 
 from billet_scheduling.index.columns import UNCHECKED, Floats, Ints
-from billet_scheduling.model.amounts import Amounts
-from billet_scheduling.model.policy import Basis, Policy
-from billet_scheduling.model.workload import Constraints
-from billet_scheduling.select.availability import Availability
-from billet_scheduling.select.ranking.criterion import Criterion, Ranker
+from billet_scheduling.select.ranking.criterion import Criterion, Ranker, Ranking
 
 _OPENING_CHARGE = 0.05
 """It is added for an empty target, to keep whole targets for the large workloads that may come."""
 _TINY = np.finfo(float).tiny
 
 
-class Balance(Criterion, frozen=True):
-    code = "balance"
-    words = "that would strand the least"
-    is_cacheable = True
+def _by_imbalance(ranking: Ranking) -> Ranker:
+    room, totals = ranking.room, ranking.room.targets.totals[ranking.basis]
+    table, guests = room.table(sorted(totals), ranking.basis), room.guests()
+    available, is_checked = table.available, table.available < UNCHECKED
+    scale = table.vector({resource: 1 / total for resource, total in totals.items()})
+    size, is_all_checked = table.vector(ranking.needs) * scale, is_checked.all()
+    along, squares, size_squared = size * scale, scale**2, (size**2).dot(is_checked)
 
-    @classmethod
-    def of(cls, policy: Policy, constraints: Constraints) -> Sequence[Self]:
-        return (cls(),) if policy.strategy == cls.code else ()
+    def imbalance(rows: Ints) -> Floats:
+        free = np.maximum(available.take(rows, 1), 0.0)
+        if not is_all_checked:
+            free *= is_checked.take(rows, 1)
+        lengths = np.sqrt(squares.dot(free * free) * size_squared[rows])
+        cosine = along.dot(free) / np.maximum(lengths, _TINY)
+        scores: Floats = np.where(guests[rows], 1, 1 + _OPENING_CHARGE) - cosine
+        return scores
 
-    def ranker(self, room: Availability, needs: Amounts, basis: Basis) -> Ranker:
-        totals, guests = room.targets.totals[basis], room.guests()
-        table = room.table(sorted(totals), basis)
-        available, is_checked = table.available, table.available < UNCHECKED
-        scale = table.vector({resource: 1 / total for resource, total in totals.items()})
-        size = table.vector(needs) * scale
-        along, squares, size_length = size * scale, scale**2, np.sqrt((size**2).dot(is_checked))
+    return imbalance
 
-        def imbalance(rows: Ints) -> Floats:
-            free = np.maximum(available.take(rows, 1), 0.0) * is_checked.take(rows, 1)
-            lengths = np.sqrt(squares.dot(free * free)) * size_length[rows]
-            cosine = along.dot(free) / np.maximum(lengths, _TINY)
-            scores: Floats = np.where(guests[rows], 1, 1 + _OPENING_CHARGE) - cosine
-            return scores
 
-        return imbalance
+BALANCE = Criterion(
+    step="balance",
+    words="that would strand the least",
+    applies=lambda policy, _: policy.strategy == "balance",
+    ranker=_by_imbalance,
+    is_cacheable=True,
+)

@@ -1,7 +1,6 @@
-"""What every ranking criterion provides."""
+"""What a ranking criterion is made of, and what it may read."""
 
-from collections.abc import Callable, Sequence
-from typing import ClassVar, Self
+from collections.abc import Callable
 
 from msgspec import Struct
 
@@ -18,27 +17,21 @@ TIE = 1e-13
 """Scores this close are equal but for rounding, and the next criterion decides."""
 
 
-class Criterion(Struct, frozen=True, gc=False):
-    """One step of the ranking, as it applies to one workload.
+class Ranking(Struct, frozen=True):
+    """All that a criterion may read. The last three are part of the key in the score cache."""
 
-    As with a filter, its fields hold all that it reads of the workload and the policy.
-    """
+    room: Availability
+    constraints: Constraints
+    needs: Amounts
+    basis: Basis
 
-    code: ClassVar[str]
-    words: ClassVar[str]
-    """What `explain` says of the targets that are left after this step."""
-    is_cacheable: ClassVar[bool] = False
+
+class Criterion(Struct, frozen=True, kw_only=True):
+    step: str
+    """Its name in a stored decision."""
+    words: str
+    """What `explain` says of the targets that are left after it."""
+    ranker: Callable[[Ranking], Ranker]
+    applies: Callable[[Policy, Constraints], object] = lambda *_: True
+    is_cacheable: bool = False
     """Within one epoch of the index, a target's value changes only when its own row does."""
-
-    @classmethod
-    def of(cls, policy: Policy, constraints: Constraints) -> Sequence[Self]:
-        """The steps of this kind that apply. There is usually one, or none."""
-        raise NotImplementedError
-
-    def ranker(self, room: Availability, needs: Amounts, basis: Basis) -> Ranker:
-        raise NotImplementedError
-
-    @property
-    def step(self) -> str:
-        """Its name in a stored decision. `words` gets what follows a colon in place of `{}`."""
-        return self.code

@@ -1,0 +1,19 @@
+"""A target needs a current report within `report_ttl`, and one that says it is healthy."""
+
+from billet_scheduling.select.filters.filter import Filter, eligibility
+
+STALE = Filter(
+    cause="stale",
+    words="with no fresh report",
+    rules_out=lambda room, _: room.targets.status["stale"],
+    depends_on=eligibility,
+    keeps_nominees=True,
+    hides_capacity=True,
+)
+UNHEALTHY = Filter(
+    cause="unhealthy",
+    words="unhealthy",
+    rules_out=lambda room, _: room.targets.status["unhealthy"],
+    depends_on=eligibility,
+    keeps_nominees=True,
+)
