@@ -1,6 +1,7 @@
 """What placement keeps in memory for one pool: its index, its actions, and what they have due."""
 
 from collections import Counter
+from collections.abc import Callable
 
 from billet_scheduling.actions.action import Action, Context
 from billet_scheduling.actions.allocate import Allocate
@@ -29,42 +30,26 @@ class Agenda:
 
     def _start(self) -> None:
         self.index, self._alarm = PoolIndex(self.pool), Alarm()
-        context = Context(self.index, self._alarm, self.steps_spent)
+        self._context = context = Context(self.index, self._alarm, self.steps_spent)
         self.learn_sizes = LearnSizes(context)
         self.restraints = Restraints(context)
-        self.gang_records = GangRecords(context)
-        self.nominees = Nominees(context, self.gang_records)
+        self.gang_records = records = GangRecords(context)
+        self.nominees = Nominees(context, records)
         self.late_probes = LateProbes(context)
         self.allocate = Allocate(context)
         self.starvation = StarvationGuard(context)
-
-        names = self.pool.policy.actions.names
-        evicting = {kind.name: kind for kind in (Consolidation, Reclaim, Preempt)}
-        self.making_room: list[MakeRoom] = [
-            evicting[name](context, self.allocate, self.gang_records)
-            for name in names
-            if name in evicting
-        ]
-        optional = [self.allocate, *self.making_room, StaleGangs(context, self.gang_records)]
-        by_name = {action.name: action for action in optional}
-        self.in_order: list[Action] = [
-            *map(by_name.__getitem__, names),
-            Drain(context),
-            self.starvation,
-        ]
-        """The pool's `actions`, and then those that every pool has."""
-
-        first = [
-            self.learn_sizes,
-            self.restraints,
-            self.gang_records,
-            self.nominees,
-            self.late_probes,
-        ]
-        self._all = [*first, *self.in_order]
-        self.index.listeners += self._all
+        optional: dict[str, Callable[[], Action]] = {
+            Allocate.name: lambda: self.allocate,
+            Consolidation.name: lambda: Consolidation(context, self.allocate, records),
+            Reclaim.name: lambda: Reclaim(context, self.allocate, records),
+            Preempt.name: lambda: Preempt(context, self.allocate, records),
+            StaleGangs.name: lambda: StaleGangs(context, records),
+        }
+        chosen = [optional[name]() for name in self.pool.policy.actions.names]
+        self.in_order = [*chosen, Drain(context), self.starvation]
+        self.making_room = [action for action in chosen if isinstance(action, MakeRoom)]
         for workload in self.pool.workloads.values():
-            for action in self._all:
+            for action in context.actions:
                 action.workload_changed(None, workload)
 
     def refresh(self) -> None:
@@ -79,7 +64,7 @@ class Agenda:
     @property
     def is_waiting(self) -> bool:
         """Whether a fact that another service stores could give any action something to do."""
-        return any(action.is_waiting for action in self._all)
+        return any(action.is_waiting for action in self._context.actions)
 
     @property
     def due_at(self) -> int:

@@ -47,10 +47,12 @@ class Context(Struct, frozen=True):
     alarm: Alarm
     steps_spent: Counter[str]
     """By each action, in this round."""
+    actions: list["Action"] = []
 
 
 class Action(Listener):
     name: ClassVar[str]
+    """What its steps are counted under, and what a pool's `actions` call it."""
     wakes_on: ClassVar[frozenset[Topic]] = frozenset()
     steps_per_round = 1000
     """Rounds are bounded by steps and not by time, so that they decide the same on every run."""
@@ -59,6 +61,8 @@ class Action(Listener):
         self.index, self.pool, self.alarm = context.index, context.index.pool, context.alarm
         self.is_due = True
         self._steps_spent = context.steps_spent
+        context.actions.append(self)
+        context.index.listeners.append(self)
 
     def run(self) -> bool:
         """Do what is due. False if it ran out of steps, and must go on in the next round."""

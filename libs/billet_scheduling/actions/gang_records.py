@@ -10,8 +10,6 @@ from billet_scheduling.model.gang import PlacedGang
 class GangRecords(Action):
     """The actions that read the records run this first."""
 
-    name = "gang records"
-
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self.changed = {*self.pool.gangs, *self.index.gangs.members}

@@ -13,8 +13,6 @@ from billet_scheduling.select.trial import Trial
 
 
 class LateProbes(Action):
-    name = "late probes"
-
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self._answered: set[str] = set()

@@ -12,7 +12,6 @@ _REST_US_PER_TARGET = 100
 
 
 class LearnSizes(Action):
-    name = "learn sizes"
     wakes_on = frozenset({Change.TARGET})
     rests_until = 0
 

@@ -28,7 +28,6 @@ _LEAST_PATIENCE_US = SECOND // 2
 class Nominees(Action):
     """Being due means that it must look for nominees whose time has run out."""
 
-    name = "nominees"
     wakes_on = frozenset({Change.PAUSE, Change.TIME})
 
     def __init__(self, context: Context, gang_records: GangRecords) -> None:

@@ -13,8 +13,6 @@ from billet_scheduling.state.reservations import store_workload
 
 
 class Restraints(Action):
-    name = "restraints"
-
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self._restrained: set[str] = set()

@@ -17,7 +17,6 @@ from billet_scheduling.select.trial import Trial
 
 
 class StarvationGuard(Action):
-    name = "starvation"
     wakes_on = MAY_GIVE_ROOM
 
     def __init__(self, context: Context) -> None:

@@ -44,15 +44,7 @@ def apply_report(pool: Pool, observation: Observation) -> None:
     if is_new or target.report != old.report or pool.is_fresh(target) != pool.is_fresh(old):
         pool.wake_placement_if_attentive()
     available = format_resources(account_of(pool, target).all_available(Basis.CURRENT))
-    pool.emit(
-        CapacityUpdated(
-            pool=pool.name,
-            time=pool.time,
-            seq=pool.next_seq(),
-            target=target.name,
-            available=available,
-        )
-    )
+    pool.emit(CapacityUpdated, target=target.name, available=available)
 
 
 def keys_to_revisit(old: Report, new: Report) -> set[str]:

@@ -15,37 +15,32 @@ def answer(pool: Pool, message: ParsedMessage, first_event: int) -> None:
     """Put the ref on the message's direct result, among the events from `first_event` on."""
     if message.ref is None:
         return
-    results = [e for e in pool.changes.events[first_event:] if _is_result(e, message)]
-    if not results:
-        results = [events.InputAccepted(pool=pool.name, time=pool.time, seq=pool.next_seq())]
-        pool.emit(results[0])
-    # A workload that waited for a moment and was nominated is best answered with that.
-    outcomes = (event for event in results if not isinstance(event, events.WorkloadWaiting))
-    next(outcomes, results[-1]).ref = message.ref
+    key, result = message.workload and workload_key(message.workload), None
+    for event in pool.changes.events[first_event:]:
+        if _is_about(event, key):
+            result = event
+            # A workload that waited for a moment and was nominated is best answered with that.
+            if not isinstance(event, events.WorkloadWaiting):
+                break
+    (result or pool.emit(events.InputAccepted)).ref = message.ref
 
 
-def _is_result(event: AnyEvent, message: ParsedMessage) -> bool:
-    if message.workload is None:
+def _is_about(event: AnyEvent, key: str | None) -> bool:
+    if key is None:
         return isinstance(event, events.ConfigApplied | events.CapacityUpdated)
-    key = workload_key(message.workload)
     return isinstance(event, events.WorkloadEvent) and workload_key(event.workload) == key
 
 
 def reject(pool: Pool, message: ParsedMessage, rejection: Rejected) -> None:
     pool.emit(
-        events.InputRejected(
-            pool=pool.name,
-            time=pool.time,
-            seq=pool.next_seq(),
-            ref=message.ref and message.ref[:_LONGEST_ECHO],
-            reason=rejection.reason,
-            message=rejection.message[:_LONGEST_ECHO],
-            subject=message.subject[:_LONGEST_ECHO],
-            workload=message.workload,
-        )
+        events.InputRejected,
+        ref=message.ref and message.ref[:_LONGEST_ECHO],
+        reason=rejection.reason,
+        message=rejection.message[:_LONGEST_ECHO],
+        subject=message.subject[:_LONGEST_ECHO],
+        workload=message.workload,
     )
 
 
 def confirm_config(pool: Pool, kind: str, name: str) -> None:
-    seq = pool.next_seq()
-    pool.emit(events.ConfigApplied(pool=pool.name, time=pool.time, seq=seq, kind=kind, name=name))
+    pool.emit(events.ConfigApplied, kind=kind, name=name)

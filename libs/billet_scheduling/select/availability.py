@@ -35,6 +35,7 @@ class Availability:
 
     def __init__(self, index: PoolIndex, *, include_releasing: bool = False) -> None:
         self.pool, self.targets, self._holders = index.pool, index.targets, index.holders
+        self.widest = index.pool.policy.widest_basis
         self._include_releasing = include_releasing
         self._freed: dict[str, Amounts] = {}
         self._guests: dict[str | None, Ints] = {}

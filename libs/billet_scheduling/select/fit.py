@@ -35,7 +35,7 @@ def fit_test(room: Availability, needs: Amounts, basis: Basis) -> Callable[[Ints
 
 def fits(room: Availability, needs: Amounts, basis: Basis | None = None) -> Mask:
     """The targets that have room for these needs."""
-    return fit_test(room, needs, _or_widest(room, basis))(None)
+    return fit_test(room, needs, room.widest if basis is None else basis)(None)
 
 
 def short_of(room: Availability, needs: Amounts) -> dict[str, Mask]:
@@ -62,14 +62,15 @@ def free_on(
     room: Availability, target: str, resources: Iterable[str], basis: Basis | None = None
 ) -> Amounts:
     """What one target has available of those of these resources that it checks."""
-    basis = _or_widest(room, basis)
+    basis = room.widest if basis is None else basis
     return {r: has for r in resources if (has := room.amount(target, r, basis)) is not None}
 
 
 def copies(room: Availability, needs: Amounts, most: int) -> Ints:
     """How many workloads with these needs each target has room for, up to `most`."""
     counts = np.full(len(room.targets.names), most, np.int64)
-    for available, amount in _available_and_needed(room, needs):
+    for resource, amount in needs.items():
+        available = room.available(resource, room.widest)
         fitting = np.where(available >= UNCHECKED, most, np.maximum(available, 0) // amount)
         counts = np.minimum(counts, fitting)
     return counts
@@ -90,20 +91,20 @@ def copies_on(
 def distance(room: Availability, needs: Amounts, rows: Ints) -> Floats:
     """How far these targets are from fitting: the share that is lacking of each need, summed."""
     total = np.zeros(len(rows))
-    for available, amount in _available_and_needed(room, needs):
-        total += np.maximum(amount - available[rows], 0) / amount
+    for resource, amount in needs.items():
+        total += np.maximum(amount - room.available(resource, room.widest)[rows], 0) / amount
     return total
 
 
 def roomiest(room: Availability, resource: str, rows: Ints) -> tuple[str, int]:
     """Which of these targets has the most of a resource available, and how much that is."""
-    available = room.available(resource, room.pool.policy.widest_basis)[rows]
+    available = room.available(resource, room.widest)[rows]
     return room.targets.names[rows[available.argmax()]], int(available.max())
 
 
 def nearest_large_enough(room: Availability, needs: Amounts, rows: Ints) -> str | None:
     """The target that is closest to fitting, among those that would fit if they were empty."""
-    targets, basis = room.targets, room.pool.policy.widest_basis
+    targets, basis = room.targets, room.widest
     for resource, amount in needs.items():
         # This estimate only saves the exact test below from going through most of the pool.
         at = targets.column(resource)
@@ -128,8 +129,8 @@ class Shortage:
     """How much of some needs each target lacks at this moment, for victims to make up."""
 
     def __init__(self, room: Availability, needs: Amounts) -> None:
-        basis, self._count = room.pool.policy.widest_basis, len(room.targets.names)
-        self._lacks = {r: amount - room.available(r, basis) for r, amount in needs.items()}
+        self._count = len(room.targets.names)
+        self._lacks = {r: amount - room.available(r, room.widest) for r, amount in needs.items()}
 
     def is_covered_by(self, freed: Sizes) -> Mask:
         """The targets where freeing this much may be enough."""
@@ -149,9 +150,8 @@ class Shortage:
 def copies_after(room: Availability, needs: Amounts, most: int, freed: Sizes) -> Floats:
     """Like `copies`, once this much has been freed on each target."""
     counts = np.full(len(room.targets.names), float(most))
-    for resource, (available, amount) in zip(
-        needs, _available_and_needed(room, needs), strict=True
-    ):
+    for resource, amount in needs.items():
+        available = room.available(resource, room.widest)
         free = np.maximum(available + freed(resource) * _SLACK, 0)
         fitting = np.where(available >= UNCHECKED, most, free / amount)
         counts = np.minimum(counts, np.floor(fitting * _SLACK))
@@ -163,7 +163,7 @@ def could_fit_after(room: Availability, freed: Sizes) -> Callable[[Amounts], boo
 
     @cache
     def most(resource: str) -> float:
-        available = room.available(resource, room.pool.policy.widest_basis)
+        available = room.available(resource, room.widest)
         return float((available + freed(resource) * _SLACK).max(initial=0)) * _SLACK
 
     return lambda needs: all(amount <= most(resource) for resource, amount in needs.items())
@@ -171,9 +171,8 @@ def could_fit_after(room: Availability, freed: Sizes) -> Callable[[Amounts], boo
 
 def could_fit_now(room: Availability, sizes: Sizes, among: Mask) -> Mask:
     """Those of many workloads for which each need, taken alone, fits some open target now."""
-    basis = room.pool.policy.widest_basis
-    for resource in room.targets.totals[basis]:
-        most = room.available(resource, basis).max(initial=0, where=room.targets.open)
+    for resource in room.targets.totals[room.widest]:
+        most = room.available(resource, room.widest).max(initial=0, where=room.targets.open)
         among = among & (sizes(resource) <= float(most))
     return among
 
@@ -202,12 +201,3 @@ class Thresholds:
             needing = self._by_resource.get(resource, [])
             start, end = bisect_left(needing, (before + 1,)), bisect_left(needing, (after + 1,))
             yield from (group for _, _, group in needing[start:end])
-
-
-def _or_widest(room: Availability, basis: Basis | None) -> Basis:
-    return room.pool.policy.widest_basis if basis is None else basis
-
-
-def _available_and_needed(room: Availability, needs: Amounts) -> Iterator[tuple[Ints, int]]:
-    basis = room.pool.policy.widest_basis
-    return ((room.available(resource, basis), amount) for resource, amount in needs.items())

@@ -84,7 +84,7 @@ def hardest_first(room: Availability, claim: Claim) -> list[Member]:
     """The members with the fewest targets to go to first, and among those the largest."""
     if len(claim.members) == 1 or claim.count < len(claim.members):
         return claim.members  # With members to spare, their place in line says who goes.
-    totals = room.targets.totals[room.pool.policy.widest_basis]
+    totals = room.targets.totals[room.widest]
     hardness: dict[object, tuple[int, float]] = {}
     for member in claim.members:
         if (key := scheduling_key(member.workload)) not in hardness:

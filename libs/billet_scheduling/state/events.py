@@ -18,10 +18,8 @@ def announce(
 ) -> Workload:
     """Store a workload and send an event: one of this kind, or else the one for its phase."""
     workload = store_workload(pool, replace(workload, seq=pool.next_seq(), changed_at=pool.now))
-    if kind is None:
-        pool.emit(event_for_phase(pool, workload))
-    else:
-        pool.emit(kind(**_envelope(pool, workload), **fields))
+    event = kind(**_envelope(pool, workload), **fields) if kind else event_for_phase(pool, workload)
+    pool.changes.events.append(event)
     return workload
 
 

@@ -222,12 +222,4 @@ def _arriving(pool: Pool, workload: Workload, target: str) -> Workload:
 
 def _send_cancellations(pool: Pool, workload: Workload, targets: Iterable[str]) -> None:
     for name in sorted(targets):
-        pool.emit(
-            events.ProbeCancelled(
-                pool=pool.name,
-                time=pool.time,
-                seq=pool.next_seq(),
-                workload=workload.id,
-                candidate=name,
-            )
-        )
+        pool.emit(events.ProbeCancelled, workload=workload.id, candidate=name)

@@ -1,7 +1,7 @@
 """A pool's records, with a log of what changed and of the events to publish."""
 
 from collections import defaultdict
-from typing import Protocol, Self, TypeVar
+from typing import Any, Protocol, Self, TypeVar
 
 from msgspec import Struct
 
@@ -93,8 +93,11 @@ class Pool:
         self.seq = max(self.seq + 1, self.now)
         return self.seq
 
-    def emit(self, event: AnyEvent) -> None:
+    def emit(self, kind: type[AnyEvent], /, **fields: Any) -> AnyEvent:
+        """Send an event with the next `seq`. A workload's own events go through `announce`."""
+        event = kind(pool=self.name, time=self.time, seq=self.next_seq(), **fields)
         self.changes.events.append(event)
+        return event
 
     def wake_placement(self) -> None:
         self.changes.round_at = self.now

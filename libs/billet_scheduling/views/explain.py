@@ -100,12 +100,9 @@ class _Verdicts:
             causes=list(short if self._eligible[row] else first),
             needs_scale_up=grows,
             score=self._scores.get(row),
-            free=self._free(name, Basis.CURRENT),
-            free_at_ceiling=self._free(name, Basis.CEILING),
+            free=figures(fit.free_on(room, name, self._needs, Basis.CURRENT)),
+            free_at_ceiling=figures(fit.free_on(room, name, self._needs, Basis.CEILING)),
         )
-
-    def _free(self, name: str, basis: Basis) -> queries.Figures:
-        return figures(fit.free_on(self._room, name, self._needs, basis))
 
     def _rank(self, basis: Basis) -> list[int]:
         room, workload, needs = self._room, self._workload, self._needs

@@ -84,9 +84,8 @@ def target_figures(pool: Pool, part_of_name: str = "") -> list[TargetFigures]:
 
 
 def list_targets(pool: Pool, request: queries.TargetsRequest) -> queries.Targets:
-    found = [
-        s for s in target_figures(pool, request.name.lower()) if request.state in (None, s.state)
-    ]
+    named = target_figures(pool, request.name.lower())
+    found = [figures for figures in named if request.state in (None, figures.state)]
     if request.order == "load":
         found.sort(key=lambda figures: -figures.load)
     return queries.Targets(

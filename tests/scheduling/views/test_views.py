@@ -254,3 +254,20 @@ def test_every_phase_can_be_shown_and_explained():
         assert shown(box, key).timeline[-1].what == why(box, key).phase == workload.phase
     with pytest.raises(Rejected, match="has no workload 'nobody'"):
         why(box, "nobody")
+
+
+def test_explaining_a_workload_does_not_change_the_fair_shares_that_are_shown_next():
+    box = Sandbox()
+    box.queue("a", quota={"gpu": 0})
+    box.queue("b", quota={"gpu": 0})
+    box.report("host", {"gpu": 8})
+    box.request("first", {"gpu": 20}, queue="a", preemptible=True)
+    index = index_of(box)
+    explain(index, queries.ExplainRequest(workload="first"))
+    assert [queue.share for queue in list_queues(index).queues] == [{"gpu": 8}, {"gpu": 0}]
+
+    box.request("second", {"gpu": 20}, queue="b", preemptible=True)
+    index.pool.load_workload("second", box.pool.workloads["second"])
+    explain(index, queries.ExplainRequest(workload="second"))
+
+    assert [queue.share for queue in list_queues(index).queues] == [{"gpu": 4}, {"gpu": 4}]

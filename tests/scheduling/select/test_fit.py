@@ -1,0 +1,58 @@
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import billet_scheduling
+from billet_scheduling.model.policy import Basis
+from billet_scheduling.select import fit
+from billet_scheduling.select.availability import Availability
+from tests.support.sandbox import Sandbox
+
+NEEDS = {"cpu": 2000, "gpu": 1000}
+
+
+@pytest.fixture(params=["as it is", "in a trial"])
+def room(request):
+    box = Sandbox()
+    box.send("target.configured", name="unchecked", overcommit={"cpu": 0})
+    box.report("exact", {"cpu": 2, "gpu": 1})
+    box.report("grows", {"cpu": 1, "gpu": 4}, ceiling={"cpu": 7})
+    box.report("no-gpu", {"cpu": 8})
+    box.report("overfull", {"cpu": 8, "gpu": 1}, usage={"cpu": 9})
+    box.report("unchecked", {"gpu": 2})
+    box.agenda.refresh()
+    return Availability(box.agenda.index, include_releasing=request.param == "in a trial")
+
+
+@pytest.mark.parametrize(
+    ("basis", "fitting"),
+    [(Basis.CURRENT, ["exact", "unchecked"]), (Basis.CEILING, ["exact", "grows", "unchecked"])],
+)
+def test_the_test_of_all_targets_agrees_with_that_of_each(room, basis, fitting):
+    names = room.targets.names
+    assert [names[row] for row in np.flatnonzero(fit.fits(room, NEEDS, basis))] == fitting
+    assert [name for name in names if not fit.shortfall(room, name, NEEDS, basis)] == fitting
+
+
+def test_the_scarcest_checked_resource_says_how_many_copies_fit(room):
+    assert fit.copies(room, NEEDS, most=10).tolist() == [1, 3, 0, 0, 2]
+    assert fit.copies_on(room, "grows", NEEDS) == {"cpu": 3, "gpu": 4}
+    assert fit.copies_on(room, "unchecked", NEEDS) == {"gpu": 2}
+
+
+def test_a_size_of_nothing_fits_even_a_target_that_is_overfull(room):
+    assert fit.fits(room, {}).all()
+
+
+def test_only_fit_and_the_ranking_read_what_is_available():
+    package = Path(billet_scheduling.__file__).parent
+    readers = {
+        path.relative_to(package).as_posix()
+        for path in package.rglob("*.py")
+        if re.search(r"\.(available|amount|table)\(|\.columns\.", path.read_text())
+    }
+    sources = {"state/capacity.py", "index/targets.py", "select/availability.py"}
+    others = {name for name in readers - sources if not name.startswith("select/ranking/")}
+    assert others == {"select/fit.py"}
