@@ -2,7 +2,7 @@
 
 A record is a JSON document, beside the columns that constraints and indexes need. Times are
 microseconds since 1970 by Postgres's clock. SQLAlchemy takes time and memory to import, so
-the services that apply messages use plain SQL instead of this module.
+the services that answer messages use plain SQL instead of this module.
 """
 
 from typing import Any

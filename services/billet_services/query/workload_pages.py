@@ -4,12 +4,10 @@ from functools import partial
 
 import msgspec
 from msgspec.structs import replace
-from sqlalchemy import select
 
 from billet import limits, queries
 from billet._transport import query_parts
 from billet.errors import invalid
-from billet_ledger import sql, tables
 from billet_ledger.database import Database
 from billet_ledger.records import decode
 from billet_scheduling.model.workload import Workload
@@ -18,6 +16,10 @@ from billet_scheduling.state.pool import Pool
 from billet_scheduling.views.waits import has_figures
 from billet_services.query.pool_caches import PoolCaches, Snapshot
 
+_PAGE = """
+SELECT workload, document FROM workloads
+WHERE pool = $1 AND workload > $2 ORDER BY workload LIMIT $3
+"""
 _PAGE_BYTES = query_parts.PART_BYTES - 8 * 1024
 """Leaves room for `next`, so that a page is always one message."""
 
@@ -28,11 +30,7 @@ async def page(
     after, limit = request.after or "", min(request.limit, limits.PAGE_SIZE)
     if "\0" in after:
         raise invalid("after: give the `next` of the page before")
-    column = tables.workloads.c
-    later = select(column.workload, column.document).where(
-        column.pool == pool, column.workload > after
-    )
-    rows = await sql.fetch(database, later.order_by(column.workload).limit(limit + 1))
+    rows = await database.fetch(_PAGE, pool, after, limit + 1)
     workloads: list[Workload] = [decode("workload", *row) for row in rows[:limit]]
     if any(map(has_figures, workloads)):
         workloads = await caches.read(pool, partial(_with_fresh_waits, workloads))
