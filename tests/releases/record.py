@@ -16,7 +16,7 @@ import click
 
 from tests.contract import python_surface, surface
 from tests.releases import clock
-from tests.releases.stored_fields import stored_records, unused_fields
+from tests.releases.stored_fields import omitted_defaults, stored_records, unused_fields
 from tests.releases.story import NamedPool, Story, ask, connected, load_story
 from tests.support.servers import Deployment
 
@@ -38,6 +38,7 @@ def record(folder):
         deployment.stop_services()
         dump = _dump(deployment.postgres)
     (folder / "answers.jsonl").write_text("".join(f"{json.dumps(one)}\n" for one in answers))
+    (folder / "defaults.json").write_text(json.dumps(omitted_defaults(), indent=2) + "\n")
     lines = surface.present(python_surface.public_names())
     (folder / "surface.txt").write_text("".join(f"{line}\n" for line in sorted(lines)))
     (folder / "dump.sql").write_text(dump, encoding="utf-8")

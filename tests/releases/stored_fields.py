@@ -1,9 +1,11 @@
 """Which fields the stored records have, and which of them a database uses."""
 
+import json
+
 import msgspec
 from msgspec.inspect import StructType, type_info
 
-from billet_ledger.records import decode
+from billet_ledger.records import _DECODERS, decode
 
 _DOCUMENTS = """
 SELECT 'pool', pool, state FROM pools WHERE state IS NOT NULL
@@ -25,23 +27,44 @@ def unused_fields(records):
     return sorted(declared.difference(_in_use(records)))
 
 
+def omitted_defaults():
+    """What a stored document means by leaving a field out, by the field's path."""
+    return {
+        f"{path}.{field.encode_name}": json.loads(msgspec.json.encode(_default(field)))
+        for kind, decoder in _DECODERS.items()
+        for path, struct in _structs(type_info(decoder.type), kind)
+        if struct.cls.__struct_config__.omit_defaults
+        for field in struct.fields
+        if not field.required
+    }
+
+
 def _declared(info):
+    for _, struct in _structs(info):
+        yield from (f"{struct.cls.__name__}.{field.name}" for field in struct.fields)
+
+
+def _structs(info, path=""):
+    """The structs within a type, each with the stored names of the fields that lead to it."""
     if isinstance(info, StructType):
-        yield from (f"{info.cls.__name__}.{field.name}" for field in info.fields)
-        inner = [field.type for field in info.fields]
+        yield path, info
+        for field in info.fields:
+            yield from _structs(field.type, f"{path}.{field.encode_name}")
     else:
         inner = [getattr(info, name, None) for name in ("type", "item_type", "value_type")]
         inner += [*getattr(info, "types", ()), *getattr(info, "item_types", ())]
-    for one in filter(None, inner):
-        yield from _declared(one)
+        for one in filter(None, inner):
+            yield from _structs(one, path)
+
+
+def _default(field):
+    return field.default if field.default_factory is msgspec.NODEFAULT else field.default_factory()
 
 
 def _in_use(value):
     if isinstance(value, msgspec.Struct):
         for field in msgspec.structs.fields(value):
-            has_factory = field.default_factory is not msgspec.NODEFAULT
-            default = field.default_factory() if has_factory else field.default
-            if (inner := getattr(value, field.name)) != default:
+            if (inner := getattr(value, field.name)) != _default(field):
                 yield f"{type(value).__name__}.{field.name}"
                 yield from _in_use(inner)
     elif isinstance(value, dict | list | tuple | frozenset):

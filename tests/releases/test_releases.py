@@ -17,7 +17,7 @@ from billet_ledger.outbox import CLAIM_US
 from billet_migrations.upgrade import upgrade
 from tests.releases import RELEASES
 from tests.releases.clock import DatabaseClock
-from tests.releases.stored_fields import stored_records, unused_fields
+from tests.releases.stored_fields import omitted_defaults, stored_records, unused_fields
 from tests.releases.story import NamedPool, Story, ask, connected, load_story
 from tests.support.ledger import emptied_database
 from tests.support.schema import declared_schema, schema_of
@@ -82,6 +82,13 @@ async def test_each_document_of_a_release_is_read_and_written_with_nothing_lost(
     for document, record in records:
         written = msgspec.json.encode(record)
         assert list(lost(with_lists_sorted(document), with_lists_sorted(written))) == []
+
+
+@each_release
+def test_a_field_that_a_release_left_out_of_a_document_has_the_same_default(release):
+    recorded = json.loads((release / "defaults.json").read_text())
+    assert recorded
+    assert list(lost(recorded, omitted_defaults())) == []
 
 
 @each_release
