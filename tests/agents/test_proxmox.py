@@ -179,7 +179,7 @@ def test_the_token_may_come_from_a_file_saved_on_windows(proxmox, tmp_path):
 
 def test_a_missing_extra_is_one_line_with_the_command_to_install_it(proxmox, monkeypatch):
     monkeypatch.setitem(sys.modules, "httpx", None)
-    monkeypatch.delitem(sys.modules, "billet_services.agents.proxmox.api", raising=False)
+    monkeypatch.delitem(sys.modules, "billet_services.agents.proxmox.collector", raising=False)
     assert look(proxmox).errors == (
         "error: this agent needs httpx; install it with: pip install 'billet[proxmox]'\n"
     )

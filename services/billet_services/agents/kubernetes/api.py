@@ -35,6 +35,10 @@ class Refused(CollectionFailed):
         self.reason = reason
 
 
+class NotFound(Refused):
+    pass
+
+
 class _Cursor(msgspec.Struct, frozen=True, rename="camel"):
     resource_version: str = ""
     next: str = msgspec.field(name="continue", default="")
@@ -75,16 +79,6 @@ class Api:
                 "server, certificates and user with `kubectl config view`"
             ) from error
 
-    async def serves(self, group_version: str) -> bool:
-        """Whether the cluster has this API. Asking needs no permission, so none can hide it."""
-        try:
-            await self._call("GET", f"/apis/{group_version}")
-        except Refused as refusal:
-            if refusal.status != HTTPStatus.NOT_FOUND:
-                raise
-            return False
-        return True
-
     async def pages(self, path: str, kind: type[T], selector: str = "") -> AsyncIterator[Page[T]]:
         """A list's pages, which all belong to one resource version."""
         query = {"limit": str(PAGE_SIZE)} | ({"labelSelector": selector} if selector else {})
@@ -97,14 +91,17 @@ class Api:
                 return
             query["continue"] = page.metadata.next
 
-    async def list_by_page(
-        self, path: str, kind: type[T], selector: str = ""
-    ) -> AsyncIterator[list[T]]:
-        async for page in self.pages(path, kind, selector):
-            yield page.items or []
-
     async def list_all(self, path: str, kind: type[T], selector: str = "") -> list[T]:
-        return [item async for items in self.list_by_page(path, kind, selector) for item in items]
+        pages = self.pages(path, kind, selector)
+        return [item async for page in pages for item in page.items or ()]
+
+    async def list_if_served(self, api: str, resource: str, kind: type[T]) -> list[T] | None:
+        """None if the cluster lacks the API. Asking needs no permission, so none can hide it."""
+        try:
+            await self._call("GET", f"/apis/{api}")
+        except NotFound:
+            return None
+        return await self.list_all(f"/apis/{api}/{resource}", kind)
 
     async def watch(
         self, path: str, kind: type[T], selector: str, version: str
@@ -209,4 +206,5 @@ def _refusal(method: str, path: str, code: int, content: bytes) -> Refused:
         # A quota or a policy also answers 403, and only RBAC's wording tells them apart.
         advice = "; give the agent the roles in deploy/agent"
     message = f"{method} {path} got {code}: {quoted(status.message, 400)}{advice}"
-    return Refused(message, code, status.reason)
+    kind = NotFound if code == HTTPStatus.NOT_FOUND else Refused
+    return kind(message, code, status.reason)

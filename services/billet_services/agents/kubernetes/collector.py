@@ -1,10 +1,10 @@
 """Collects a snapshot of a Kubernetes cluster."""
 
+import contextlib
 from collections.abc import Mapping
-from http import HTTPStatus
 
 from billet_services.agents.kubernetes.accounting import Scope, SnapshotBuilder
-from billet_services.agents.kubernetes.api import Api, Refused
+from billet_services.agents.kubernetes.api import Api, NotFound
 from billet_services.agents.kubernetes.objects import (
     HostedControlPlane,
     Job,
@@ -29,41 +29,29 @@ class Collector:
         self.targets = [target]
 
     async def collect(self) -> Mapping[str, Snapshot]:
-        nodes = await self._api.list_all("/api/v1/nodes", Node, self._scope.selector.text)
-        self._node_sizes |= self._scope.groups.usual_sizes(nodes)
-        builder = SnapshotBuilder(self._scope, nodes, self._node_sizes)
-        async for namespaces in self._api.list_by_page("/api/v1/namespaces", Namespace):
-            builder.add_namespaces(namespaces)
+        api, scope = self._api, self._scope
+        nodes = await api.list_all("/api/v1/nodes", Node, scope.selector.text)
+        self._node_sizes |= scope.groups.usual_sizes(nodes)
+        builder = SnapshotBuilder(scope, nodes, self._node_sizes)
+        async for namespaces in api.pages("/api/v1/namespaces", Namespace):
+            builder.add_namespaces(namespaces.items or ())
         # Readiness is read before the pods, so that all pods of a ready workload are counted.
-        if self._scope.hosted_control_planes:
-            builder.add_control_planes(await self._control_planes())
+        if scope.hosted_control_planes:
+            builder.add_control_planes(
+                await api.list_if_served(_HYPERSHIFT, "hostedcontrolplanes", HostedControlPlane)
+            )
         else:
-            await self._count_jobs(builder)
-        if self._scope.usage and (metrics := await self._metrics()) is not None:
+            with contextlib.suppress(NotFound):  # Without the API there are no Jobs.
+                async for jobs in api.pages("/apis/batch/v1/jobs", Job):
+                    builder.add_jobs(jobs.items or ())
+        if scope.usage and (metrics := await self._metrics()) is not None:
             builder.add_metrics(metrics)
-        async for pods in self._api.list_by_page("/api/v1/pods", Pod):
-            builder.add_pods(pods)
+        async for pods in api.pages("/api/v1/pods", Pod):
+            builder.add_pods(pods.items or ())
         return {self.targets[0]: builder.snapshot()}
-
-    async def _count_jobs(self, builder: SnapshotBuilder) -> None:
-        try:
-            async for jobs in self._api.list_by_page("/apis/batch/v1/jobs", Job):
-                builder.add_jobs(jobs)
-        except Refused as refusal:
-            if refusal.status != HTTPStatus.NOT_FOUND:  # Without the API there are no Jobs.
-                raise
-
-    async def _control_planes(self) -> list[HostedControlPlane] | None:
-        if not await self._api.serves(_HYPERSHIFT):
-            return None
-        return await self._api.list_all(
-            f"/apis/{_HYPERSHIFT}/hostedcontrolplanes", HostedControlPlane
-        )
 
     async def _metrics(self) -> list[NodeMetrics] | None:
         try:
-            if not await self._api.serves(_METRICS):
-                return None
-            return await self._api.list_all(f"/apis/{_METRICS}/nodes", NodeMetrics)
+            return await self._api.list_if_served(_METRICS, "nodes", NodeMetrics)
         except CollectionFailed as error:
             raise CollectionFailed(f"{error}; to go by requests alone, pass --no-usage") from error

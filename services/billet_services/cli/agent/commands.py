@@ -185,7 +185,6 @@ async def proxmox(
     billet agent proxmox --url https://pve.example.com:8006 --dry-run
     """
     with needs_extra("proxmox", "this agent"):
-        from billet_services.agents.proxmox.api import Api
         from billet_services.agents.proxmox.collector import Collector
 
     if tag_prefix is not None and identify_by != "tag":
@@ -193,9 +192,9 @@ async def proxmox(
     identity = Identity(identify_by) if tag_prefix is None else Identity(identify_by, tag_prefix)
     with _as_bad_input():
         token = setting("BILLET_PROXMOX_TOKEN") or ""
-        api = Api(url, token, ca_file=ca_file, timeout_s=runner.timeout_s)
-    async with aclosing(api):
-        return await runner.run("proxmox", Collector(api, identity))
+        collector = Collector(url, token, identity, ca_file=ca_file, timeout_s=runner.timeout_s)
+    async with aclosing(collector):
+        return await runner.run("proxmox", collector)
 
 
 def _node_groups(label: str | None, most: dict[str, str], sizes: dict[str, Amounts]) -> NodeGroups:
