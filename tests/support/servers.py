@@ -16,10 +16,9 @@ import subprocess
 import uuid
 from pathlib import Path
 
+from billet_services.embedded import nats_server, postgres
 from billet_services.embedded.child import stop_all
-from billet_services.embedded.nats_server import NatsServer
 from billet_services.embedded.ports import free_port
-from billet_services.embedded.postgres import Postgres
 from billet_services.embedded.service import BILLET, SERVICES, Migration, Service
 
 __all__ = [
@@ -33,6 +32,31 @@ __all__ = [
     "psql",
     "run_billet",
 ]
+
+
+class NatsServer(nats_server.NatsServer):
+    """It keeps its streams in `store`, unless the file `config` names a place."""
+
+    def __init__(self, folder: Path, *, port=0, config: Path | None = None):
+        super().__init__(folder, port=port)
+        self.store = folder / "nats"
+        self.config = config
+
+    def launch(self):
+        if self.config:
+            self.options = ["--config", self.config]
+            if "store_dir" not in self.config.read_text():
+                self.options += ["--store_dir", self.store]
+        super().launch()
+
+
+class Postgres(postgres.Postgres):
+    def __init__(self, folder: Path, *, settings=None):
+        super().__init__(folder)
+        self.settings |= settings or {}
+
+    def url_of(self, database: str) -> str:
+        return self.url.replace(f"@/{postgres.DATABASE}?", f"@/{database}?")
 
 
 def psql(postgres: Postgres, sql: str, url: str | None = None) -> str:

@@ -66,12 +66,12 @@ class Child(abc.ABC):
     def running(self) -> bool:
         return self._process is not None and self._process.poll() is None
 
-    def wait_ready(self, timeout_s: float = START_TIMEOUT_S) -> None:
-        wait_for(lambda: not self.running or self.is_ready(), timeout_s)
+    def wait_ready(self) -> None:
+        wait_for(lambda: not self.running or self.is_ready(), START_TIMEOUT_S)
         if not self.running:
             raise self.failure(f"ended ({self.exit_reason()}) before it was ready")
         if not self.is_ready():
-            raise self.failure(f"was not ready within {timeout_s:.0f} s")
+            raise self.failure(f"was not ready within {START_TIMEOUT_S:.0f} s")
 
     def wait_ended(self, timeout_s: float) -> int | None:
         """Its exit status, or None if it still runs after `timeout_s`."""
@@ -88,10 +88,6 @@ class Child(abc.ABC):
     def send_signal(self, number: int) -> None:
         if self._process:
             self._process.send_signal(number)
-
-    def ask_to_stop(self) -> None:
-        self.send_signal(self.stop_signal)
-        self.send_signal(signal.SIGCONT)
 
     def stop(self) -> None:
         stop_all([self])
@@ -168,7 +164,8 @@ class Child(abc.ABC):
 def stop_all(children: Sequence[Child]) -> None:
     """Stop them all at once, and kill any that takes too long."""
     for child in children:
-        child.ask_to_stop()
+        child.send_signal(child.stop_signal)
+        child.send_signal(signal.SIGCONT)
     wait_for(lambda: not any(child.running for child in children), STOP_TIMEOUT_S)
     for child in children:
         child.kill()

@@ -9,25 +9,19 @@ from billet_services.embedded.ports import LOOPBACK, free_port
 
 
 class NatsServer(Child):
-    """Keeps its streams in `folder/nats`, unless `config` names a place. Always on loopback."""
+    """Keeps its streams in `folder/nats`."""
 
-    def __init__(self, folder: Path, *, port: int = 0, config: Path | None = None) -> None:
+    def __init__(self, folder: Path, *, port: int = 0) -> None:
         super().__init__("nats-server", folder)
         self.port = port or free_port()
         self.url = f"nats://{LOOPBACK}:{self.port}"
-        self.store = folder / "nats"
-        self.config = config
+        self.options: list[str | Path] = ["--store_dir", folder / "nats"]
 
     def launch(self) -> None:
         self.stop_leftover()
         free_port(self.port)
-        command: list[str | Path] = [find_nats_server(), "--jetstream"]
-        command += ["--addr", LOOPBACK, "--port", str(self.port)]
-        if self.config:
-            command += ["--config", self.config]
-        if not (self.config and "store_dir" in self.config.read_text()):
-            command += ["--store_dir", self.store]
-        self._spawn(command)
+        address = ["--addr", LOOPBACK, "--port", str(self.port)]
+        self._spawn([find_nats_server(), "--jetstream", *address, *self.options])
 
     def is_ready(self) -> bool:
         # It greets clients only once JetStream has recovered its streams.

@@ -7,7 +7,6 @@ import shutil
 import signal
 import sys
 import tempfile
-from collections.abc import Mapping
 from pathlib import Path
 from urllib.parse import quote
 
@@ -26,36 +25,31 @@ class Postgres(Child):
 
     stop_signal = signal.SIGINT  # SIGTERM would wait for every client to leave.
 
-    def __init__(self, folder: Path, *, settings: Mapping[str, str] | None = None) -> None:
+    def __init__(self, folder: Path) -> None:
         super().__init__("postgres", folder)
         self.data = folder / "postgres"
         self.bin_dir = find_postgres(self._major_version())
-        self._settings = dict(settings or {})
         self._owner = _unprivileged_user() if os.geteuid() == 0 else None
         parent = tempfile.gettempdir()
         if self._owner or len(os.fsencode(parent)) > _LONGEST_SOCKET_PARENT or "," in parent:
             parent = "/tmp"
         self.socket_dir = Path(tempfile.mkdtemp(prefix="billet-postgres-", dir=parent))
         self._give_to_owner(self.socket_dir)
-        self.url = self.url_of(DATABASE)
-
-    def url_of(self, database: str) -> str:
-        return f"postgresql://{USER}@/{database}?host={quote(str(self.socket_dir))}"
+        self.url = f"postgresql://{USER}@/{DATABASE}?host={quote(str(self.socket_dir))}"
+        self.settings = {
+            "listen_addresses": "",
+            "port": "5432",  # Only names the socket.
+            "unix_socket_directories": str(self.socket_dir),
+            "fsync": "on",
+            "synchronous_commit": "on",
+        }
 
     def launch(self) -> None:
         self._remove_lock_files(self.stop_leftover())
         if not self.data.exists():
             self._initialize()
         self._give_to_owner(self.data)
-        settings = {
-            "listen_addresses": "",
-            "port": "5432",  # Only names the socket.
-            "unix_socket_directories": str(self.socket_dir),
-            "fsync": "on",
-            "synchronous_commit": "on",
-            **self._settings,
-        }
-        self._run("postgres", self.data, *(f"--{k}={v}" for k, v in settings.items()))
+        self._run("postgres", self.data, *(f"--{k}={v}" for k, v in self.settings.items()))
 
     def is_ready(self) -> bool:
         status = self._status()

@@ -23,7 +23,7 @@ class Service(Child):
         super().__init__(name or service, folder)
         self.service = service
         self.env = dict(env)
-        self.health_address = env.get("BILLET_HEALTH_ADDRESS") or f"{LOOPBACK}:{free_port()}"
+        self.health_address = f"{LOOPBACK}:{free_port()}"
 
     def launch(self) -> None:
         env = {**os.environ, **self.env, "BILLET_HEALTH_ADDRESS": self.health_address}
