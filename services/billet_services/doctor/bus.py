@@ -8,7 +8,8 @@ from datetime import datetime
 from typing import Any
 
 from billet import limits, subjects
-from billet._transport import jetstream, query_parts
+from billet._transport import jetstream
+from billet._transport.query_parts import ask
 from billet.connection import Connection, redacted
 from billet.errors import BilletError, Forbidden
 from billet_runtime.bus import streams
@@ -47,7 +48,7 @@ async def check_bus(bus: Connection) -> AsyncIterator[Finding]:
 
 async def _check_queries(bus: Connection) -> Finding:
     try:
-        await query_parts.ask(bus, _NO_POOL, "workloads", b"{}", timeout_s=_QUERY_TIMEOUT_S)
+        await ask(bus, _NO_POOL, "workloads", b'{"limit":1}', timeout_s=_QUERY_TIMEOUT_S)
     except BilletError:
         fix = "start `billet run query`, or read its log"
         return failed("queries", "they are not answered", fix)
