@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import time
 from collections.abc import AsyncIterator, Callable
 from typing import Generic, TypeVar
 
@@ -41,6 +42,7 @@ class PoolCache(Generic[View]):
     def __init__(self, database: Database, name: str, build: Callable[[Pool], View]) -> None:
         self.name = name
         self.revision = 0
+        self.used_at = 0.0
         self._database = database
         self._build = build
         self._loaded: tuple[Pool, View] | None = None
@@ -143,3 +145,25 @@ class PoolCache(Generic[View]):
         """Free the memory. The next use loads the pool again."""
         async with self._in_use:
             self._drop()
+
+
+class PoolCaches(Generic[View]):
+    """The pools that one replica keeps in memory."""
+
+    def __init__(self, database: Database, build: Callable[[Pool], View]) -> None:
+        self.database = database
+        self.by_name: dict[str, PoolCache[View]] = {}
+        self._build = build
+
+    def cache_of(self, name: str) -> PoolCache[View]:
+        if (cache := self.by_name.get(name)) is None:
+            cache = self.by_name[name] = PoolCache(self.database, name, self._build)
+        cache.used_at = time.monotonic()
+        return cache
+
+    async def prune(self, idle_s: float, is_mine: Callable[[str], bool] = lambda _: True) -> None:
+        """Free the pools that have not been used for this long, or are now another replica's."""
+        for name, cache in list(self.by_name.items()):
+            if time.monotonic() > cache.used_at + idle_s or not is_mine(name):
+                self.by_name.pop(name, None)
+                await cache.clear()

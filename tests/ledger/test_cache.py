@@ -4,7 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from billet_ledger import upkeep
-from billet_ledger.cache import PoolCache, revisions
+from billet_ledger.cache import PoolCache, PoolCaches, revisions
 from billet_ledger.database import Outage
 from billet_ledger.transaction import locked
 from billet_scheduling.model.gang import PlacedGang
@@ -132,3 +132,18 @@ async def test_a_damaged_record_is_an_outage_and_not_the_fault_of_a_message(data
     await database.fetch("UPDATE workloads SET document = '{}'")
     with pytest.raises(Outage, match="workload 'w1' is damaged"):
         await load(database)
+
+
+async def test_pruning_frees_the_pools_that_are_idle_or_owned_elsewhere(database):
+    caches = PoolCaches(database, lambda pool: pool)
+    kept = {name: caches.cache_of(name) for name in ("busy", "idle", "used-again", "theirs")}
+    for cache in kept.values():
+        async with cache.snapshot():
+            pass
+    kept["idle"].used_at -= 2000
+    kept["used-again"].used_at -= 2000
+    assert caches.cache_of("used-again") is kept["used-again"]
+
+    await caches.prune(1000, is_mine=lambda name: name != "theirs")
+    assert list(caches.by_name) == ["busy", "used-again"]
+    assert [name for name, cache in kept.items() if cache.is_loaded] == ["busy", "used-again"]

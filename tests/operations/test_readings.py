@@ -7,7 +7,9 @@ from billet_scheduling.model.target import Report, Target, TargetConfig
 from billet_scheduling.model.time import MINUTE, SECOND
 from billet_scheduling.model.workload import Placement, Request, Wait, Workload
 from billet_scheduling.state.pool import Pool
-from billet_services.query.gauge_readings import MOST_QUEUE_SERIES, read
+from billet_services.query import gauge_readings
+from billet_services.query.gauge_readings import MOST_QUEUE_SERIES
+from billet_services.query.snapshots import Snapshot
 
 NOON = 1000 * MINUTE
 
@@ -27,6 +29,10 @@ def a_target(name, *, age_us=0, used=1, healthy=True, **fields):
     )
     config = TargetConfig(name=name, shard=name)
     return Target(config=config, report=report, observed_at=NOON - age_us, current=True, **fields)
+
+
+def read(pool):
+    return gauge_readings.read(Snapshot(pool))
 
 
 def shown(reading, prefix, elapsed_s=0):

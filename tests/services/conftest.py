@@ -14,7 +14,7 @@ from billet_runtime.bus import streams
 from billet_runtime.ordered import pool_consumer
 from billet_runtime.process import Process, work
 from billet_runtime.settings import Settings
-from billet_services.capacity_reporting import reader
+from billet_services import capacity_reporting
 from tests.support.ledger import emptied_database
 from tests.support.waiting import eventually
 from tests.support.wire import new_pool
@@ -95,4 +95,4 @@ def short_fuses(monkeypatch):
     monkeypatch.setattr(outbox, "CLAIM_US", 200_000)
     monkeypatch.setattr(pool_consumer, "_STUCK_AFTER_S", 0.5)
     monkeypatch.setattr(transaction, "FROZEN_AFTER_S", 1)
-    monkeypatch.setattr(reader, "FROZEN_AFTER_S", 3)
+    monkeypatch.setattr(capacity_reporting, "FROZEN_AFTER_S", 3)

@@ -1,5 +1,5 @@
 from billet_runtime.writer import Writer
-from billet_services.pending_cleanup import timers
+from billet_services import pending_cleanup
 from tests.support.ledger import (
     REPORT,
     WORKLOAD,
@@ -26,14 +26,14 @@ async def test_more_timers_than_one_transaction_takes_all_fire_once(billet):
 
 
 async def test_a_timer_that_fails_does_not_stop_the_others(billet, monkeypatch, caplog):
-    fire_timers = timers.fire_timers
+    fire_timers = pending_cleanup.fire_timers
 
     def choke(pool, key):
         if key == "w1":
             raise KeyError("a bug")
         fire_timers(pool, key)
 
-    monkeypatch.setattr(timers, "fire_timers", choke)
+    monkeypatch.setattr(pending_cleanup, "fire_timers", choke)
     pool = await billet.new_pool()
     overdue = [a_workload(f"w{n}", on="t1", since=n + 1) for n in range(4)]
     await put(billet.database, a_target(), *overdue, name=pool.name)

@@ -9,14 +9,12 @@ from billet import queries
 from billet._transport.query_parts import Query
 from billet.errors import invalid, quoted
 from billet_ledger.cache import revisions
-from billet_ledger.database import Database
 from billet_runtime.telemetry.spans import trace_id_of
 from billet_scheduling.views import drains, explain, fill, queues, targets, waiting_line, workloads
 from billet_scheduling.views.plan import plan
 from billet_scheduling.views.without import without
 from billet_services.query import workload_pages
-from billet_services.query.dry_runs import DryRuns
-from billet_services.query.pool_caches import PoolCaches, Snapshot
+from billet_services.query.snapshots import Snapshot, Snapshots
 
 _REQUESTS: dict[str, type[Any]] = {
     "workloads": queries.WorkloadsRequest,
@@ -54,32 +52,24 @@ _READERS: dict[str, Callable[[Snapshot, Any], object]] = {
 }
 
 
-class Answers:
-    def __init__(self, database: Database, caches: PoolCaches) -> None:
-        self._database = database
-        self._caches = caches
-        self._dry_runs = DryRuns(caches)
-
-    async def answer(self, query: Query) -> bytes:
-        pool, request = query.pool, _request_of(query)
-        match query.name:
-            case "workloads":
-                return await workload_pages.page(self._database, self._caches, pool, request)
-            case "pools":
-                return await self._pools(pool)
-            case "plan":
-                return await self._dry_runs.run(pool, plan, request)
-            case "without":
-                return await self._dry_runs.run(pool, without, request)
-            case "fill" if request.messages:
-                return await self._dry_runs.run(pool, fill.fill_after, request)
-        reader = _READERS[query.name]
-        return await self._caches.read(pool, lambda at: msgspec.json.encode(reader(at, request)))
-
-    async def _pools(self, asked_as: str) -> bytes:
-        if asked_as != queries.EVERY_POOL:
-            raise invalid(f"`pools` is about no one pool; ask it of {queries.EVERY_POOL}")
-        return msgspec.json.encode(queries.Pools(pools=list(await revisions(self._database))))
+async def answer(snapshots: Snapshots, query: Query) -> bytes:
+    pool, request = query.pool, _request_of(query)
+    match query.name:
+        case "workloads":
+            return await workload_pages.page(snapshots, pool, request)
+        case "pools":
+            if pool != queries.EVERY_POOL:
+                raise invalid(f"`pools` is about no one pool; ask it of {queries.EVERY_POOL}")
+            names = list(await revisions(snapshots.database))
+            return msgspec.json.encode(queries.Pools(pools=names))
+        case "plan":
+            return await snapshots.dry_run(pool, plan, request)
+        case "without":
+            return await snapshots.dry_run(pool, without, request)
+        case "fill" if request.messages:
+            return await snapshots.dry_run(pool, fill.fill_after, request)
+    reader = _READERS[query.name]
+    return await snapshots.read(pool, lambda at: msgspec.json.encode(reader(at, request)))
 
 
 def _request_of(query: Query) -> Any:

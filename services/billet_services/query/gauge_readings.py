@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 
 from billet.queries import Summary
 from billet_runtime.telemetry.metrics import Labels
-from billet_scheduling.index.pool_index import PoolIndex
 from billet_scheduling.index.queues import QueueTree
 from billet_scheduling.model.reasons import WaitReason
 from billet_scheduling.model.time import SECOND
 from billet_scheduling.model.workload import QUEUED, Workload
 from billet_scheduling.state.pool import Pool
 from billet_scheduling.views.targets import summarize, target_figures
+from billet_services.query.snapshots import Snapshot
 
 Series = tuple[str, Labels]
 
@@ -36,17 +36,15 @@ class Reading:
         return self.values | {series: s + elapsed_s for series, s in self.waits_s.items()}
 
 
-def read(pool: Pool, index: PoolIndex | None = None) -> Reading:
-    """From the same summary as the console and the CLI show, so that all three agree.
-
-    A pool with queues needs an index: give the one that it has, if any.
-    """
+def read(snapshot: Snapshot) -> Reading:
+    """From the same summary as the console and the CLI show, so that all three agree."""
+    pool = snapshot.pool
     fleet = target_figures(pool)
     stale_at = (s.target.stale_at(pool.policy.report_ttl_us) for s in fleet if s.fresh)
     reading = Reading(pool.name, (min(stale_at, default=math.inf) - pool.now) / SECOND)
     _read_summary(reading, summarize(pool, fleet))
     _read_delays(reading, pool)
-    if pool.queues and (tree := (index or PoolIndex(pool)).queues):
+    if pool.queues and (tree := snapshot.index().queues):
         _read_queues(reading, tree)
     return reading
 

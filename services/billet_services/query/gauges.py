@@ -12,14 +12,14 @@ import asyncpg
 from billet._transport import jetstream
 from billet_ledger import outbox
 from billet_ledger.cache import revisions
-from billet_ledger.database import Database, as_outage
+from billet_ledger.database import as_outage
 from billet_runtime import outages
 from billet_runtime.bus.streams import WORK_QUEUES, oldest_age_s
 from billet_runtime.process import Process
 from billet_runtime.telemetry import metrics, otlp
 from billet_scheduling.model.time import SECOND
 from billet_services.query.gauge_readings import Reading, Series, read
-from billet_services.query.pool_caches import PoolCaches, Snapshot
+from billet_services.query.snapshots import Snapshot, Snapshots
 
 _LONGEST_PERIOD_S = 15.0
 _REPEAT_S = 120.0
@@ -35,12 +35,12 @@ SELECT pg_try_advisory_lock(7, 1), set_config('idle_session_timeout', '120s', fa
 _log = logging.getLogger(__name__)
 
 
-async def export(process: Process, caches: PoolCaches) -> None:
+async def export(process: Process, snapshots: Snapshots) -> None:
     """Keep the gauges current, until cancelled. With metrics off, it returns at once."""
     if otlp.meter is None:
         return
     period_s = min(otlp.export_interval_s(), _LONGEST_PERIOD_S)
-    fleet = _Fleet(process.database, caches)
+    fleet = _Fleet(snapshots)
     try:
         # These are separate tasks, so that an outage of one server does not stop both.
         async with asyncio.TaskGroup() as tasks:
@@ -76,9 +76,9 @@ async def _measure_streams(process: Process) -> None:
 class _Fleet:
     """Measured by the one replica that holds a lock in Postgres, so nothing is counted twice."""
 
-    def __init__(self, database: Database, caches: PoolCaches) -> None:
-        self._database = database
-        self._caches = caches
+    def __init__(self, snapshots: Snapshots) -> None:
+        self._database = snapshots.database
+        self._snapshots = snapshots
         self._turn: asyncpg.Connection[Any] | None = None
         self._pools: dict[str, _PoolGauges] = {}
 
@@ -89,7 +89,7 @@ class _Fleet:
         metrics.record_gauge("outbox.age", (), max(ages_us.values(), default=0) / SECOND)
         for name, revision in (await revisions(self._database)).items():
             if name not in self._pools:
-                self._pools[name] = _PoolGauges(self._caches, name)
+                self._pools[name] = _PoolGauges(self._snapshots, name)
             await _logging_errors(partial(self._pools[name].measure, revision))
 
     def give_up_turn(self) -> None:
@@ -111,8 +111,8 @@ class _Fleet:
 class _PoolGauges:
     """An idle pool keeps only its last reading, and costs a comparison a period."""
 
-    def __init__(self, caches: PoolCaches, name: str) -> None:
-        self._caches = caches
+    def __init__(self, snapshots: Snapshots, name: str) -> None:
+        self._snapshots = snapshots
         self._reading = Reading(name)
         self._revision = 0
         self._sent: dict[Series, float] = {}
@@ -122,14 +122,14 @@ class _PoolGauges:
         now = time.monotonic()
         is_outdated = revision != self._revision or now > self._read_at + self._reading.good_for_s
         if is_due := is_outdated and now >= self._rest_until:
-            await self._caches.read(self._reading.pool, self._read)
+            await self._snapshots.read(self._reading.pool, self._read)
             self._revision = revision
         if is_due or self._reading.waits_s or now >= self._repeat_at:
             self._send()
 
     def _read(self, snapshot: Snapshot) -> None:
         self._read_at = time.monotonic()
-        self._reading = read(snapshot.pool, snapshot.index() if snapshot.pool.queues else None)
+        self._reading = read(snapshot)
         took_s = time.monotonic() - self._read_at
         self._rest_until = self._read_at + min(took_s * _REST_PER_WORK, _REPEAT_S)
 

@@ -8,13 +8,12 @@ from msgspec.structs import replace
 from billet import limits, queries
 from billet._transport import query_parts
 from billet.errors import invalid
-from billet_ledger.database import Database
 from billet_ledger.records import decode
 from billet_scheduling.model.workload import Workload
 from billet_scheduling.state.events import event_for_phase
 from billet_scheduling.state.pool import Pool
 from billet_scheduling.views.waits import has_figures
-from billet_services.query.pool_caches import PoolCaches, Snapshot
+from billet_services.query.snapshots import Snapshot, Snapshots
 
 _PAGE = """
 SELECT workload, document FROM workloads
@@ -24,16 +23,14 @@ _PAGE_BYTES = query_parts.PART_BYTES - 8 * 1024
 """Leaves room for `next`, so that a page is always one message."""
 
 
-async def page(
-    database: Database, caches: PoolCaches, pool: str, request: queries.WorkloadsRequest
-) -> bytes:
+async def page(snapshots: Snapshots, pool: str, request: queries.WorkloadsRequest) -> bytes:
     after, limit = request.after or "", min(request.limit, limits.PAGE_SIZE)
     if "\0" in after:
         raise invalid("after: give the `next` of the page before")
-    rows = await database.fetch(_PAGE, pool, after, limit + 1)
+    rows = await snapshots.database.fetch(_PAGE, pool, after, limit + 1)
     workloads: list[Workload] = [decode("workload", *row) for row in rows[:limit]]
     if any(map(has_figures, workloads)):
-        workloads = await caches.read(pool, partial(_with_fresh_waits, workloads))
+        workloads = await snapshots.read(pool, partial(_with_fresh_waits, workloads))
 
     named, room = Pool(pool), _PAGE_BYTES
     events: list[msgspec.Raw] = []

@@ -1,4 +1,7 @@
-"""Reading reports. They order themselves by `observed_at`, so all replicas share one consumer."""
+"""Capacity reporting: stores each target's report, and drops the reservations that it shows.
+
+Reports order themselves by `observed_at`, so all replicas share one consumer.
+"""
 
 import asyncio
 import contextlib
@@ -12,6 +15,7 @@ from billet_ledger.database import FROZEN_AFTER_S
 from billet_runtime import outages
 from billet_runtime.bus import pull_consumer, streams
 from billet_runtime.bus.pull_consumer import BATCH_BYTES, BATCH_MESSAGES, Delivery, PullConsumer
+from billet_runtime.process import Process
 from billet_runtime.writer import Batch, Writer
 from billet_scheduling.messages import pool_of
 
@@ -22,6 +26,11 @@ _HELD_MESSAGES = 8 * BATCH_MESSAGES
 _HELD_BYTES = 8 * BATCH_BYTES
 
 _log = logging.getLogger(__name__)
+
+
+async def serve(process: Process) -> None:
+    async with Writer.running(process) as writer:
+        await outages.retry_outages("read reports", _ReportReader(writer).read)
 
 
 @dataclass(slots=True)
@@ -40,7 +49,7 @@ class _PoolBuffer:
         return len(self.sizes) >= 2 * BATCH_MESSAGES or self.size_bytes >= 2 * BATCH_BYTES
 
 
-class ReportReader:
+class _ReportReader:
     """Sorts reports by pool, and writes the pools side by side."""
 
     def __init__(self, writer: Writer) -> None:
@@ -49,10 +58,7 @@ class ReportReader:
         self._buffers: dict[str, _PoolBuffer] = {}
         self._changed = asyncio.Event()
 
-    async def run(self) -> NoReturn:
-        await outages.retry_outages("read reports", self._read)
-
-    async def _read(self) -> NoReturn:
+    async def read(self) -> NoReturn:
         stream = subjects.REPORTS_STREAM
         consumer = PullConsumer(self._bus, stream, CONSUMER, pull_for_s=_PULL_FOR_S, in_order=False)
         await streams.create_consumer(self._bus, stream, CONSUMER, ack_wait=FROZEN_AFTER_S * 10**9)

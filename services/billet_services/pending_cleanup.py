@@ -1,21 +1,44 @@
-"""Fires the timers of workloads, in a separate task for each pool."""
+"""Pending cleanup: fires every timer, and clears away what is no longer needed."""
 
+import asyncio
 import logging
+from functools import partial
+from typing import NoReturn
 
 from billet_ledger import upkeep
+from billet_ledger.database import Database
 from billet_ledger.slices import load_due
 from billet_runtime import outages
+from billet_runtime.process import Process
 from billet_runtime.writer import Batch, Writer
 from billet_scheduling.facts.timers import fire_timers
 from billet_scheduling.model.time import MINUTE
 
-_AT_A_TIME = 500
+_TICK_S = 0.5
+_TIMERS_AT_A_TIME = 500
 _POSTPONE_US = MINUTE
+_SWEEP_EVERY_S = 5.0
+_PRUNE_EVERY_S = 10.0
+_TOMBSTONES_KEPT_US = 10 * MINUTE
 
 _log = logging.getLogger(__name__)
 
 
-class Timers:
+async def serve(process: Process) -> None:
+    database = process.database
+    prune = partial(upkeep.prune_tombstones, database, _TOMBSTONES_KEPT_US)
+    async with Writer.running(process) as writer:
+        ping = partial(_ping_due_pools, writer)
+        writer.tasks.create_task(outages.every(_TICK_S, "wake placement", ping))
+        writer.tasks.create_task(outages.every(_PRUNE_EVERY_S, "prune tombstones", prune))
+        writer.tasks.create_task(_sweep(database, "reservations"))
+        writer.tasks.create_task(_sweep(database, "watches"))
+        await outages.every(_TICK_S, "fire timers", _Timers(writer).tick)
+
+
+class _Timers:
+    """Fires the timers of workloads, in a separate task for each pool."""
+
     def __init__(self, writer: Writer) -> None:
         self._writer = writer
         self._database = writer.process.database
@@ -29,7 +52,7 @@ class Timers:
 
     async def _fire_all(self, name: str) -> None:
         try:
-            while await self._fire_or_isolate(name, _AT_A_TIME) == _AT_A_TIME:
+            while await self._fire_or_isolate(name, _TIMERS_AT_A_TIME) == _TIMERS_AT_A_TIME:
                 pass
         except outages.OUTAGES as error:
             outages.log_throttled("fire timers", error)
@@ -60,3 +83,20 @@ class Timers:
                     pool.put_workload(key, pool.workloads[key])
             await write.commit(pool)
         return len(keys)
+
+
+async def _ping_due_pools(writer: Writer) -> None:
+    for pool in await upkeep.pools_due_a_round(writer.process.database):
+        writer.ping(pool)
+
+
+async def _sweep(database: Database, table: upkeep.LinkTable) -> NoReturn:
+    """Check a table for stray rows, a page at a time, over and over. Only a bug leaves any."""
+    after = upkeep.FIRST_LINK
+    while True:
+        sweep_page = partial(upkeep.sweep, database, table, after)
+        swept, after = await outages.retry_outages(f"sweep {table}", sweep_page)
+        for pool, target, workload in swept:
+            extra = {"pool": pool, "target": target, "workload": workload}
+            _log.warning("swept a stray row out of %s", table, extra=extra)
+        await asyncio.sleep(_SWEEP_EVERY_S)
