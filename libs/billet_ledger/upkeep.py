@@ -9,6 +9,7 @@ from billet_ledger.database import NOW, Database, Session
 from billet_ledger.records import decode
 from billet_ledger.tables import IS_STAMPED, metadata, pools, tombstones, workloads
 from billet_ledger.transaction import locked
+from billet_scheduling.model.holds import holds
 
 LinkTable = Literal["reservations", "watches"]
 Link = tuple[str, str, str]
@@ -69,9 +70,9 @@ async def _strays(
     page = page.where(tuple_(*links.primary_key) > after).order_by(*links.primary_key)
     rows, strays = await sql.fetch(session, page.limit(_LINKS_AT_A_TIME)), []
     for pool, target, key, document in rows:
-        workload = document and decode("workload", key, document)
-        linked = workload and (workload.reserved if table == "reservations" else workload.watched)
-        if target not in (linked or ()):
+        workload = decode("workload", key, document) if document else None
+        watched = workload.watched if workload else ()
+        if target not in (holds(workload).reserved if table == "reservations" else watched):
             strays.append((pool, target, key))
     return strays, tuple(rows[-1][:3]) if len(rows) == _LINKS_AT_A_TIME else FIRST_LINK
 

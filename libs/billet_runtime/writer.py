@@ -126,7 +126,7 @@ class Writer:
         with contextlib.suppress(*outages.OUTAGES):
             RawConnection.of(self.process.bus).send(frame(f"{PING_PREFIX}.{pool}"))
 
-    async def take_facts(self, batch: Batch) -> None:
+    async def apply_facts(self, batch: Batch) -> None:
         """The handler of reports and provisioning messages."""
         async with self.begin(batch) as write:
             pool = await load_for_facts(write.transaction, write.messages)

@@ -98,7 +98,7 @@ class _ReportReader:
     async def _write(self, pool: str, buffer: _PoolBuffer) -> None:
         async def handle(batch: Batch) -> None:
             try:
-                await self._writer.take_facts(batch)
+                await self._writer.apply_facts(batch)
             except outages.OUTAGES:
                 buffer.is_stuck = True
                 self._changed.set()

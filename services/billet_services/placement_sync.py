@@ -8,4 +8,4 @@ from billet_runtime.writer import Writer
 
 async def serve(process: Process) -> None:
     async with Writer.running(process) as writer:
-        await OrderedReader(writer, subjects.PROVISIONING_STREAM, writer.take_facts).run()
+        await OrderedReader(writer, subjects.PROVISIONING_STREAM, writer.apply_facts).run()

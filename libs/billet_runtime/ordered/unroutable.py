@@ -31,7 +31,7 @@ async def answer_unroutable(writer: Writer, stream: str, subject: str) -> None:
         sequence = message["seq"]
         if pool_reading(stream, message["subject"]) is None:
             batch = Batch(pool_of(message["subject"]), [_as_delivery(message)])
-            await writer.apply(writer.take_facts, batch)  # It was parsed as a rejection.
+            await writer.apply(writer.apply_facts, batch)  # It was parsed as a rejection.
             request = {"seq": sequence, "no_erase": True}
             await call_if_found(bus, f"STREAM.MSG.DELETE.{stream}", request)
 
