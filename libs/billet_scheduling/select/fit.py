@@ -7,6 +7,7 @@ left out, it is the widest that the pool's `fit_against` allows.
 from bisect import bisect_left, insort
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
+from operator import le
 
 import numpy as np
 
@@ -40,7 +41,7 @@ def fits(room: Availability, needs: Amounts, basis: Basis | None = None) -> Mask
 
 def short_of(room: Availability, needs: Amounts) -> dict[str, Mask]:
     """For each resource, the targets that have too little of it."""
-    return {resource: ~fits(room, {resource: amount}) for resource, amount in needs.items()}
+    return {r: room.available(r, room.widest) < amount for r, amount in needs.items()}
 
 
 def shortfall(
@@ -166,7 +167,7 @@ def could_fit_after(room: Availability, freed: Sizes) -> Callable[[Amounts], boo
         available = room.available(resource, room.widest)
         return float((available + freed(resource) * _SLACK).max(initial=0)) * _SLACK
 
-    return lambda needs: all(amount <= most(resource) for resource, amount in needs.items())
+    return lambda needs: all(map(le, needs.values(), map(most, needs)))
 
 
 def could_fit_now(room: Availability, sizes: Sizes, among: Mask) -> Mask:

@@ -16,7 +16,7 @@ def _by_load(ranking: Ranking, sign: float) -> Ranker:
     available, weight = table.available, room.targets.columns.weight[basis, table.columns]
     is_needed = table.vector(dict.fromkeys(needs, 1.0))
     # The load is linear in what is available, so all the rest is worked out once.
-    checked = is_needed.dot(weight > 0)
+    checked = is_needed.dot(np.sign(weight))
     slope = sign / np.maximum(checked, 1)
     if_full = slope * (checked + table.vector(needs).dot(weight))
 
