@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from billet.events import WorkloadPlaced, WorkloadReleased
 from billet_ledger.transaction import Transaction
 from billet_runtime.bus.relay import Relay
-from billet_runtime.writer import Writer
+from billet_runtime.writer import Write, Writer
 from billet_scheduling.state.pool import Pool
 from billet_services.cli import main as billet
 
@@ -29,11 +29,13 @@ def main():
             workload = replace(workload, reserved=("t0",), size={"cpu": 1000})
         sound(pool, key, workload)
 
-    @plant(Pool, "emit")
-    def emit(sound, pool, event):
-        sound(pool, event)
-        if pool.name == "places-twice" and isinstance(event, WorkloadPlaced):
-            sound(pool, replace(event, seq=pool.next_seq(), target=f"t{int(event.target == 't0')}"))
+    @plant(Write, "commit")
+    def place_twice(sound, write, pool, **options):
+        if pool.name == "places-twice":
+            for event in [e for e in pool.changes.events if isinstance(e, WorkloadPlaced)]:
+                other = f"t{int(event.target == 't0')}"
+                pool.changes.events.append(replace(event, seq=pool.next_seq(), target=other))
+        return sound(write, pool, **options)
 
     @plant(Transaction, "commit")
     def commit(sound, transaction, pool, events, *, next_round_at, **options):
