@@ -1,4 +1,4 @@
-"""How the CLI and the console write amounts, times and causes for people to read."""
+"""How the CLI and the console write amounts, times and causes. Scripts read the CLI's output."""
 
 from collections.abc import Iterable, Mapping
 from datetime import datetime, tzinfo
@@ -56,9 +56,9 @@ def in_order(resources: Iterable[str]) -> list[str]:
     return sorted(resources, key=lambda name: (name != "cpu", name != "memory", name))
 
 
-def size(quantities: Mapping[str, str]) -> str:
-    """`cpu=2 memory=4Gi`."""
-    return " ".join(f"{name}={quantities[name]}" for name in in_order(quantities))
+def assignments(values: Mapping[str, object], separator: str = " ") -> str:
+    """`cpu=2 memory=4Gi`, in the order given."""
+    return separator.join(f"{name}={value}" for name, value in values.items())
 
 
 def age(then: datetime, now: datetime) -> str:
@@ -84,10 +84,3 @@ def words(code: str) -> str:
 def causes(codes: Iterable[str]) -> str:
     """What rules out one target: `cordoned`, or `insufficient cpu, memory`."""
     return ", ".join(map(words, codes)).replace(", insufficient ", ", ")
-
-
-def cause_after_count(code: str) -> str:
-    """The phrase for the targets that one cause rules out: 3 `with no fresh report`."""
-    from billet_scheduling.select.filters import describe  # It loads NumPy, which is slow.
-
-    return f"with {words(code)}" if code.startswith("insufficient:") else describe(code)

@@ -34,9 +34,9 @@ def test_nearly_full_never_reads_as_full_nor_nearly_empty_as_empty():
     assert [formatting.percent(s) for s in (0, 0.001, 0.29, 0.999)] == ["0%", "<1%", "29%", "99%"]
 
 
-def test_a_size_has_cpu_and_memory_first():
-    size = {"gpu": "1", "memory": "4Gi", "disk": "1Ti", "cpu": "2"}
-    assert formatting.size(size) == "cpu=2 memory=4Gi disk=1Ti gpu=1"
+def test_a_size_keeps_the_order_in_which_billet_gives_it():
+    size = {"cpu": "2", "disk": "1Ti", "memory": "4Gi"}
+    assert formatting.assignments(size) == "cpu=2 disk=1Ti memory=4Gi"
 
 
 @pytest.mark.parametrize(
@@ -52,18 +52,6 @@ def test_a_targets_causes_are_in_words_and_keep_a_resources_name():
     assert formatting.causes(["probe_gated"]) == "probe gated"
     short = ["insufficient:cpu", "insufficient:fast_disk"]
     assert formatting.causes(short) == "insufficient cpu, fast_disk"
-
-
-@pytest.mark.parametrize(
-    ("code", "phrase"),
-    [
-        ("stale", "with no fresh report"),
-        ("insufficient:fast_disk", "with insufficient fast_disk"),
-        ("from_a_newer_billet", "from_a_newer_billet"),
-    ],
-)
-def test_a_counted_cause_has_its_filters_words(code, phrase):
-    assert formatting.cause_after_count(code) == phrase
 
 
 def test_help_does_not_load_numpy():

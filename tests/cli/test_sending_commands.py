@@ -62,6 +62,15 @@ def test_apply_says_what_came_of_each_message_and_waiting_is_no_failure(run):
     assert lines[3] == "3 messages applied; workloads as answered: 1 placed, 1 waiting"
 
 
+def test_scripts_can_read_sizes_and_the_codes_of_causes(run):
+    size = {"memory": "1Gi", "disk": "1Ti", "cpu": "2"}
+    applied = run("apply", "-f", "-", input=jsonl(report(2, capacity=size))).stdout
+    assert applied.startswith("a reported; available: cpu=2, disk=1Ti, memory=1Gi\n")
+    run("place", "w", "-r", "memory=2Gi", "-r", "disk=1Ti", "-r", "cpu=4", code=4)
+    assert " memory=2Gi disk=1Ti cpu=4 " in run("workloads").stdout
+    assert " insufficient:cpu, insufficient:memory\n" in run("explain", "w").stdout
+
+
 def test_apply_sends_nothing_of_a_file_with_a_fault(run):
     result = run("apply", "-f", "-", input=jsonl(request("a"), request("b", typo=1)), code=2)
     assert result.stderr.startswith("error: <stdin>:2: ")

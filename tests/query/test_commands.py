@@ -97,7 +97,7 @@ def test_the_commands_tell_a_small_pool_in_full(run):
         lines_of(run("show", HOSTILE))
     )
     assert "Why a won" in run("explain", HOSTILE).stdout
-    assert "- a 2 (10) insufficient cpu" in lines_of(run("explain", "huge"))
+    assert "- a 2 (10) insufficient:cpu" in lines_of(run("explain", "huge"))
     filled = run("plan", "--fill", "-r", "cpu=2").stdout
     assert "Room for 1 more of cpu=2 now, and 5 at the ceiling." in filled
     assert "No: 1 of 1 workload would have no place." in run("plan", "--without", "a").stdout
@@ -115,7 +115,7 @@ def test_a_large_fleet_is_told_in_a_screenful_unless_all_is_asked_for(run):
     assert max(map(len, (planned, targets, explained))) < 50
     assert planned[1].startswith("huge waiting")
     assert targets[1].startswith("t299")
-    assert "0 of 300 targets fit; ruled out: 300 with insufficient cpu" in explained
+    assert "0 of 300 targets fit; ruled out: 300 insufficient:cpu" in explained
     assert run("targets", "--all").stdout.count(" ready ") == 300
     assert len(json.loads(run("explain", "huge", "--json").stdout)["targets"]) == 300
 

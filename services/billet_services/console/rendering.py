@@ -66,14 +66,13 @@ _TEMPLATES = jinja2.Environment(
 _TEMPLATES.filters.update(
     age=lambda time: formatting.age(time, datetime.now(UTC)),
     amount=formatting.amount,
-    cause_after_count=formatting.cause_after_count,
     causes=formatting.causes,
     counted=formatting.counted,
     in_order=formatting.in_order,
     number="{:,}".format,
     percent=formatting.percent,
     shortened=formatting.shortened,
-    size=formatting.size,
+    size=formatting.assignments,
     timestamp=lambda time: formatting.timestamp(time, UTC),
     words=formatting.words,
 )

@@ -2,7 +2,7 @@
 
 from billet import events
 from billet_services.cli.output.terminal import print_json, say
-from billet_services.formatting import size
+from billet_services.formatting import assignments
 
 
 def sentence(event: events.AnyEvent) -> str:
@@ -12,7 +12,7 @@ def sentence(event: events.AnyEvent) -> str:
         case events.ProbeCancelled():
             return f"{event.workload} no longer needs its probe on {event.candidate}"
         case events.CapacityUpdated():
-            free = size(event.available)
+            free = assignments(event.available, ", ")
             return f"{event.target} reported" + (f"; available: {free}" if free else "")
         case events.ConfigApplied():
             return f"{event.kind} {event.name}: applied"

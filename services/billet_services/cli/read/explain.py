@@ -8,7 +8,7 @@ from billet_services.cli.output import tables
 from billet_services.cli.output.tables import Cell
 from billet_services.cli.output.terminal import print_json
 from billet_services.cli.read.workloads import note, print_headline
-from billet_services.formatting import amount, cause_after_count, causes, counted, timestamp
+from billet_services.formatting import amount, counted, timestamp
 
 _LISTED = 15
 
@@ -89,7 +89,7 @@ def _print_targets(why: queries.Explanation, *, is_filtered: bool) -> None:
     tables.print_heading(
         "What the targets have free now" + (", its own room included" if why.target else "")
     )
-    ruled_out = f"; ruled out: {tables.tally(why.causes, cause_after_count)}" if why.causes else ""
+    ruled_out = f"; ruled out: {tables.tally(why.causes)}" if why.causes else ""
     tables.print_text(f"{why.fitting:,} of {counted(why.total, 'target')} fit{ruled_out}", "  ")
     click.echo()
     needs = [amount(figure, resource) for resource, figure in why.needs.items()]
@@ -117,5 +117,5 @@ def _free(verdict: queries.Verdict, resource: str) -> Cell:
 
 def _verdict(verdict: queries.Verdict) -> Cell:
     if verdict.causes:
-        return causes(verdict.causes)
+        return ", ".join(verdict.causes)
     return tables.coloured("fits if it scales up" if verdict.needs_scale_up else "fits", "green")

@@ -11,7 +11,7 @@ from billet_services.cli.output.tables import Cell
 from billet_services.cli.output.usage_bars import bar, print_legend
 from billet_services.cli.read.explain import quota_in_words
 from billet_services.cli.read.workloads import note
-from billet_services.formatting import amount, cause_after_count, counted, size
+from billet_services.formatting import amount, assignments, counted
 
 _WORKLOADS_LISTED = 30
 _TARGETS_LISTED = 10
@@ -132,10 +132,11 @@ def _taken(usage: queries.Usage | None) -> str:
 
 
 def print_fill(fill: queries.Fill) -> None:
+    size = assignments(fill.resources)
     scaled = (
         "" if fill.now == fill.at_ceiling else f", and {_count(fill.at_ceiling)} at the ceiling"
     )
-    tables.print_bold(f"Room for {_count(fill.now)} more of {size(fill.resources)} now{scaled}.")
+    tables.print_bold(f"Room for {_count(fill.now)} more of {size} now{scaled}.")
     click.echo()
     rooms = (fill.now, fill.at_ceiling)
     rows: list[list[Cell]] = [
@@ -147,7 +148,7 @@ def print_fill(fill: queries.Fill) -> None:
         rows.append([f"by {resource} alone", *(f"{r.by_resource[resource]:,}" for r in rooms)])
     tables.print_table(("", ">NOW", ">AT THE CEILING"), rows)
     notes = [
-        fill.causes and f"Targets ruled out: {tables.tally(fill.causes, cause_after_count)}.",
+        fill.causes and f"Targets ruled out: {tables.tally(fill.causes)}.",
         not fill.causes and not fill.eligible and "The pool has no targets.",
         fill.quota and f"The tightest bound: {quota_in_words(fill.quota)}.",
         scaled and fill.fit_against == "current" and "This pool places only what fits now.",

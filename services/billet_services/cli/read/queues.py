@@ -9,7 +9,7 @@ from billet_services.cli.options import Options, client_options
 from billet_services.cli.output import tables
 from billet_services.cli.output.tables import Cell
 from billet_services.cli.output.terminal import print_json
-from billet_services.formatting import amount, size
+from billet_services.formatting import amount, assignments
 
 _HEADERS = (
     *("QUEUE", ">PRIO", ">WEIGHT", "RESOURCE", ">QUOTA", ">LIMIT"),
@@ -32,7 +32,7 @@ async def queues(options: Options) -> None:
     tables.print_table(_HEADERS, (row for queue in tree.queues for row in _rows(tree, queue)))
     if shared := {r: amount(tree.totals.get(r, 0), r) for r in tree.governed}:
         click.echo()
-        tables.print_text(f"The shares divide {size(shared)}.")
+        tables.print_text(f"The shares divide {assignments(shared)}.")
     for queue in tree.queues:
         if not queue.rooted and not queue.depth:
             missing = f"{queue.name} takes nothing until its parent {queue.parent} is configured."

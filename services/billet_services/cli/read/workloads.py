@@ -11,7 +11,7 @@ from billet_services.cli.options import TARGET, Options, client_options
 from billet_services.cli.output import tables
 from billet_services.cli.output.tables import Cell
 from billet_services.cli.output.terminal import print_json
-from billet_services.formatting import age, counted, size, timestamp
+from billet_services.formatting import age, assignments, counted, timestamp
 
 _LISTED = 100
 
@@ -70,7 +70,7 @@ def _print_list(found: queries.Found | queries.Line) -> None:
                 "" if isinstance(row, queries.Waiting) else tables.state(row.phase),
                 row.target or "",
                 row.queue if has_queues else "",
-                size(row.resources),
+                assignments(row.resources),
                 age(row.changed_at, found.time),
                 note(row),
             )
@@ -126,7 +126,7 @@ async def show(workload: str, options: Options) -> None:
 
 def _request(shown: queries.Shown) -> list[tuple[str, str]]:
     stated = msgspec.to_builtins(shown.request)
-    fields = [("size", size(shown.resources) or "none")]
+    fields = [("size", assignments(shown.resources) or "none")]
     for name, value in stated.items():
         if name not in ("type", "workload", "resources"):
             fields.append((name, _plain(value)))
@@ -135,7 +135,7 @@ def _request(shown: queries.Shown) -> list[tuple[str, str]]:
 
 def _plain(value: object) -> str:
     if isinstance(value, dict):
-        return " ".join(f"{name}={_plain(item)}" for name, item in value.items())
+        return assignments({name: _plain(item) for name, item in value.items()})
     if isinstance(value, list):
         return ",".join(value)
     return str(value).lower() if isinstance(value, bool) else str(value)
