@@ -71,6 +71,13 @@ def test_scripts_can_read_sizes_and_the_codes_of_causes(run):
     assert " insufficient:cpu, insufficient:memory\n" in run("explain", "w").stdout
 
 
+@pytest.mark.parametrize("arguments", ["place w --gang g", "workloads w --line", "plan"])
+def test_a_wrong_mix_of_options_shows_the_commands_usage(arguments):
+    result = CliRunner().invoke(main, arguments, prog_name="billet")
+    assert result.exit_code == 2
+    assert result.stderr.startswith(f"Usage: billet {arguments.split()[0]} ")
+
+
 def test_apply_sends_nothing_of_a_file_with_a_fault(run):
     result = run("apply", "-f", "-", input=jsonl(request("a"), request("b", typo=1)), code=2)
     assert result.stderr.startswith("error: <stdin>:2: ")

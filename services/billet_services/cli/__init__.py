@@ -1,6 +1,5 @@
 """The `billet` command. A command's module is imported only when it is needed."""
 
-import functools
 from importlib import import_module
 
 import click
@@ -56,11 +55,6 @@ class LazyGroup(click.Group):
         if isinstance(command, click.Group):
             shared = []  # So that click reports the missing command, and not these options.
         return super().parse_args(ctx, names + shared + args)
-
-    def invoke(self, ctx: click.Context) -> None:
-        from billet_services.cli.errors import run_with_exit_code  # Not needed for `--version`.
-
-        run_with_exit_code(functools.partial(super().invoke, ctx))
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)

@@ -1,6 +1,7 @@
-"""The exit codes, and how a command ends on an error."""
+"""The exit codes, and the decorator that ends every command with one."""
 
 import asyncio
+import functools
 import inspect
 import os
 import sys
@@ -48,20 +49,25 @@ def needs_extra(extra: str, feature: str) -> Iterator[None]:
         ) from None
 
 
-def run_with_exit_code(command: Callable[[], Any]) -> None:
-    """Run a command, which may be async and may return an exit code.
+def command(function: Callable[..., Any]) -> click.Command:
+    """As `click.command`, for a function that may be async and may return an exit code.
 
     A failure prints its cause without a traceback. BILLET_DEBUG=1 lets an unexpected one through.
     """
-    try:
-        result = command()
-        code = asyncio.run(result) if inspect.iscoroutine(result) else result
-    except (KeyboardInterrupt, asyncio.CancelledError):
-        code = Exit.INTERRUPTED
-    except Exception as error:
-        _fail(error)
-    if code:
-        sys.exit(int(code))
+
+    @functools.wraps(function)
+    def run(**arguments: Any) -> None:
+        try:
+            result = function(**arguments)
+            code = asyncio.run(result) if inspect.iscoroutine(result) else result
+        except (KeyboardInterrupt, asyncio.CancelledError):
+            code = Exit.INTERRUPTED
+        except Exception as error:
+            _fail(error)
+        if code:
+            sys.exit(int(code))
+
+    return click.command(run)
 
 
 def _fail(error: BaseException) -> NoReturn:

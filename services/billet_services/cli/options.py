@@ -13,9 +13,10 @@ import billet
 from billet import subjects
 from billet.client import DEFAULT_TIMEOUT_S
 from billet.errors import quoted
+from billet_services.cli.errors import command
 from billet_services.formatting import printable
 
-Command = Callable[..., Any]
+Callback = Callable[..., Any]
 
 
 @dataclass(frozen=True)
@@ -24,8 +25,12 @@ class Options:
     nats_url: str | None
     json: bool
     timeout_s: float | None
-    longest_wait_s: float | None
-    """The limit on a `--wait`. There is none unless the user gave `--timeout`."""
+
+    @property
+    def longest_wait_s(self) -> float | None:
+        """The limit on a `--wait`. There is none unless the user gave `--timeout`."""
+        source = click.get_current_context().get_parameter_source("timeout_s")
+        return None if source is ParameterSource.DEFAULT else self.timeout_s
 
     def connect(self) -> AbstractAsyncContextManager[billet.Client]:
         return billet.connect(
@@ -80,13 +85,13 @@ def _label_match(
     return match
 
 
-def label_option(*names: str, meaning: str) -> Callable[[Command], Command]:
+def label_option(*names: str, meaning: str) -> Callable[[Callback], Callback]:
     return click.option(
         *names, metavar="LABEL=VALUE", multiple=True, callback=_label_match, help=meaning
     )
 
 
-def files_option(*, required: bool) -> Callable[[Command], Command]:
+def files_option(*, required: bool) -> Callable[[Callback], Callback]:
     return click.option(
         "-f",
         "--file",
@@ -112,7 +117,7 @@ nats_option = click.option(
     help="The NATS server. Default: $BILLET_NATS_URL, or nats://127.0.0.1:4222.",
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
-timeout_option = click.option(
+_timeout_option = click.option(
     "--timeout",
     "timeout_s",
     type=SECONDS,
@@ -145,28 +150,23 @@ _CONSTRAINTS = (
 )
 
 
-def constraint_options(command: Command) -> Command:
+def constraint_options(function: Callback) -> Callback:
     """Add the options that say where a workload may go, each named after its field."""
     for option in reversed(_CONSTRAINTS):
-        command = option(command)
-    return command
+        function = option(function)
+    return function
 
 
-def client_options(command: Command) -> Command:
-    """Add `--pool`, `--nats`, `--json` and `--timeout`, and pass them as one `options`."""
+def client_command(function: Callback) -> click.Command:
+    """A command that also takes `--pool`, `--nats`, `--json` and `--timeout`, as one `options`."""
 
-    @pool_option
-    @nats_option
-    @json_option
-    @timeout_option
-    @functools.wraps(command)
+    @functools.wraps(function)
     def with_options(
         *, pool: str, nats_url: str | None, as_json: bool, timeout_s: float, **others: Any
     ) -> Any:
-        source = click.get_current_context().get_parameter_source("timeout_s")
-        wait_s = None if source is ParameterSource.DEFAULT else timeout_s or None
-        return command(
-            options=Options(pool, nats_url, as_json, timeout_s or None, wait_s), **others
-        )
+        return function(options=Options(pool, nats_url, as_json, timeout_s or None), **others)
 
-    return with_options
+    made = command(with_options)
+    for option in (pool_option, nats_option, json_option, _timeout_option):
+        option(made)
+    return made

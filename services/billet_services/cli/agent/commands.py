@@ -21,7 +21,7 @@ from billet_services.agents.proxmox.accounting import Identity
 from billet_services.agents.snapshot import Amounts
 from billet_services.cli.agent.probe_template import read_template
 from billet_services.cli.agent.runner import Runner, runner_options
-from billet_services.cli.errors import BadInput, needs_extra
+from billet_services.cli.errors import BadInput, command, needs_extra
 from billet_services.cli.options import TARGET, Parsed, pairs
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -41,12 +41,7 @@ def _namespace(text: str) -> str:
     return text
 
 
-@click.group()
-def agent() -> None:
-    """Report an existing fleet's capacity and workloads."""
-
-
-@agent.command()
+@command
 @click.option("--target", required=True, type=TARGET, help="The cluster's name in Billet.")
 @click.option(
     "--kubeconfig",
@@ -151,7 +146,7 @@ async def kubernetes(
         return await runner.run("kubernetes", Collector(api, target, scope), prober)
 
 
-@agent.command()
+@command
 @click.option(
     "--url", required=True, metavar="URL", help="Any host, such as https://pve.example.com:8006."
 )
@@ -195,6 +190,11 @@ async def proxmox(
         collector = Collector(url, token, identity, ca_file=ca_file, timeout_s=runner.timeout_s)
     async with aclosing(collector):
         return await runner.run("proxmox", collector)
+
+
+@click.group(commands=[kubernetes, proxmox])
+def agent() -> None:
+    """Report an existing fleet's capacity and workloads."""
 
 
 def _node_groups(label: str | None, most: dict[str, str], sizes: dict[str, Amounts]) -> NodeGroups:

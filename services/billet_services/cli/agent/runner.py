@@ -23,7 +23,7 @@ from billet_runtime.telemetry import logs
 from billet_scheduling.messages import read_message
 from billet_services.agents.reporting import Collector, Reporter
 from billet_services.cli.errors import Exit
-from billet_services.cli.options import Command, Parsed, nats_option, pairs, pool_option
+from billet_services.cli.options import Callback, Parsed, nats_option, pairs, pool_option
 from billet_services.cli.output.terminal import print_json, warn
 from billet_services.formatting import printable
 
@@ -137,7 +137,7 @@ def _labels(context: click.Context, option: click.Parameter, given: tuple[str, .
     return labels
 
 
-def runner_options(command: Command) -> Command:
+def runner_options(function: Callback) -> Callback:
     """Add the shared options, and pass them as one `runner`."""
     duration = Parsed("duration", _positive_seconds)
 
@@ -169,9 +169,9 @@ def runner_options(command: Command) -> Command:
     @click.option("--dry-run", is_flag=True, help="As --once, but print JSON and send nothing.")
     @pool_option
     @nats_option
-    @functools.wraps(command)
+    @functools.wraps(function)
     def with_runner(**given: Any) -> Any:
         runner = Runner(**{name: given.pop(name) for name in Runner.__dataclass_fields__})
-        return command(runner=runner, **given)
+        return function(runner=runner, **given)
 
     return with_runner

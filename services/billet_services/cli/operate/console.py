@@ -5,7 +5,7 @@ from urllib.parse import urlsplit
 import click
 
 from billet.errors import invalid
-from billet_services.cli.errors import needs_extra
+from billet_services.cli.errors import command, needs_extra
 from billet_services.cli.options import Parsed, nats_option, pool_option
 from billet_services.cli.output.terminal import say
 
@@ -22,7 +22,7 @@ def _grafana_url(text: str) -> str:
     return url.geturl().rstrip("/")
 
 
-@click.command()
+@command
 @click.option(
     "--host",
     default="127.0.0.1",

@@ -8,14 +8,14 @@ from pathlib import Path
 import click
 
 import billet
-from billet_services.cli.errors import Exit
+from billet_services.cli.errors import Exit, command
 from billet_services.cli.operate.demo_story import Story
 from billet_services.cli.operate.up import start_errors_in_full
 from billet_services.cli.output.terminal import warn
 from billet_services.embedded.supervisor import Stopped, embedded_billet, raise_on_stop_signals
 
 
-@click.command()
+@command
 @click.option(
     "--nats",
     "nats_url",

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import click
 
-from billet_services.cli.errors import BadInput, Exit
+from billet_services.cli.errors import BadInput, Exit, command
 from billet_services.cli.options import POOL, json_option, nats_option
 from billet_services.cli.output.terminal import print_json, say
 from billet_services.embedded.data_folder import (
@@ -24,7 +24,7 @@ from billet_services.formatting import counted
 _FOLDER = click.Path(file_okay=False, path_type=Path)
 
 
-@click.command()
+@command
 @click.option("--data-dir", type=_FOLDER, help="Check the `billet up` that runs on this folder.")
 @click.option("--repair", is_flag=True, help="Correct the reservations that break the rules.")
 @nats_option
@@ -53,7 +53,7 @@ def _urls_of_default_folder() -> Urls:
     return Urls() if is_set or not DEFAULT_DATA_DIR.is_dir() else embedded_urls(DEFAULT_DATA_DIR)
 
 
-@click.command()
+@command
 @click.argument("newer_pools", metavar="[POOL]...", type=POOL, nargs=-1)
 @click.option("--data-dir", type=_FOLDER, help="A restored folder of `billet up`, not yet started.")
 def recover(newer_pools: tuple[str, ...], data_dir: Path | None) -> None:

@@ -7,10 +7,11 @@ import click
 from billet.connection import connect
 from billet_runtime.bus import streams
 from billet_runtime.settings import Settings
+from billet_services.cli.errors import command
 from billet_services.embedded.service import SERVICES
 
 
-@click.command()
+@command
 @click.argument("service", type=click.Choice(SERVICES))
 def run(service: str) -> None:
     """Run one service until it is stopped.
@@ -24,7 +25,7 @@ def run(service: str) -> None:
     process.run(service, import_module(f"billet_services.{service.replace('-', '_')}").serve)
 
 
-@click.command()
+@command
 async def migrate() -> None:
     """Create or upgrade the database's tables and the streams.
 

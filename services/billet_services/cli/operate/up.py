@@ -10,7 +10,7 @@ from pathlib import Path
 import click
 
 from billet.connection import redacted, setting
-from billet_services.cli.errors import Exit
+from billet_services.cli.errors import Exit, command
 from billet_services.cli.output.terminal import say, warn
 from billet_services.embedded.data_folder import DEFAULT_DATA_DIR, RESTORED
 from billet_services.embedded.errors import StartError
@@ -26,7 +26,7 @@ DEFAULT_NATS_PORT = 4222
 _POLL_INTERVAL_S = 1.0
 
 
-@click.command()
+@command
 @click.option(
     "--data-dir",
     type=click.Path(file_okay=False, path_type=Path),

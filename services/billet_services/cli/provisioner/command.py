@@ -9,6 +9,7 @@ from collections.abc import Awaitable, Callable
 import click
 
 import billet
+from billet_services.cli.errors import command
 from billet_services.cli.options import SECONDS, json_option, nats_option, pool_option
 from billet_services.cli.output.terminal import print_json
 from billet_services.cli.provisioner.scripts import Instruction, run_command
@@ -24,7 +25,7 @@ def _not_blank(_context: click.Context, _option: click.Parameter, text: str | No
     return text
 
 
-@click.command()
+@command
 @click.option(
     "--create", metavar="CMD", required=True, callback=_not_blank, help="Creates a workload."
 )
@@ -83,8 +84,8 @@ async def provisioner(
     """
     _log_to_stderr()
 
-    def action(name: str, command: str) -> Callable[[Instruction], Awaitable[None]]:
-        return lambda event: _act(name, command, event, timeout_s or None, as_json)
+    def action(name: str, script: str) -> Callable[[Instruction], Awaitable[None]]:
+        return lambda event: _act(name, script, event, timeout_s or None, as_json)
 
     async with billet.connect(
         nats_url, pool=pool, name="billet-provisioner", wait_for_server=True
@@ -100,12 +101,12 @@ async def provisioner(
 
 
 async def _act(
-    name: str, command: str, event: Instruction, timeout_s: float | None, as_json: bool
+    name: str, script: str, event: Instruction, timeout_s: float | None, as_json: bool
 ) -> None:
     label = f"{name} {event.workload} on {event.target}"
     _log.info("%s: started", label)
     output = sys.stderr if as_json else sys.stdout
-    result = await run_command(command, event, timeout_s=timeout_s, output=output)
+    result = await run_command(script, event, timeout_s=timeout_s, output=output)
     for line in result.errors.splitlines():
         _log.info("%s: | %s", label, line)
     _log.info("%s: %s", label, result)

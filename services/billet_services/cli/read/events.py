@@ -5,13 +5,13 @@ from datetime import UTC, datetime, timedelta
 import click
 
 from billet import subjects
-from billet_services.cli.options import SECONDS, Options, client_options
+from billet_services.cli.options import SECONDS, Options, client_command
 from billet_services.cli.output.event_lines import sentence
 from billet_services.cli.output.terminal import print_json, say
 from billet_services.formatting import timestamp
 
 
-@click.command()
+@client_command
 @click.option("-f", "--follow", is_flag=True, help="Go on printing events as they happen.")
 @click.option(
     "--since",
@@ -25,7 +25,6 @@ from billet_services.formatting import timestamp
     "--type", "event_type", default=">", help="Only this type: workload.placed, or 'workload.*'."
 )
 @click.option("--workload", metavar="ID", help="Only the events that name this workload.")
-@client_options
 async def events(
     follow: bool, since_s: float, event_type: str, workload: str | None, options: Options
 ) -> None:

@@ -3,7 +3,7 @@
 import click
 
 from billet import queries
-from billet_services.cli.options import Options, client_options
+from billet_services.cli.options import Options, client_command
 from billet_services.cli.output import tables
 from billet_services.cli.output.tables import Cell
 from billet_services.cli.output.terminal import print_json
@@ -13,11 +13,10 @@ from billet_services.formatting import amount, counted, timestamp
 _LISTED = 15
 
 
-@click.command()
+@client_command
 @click.argument("workload", metavar="ID")
 @click.option("--target", default="", help="List only the targets whose name contains this.")
 @click.option("--all", "show_all", is_flag=True, help=f"List more than the best {_LISTED}.")
-@client_options
 async def explain(workload: str, target: str, show_all: bool, options: Options) -> None:
     """Say why a workload waits, or why its target won.
 

@@ -17,7 +17,7 @@ from billet_services.cli.files.messages import Entry, read_files
 from billet_services.cli.options import (
     TARGET,
     Options,
-    client_options,
+    client_command,
     constraint_options,
     files_option,
     resources_option,
@@ -28,7 +28,7 @@ from billet_services.cli.read import plan_output
 Reply = TypeVar("Reply")
 
 
-@click.command()
+@client_command
 @files_option(required=False)
 @click.option("--offline", is_flag=True, help="Use no server: start from an empty pool.")
 @click.option("--compare", is_flag=True, help="Plan the file with each strategy, side by side.")
@@ -45,7 +45,6 @@ Reply = TypeVar("Reply")
 @click.option("--queue", help="Count this queue's quota and limit.")
 @click.option("--preemptible", is_flag=True, help="It may pass the queue's quota.")
 @click.option("--all", "show_all", is_flag=True, help="List every workload and target.")
-@client_options
 def plan(
     paths: tuple[str, ...],
     offline: bool,

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import click
 
 from billet import queries
-from billet_services.cli.options import Options, client_options
+from billet_services.cli.options import Options, client_command
 from billet_services.cli.output import tables
 from billet_services.cli.output.tables import Cell
 from billet_services.cli.output.terminal import print_json
@@ -17,8 +17,7 @@ _HEADERS = (
 )
 
 
-@click.command()
-@client_options
+@client_command
 async def queues(options: Options) -> None:
     """Show the queue tree, with each queue's quota, fair share, allocation and demand."""
     async with options.connect() as client:

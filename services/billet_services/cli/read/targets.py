@@ -7,7 +7,7 @@ import click
 
 import billet
 from billet import queries
-from billet_services.cli.options import Options, client_options
+from billet_services.cli.options import Options, client_command
 from billet_services.cli.output import tables
 from billet_services.cli.output.tables import Cell
 from billet_services.cli.output.terminal import print_json
@@ -20,13 +20,12 @@ _FIGURES = ("used", "starting", "reserved", "free", "ceiling")
 _HEADERS = ("TARGET", "STATE", "RESOURCE", "USAGE", *(f">{name.upper()}" for name in _FIGURES))
 
 
-@click.command()
+@client_command
 @click.argument("name", default="")
 @click.option(
     "--state", type=click.Choice(get_args(queries.TargetState)), help="Only those in this state."
 )
 @click.option("--all", "show_all", is_flag=True, help="List every target of a large fleet.")
-@client_options
 async def targets(
     name: str, state: queries.TargetState | None, show_all: bool, options: Options
 ) -> None:

@@ -7,7 +7,7 @@ import msgspec
 
 from billet import queries
 from billet.events import Phase
-from billet_services.cli.options import TARGET, Options, client_options
+from billet_services.cli.options import TARGET, Options, client_command
 from billet_services.cli.output import tables
 from billet_services.cli.output.tables import Cell
 from billet_services.cli.output.terminal import print_json
@@ -16,7 +16,7 @@ from billet_services.formatting import age, assignments, counted, timestamp
 _LISTED = 100
 
 
-@click.command()
+@client_command
 @click.argument("name", default="")
 @click.option(
     "--phase",
@@ -29,7 +29,6 @@ _LISTED = 100
 @click.option("--queue", help="Only those of this queue.")
 @click.option("--line", is_flag=True, help="Show those that wait, in serving order.")
 @click.option("--all", "show_all", is_flag=True, help=f"List more than the first {_LISTED}.")
-@client_options
 async def workloads(
     name: str,
     phases: tuple[Phase, ...],
@@ -100,9 +99,8 @@ def print_headline(row: queries.WorkloadView) -> None:
         tables.print_text(note(row), "  ")
 
 
-@click.command()
+@client_command
 @click.argument("workload", metavar="ID")
-@client_options
 async def show(workload: str, options: Options) -> None:
     """Show one workload: its request, Billet's intent beside reality, and its timeline."""
     async with options.connect() as client:

@@ -14,7 +14,7 @@ import billet
 from billet.subjects import workload_key
 from billet_services.cli.errors import Exit
 from billet_services.cli.files.messages import Entry, read_files
-from billet_services.cli.options import Options, client_options, files_option
+from billet_services.cli.options import Options, client_command, files_option
 from billet_services.cli.output.event_lines import print_event
 from billet_services.cli.output.terminal import say, warn
 from billet_services.formatting import counted
@@ -23,9 +23,8 @@ _LONG_FILE = 200
 """Past this many messages, progress takes the place of a line for each answer."""
 
 
-@click.command()
+@client_command
 @files_option(required=True)
-@client_options
 def apply(paths: tuple[str, ...], options: Options) -> object:
     """Send the messages in a file, in order.
 

@@ -3,15 +3,14 @@
 import click
 
 import billet
-from billet_services.cli.options import TARGET, Options, client_options
+from billet_services.cli.options import TARGET, Options, client_command
 from billet_services.cli.output.terminal import print_json, say
 
 _targets = click.argument("targets", metavar="TARGET...", type=TARGET, nargs=-1, required=True)
 
 
-@click.command()
+@client_command
 @_targets
-@client_options
 async def cordon(targets: tuple[str, ...], options: Options) -> None:
     """Place nothing new on a target. What is there stays, and a drain stops."""
     await _send(
@@ -20,9 +19,8 @@ async def cordon(targets: tuple[str, ...], options: Options) -> None:
     )
 
 
-@click.command()
+@client_command
 @_targets
-@client_options
 async def uncordon(targets: tuple[str, ...], options: Options) -> None:
     """Let a target take workloads again, and end its drain."""
     await _send(
@@ -34,15 +32,13 @@ async def uncordon(targets: tuple[str, ...], options: Options) -> None:
     )
 
 
-@click.command()
-@client_options
+@client_command
 async def pause(options: Options) -> None:
     """Stop placing, probing and evicting in a pool. It still takes in every fact."""
     await _send(options, {f"pool {options.pool} is paused": billet.PoolPaused()})
 
 
-@click.command()
-@client_options
+@client_command
 async def resume(options: Options) -> None:
     """Let a paused pool place again."""
     await _send(options, {f"pool {options.pool} is resumed": billet.PoolPaused(paused=False)})

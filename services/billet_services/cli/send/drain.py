@@ -8,7 +8,7 @@ import click
 import billet
 from billet import queries
 from billet_services.cli.errors import Exit
-from billet_services.cli.options import TARGET, Options, client_options
+from billet_services.cli.options import TARGET, Options, client_command
 from billet_services.cli.output import tables
 from billet_services.cli.output.terminal import print_json, warn
 from billet_services.formatting import counted
@@ -17,10 +17,9 @@ _POLL_INTERVAL_S = 0.5
 _LISTED = 50
 
 
-@click.command()
+@client_command
 @click.argument("target", type=TARGET)
 @click.option("--wait", is_flag=True, help="Go on while any can move, or a given --timeout lasts.")
-@client_options
 async def drain(target: str, wait: bool, options: Options) -> Exit:
     """Cordon a target and move its movable workloads off it.
 

@@ -10,7 +10,7 @@ import billet
 from billet_services.cli.errors import Exit
 from billet_services.cli.options import (
     Options,
-    client_options,
+    client_command,
     constraint_options,
     label_option,
     pairs,
@@ -27,7 +27,7 @@ _ref_option = click.option(
 )
 
 
-@click.command()
+@client_command
 @click.argument("workload", metavar="ID")
 @resources_option
 @click.option("--wait", is_flag=True, help="Go on until it is placed, or a given --timeout ends.")
@@ -51,7 +51,6 @@ _ref_option = click.option(
     help="Handed to the provisioner.",
 )
 @_ref_option
-@client_options
 async def place(options: Options, wait: bool, ref: str | None, **fields: Any) -> Exit:
     """Ask for a place, and print where it went or why it waits.
 
@@ -87,10 +86,9 @@ def _request(
     return billet.WorkloadRequested(**fields)
 
 
-@click.command()
+@client_command
 @click.argument("workloads", metavar="ID...", nargs=-1, required=True)
 @_ref_option
-@client_options
 async def release(workloads: tuple[str, ...], ref: str | None, options: Options) -> None:
     """Say that a workload is gone, or will never be created.
 

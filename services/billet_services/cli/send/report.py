@@ -13,7 +13,7 @@ from billet_services.cli.errors import BadInput
 from billet_services.cli.files import capacity_report
 from billet_services.cli.files.documents import Document, name_of, read_documents
 from billet_services.cli.files.messages import Entry, entries_of, warn_of_ignored_fields
-from billet_services.cli.options import TARGET, Options, client_options
+from billet_services.cli.options import TARGET, Options, client_command
 from billet_services.cli.output.event_lines import print_event
 from billet_services.cli.output.terminal import print_json, warn
 
@@ -21,11 +21,10 @@ _TYPE = "capacity.reported"
 _USUAL_TTL = timedelta(microseconds=billet.parse_duration(billet.PoolConfigured().report_ttl))
 
 
-@click.command()
+@client_command
 @click.argument("target", type=TARGET)
 @click.option("-f", "--file", "path", metavar="FILE", required=True, help="`-` is standard input.")
 @click.option("--dry-run", is_flag=True, help="Print the report as JSON, and send nothing.")
-@client_options
 def report(target: str, path: str, dry_run: bool, options: Options) -> object:
     """Send a target's report from a file.
 
