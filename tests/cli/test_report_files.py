@@ -74,6 +74,12 @@ def test_a_failed_collection_sends_no_figures_and_is_dated_by_the_failure(status
     }
 
 
+def test_a_quoted_time_with_nanoseconds_is_rounded_and_not_cut():
+    resource = RESOURCE | {"status": {"lastReportedAt": "2030-01-01T10:00:00.123456789Z"}}
+    sent = json.loads(dry_run(resource, json.dumps).stdout)
+    assert sent["observed_at"] == "2030-01-01T10:00:00.123457Z"
+
+
 def test_a_resource_with_no_status_yet_is_not_current():
     assert json.loads(dry_run(without(RESOURCE, "status")).stdout)["current"] is False
 

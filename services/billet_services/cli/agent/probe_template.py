@@ -9,7 +9,7 @@ import msgspec
 from billet_services.agents.kubernetes.placeholders import Template
 from billet_services.cli.errors import BadInput
 from billet_services.cli.files.documents import read_documents
-from billet_services.cli.files.scalars import Unquoted, type_of, typed
+from billet_services.cli.files.scalars import Unquoted
 
 # Under these keys a Pod holds only text, so `no` or `010` stays as it was typed.
 _TEXT = re.compile(
@@ -18,7 +18,7 @@ _TEXT = re.compile(
 
 
 def read_template(path: Path) -> Template:
-    documents = read_documents(str(path))
+    documents = read_documents(str(path), yaml_only=True)
     if len(documents) != 1:
         raise BadInput(f"{path} holds {len(documents)} documents; give one Pod")
     try:
@@ -36,9 +36,9 @@ def _typed(value: object, is_text: bool = False) -> Any:
         }
     if isinstance(value, list):
         return [_typed(item, is_text) for item in value]
-    if not isinstance(value, Unquoted | bool):
-        return value
-    text = typed(value, type_of(str))
-    if not is_text and text.lower() in ("true", "false"):
-        return text.lower() == "true"
-    return int(text) if not is_text and re.fullmatch(r"-?[0-9]{1,18}", text) else text
+    if isinstance(value, Unquoted) and not is_text:
+        if value.lower() in ("true", "false"):
+            return value.lower() == "true"
+        if re.fullmatch(r"-?[0-9]{1,18}", value):
+            return int(value)
+    return str(value) if isinstance(value, Unquoted) else value

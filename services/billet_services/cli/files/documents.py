@@ -21,7 +21,6 @@ _MAX_FILE_BYTES = 256 * 1024 * 1024
 _MAX_DEPTH = 32
 _MAX_ALIAS_GROWTH = 50  # Aliases may add this many times a file's own size to it.
 _JSON_GAP = re.compile(r"(?:\s+|(?:#|//)[^\n]*)*+")  # White space and comments.
-_LOOKS_LIKE_JSON = re.compile(_JSON_GAP.pattern + r'(?=[\[{]).{0,4096}?\{\s*"', re.DOTALL)
 _CORE_TAG = "tag:yaml.org,2002:"
 _UNQUOTED_TAGS = {_CORE_TAG + name for name in ("null", "int", "float", "bool", "timestamp")}
 _TAGS = {None, "!", *_UNQUOTED_TAGS, *(_CORE_TAG + name for name in ("str", "map", "seq"))}
@@ -42,11 +41,15 @@ class _Malformed(Exception):
     """Its arguments are a line and a cause."""
 
 
+class _NotJson(_Malformed):
+    """A fault of JSON's syntax, in a text that may still be YAML."""
+
+
 def name_of(path: str) -> str:
     return "<stdin>" if path == "-" else path
 
 
-def read_documents(path: str) -> list[Document]:
+def read_documents(path: str, *, yaml_only: bool = False) -> list[Document]:
     """The file's documents in order, with each outermost list taken apart and empty ones left out.
 
     A path of `-` is standard input.
@@ -58,7 +61,8 @@ def read_documents(path: str) -> list[Document]:
             raise BadInput(f"{name_of(path)} is over {_MAX_FILE_BYTES >> 20} MiB; split it")
         text = io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data)).read()
         # Files joined by `cat` have a byte-order mark where each one began.
-        documents = _parse(text.replace("\n\ufeff", "\n"))
+        text = text.replace("\n\ufeff", "\n")
+        documents = _yaml_documents(text) if yaml_only else _parse(text)
         return [document for document in documents if document.value is not None]
     except OSError as error:
         raise BadInput(f"cannot read {name_of(path)}: {error.strerror}") from None
@@ -72,17 +76,22 @@ def read_documents(path: str) -> list[Document]:
 
 def _parse(text: str) -> list[Document]:
     # JSON needs its own parser, because YAML's refuses JSON Lines and escaped surrogate pairs.
+    if not text.startswith(("{", "["), _after_gap(text, 0)):
+        return _yaml_documents(text)
     try:
         return list(_json_documents(text))
-    except json.JSONDecodeError as error:
-        problem = error.msg.removesuffix(" at").removesuffix(" starting")
-        not_json = _Malformed(error.lineno, f"this is not JSON: {problem} (column {error.colno})")
-    try:
-        return list(_YamlReader(text).documents())
-    except (yaml.YAMLError, _Malformed) as error:
-        if _LOOKS_LIKE_JSON.match(text) and "\n---" not in text:
+    except _NotJson as not_json:
+        # YAML has brackets too. If neither parser reads the text, report the likelier one's fault.
+        try:
+            return _yaml_documents(text)
+        except _Malformed:
+            if "\n---" in text or not re.search(r'\{\s*"', text[:4096]):
+                raise
             raise not_json from None
-        raise error if isinstance(error, _Malformed) else _explain(error, text) from None
+
+
+def _after_gap(text: str, index: int) -> int:
+    return gap.end() if (gap := _JSON_GAP.match(text, index)) else index
 
 
 def _json_documents(text: str) -> Iterator[Document]:
@@ -92,14 +101,11 @@ def _json_documents(text: str) -> Iterator[Document]:
             raise _Malformed(line, f"duplicate key {quoted(key)}; keep one")
         return mapping
 
-    def after_gap(index: int) -> int:
-        return gap.end() if (gap := _JSON_GAP.match(text, index)) else index
-
     decoder = json.JSONDecoder(
         object_pairs_hook=unique, parse_float=Unquoted, parse_int=Unquoted, parse_constant=Unquoted
     )
     line, previous, end, in_array = 1, 0, 0, False
-    while (start := after_gap(end)) < len(text) or in_array:
+    while (start := _after_gap(text, end)) < len(text) or in_array:
         line, previous = line + text.count("\n", previous, start), start
         if text.startswith("]" if in_array else "[", start):
             end, in_array = start + 1, not in_array
@@ -110,13 +116,23 @@ def _json_documents(text: str) -> Iterator[Document]:
             raise _Malformed(line, TOO_DEEP) from None
         except json.JSONDecodeError as error:
             if error.colno == 1 and error.lineno > line and text[error.pos :][:1] in ("{", ""):
-                raise json.JSONDecodeError("this object is not closed", text, start) from None
-            raise
-        if in_array and text.startswith(",", end := after_gap(end)):
+                raise _NotJson(line, "this JSON object is not closed; add its `}`") from None
+            problem = error.msg.removesuffix(" at").removesuffix(" starting")
+            cause = f"this is not JSON: {problem} (column {error.colno})"
+            raise _NotJson(error.lineno, cause) from None
+        if in_array and text.startswith(",", end := _after_gap(text, end)):
             end += 1
         elif in_array and not text.startswith("]", end):
-            raise json.JSONDecodeError("the array needs a `,` or `]` here", text, end)
+            line += text.count("\n", start, end)
+            raise _NotJson(line, "this is not JSON: the array needs a `,` or `]` here")
         yield Document(value, line)
+
+
+def _yaml_documents(text: str) -> list[Document]:
+    try:
+        return list(_YamlReader(text).documents())
+    except yaml.YAMLError as error:
+        raise _explain(error, text) from None
 
 
 class _YamlReader:
@@ -205,7 +221,7 @@ class _YamlReader:
 
 def _depth_of(value: object) -> int:
     items = list(value.values()) if isinstance(value, dict) else value
-    return 1 + max(map(_depth_of, items), default=0) if isinstance(items, list) else 0
+    return 1 + max(map(_depth_of, items), default=-1) if isinstance(items, list) else 0
 
 
 def _line(event: Any) -> int:

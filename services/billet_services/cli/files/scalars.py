@@ -28,6 +28,8 @@ def typed(value: Any, wanted: inspect.Type) -> Any:
     match wanted, value:
         case inspect.StrType() | inspect.LiteralType(), str() | bool():
             return str(value).lower() if isinstance(value, bool) else str(value)
+        case inspect.UnionType(), str() if not isinstance(value, Unquoted):
+            return value  # An optional time in quotes is left to msgspec, which rounds nanoseconds.
         case inspect.UnionType(types=options), _:
             # The first option that fits wins. A quantity's is text, which is exact unlike a float.
             return functools.reduce(typed, options, value)
