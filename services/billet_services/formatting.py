@@ -28,6 +28,12 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def tally(counts: Mapping[str, int]) -> str:
+    """`12 running, 3 waiting`."""
+    ranked = sorted(counts.items(), key=lambda pair: -pair[1])
+    return ", ".join(f"{count:,} {name}" for name, count in ranked)
+
+
 def amount(value: Number, resource: str) -> str:
     """An amount of a resource, rounded: `1,523`, `0.25`, `11.8Gi`."""
     is_bytes = any(word in resource for word in _BYTE_RESOURCES)

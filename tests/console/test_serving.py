@@ -62,7 +62,9 @@ def test_an_address_with_nothing_behind_it_gets_a_clear_page(console, path, stat
     ],
 )
 def test_on_loopback_it_answers_only_to_loopback_names(console, host, status):
-    assert console.get("/", headers={"Host": host}).status_code == status
+    reply = console.get("/", headers={"Host": host})
+    assert reply.status_code == status
+    assert reply.headers["x-content-type-options"] == "nosniff"
 
 
 def test_it_only_reads(console):

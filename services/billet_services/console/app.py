@@ -14,7 +14,7 @@ from litestar.response import Redirect
 from billet import BilletError, Client, Forbidden, Rejected, Unavailable, subjects
 from billet_services.console import pages
 from billet_services.console.query_cache import QueryCache
-from billet_services.console.rendering import ASSETS, render
+from billet_services.console.rendering import ASSETS, MEDIA_TYPES, render
 from billet_services.console.urls import Links
 
 AnyRequest = Request[Any, Any, Any]
@@ -91,11 +91,11 @@ async def _livez() -> str:
 
 @get("/static/{name:str}")
 async def _asset(request: AnyRequest) -> Response[bytes]:
-    if (asset := ASSETS.get(request.path_params["name"])) is None:
+    if (name := request.path_params["name"]) not in ASSETS:
         raise NotFoundException
     # An asset's URL holds its digest, so browsers may cache it for ever.
     headers = {"Cache-Control": "max-age=31536000"}
-    return Response(asset.content, media_type=asset.media_type, headers=headers)
+    return Response(ASSETS[name], media_type=MEDIA_TYPES[name], headers=headers)
 
 
 def _describe_error(error: Exception) -> tuple[int, str, str]:

@@ -89,23 +89,16 @@ async def target(context: PageContext) -> Content:
     view = next((one for one in matching.targets if one.name == name), None)
     if view is None:
         raise Rejected("unknown_target", f"this pool has no target {quoted(name)}")
-    return {
-        "target": view,
-        "tile": tile_of(view, to_ceiling=context.to_ceiling),
-        "found": await context.ask(Client.find, target=name, offset=offset, limit=PAGE_ROWS),
-        "drain": await context.ask(Client.drain_progress, name)
-        if view.state == "draining"
-        else None,
-        "offset": offset,
-    }
+    tile = tile_of(view, to_ceiling=context.to_ceiling)
+    found = await context.ask(Client.find, target=name, offset=offset, limit=PAGE_ROWS)
+    drain = await context.ask(Client.drain_progress, name) if view.state == "draining" else None
+    return {"target": view, "tile": tile, "found": found, "drain": drain, "offset": offset}
 
 
 async def waiting(context: PageContext) -> Content:
     offset = offset_in(context.query)
-    return {
-        "line": await context.ask(Client.line, offset=offset, limit=PAGE_ROWS),
-        "offset": offset,
-    }
+    line = await context.ask(Client.line, offset=offset, limit=PAGE_ROWS)
+    return {"line": line, "offset": offset}
 
 
 async def workloads(context: PageContext) -> Content:

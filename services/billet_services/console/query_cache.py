@@ -35,12 +35,12 @@ _MAX_WATCHES = 32
 _log = logging.getLogger(__name__)
 
 
+@dataclass
 class _Watch:
     """A subscription to a pool's next event only, so that a burst costs the console one message."""
 
-    def __init__(self) -> None:
-        self.has_changed = False
-        self.subscription: Subscription | None = None
+    has_changed: bool = False
+    subscription: Subscription | None = None
 
     async def on_event(self, _: Msg) -> None:
         self.has_changed = True

@@ -1,6 +1,5 @@
 """Templates and assets. Whatever a template prints is escaped, and nothing is marked as safe."""
 
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from hashlib import blake2b
 from http import HTTPStatus
@@ -26,26 +25,17 @@ _REASONS = {
     "no_eligible_target": "Every target is ruled out, whatever its room.",
 }
 
-
-@dataclass(frozen=True)
-class Asset:
-    content: bytes
-    media_type: str
+MEDIA_TYPES = {
+    "console.css": "text/css",
+    "fleet.css": "text/css",
+    "console.js": "text/javascript",
+    "icon.svg": "image/svg+xml",
+}
+ASSETS = {name: (files(__package__) / "static" / name).read_bytes() for name in MEDIA_TYPES}
 
 
 def _digest(content: bytes) -> str:
     return blake2b(content, digest_size=8).hexdigest()
-
-
-ASSETS = {
-    name: Asset((files(__package__) / "static" / name).read_bytes(), media_type)
-    for name, media_type in {
-        "console.css": "text/css",
-        "fleet.css": "text/css",
-        "console.js": "text/javascript",
-        "icon.svg": "image/svg+xml",
-    }.items()
-}
 
 
 def _printable(value: object) -> object:
@@ -77,7 +67,7 @@ _TEMPLATES.filters.update(
     words=formatting.words,
 )
 _TEMPLATES.globals.update(
-    assets={name: f"/static/{name}?v={_digest(one.content)}" for name, one in ASSETS.items()},
+    assets={name: f"/static/{name}?v={_digest(content)}" for name, content in ASSETS.items()},
     bars=bars,
     fleet_map=fleet_map,
     PAGE_ROWS=urls.PAGE_ROWS,

@@ -1,4 +1,4 @@
-"""Checks each request's Host header, and adds security headers to each response."""
+"""The security headers of every response, and the check of each request's Host header."""
 
 import ipaddress
 from typing import Any
@@ -10,12 +10,12 @@ _POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
     "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
 )
-_HEADERS = [
-    (b"content-security-policy", _POLICY.encode()),
-    (b"x-content-type-options", b"nosniff"),
-    (b"referrer-policy", b"no-referrer"),
-    (b"cross-origin-opener-policy", b"same-origin"),
-    (b"cross-origin-resource-policy", b"same-origin"),
+HEADERS = [
+    ("content-security-policy", _POLICY),
+    ("x-content-type-options", "nosniff"),
+    ("referrer-policy", "no-referrer"),
+    ("cross-origin-opener-policy", "same-origin"),
+    ("cross-origin-resource-policy", "same-origin"),
 ]
 _WRONG_HOST = (
     b"This console listens on loopback, so it answers only to localhost and loopback addresses. "
@@ -30,23 +30,16 @@ def is_loopback(host: str) -> bool:
         return host in ("localhost", "localhost.")
 
 
-def secured(app: ASGIApp, *, local_only: bool) -> Any:
-    """`local_only` prevents DNS rebinding, where a site points its own name at 127.0.0.1."""
+def loopback_only(app: ASGIApp) -> Any:
+    """Prevents DNS rebinding, where a site points its own name at 127.0.0.1."""
 
     async def serve(scope: Any, receive: Any, send: Any) -> None:
-        async def send_with_headers(message: Any) -> None:
-            if message["type"] == "http.response.start":
-                message["headers"] = [*message["headers"], *_HEADERS]
-            await send(message)
-
-        if local_only and not _names_loopback(dict(scope["headers"]).get(b"host", b"")):
-            headers = [(b"content-type", b"text/plain")]
-            await send_with_headers(
-                {"type": "http.response.start", "status": 421, "headers": headers}
-            )
-            await send_with_headers({"type": "http.response.body", "body": _WRONG_HOST})
+        if _names_loopback(dict(scope["headers"]).get(b"host", b"")):
+            await app(scope, receive, send)
         else:
-            await app(scope, receive, send_with_headers)
+            headers = [(b"content-type", b"text/plain")]
+            await send({"type": "http.response.start", "status": 421, "headers": headers})
+            await send({"type": "http.response.body", "body": _WRONG_HOST})
 
     return serve
 

@@ -13,7 +13,7 @@ from billet_runtime.health import cannot_listen
 from billet_runtime.telemetry import logs
 from billet_services.console.app import create_app
 from billet_services.console.query_cache import QueryCache
-from billet_services.console.security import is_loopback, secured
+from billet_services.console.security import HEADERS, is_loopback, loopback_only
 
 
 class _Server(uvicorn.Server):
@@ -44,7 +44,8 @@ async def serve(
         async with QueryCache.open(nats_url) as cache:
             app = create_app(cache, pool=pool, grafana_url=grafana_url)
             config = uvicorn.Config(
-                secured(app, local_only=is_loopback(address)),
+                loopback_only(app) if is_loopback(address) else app,
+                headers=HEADERS,
                 lifespan="off",
                 ws="none",
                 log_config=None,

@@ -143,7 +143,7 @@ async def kubernetes(
     )
     prober = functools.partial(Prober, api, target, placeholders) if probes else None
     async with aclosing(api):
-        return await runner.run("kubernetes", Collector(api, target, scope), prober)
+        return await runner.run("agent-kubernetes", Collector(api, target, scope), prober)
 
 
 @command
@@ -189,7 +189,7 @@ async def proxmox(
         token = setting("BILLET_PROXMOX_TOKEN") or ""
         collector = Collector(url, token, identity, ca_file=ca_file, timeout_s=runner.timeout_s)
     async with aclosing(collector):
-        return await runner.run("proxmox", collector)
+        return await runner.run("agent-proxmox", collector)
 
 
 @click.group(commands=[kubernetes, proxmox])

@@ -5,7 +5,7 @@ import functools
 import logging
 import os
 import signal
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -51,20 +51,23 @@ class Runner:
 
     async def run(
         self,
-        kind: str,
+        name: str,
         collector: Collector,
         listener: Callable[[billet.Client], Listener] | None = None,
     ) -> Exit:
         reporter = Reporter(collector, self.labels)
         if not (self.once or self.dry_run):
-            await self._serve(f"agent-{kind}", reporter, listener)
+            await self._serve(name, reporter, listener)
             return Exit.OK
         logging.basicConfig(handlers=[_StderrHandler()], level=logging.WARNING, force=True)
         if self.dry_run:
             reports = await reporter.collect()
-            _print(reports)
+            for target, report in reports.items():
+                # With all its fields, in the form that `billet apply` takes.
+                fields = msgspec.structs.asdict(report)
+                print_json({"type": "capacity.reported", "target": target} | fields)
         else:
-            async with self._connect(f"agent-{kind}") as client:
+            async with self._connect(name) as client:
                 reports = await reporter.report(client)
             sent = (f"{t}{'' if r.current else ' (not current)'}" for t, r in reports.items())
             warn(f"reported {', '.join(sent) or 'nothing'} to the pool {self.pool}")
@@ -112,12 +115,6 @@ class Runner:
 class _StderrHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         warn(f"{record.levelname.lower()}: {logs.without_secrets(record.getMessage())}")
-
-
-def _print(reports: Mapping[str, billet.CapacityReported]) -> None:
-    """Print each report with all its fields, in the form that `billet apply` takes."""
-    for target, report in reports.items():
-        print_json({"type": "capacity.reported", "target": target} | msgspec.structs.asdict(report))
 
 
 def _positive_seconds(text: str) -> float:

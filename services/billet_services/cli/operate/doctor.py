@@ -37,7 +37,10 @@ async def doctor(data_dir: Path | None, repair: bool, nats_url: str | None, as_j
     """
     from billet_services.doctor.checks import run_checks
 
-    urls = embedded_urls(data_dir) if data_dir else _urls_of_default_folder()
+    is_set = any(name.startswith(("BILLET_DATABASE_URL", "BILLET_NATS_URL")) for name in os.environ)
+    if not data_dir and not is_set and DEFAULT_DATA_DIR.is_dir():
+        data_dir = DEFAULT_DATA_DIR
+    urls = embedded_urls(data_dir) if data_dir else Urls()
     has_failed = False
     async for finding in run_checks(urls.database_url, nats_url or urls.nats_url, repair=repair):
         has_failed |= finding.verdict == "failed"
@@ -46,11 +49,6 @@ async def doctor(data_dir: Path | None, repair: bool, nats_url: str | None, as_j
         else:
             say(f"{finding.verdict:8} {finding.check:13} {finding.message}")
     return Exit.FAILED if has_failed else Exit.OK
-
-
-def _urls_of_default_folder() -> Urls:
-    is_set = any(name.startswith(("BILLET_DATABASE_URL", "BILLET_NATS_URL")) for name in os.environ)
-    return Urls() if is_set or not DEFAULT_DATA_DIR.is_dir() else embedded_urls(DEFAULT_DATA_DIR)
 
 
 @command

@@ -50,8 +50,10 @@ def up(data_dir: Path, nats_port: int | None) -> None:
     # A port on the command line asks for a server of our own, whatever the environment says.
     nats = (setting("BILLET_NATS_URL") or DEFAULT_NATS_PORT) if nats_port is None else nats_port
     own_postgres = setting("BILLET_DATABASE_URL") is None
-    # After a restore, its timers would act on the backup's old reports.
-    hold_back = ["pending-cleanup"] if own_postgres and _is_restored(data_dir) else []
+    hold_back = []
+    with contextlib.suppress(OSError):  # Starting up will report what is wrong with the folder.
+        if own_postgres and (data_dir / RESTORED).exists():
+            hold_back = ["pending-cleanup"]  # Its timers would act on the backup's old reports.
     raise_on_stop_signals()
     with (
         contextlib.suppress(Stopped),
@@ -65,12 +67,6 @@ def up(data_dir: Path, nats_port: int | None) -> None:
         if running.held_back:
             _finish_restore(data_dir, running)
         keep_running([*running.children, *running.held_back], _notify)
-
-
-def _is_restored(folder: Path) -> bool:
-    with contextlib.suppress(OSError):  # Starting up will report what is wrong with the folder.
-        return (folder / RESTORED).exists()
-    return False
 
 
 def _finish_restore(folder: Path, running: Running) -> None:

@@ -6,7 +6,7 @@ On a terminal, long text is folded to its width. In a pipe, a row is always one 
 import shutil
 import sys
 import textwrap
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import click
@@ -95,12 +95,6 @@ def print_heading(text: str) -> None:
 def print_more(shown: int, total: int, advice: str, indent: str = "") -> None:
     if total > shown:
         print_text(f"... and {total - shown:,} more; {advice}", indent, "bright_black")
-
-
-def tally(counts: Mapping[str, int]) -> str:
-    """`12 running, 3 waiting`."""
-    ranked = sorted(counts.items(), key=lambda pair: -pair[1])
-    return ", ".join(f"{count:,} {name}" for name, count in ranked)
 
 
 def _spans(cell: Cell) -> list[Span]:

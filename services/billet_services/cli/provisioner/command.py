@@ -4,7 +4,7 @@ import asyncio
 import logging
 import signal
 import sys
-from collections.abc import Awaitable, Callable
+from functools import partial
 
 import click
 
@@ -82,37 +82,35 @@ async def provisioner(
     After a restart a command may run again for the same attempt, so make it safe to repeat.
     The first SIGINT or SIGTERM lets running commands end; the second ends them.
     """
-    _log_to_stderr()
+    handler = logging.StreamHandler()
+    handler.setFormatter(_SafeLines())
+    logging.basicConfig(level=logging.INFO, handlers=[handler])
 
-    def action(name: str, script: str) -> Callable[[Instruction], Awaitable[None]]:
-        return lambda event: _act(name, script, event, timeout_s or None, as_json)
+    async def act(name: str, script: str, event: Instruction) -> None:
+        label = f"{name} {event.workload} on {event.target}"
+        _log.info("%s: started", label)
+        output = sys.stderr if as_json else sys.stdout
+        result = await run_command(script, event, timeout_s=timeout_s or None, output=output)
+        for line in result.errors.splitlines():
+            _log.info("%s: | %s", label, line)
+        _log.info("%s: %s", label, result)
+        if as_json:
+            print_json(
+                {"command": name, "code": result.code, "errors": result.errors, "event": event}
+            )
+        result.check()
 
     async with billet.connect(
         nats_url, pool=pool, name="billet-provisioner", wait_for_server=True
     ) as client:
         await billet.provision(
             client,
-            create=action("create", create),
-            stop=action("stop", stop) if stop else None,
-            migrate=action("migrate", migrate) if migrate else None,
+            create=partial(act, "create", create),
+            stop=partial(act, "stop", stop) if stop else None,
+            migrate=partial(act, "migrate", migrate) if migrate else None,
             concurrency=concurrency,
             until=_first_signal(),
         )
-
-
-async def _act(
-    name: str, script: str, event: Instruction, timeout_s: float | None, as_json: bool
-) -> None:
-    label = f"{name} {event.workload} on {event.target}"
-    _log.info("%s: started", label)
-    output = sys.stderr if as_json else sys.stdout
-    result = await run_command(script, event, timeout_s=timeout_s, output=output)
-    for line in result.errors.splitlines():
-        _log.info("%s: | %s", label, line)
-    _log.info("%s: %s", label, result)
-    if as_json:
-        print_json({"command": name, "code": result.code, "errors": result.errors, "event": event})
-    result.check()
 
 
 def _first_signal() -> asyncio.Event:
@@ -134,9 +132,3 @@ def _first_signal() -> asyncio.Event:
 class _SafeLines(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         return f"{self.formatTime(record, '%Y-%m-%d %H:%M:%S')}  {printable(record.getMessage())}"
-
-
-def _log_to_stderr() -> None:
-    handler = logging.StreamHandler()
-    handler.setFormatter(_SafeLines())
-    logging.basicConfig(level=logging.INFO, handlers=[handler])

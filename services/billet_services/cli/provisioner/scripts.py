@@ -85,6 +85,7 @@ async def run_command(
 ) -> CommandResult:
     """Run `command` in `sh`. The event reaches it only as data: on stdin, and in variables."""
     inherited = {k: v for k, v in os.environ.items() if not k.startswith(_PER_WORKLOAD)}
+    trace = {name.upper(): value for name, value in trace_headers().items()}
     # Use files and not pipes, because a daemon left running would hold a pipe open.
     with tempfile.TemporaryFile() as given, tempfile.TemporaryFile() as errors:
         given.write(msgspec.json.encode(event) + b"\n")
@@ -94,7 +95,7 @@ async def run_command(
             stdin=given,
             stdout=output,
             stderr=errors,
-            env=inherited | variables_of(event) | _trace_variables(),
+            env=inherited | variables_of(event) | trace,
             start_new_session=True,
         )
         code = None
@@ -107,10 +108,6 @@ async def run_command(
         size = os.fstat(errors.fileno()).st_size
         tail = os.pread(errors.fileno(), _TAIL_BYTES, max(0, size - _TAIL_BYTES))
     return CommandResult(code, tail.decode(errors="replace").strip())
-
-
-def _trace_variables() -> dict[str, str]:
-    return {name.upper(): value for name, value in trace_headers().items()}
 
 
 async def _end(process: asyncio.subprocess.Process) -> None:

@@ -8,7 +8,7 @@ from billet_services.cli.output import tables
 from billet_services.cli.output.tables import Cell
 from billet_services.cli.output.terminal import print_json
 from billet_services.cli.read.workloads import note, print_headline
-from billet_services.formatting import amount, counted, timestamp
+from billet_services.formatting import amount, counted, tally, timestamp
 
 _LISTED = 15
 
@@ -88,7 +88,7 @@ def _print_targets(why: queries.Explanation, *, is_filtered: bool) -> None:
     tables.print_heading(
         "What the targets have free now" + (", its own room included" if why.target else "")
     )
-    ruled_out = f"; ruled out: {tables.tally(why.causes)}" if why.causes else ""
+    ruled_out = f"; ruled out: {tally(why.causes)}" if why.causes else ""
     tables.print_text(f"{why.fitting:,} of {counted(why.total, 'target')} fit{ruled_out}", "  ")
     click.echo()
     needs = [amount(figure, resource) for resource, figure in why.needs.items()]

@@ -1,8 +1,7 @@
 """`billet plan`: what would happen, with nothing written."""
 
 import asyncio
-import contextlib
-from collections.abc import AsyncIterator
+from contextlib import nullcontext
 from datetime import UTC, datetime
 from typing import Any, TypeVar, cast, get_args
 
@@ -77,7 +76,7 @@ def plan(
 
     async def ask() -> Exit:
         reply: queries.Plan | queries.Fill
-        async with _questions(options, offline) as pool:
+        async with nullcontext(_Offline(options.pool)) if offline else options.connect() as pool:
             if compare:
                 plans = {s: await pool.plan(messages, strategy=s) for s in get_args(Strategy)}
                 _print_comparison(plans, entries, options)
@@ -128,15 +127,6 @@ def _print_rejections(entries: list[Entry], rejected: list[queries.Refusal]) -> 
     for refusal in dict.fromkeys(rejected):
         warn(f"error: {entries[refusal.index].where}: {refusal.message} ({refusal.reason})")
     return Exit.FAILED if rejected else Exit.OK
-
-
-@contextlib.asynccontextmanager
-async def _questions(options: Options, offline: bool) -> AsyncIterator[Questions]:
-    if offline:
-        yield _Offline(options.pool)
-    else:
-        async with options.connect() as client:
-            yield client
 
 
 class _Offline(Questions):

@@ -1,7 +1,8 @@
 """Plans, as `billet plan` prints them."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from itertools import chain
 
 import click
 
@@ -11,7 +12,7 @@ from billet_services.cli.output.tables import Cell
 from billet_services.cli.output.usage_bars import bar, print_legend
 from billet_services.cli.read.explain import quota_in_words
 from billet_services.cli.read.workloads import note
-from billet_services.formatting import amount, assignments, counted
+from billet_services.formatting import amount, assignments, counted, tally
 
 _WORKLOADS_LISTED = 30
 _TARGETS_LISTED = 10
@@ -34,7 +35,7 @@ def print_plan(plan: queries.Plan, *, show_all: bool) -> None:
     if isinstance(plan, queries.Without):
         _print_verdict(plan)
     elif plan.workloads:
-        tables.print_text(f"Plan: {tables.tally(_phases(plan))}. Nothing was changed.")
+        tables.print_text(f"Plan: {tally(_phases(plan))}. Nothing was changed.")
     else:
         tables.print_text("Plan: no workload is affected. Nothing was changed.")
 
@@ -106,22 +107,13 @@ def _print_verdict(plan: queries.Without) -> None:
 
 
 def print_comparison(plans: dict[str, queries.Plan]) -> None:
-    def row(title: str, measure: Callable[[queries.Plan], str]) -> list[Cell]:
-        return [title, *map(measure, plans.values())]
-
-    def phase_row(phase: str) -> list[Cell]:
-        return row(phase, lambda plan: f"{_phases(plan)[phase]:,}")
-
-    def resource_row(resource: str) -> list[Cell]:
-        return row(f"{resource} taken", lambda plan: _taken(plan.after.resources.get(resource)))
-
-    phases = dict.fromkeys(("placed", "waiting", *(p for n in plans.values() for p in _phases(n))))
-    resources = sorted({r for plan in plans.values() for r in plan.after.resources})
-    rows = [
-        *map(phase_row, phases),
-        row("targets in use", lambda plan: f"{plan.targets_in_use:,}"),
-        *map(resource_row, resources),
-    ]
+    counts = [_phases(plan) for plan in plans.values()]
+    totals = [plan.after.resources for plan in plans.values()]
+    phases = dict.fromkeys(("placed", "waiting", *chain(*counts)))
+    rows = [[phase, *(f"{count[phase]:,}" for count in counts)] for phase in phases]
+    rows.append(["targets in use", *(f"{plan.targets_in_use:,}" for plan in plans.values())])
+    for resource in sorted(set(chain(*totals))):
+        rows.append([f"{resource} taken", *(_taken(total.get(resource)) for total in totals)])
     tables.print_table(("", *(f">{strategy}" for strategy in plans)), rows)
 
 
@@ -148,7 +140,7 @@ def print_fill(fill: queries.Fill) -> None:
         rows.append([f"by {resource} alone", *(f"{r.by_resource[resource]:,}" for r in rooms)])
     tables.print_table(("", ">NOW", ">AT THE CEILING"), rows)
     notes = [
-        fill.causes and f"Targets ruled out: {tables.tally(fill.causes)}.",
+        fill.causes and f"Targets ruled out: {tally(fill.causes)}.",
         not fill.causes and not fill.eligible and "The pool has no targets.",
         fill.quota and f"The tightest bound: {quota_in_words(fill.quota)}.",
         scaled and fill.fit_against == "current" and "This pool places only what fits now.",

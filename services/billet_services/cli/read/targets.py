@@ -12,7 +12,7 @@ from billet_services.cli.output import tables
 from billet_services.cli.output.tables import Cell
 from billet_services.cli.output.terminal import print_json
 from billet_services.cli.output.usage_bars import bar, print_legend
-from billet_services.formatting import amount, counted
+from billet_services.formatting import amount, counted, tally
 
 _MAX_LISTED = 40
 _FULLEST = 15
@@ -65,7 +65,7 @@ async def show_targets(
     click.echo()
     print_legend(fleet.resources)
     fullest = "" if is_whole else f"; these are the {len(shown)} fullest, and --all lists all"
-    tables.print_text(f"{counted(fleet.total, 'target')}: {tables.tally(fleet.states)}{fullest}")
+    tables.print_text(f"{counted(fleet.total, 'target')}: {tally(fleet.states)}{fullest}")
 
 
 def _state(target: queries.TargetView) -> Cell:

@@ -11,7 +11,7 @@ from billet_services.cli.options import TARGET, Options, client_command
 from billet_services.cli.output import tables
 from billet_services.cli.output.tables import Cell
 from billet_services.cli.output.terminal import print_json
-from billet_services.formatting import age, assignments, counted, timestamp
+from billet_services.formatting import age, assignments, counted, tally, timestamp
 
 _LISTED = 100
 
@@ -79,7 +79,7 @@ def _print_list(found: queries.Found | queries.Line) -> None:
     tables.print_more(len(found.workloads), found.total, "--all lists them")
     phases = found.phases if isinstance(found, queries.Found) else {"waiting": found.total}
     click.echo()
-    tables.print_text(f"{counted(found.total, 'workload')}: {tables.tally(phases)}")
+    tables.print_text(f"{counted(found.total, 'workload')}: {tally(phases)}")
 
 
 def note(row: queries.WorkloadView) -> str:

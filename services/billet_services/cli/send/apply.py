@@ -17,7 +17,7 @@ from billet_services.cli.files.messages import Entry, read_files
 from billet_services.cli.options import Options, client_command, files_option
 from billet_services.cli.output.event_lines import print_event
 from billet_services.cli.output.terminal import say, warn
-from billet_services.formatting import counted
+from billet_services.formatting import counted, tally
 
 _LONG_FILE = 200
 """Past this many messages, progress takes the place of a line for each answer."""
@@ -94,8 +94,7 @@ def _addressed(entry: Entry) -> billet.Message | tuple[str, billet.CapacityRepor
 def _summary(total: int, rejected: int, phases: Counter[str]) -> str:
     line = f"{counted(total - rejected, 'message')} applied"
     line += f", {rejected:,} rejected" if rejected else ""
-    tally = ", ".join(f"{count:,} {phase}" for phase, count in phases.most_common())
-    return f"{line}; workloads as answered: {tally}" if tally else line
+    return f"{line}; workloads as answered: {tally(phases)}" if phases else line
 
 
 class _Progress:

@@ -1,5 +1,7 @@
 """`billet cordon`, `uncordon`, `pause` and `resume`."""
 
+from collections.abc import Mapping
+
 import click
 
 import billet
@@ -13,42 +15,35 @@ _targets = click.argument("targets", metavar="TARGET...", type=TARGET, nargs=-1,
 @_targets
 async def cordon(targets: tuple[str, ...], options: Options) -> None:
     """Place nothing new on a target. What is there stays, and a drain stops."""
-    await _send(
-        options,
-        {f"{name} is cordoned": billet.TargetCordoned(name=name) for name in targets},
-    )
+    messages = {name: billet.TargetCordoned(name=name) for name in targets}
+    await _send(options, messages, "is cordoned")
 
 
 @client_command
 @_targets
 async def uncordon(targets: tuple[str, ...], options: Options) -> None:
     """Let a target take workloads again, and end its drain."""
-    await _send(
-        options,
-        {
-            f"{name} is no longer cordoned": billet.TargetCordoned(name=name, cordoned=False)
-            for name in targets
-        },
-    )
+    messages = {name: billet.TargetCordoned(name=name, cordoned=False) for name in targets}
+    await _send(options, messages, "is no longer cordoned")
 
 
 @client_command
 async def pause(options: Options) -> None:
     """Stop placing, probing and evicting in a pool. It still takes in every fact."""
-    await _send(options, {f"pool {options.pool} is paused": billet.PoolPaused()})
+    await _send(options, {f"pool {options.pool}": billet.PoolPaused()}, "is paused")
 
 
 @client_command
 async def resume(options: Options) -> None:
     """Let a paused pool place again."""
-    await _send(options, {f"pool {options.pool} is resumed": billet.PoolPaused(paused=False)})
+    await _send(options, {f"pool {options.pool}": billet.PoolPaused(paused=False)}, "is resumed")
 
 
-async def _send(options: Options, by_outcome: dict[str, billet.Message]) -> None:
+async def _send(options: Options, messages: Mapping[str, billet.Message], outcome: str) -> None:
     async with options.connect() as client:
-        for outcome, message in by_outcome.items():
+        for name, message in messages.items():
             answer = await client.send(message)
             if options.json:
                 print_json(answer)
             else:
-                say(outcome)
+                say(f"{name} {outcome}")

@@ -11,7 +11,7 @@ from billet_services.cli.errors import Exit
 from billet_services.cli.options import TARGET, Options, client_command
 from billet_services.cli.output import tables
 from billet_services.cli.output.terminal import print_json, warn
-from billet_services.formatting import counted
+from billet_services.formatting import counted, tally
 
 _POLL_INTERVAL_S = 0.5
 _LISTED = 50
@@ -31,7 +31,7 @@ async def drain(target: str, wait: bool, options: Options) -> Exit:
         await client.configure(billet.TargetCordoned(name=target, drain=True))
         progress = await client.drain_progress(target)
         started, last_summary = time.monotonic(), ""
-        while wait and _is_under_way(progress):
+        while wait and progress.draining and (progress.leaving or _yet_to_move(progress)):
             if longest_wait_s is not None and time.monotonic() - started >= longest_wait_s:
                 break
             if last_summary != (last_summary := _summary(progress)):
@@ -45,13 +45,12 @@ async def drain(target: str, wait: bool, options: Options) -> Exit:
     return Exit.NOT_PLACED if wait and (progress.leaving or progress.staying) else Exit.OK
 
 
-def _is_under_way(progress: queries.Drain) -> bool:
-    will_move = any(row.cause in ("turn", "protected") for row in progress.staying)
-    return progress.draining and bool(progress.leaving or will_move)
+def _yet_to_move(progress: queries.Drain) -> int:
+    return sum(row.cause in ("turn", "protected") for row in progress.staying)
 
 
 def _summary(progress: queries.Drain) -> str:
-    later = sum(row.cause in ("turn", "protected") for row in progress.staying)
+    later = _yet_to_move(progress)
     counts = {
         "leaving": len(progress.leaving),
         "yet to move": later,
@@ -60,7 +59,7 @@ def _summary(progress: queries.Drain) -> str:
     if not any(counts.values()):
         return f"{progress.target} is drained"
     state = "is draining" if progress.draining else "is no longer draining"
-    return f"{progress.target} {state}: {tables.tally({k: n for k, n in counts.items() if n})}"
+    return f"{progress.target} {state}: {tally({k: n for k, n in counts.items() if n})}"
 
 
 def _print(progress: queries.Drain) -> None:
