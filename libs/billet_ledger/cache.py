@@ -138,7 +138,7 @@ class PoolCache(Generic[View]):
 
     def _drop(self) -> None:
         if self._loaded:
-            self._loaded[0].observer = None  # Breaks the cycle, so that both are freed at once.
+            self._loaded[0].observe(None)  # Breaks the cycle, so that both are freed at once.
         self._loaded, self.revision = None, 0
 
     async def clear(self) -> None:

@@ -11,7 +11,7 @@ from billet_scheduling.actions.late_probes import LateProbes
 from billet_scheduling.actions.learn_sizes import LearnSizes
 from billet_scheduling.actions.make_room import Consolidation, MakeRoom, Preempt, Reclaim
 from billet_scheduling.actions.nominees import Nominees
-from billet_scheduling.actions.restraints import Restraints
+from billet_scheduling.actions.reclaim_restraints import Restraints
 from billet_scheduling.actions.stale_gangs import StaleGangs
 from billet_scheduling.actions.starvation import StarvationGuard
 from billet_scheduling.index.changes import Change
@@ -25,7 +25,7 @@ class Agenda:
 
     def __init__(self, pool: Pool) -> None:
         self.pool = pool
-        self.steps_spent: Counter[str] = Counter()
+        self.steps_spent: Counter[type] = Counter()
         self._start()
 
     def _start(self) -> None:

@@ -63,7 +63,7 @@ def _settle(agenda: Agenda) -> bool:
 
 
 def _choose_again_for(agenda: Agenda, starving: str) -> None:
-    """As a nominee, the starving workload could evict nobody. Let it try, or else guard again."""
+    """Its nomination ran out. Look for victims for it, or else guard a starving workload anew."""
     group = agenda.index.waiting.group_of[starving]
     if not any(action.make_room_for(group, set()) for action in agenda.making_room):
         agenda.starvation.run()

@@ -12,8 +12,8 @@ from billet_scheduling.actions.allocate import Allocate
 from billet_scheduling.eviction import preempt, reclaim
 from billet_scheduling.eviction.victims import VictimPicker
 from billet_scheduling.facts import slices
+from billet_scheduling.index import labels
 from billet_scheduling.index.gangs import GangIndex
-from billet_scheduling.index.labels import Labels
 from billet_scheduling.index.pool_index import PoolIndex
 from billet_scheduling.index.shapes import ShapeGroup
 from billet_scheduling.messages import commands
@@ -65,7 +65,12 @@ def quotas_are_not_applied(patch):
 
 @planted("ineligible")
 def every_taint_is_tolerated(patch):
-    wrap(patch, Labels, "_tainted", lambda real, self, _: real(self, frozenset({"spot"})))
+    wrap(
+        patch,
+        labels,
+        "_tainted",
+        lambda real, pool, names, _: real(pool, names, frozenset({"spot"})),
+    )
 
 
 @planted("gang_in_part")
@@ -133,7 +138,7 @@ def every_pool_packs(patch):
 
 @planted("paused")
 def a_pause_stops_nothing(patch):
-    patch.setattr("billet_scheduling.select.attempt._PAUSED", None)
+    patch.setattr("billet_scheduling.select.wait_reasons._PAUSED", None)
 
 
 @planted("seq")

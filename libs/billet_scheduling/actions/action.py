@@ -18,18 +18,15 @@ simulation checks, whenever a pool is at rest, that a new index finds nothing to
 """
 
 from collections import Counter
-from collections.abc import Iterable
 from typing import ClassVar
 
 from msgspec import Struct
 
 from billet_scheduling.index.changes import Change, Listener, Topic
 from billet_scheduling.index.pool_index import PoolIndex
-from billet_scheduling.model.time import SECOND, Alarm
+from billet_scheduling.model.time import Alarm
 from billet_scheduling.model.workload import Workload
-from billet_scheduling.select.filters import topics_of
-from billet_scheduling.select.filters.filter import terms_of
-from billet_scheduling.select.scope import scope_of
+from billet_scheduling.select.filters import recheck_at, topics_for
 
 MAY_GIVE_ROOM = frozenset[Topic](
     (
@@ -45,14 +42,12 @@ class Context(Struct, frozen=True):
 
     index: PoolIndex
     alarm: Alarm
-    steps_spent: Counter[str]
+    steps_spent: Counter[type]
     """By each action, in this round."""
     actions: list["Action"] = []
 
 
 class Action(Listener):
-    name: ClassVar[str]
-    """What its steps are counted under, and what a pool's `actions` call it."""
     wakes_on: ClassVar[frozenset[Topic]] = frozenset()
     steps_per_round = 1000
     """Rounds are bounded by steps and not by time, so that they decide the same on every run."""
@@ -84,10 +79,10 @@ class Action(Listener):
 
     @property
     def has_steps(self) -> bool:
-        return self._steps_spent[self.name] < self.steps_per_round
+        return self._steps_spent[type(self)] < self.steps_per_round
 
     def spend(self, steps: int = 1) -> None:
-        self._steps_spent[self.name] += steps
+        self._steps_spent[type(self)] += steps
 
     def is_time(self, at: int) -> bool:
         """Whether that time has come. If it has not, the alarm is set for it."""
@@ -95,9 +90,8 @@ class Action(Listener):
             self.alarm.set(at)
         return at <= self.pool.now
 
-    def watch_filters(self, workload: Workload) -> Iterable[Topic]:
-        """What can change its filters' verdicts. If time can, the alarm is set for a second on."""
-        topics = topics_of(terms_of(workload, scope_of(self.index, workload), self.pool.now))
-        if Change.TIME in topics:
-            self.alarm.set(self.pool.now + SECOND)
+    def watch_filters(self, workload: Workload) -> set[Topic]:
+        """What can change its filters' verdicts. If time can, this also sets the alarm."""
+        topics = topics_for(self.index, workload)
+        self.alarm.set(recheck_at(topics, self.pool.now))
         return topics

@@ -14,12 +14,13 @@ from billet_scheduling.index.shapes import ShapeGroup
 from billet_scheduling.model.reasons import WaitReason
 from billet_scheduling.model.workload import QUEUED, Wait, Workload
 from billet_scheduling.select import fit
-from billet_scheduling.select.attempt import Attempt, find_targets, try_claim
 from billet_scheduling.select.claims import Claim, claim_of
+from billet_scheduling.select.no_fit import Blocked
 from billet_scheduling.select.score_cache import ScoreCache
 from billet_scheduling.select.serving_order import in_order
 from billet_scheduling.select.trial import Assignment, Trial
-from billet_scheduling.select.wait_reasons import Blocked
+from billet_scheduling.select.try_claim import find_targets, try_claim
+from billet_scheduling.select.wait_reasons import why_waiting
 from billet_scheduling.state.events import announce
 
 _NO_ROOM_OR_QUOTA = frozenset(
@@ -45,12 +46,12 @@ class Allocate(Action):
         """Why each group had to wait when it was last tried."""
         self.on_blocked: list[Callable[[ShapeGroup], None]] = []
         """These are called with each group that lacks room or quota, which victims might give."""
-        self._untold: defaultdict[ShapeGroup, set[tuple[int, str]]] = defaultdict(set)
-        self._unannounced: set[str] = set()
+        self._need_event: defaultdict[ShapeGroup, set[tuple[int, str]]] = defaultdict(set)
+        self._never_answered: set[str] = set()
         self._sleepers = Sleepers[ShapeGroup]()
         self._thresholds = fit.Thresholds()
         self._as_it_is = Trial(self.index)
-        self._cache = ScoreCache(self._as_it_is.room)
+        self._cache = ScoreCache(self.index)
 
     def run(self) -> bool:
         while self.untried and self.has_steps:
@@ -60,12 +61,12 @@ class Allocate(Action):
                     break
         return not self.untried
 
-    def attempt(self, claim: Claim) -> Attempt:
+    def try_now(self, claim: Claim) -> list[Assignment]:
         return try_claim(self._as_it_is, claim, self._find_targets)
 
     def announce_untried(self) -> None:
         """Send an event for each workload that joined the line in this round and has had none."""
-        for key in sorted(self._unannounced):
+        for key in sorted(self._never_answered):
             announce(self.pool, replace(self.pool.workloads[key], wait=QUEUED))
 
     def _find_targets(self, start: Trial, claim: Claim) -> list[Assignment]:
@@ -78,34 +79,33 @@ class Allocate(Action):
     def _try_group(self, group: ShapeGroup) -> None:
         claim = claim_of(self.index, group)
         self.spend(len(claim.members))
-        attempt = self.attempt(claim)
-        if attempt.assignments:
-            commit.place(self.index, attempt.assignments)
+        if assignments := self.try_now(claim):
+            commit.place(self.index, assignments)
             return
-        blocked = attempt.why()
+        blocked = why_waiting(self._as_it_is, claim)
         for tried in self.index.waiting.with_its_gang(group) if len(claim.members) > 1 else [group]:
             if self._tell(tried, blocked):
                 self._sleep(tried, blocked.wait)
 
     def _tell(self, group: ShapeGroup, blocked: Blocked) -> bool:
-        """Tell the members why they wait, if that is news to them. False if some are left."""
-        wait, untold = blocked.wait, self._untold[group]
+        """Send `workload.waiting` where the reason or causes changed. False if some are left."""
+        wait, need_event = blocked.wait, self._need_event[group]
         if not wait.has_same_causes(self.waits.get(group)):
-            untold.update(group.members)
+            need_event.update(group.members)
         self.waits[group] = wait
-        for member in nsmallest(_TOLD_AT_ONCE, untold):
-            untold.remove(member)
+        for member in nsmallest(_TOLD_AT_ONCE, need_event):
+            need_event.remove(member)
             workload = self.pool.workloads[member[1]]
             if not wait.has_same_causes(workload.wait):
                 self.spend()
                 short_since = _short_since(workload, blocked, self.pool.now)
                 announce(self.pool, replace(workload, wait=wait, short_since=short_since))
-        return not untold
+        return not need_event
 
     # Sleeping and waking.
 
     def _sleep(self, group: ShapeGroup, wait: Wait) -> None:
-        """Leave a group until something could help it. `notice` has what wakes every group."""
+        """Leave a group until something could help it. A pause or a queue change wakes them all."""
         gang, is_short = group.request.gang, wait.reason in _NO_ROOM_OR_QUOTA
         topics: list[Topic] = [(Change.GANG_READINESS, gang.name)] if gang else []
         if wait.reason == WaitReason.QUOTA and gang is None:
@@ -135,13 +135,13 @@ class Allocate(Action):
         self.untried.update(self._thresholds.crossed_by(rises))
 
     def joined_group(self, group: ShapeGroup, workload: Workload) -> None:
-        self._untold[group].add((workload.arrival, workload.key))
+        self._need_event[group].add((workload.arrival, workload.key))
         self.untried.add(group)
 
     def left_group(self, group: ShapeGroup, workload: Workload) -> None:
-        self._untold[group].discard((workload.arrival, workload.key))
+        self._need_event[group].discard((workload.arrival, workload.key))
         if not group.members:
-            del self._untold[group]
+            del self._need_event[group]
             self.waits.pop(group, None)
             self.untried.discard(group)
             self._sleepers.forget(group)
@@ -153,11 +153,11 @@ class Allocate(Action):
 
     def workload_changed(self, old: Workload | None, new: Workload | None) -> None:
         if old:
-            self._unannounced.discard(old.key)
+            self._never_answered.discard(old.key)
         if new and new.phase == "waiting":
             group = self.index.waiting.group_of[new.key]
             if new.wait is None:
-                self._unannounced.add(new.key)
+                self._never_answered.add(new.key)
             if not (new.wait and new.wait.has_same_causes(self.waits.get(group))):
                 self.joined_group(group, new)  # It must be tried and told like a new member.
 

@@ -2,14 +2,14 @@
 
 from billet_scheduling.actions import commit
 from billet_scheduling.actions.action import MAY_GIVE_ROOM, Action
-from billet_scheduling.index.evictable import is_evictable, safe_until
+from billet_scheduling.index.evictable import is_evictable
 from billet_scheduling.model.reasons import EvictionReason
-from billet_scheduling.select.moves import destination
+from billet_scheduling.select.move_destination import destination
 from billet_scheduling.select.trial import Trial, Victim
+from billet_scheduling.state.min_runtime import safe_until
 
 
 class Drain(Action):
-    name = "drain"
     wakes_on = MAY_GIVE_ROOM
 
     def run(self) -> bool:

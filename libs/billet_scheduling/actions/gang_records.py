@@ -15,7 +15,7 @@ class GangRecords(Action):
         self.changed = {*self.pool.gangs, *self.index.gangs.members}
         self.short: set[str] = set()
         """The gangs that were whole, are short of members, and are not finishing."""
-        self.has_short_news = False
+        self.short_gangs_changed = False
         """A short gang has changed since `stalegangeviction` last looked."""
 
     def run(self) -> bool:
@@ -24,7 +24,7 @@ class GangRecords(Action):
                 self.pool.put_gang(name, record)
             if record and record.short_since and not record.finishing:
                 self.short.add(name)
-                self.has_short_news = True
+                self.short_gangs_changed = True
             else:
                 self.short.discard(name)
         self.changed.clear()
@@ -34,7 +34,7 @@ class GangRecords(Action):
         members, old = self.index.gangs.members.get(name), self.pool.gangs.get(name)
         if members is None or not members.holding:
             return None
-        if len(members.settled) >= members.gang.size:
+        if len(members.placed) >= members.gang.size:
             return PlacedGang(name=name)
         is_short = len(members.holding) < members.gang.size
         return old and replace(

@@ -5,11 +5,11 @@ from msgspec.structs import replace
 from billet_scheduling.actions import commit
 from billet_scheduling.actions.action import Action, Context
 from billet_scheduling.model.workload import Workload
-from billet_scheduling.select.attempt import try_claim
 from billet_scheduling.select.choose import Choice
 from billet_scheduling.select.claims import claim_alone
 from billet_scheduling.select.scope import ANYWHERE
 from billet_scheduling.select.trial import Trial
+from billet_scheduling.select.try_claim import try_claim
 
 
 class LateProbes(Action):
@@ -38,8 +38,8 @@ class LateProbes(Action):
             workload, skips=skips, request=replace(workload.request, constraints=constraints)
         )
         start = Trial(self.index).give_back([workload])
-        attempt = try_claim(start, claim_alone(self.index, there, ANYWHERE))
-        return attempt.assignments[0].choice if attempt.assignments else None
+        found = try_claim(start, claim_alone(self.index, there, ANYWHERE))
+        return found[0].choice if found else None
 
     def workload_changed(self, old: Workload | None, new: Workload | None) -> None:
         if old:

@@ -8,7 +8,7 @@ from billet_scheduling.model.time import NEVER, SECOND
 from billet_scheduling.state.pool import Pool
 
 _REST_US_PER_TARGET = 100
-"""Learning reads every report, so a large pool does it less often, but at least once a second."""
+"""Learning reads every report, so a large pool rests longer between times: up to a second."""
 
 
 class LearnSizes(Action):

@@ -19,17 +19,18 @@ from billet_scheduling.index.changes import Change
 from billet_scheduling.index.pool_index import PoolIndex
 from billet_scheduling.index.shapes import ShapeGroup
 from billet_scheduling.model.reasons import WaitReason
-from billet_scheduling.select.attempt import why_barred
 from billet_scheduling.select.claims import Claim, claim_of
 from billet_scheduling.select.serving_order import in_order
 from billet_scheduling.select.trial import Trial
+from billet_scheduling.select.wait_reasons import why_barred
 
 _GROUPS_SCREENED_PER_STEP = 20
 
 
 class MakeRoom(Action):
+    name: ClassVar[str]
     wakes_on = MAY_GIVE_ROOM
-    policies_for: ClassVar[Callable[[PoolIndex, Claim], Sequence[EvictionPolicy]]]
+    eviction_policies: ClassVar[Callable[[PoolIndex, Claim], Sequence[EvictionPolicy]]]
     """The policies by which a claim may take victims. There are none if it may not."""
     relieves_limits = False
     """It also evicts to bring a queue under its limit, and not only for room."""
@@ -43,7 +44,7 @@ class MakeRoom(Action):
 
     def run(self) -> bool:
         index, claimants, names = self.index, self.claimants, self.pool.policy.actions.names
-        self._gang_records.run()  # A gang that was just placed must be on record before it goes.
+        self._gang_records.run()  # A gang must be recorded as placed before it can be evicted.
         if names.index(self.name) < names.index(Allocate.name):
             claimants |= self._allocate.untried
         # A pass is finished before the next begins, or the end of a long line is never reached.
@@ -67,7 +68,7 @@ class MakeRoom(Action):
         claim = claim_of(self.index, group)
         if why_barred(self.index, claim) or not self._may_evict(claim):
             return False
-        policies = type(self).policies_for(self.index, claim)
+        policies = type(self).eviction_policies(self.index, claim)
         if not policies or policies[-1] in exhausted:
             return False
         start = Trial(self.index, include_releasing=True)
@@ -99,8 +100,8 @@ class MakeRoom(Action):
         """It has gone, or has gates, or filters rule out every target whatever its room."""
         if not group.members or group.request.gates:
             return True
-        is_settled = group not in self._allocate.untried and not group.request.gang
-        wait = self._allocate.waits.get(group) if is_settled else None
+        was_tried = group not in self._allocate.untried and not group.request.gang
+        wait = self._allocate.waits.get(group) if was_tried else None
         return wait is not None and wait.reason == WaitReason.NO_ELIGIBLE_TARGET
 
     def _may_evict(self, claim: Claim) -> bool:
@@ -113,16 +114,16 @@ class MakeRoom(Action):
 
 class Consolidation(MakeRoom):
     name = "consolidation"
-    policies_for = consolidation_policies
+    eviction_policies = consolidation_policies
 
 
 class Reclaim(MakeRoom):
     name = "reclaim"
     wakes_on = MAY_GIVE_ROOM | {Change.DEMAND, Change.TOTALS}  # These two change the fair shares.
-    policies_for = reclaim_policies
+    eviction_policies = reclaim_policies
 
 
 class Preempt(MakeRoom):
     name = "preempt"
-    policies_for = preempt_policies
+    eviction_policies = preempt_policies
     relieves_limits = True

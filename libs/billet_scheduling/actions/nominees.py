@@ -8,11 +8,11 @@ from billet_scheduling.actions.gang_records import GangRecords
 from billet_scheduling.actions.sleepers import Sleepers
 from billet_scheduling.index.changes import Change, Topic
 from billet_scheduling.model.amounts import needs_of
+from billet_scheduling.model.holds import holds
 from billet_scheduling.model.policy import Basis
 from billet_scheduling.model.time import SECOND
 from billet_scheduling.model.workload import Decision, Workload
 from billet_scheduling.select import fit
-from billet_scheduling.select.attempt import find_targets, try_claim
 from billet_scheduling.select.availability import Availability
 from billet_scheduling.select.choose import Choice
 from billet_scheduling.select.claims import Claim, Member, claim_alone
@@ -20,15 +20,14 @@ from billet_scheduling.select.filters import first_against
 from billet_scheduling.select.quota import why_unknown
 from billet_scheduling.select.scope import scope_of
 from billet_scheduling.select.trial import Assignment, Trial
+from billet_scheduling.select.try_claim import find_targets, try_claim
 
 _LEAST_PATIENCE_US = SECOND // 2
 """With no patience at all, a claimant would be nominated and withdrawn for ever in one round."""
 
 
 class Nominees(Action):
-    """Being due means that it must look for nominees whose time has run out."""
-
-    wakes_on = frozenset({Change.PAUSE, Change.TIME})
+    wakes_on = frozenset({Change.PAUSE, Change.TIME})  # It then looks for those who timed out.
 
     def __init__(self, context: Context, gang_records: GangRecords) -> None:
         super().__init__(context)
@@ -75,9 +74,8 @@ class Nominees(Action):
             commit.withdraw(self.index, members)
             return
         here, is_ruled_out = _where_nominated(start, claim)
-        attempt = try_claim(start, claim, lambda *_: here or _elsewhere(start, claim))
-        if attempt.assignments:
-            commit.place(self.index, attempt.assignments)
+        if found := try_claim(start, claim, lambda *_: here or _elsewhere(start, claim)):
+            commit.place(self.index, found)
             return
         starving = self.index.nominees.starving
         if any(self._has_timed_out(w) and w.key not in starving for w in members) or is_ruled_out:
@@ -140,7 +138,7 @@ def _queue_allows(start: Trial, claim: Claim) -> bool:
 
 
 def _where_nominated(start: Trial, claim: Claim) -> tuple[list[Assignment], bool]:
-    """The claim's own targets if it can have them now, and whether it never will."""
+    """The claim's own targets if it can have them now, and whether a filter ends its nomination."""
     trial, scope = _without_later_nominees(start, claim), claim.scope
     bases, is_ready = start.pool.policy.bases, True
     for member in claim.members:
@@ -171,7 +169,7 @@ def _without_later_nominees(start: Trial, claim: Claim) -> Trial:
     for name in {member.workload.target or "" for member in claim.members}:
         for key in start.index.nominees.on_target[name] - own:
             if _order(other := start.pool.workloads[key]) > _order(claim.first):
-                trial.room.free(name, other.size)
+                trial.room.free(name, holds(other).occupied)
     return trial
 
 

@@ -4,9 +4,9 @@ from billet_scheduling.actions import commit
 from billet_scheduling.actions.action import Action, Context
 from billet_scheduling.actions.gang_records import GangRecords
 from billet_scheduling.index.changes import Change
-from billet_scheduling.index.evictable import safe_until
 from billet_scheduling.model.reasons import EvictionReason
 from billet_scheduling.select.trial import Trial, Victim
+from billet_scheduling.state.min_runtime import safe_until
 
 
 class StaleGangs(Action):
@@ -20,13 +20,13 @@ class StaleGangs(Action):
     def run(self) -> bool:
         pool, records = self.pool, self._records
         records.run()
-        is_due, records.has_short_news = self.take_due() or records.has_short_news, False
+        is_due, records.short_gangs_changed = self.take_due() or records.short_gangs_changed, False
         if not is_due or pool.state.paused:
             return True
         for name in sorted(records.short):
             members, short_since = self.index.gangs.members[name], pool.gangs[name].short_since or 0
-            rest = tuple(pool.workloads[key] for key in sorted(members.settled))
-            # A member that is moving cannot be told to stop. The end of its move wakes this again.
+            rest = tuple(pool.workloads[key] for key in sorted(members.placed))
+            # A member that is moving cannot be told to stop. `records` tells when its move ends.
             if not rest or any(member.phase == "evicting" for member in rest):
                 continue
             stale_at = short_since + pool.policy.stale_gang_after_us

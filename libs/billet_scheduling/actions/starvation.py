@@ -9,11 +9,11 @@ from billet_scheduling.index.shapes import ShapeGroup
 from billet_scheduling.model.time import NEVER
 from billet_scheduling.model.workload import Workload
 from billet_scheduling.select import fit
-from billet_scheduling.select.attempt import why_barred, why_over_quota
 from billet_scheduling.select.claims import claim_of
 from billet_scheduling.select.filters import eligible_for
 from billet_scheduling.select.serving_order import in_order
 from billet_scheduling.select.trial import Trial
+from billet_scheduling.select.wait_reasons import why_stopped
 
 
 class StarvationGuard(Action):
@@ -57,7 +57,7 @@ class StarvationGuard(Action):
     def _target_for(self, group: ShapeGroup) -> str | None:
         claim, start = claim_of(self.index, group), Trial(self.index)
         # A gang is not guarded, because it may hold nothing until all of it fits.
-        if len(claim.members) > 1 or why_barred(self.index, claim) or why_over_quota(start, claim):
+        if len(claim.members) > 1 or why_stopped(start, claim):
             return None
         eligible = eligible_for(start.room, claim.first, replace(claim.scope, may_probe=False))
         return fit.nearest_large_enough(start.room, group.needs, np.flatnonzero(eligible))

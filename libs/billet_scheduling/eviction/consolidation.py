@@ -13,13 +13,13 @@ from billet_scheduling.model.amounts import needs_of
 from billet_scheduling.model.reasons import EvictionReason
 from billet_scheduling.model.workload import Workload
 from billet_scheduling.select import fit
-from billet_scheduling.select.attempt import why_over_quota
 from billet_scheduling.select.availability import Availability
 from billet_scheduling.select.claims import Claim
 from billet_scheduling.select.filters import eligible_for
-from billet_scheduling.select.moves import destination
+from billet_scheduling.select.move_destination import destination
 from billet_scheduling.select.scope import ANYWHERE
 from billet_scheduling.select.trial import Trial, Victim
+from billet_scheduling.select.wait_reasons import why_over_quota
 
 
 def consolidation_policies(index: PoolIndex, claim: Claim) -> list[EvictionPolicy]:

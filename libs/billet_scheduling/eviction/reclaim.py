@@ -16,12 +16,13 @@ from billet_scheduling.index.evictable import EvictableTable
 from billet_scheduling.index.pool_index import PoolIndex
 from billet_scheduling.index.queues import QueueTree
 from billet_scheduling.model.amounts import Amounts, total_of
+from billet_scheduling.model.holds import holds
 from billet_scheduling.model.reasons import EvictionReason
 from billet_scheduling.model.workload import Workload
-from billet_scheduling.select.attempt import why_over_quota
 from billet_scheduling.select.claims import Claim
 from billet_scheduling.select.quota import stays_within
 from billet_scheduling.select.trial import Trial, Victim
+from billet_scheduling.select.wait_reasons import why_over_quota
 
 _RULES = {
     1: "queue {own} stays within its fair share, and queue {other} was above its own",
@@ -66,7 +67,7 @@ class _Reclaim(Struct, frozen=True):
         return mask
 
     def victim(self, trial: Trial, workloads: tuple[Workload, ...]) -> Victim | None:
-        held = self.tree.governed.intersection(total_of(workload.size for workload in workloads))
+        held = self.tree.governed.intersection(total_of(holds(w).allocated for w in workloads))
         found = self._rule(workloads[0].request.queue, held, trial.allocation)
         if found is None:
             return None

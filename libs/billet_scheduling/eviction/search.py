@@ -78,12 +78,12 @@ class VictimSearch:
         self.steps = 0
         """The work that it has done, for the action to charge to its budget."""
         self.retry = Alarm()
-        """When a workload that it had to pass over will no longer be protected."""
+        """When a workload that it had to pass over is worth another try."""
         self._start, self._claim, self._relieves_limits = start, claim, relieves_limits
         self._picker = VictimPicker(policies, self.retry)
         # Evicting its own gang would leave the claimant with nobody to start with.
         gang = claim.first.request.gang
-        self._own_gang = start.index.gangs.members[gang.name].settled if gang else set()
+        self._own_gang = start.index.gangs.members[gang.name].placed if gang else set()
         self._candidates = [self._candidates_of(policy, self._own_gang) for policy in policies]
 
     @property

@@ -7,10 +7,13 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from billet_scheduling.eviction.policy import EvictionPolicy
-from billet_scheduling.index.evictable import is_evictable, safe_until
+from billet_scheduling.index.evictable import is_evictable
+from billet_scheduling.model.holds import holds
 from billet_scheduling.model.time import Alarm
 from billet_scheduling.model.workload import Workload
+from billet_scheduling.select.filters import recheck_at, topics_for
 from billet_scheduling.select.trial import Trial, Victim
+from billet_scheduling.state.min_runtime import safe_until
 
 
 class Cost(NamedTuple):
@@ -41,7 +44,7 @@ class VictimPicker(Struct, frozen=True):
     policies: Sequence[EvictionPolicy]
     """A later one allows more, and is used only where the earlier ones are not enough."""
     retry: Alarm
-    """It is set to when a gang that was passed over will no longer be protected."""
+    """It is set to when a workload that was passed over is worth another try."""
 
     def with_first(self, count: int) -> Self:
         return replace(self, policies=self.policies[:count])
@@ -57,7 +60,9 @@ class VictimPicker(Struct, frozen=True):
         lack = lacking(trial)
         for policy in self.policies:
             for workload in candidates:
-                if workload.key in trial.evicted or not any(map(workload.size.get, lack)):
+                if workload.key in trial.evicted or not any(
+                    map(holds(workload).occupied.get, lack)
+                ):
                     continue
                 if victim := self.victim(policy, trial, workload):
                     trial.evict(victim)
@@ -88,7 +93,10 @@ class VictimPicker(Struct, frozen=True):
 
     def victim(self, policy: EvictionPolicy, trial: Trial, workload: Workload) -> Victim | None:
         workloads = (workload,) if policy.moves else self._with_its_gang(trial, workload)
-        return policy.victim(trial, workloads) if workloads else None
+        victim = policy.victim(trial, workloads) if workloads else None
+        if policy.moves and victim is None:
+            self.retry.set(recheck_at(topics_for(trial.index, workload), trial.pool.now))
+        return victim
 
     def _take_again(self, start: Trial, victims: list[Victim]) -> Trial | None:
         """Judge these victims again, without the one that was spared.
@@ -112,7 +120,7 @@ class VictimPicker(Struct, frozen=True):
         if gang is None:
             return (workload,)
         members = trial.index.gangs.members[gang.name]
-        left = members.settled - trial.evicted
+        left = members.placed - trial.evicted
         if len(left) > gang.size:
             return (workload,)
         others = [pool.workloads[key] for key in sorted(left - {workload.key})]

@@ -27,4 +27,4 @@ def apply_fact(pool: Pool, message: ParsedMessage) -> None:
     else:
         answer(pool, message, first_event)
         if pool.changes.workloads:
-            pool.wake_placement_if_attentive()
+            pool.wake_placement_if_waiting()

@@ -20,7 +20,7 @@ CLOCK_SKEW_US = MINUTE
 
 
 def apply_report(pool: Pool, observation: Observation) -> None:
-    """Store the report, and hand over to it the reservation of each workload that it lists."""
+    """Store the report, and drop the reservation of each workload that it lists."""
     old = _reporting_target(pool, observation.target)
     _check_time(pool, old, observation)
     report = observation.report
@@ -42,7 +42,7 @@ def apply_report(pool: Pool, observation: Observation) -> None:
         _revisit(pool, pool.workloads[key], target)
 
     if is_new or target.report != old.report or pool.is_fresh(target) != pool.is_fresh(old):
-        pool.wake_placement_if_attentive()
+        pool.wake_placement_if_waiting()
     available = format_resources(account_of(pool, target).all_available(Basis.CURRENT))
     pool.emit(CapacityUpdated, target=target.name, available=available)
 

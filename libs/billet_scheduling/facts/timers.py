@@ -50,7 +50,7 @@ def fire_timers(pool: Pool, key: str) -> None:
     if (deadline := _deadline(workload, pool.policy)) is not None and deadline <= pool.now:
         _pass_deadline(pool, workload)
     if pool.changes.workloads:
-        pool.wake_placement_if_attentive()
+        pool.wake_placement_if_waiting()
 
 
 def _pass_deadline(pool: Pool, workload: Workload) -> None:

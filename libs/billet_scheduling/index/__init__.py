@@ -1,1 +1,1 @@
-"""Data derived from a pool's records, to make deciding quick. Rules read it and never write it."""
+"""Data derived from a pool's records, to make deciding quick. Rules only read it."""

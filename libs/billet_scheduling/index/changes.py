@@ -8,9 +8,9 @@ from billet_scheduling.model.workload import Workload
 
 class Change(StrEnum):
     TARGET = auto()
-    """Anything about any target, even if it is only a newer report."""
+    """Anything about any target. A report that changes nothing does not itself start a round."""
     ELIGIBILITY = auto()
-    """A target was added or removed, or its labels, configuration or state changed."""
+    """A target was added or removed, or its labels, configuration or status changed."""
     ROOM = auto()
     """A target has more available. It is also reported with that target's name."""
     RELEASING = auto()
@@ -21,7 +21,7 @@ class Change(StrEnum):
     HOLD_ENDED = auto()
     """A workload gave up its target, or now holds it on other terms."""
     HOLD_BEGAN = auto()
-    """A workload took a target in a way that could alter whom it is worth evicting."""
+    """A workload took a target in a way that may change which victims are best."""
     DEMAND = auto()
     """A queue's demand may have changed, and with it the fair shares."""
     QUEUE_FILLED = auto()

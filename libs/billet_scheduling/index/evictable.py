@@ -8,7 +8,7 @@ from billet_scheduling.index.columns import Floats, Mask
 from billet_scheduling.index.targets import TargetIndex
 from billet_scheduling.model.holds import holds
 from billet_scheduling.model.workload import Workload
-from billet_scheduling.state.pool import Pool
+from billet_scheduling.state.min_runtime import safe_until
 
 _FIELDS = np.dtype(
     [
@@ -22,12 +22,6 @@ _FIELDS = np.dtype(
 def is_evictable(workload: Workload) -> bool:
     request = workload.request
     return (request.preemptible or request.movable) and workload.phase in ("placed", "running")
-
-
-def safe_until(pool: Pool, workload: Workload) -> int:
-    """Until when it may not be evicted, because of `min_runtime` or because it refused to stop."""
-    assert workload.placement
-    return max(workload.placement.at + pool.policy.min_runtime_us, workload.spared_until)
 
 
 class EvictableTable:

@@ -16,7 +16,7 @@ class GangMembers(Struct):
     """Those that are waiting, and have no gates."""
     holding: set[str] = set()
     nominated: set[str] = set()
-    settled: set[str] = set()
+    placed: set[str] = set()
     """Those that have been placed, and have not been told to stop."""
 
 
@@ -28,9 +28,9 @@ class GangIndex:
     def missing(self, name: str) -> int:
         """How many members must be placed together. At 0, they are placed one by one."""
         members = self.members[name]
-        if members.settled and name in self._pool.gangs:
+        if members.placed and name in self._pool.gangs:
             return 0
-        return max(0, members.gang.size - len(members.settled))
+        return max(0, members.gang.size - len(members.placed))
 
     def is_incomplete(self, name: str) -> bool:
         return len(self.members[name].ready) < self.missing(name)
@@ -60,6 +60,6 @@ def _sets_for(workload: Workload, members: GangMembers) -> list[set[str]]:
         (members.ready, workload.phase == "waiting" and not workload.request.gates),
         (members.holding, workload.phase in HOLDING),
         (members.nominated, workload.phase == "nominated"),
-        (members.settled, workload.is_staying and workload.phase != "nominated"),
+        (members.placed, workload.is_staying and workload.phase != "nominated"),
     )
     return [keys for keys, belongs in sets if belongs]

@@ -1,6 +1,7 @@
 """The labels and taints of the targets, as arrays. They are made anew whenever any changes."""
 
-from functools import lru_cache
+from collections.abc import Callable
+from functools import lru_cache, partial
 
 import numpy as np
 from msgspec import Struct
@@ -34,28 +35,31 @@ class Domains(Struct, frozen=True):
 
 class Labels:
     def __init__(self, pool: Pool, names: list[str]) -> None:
-        self._pool, self._names = pool, names
-        self.domains = lru_cache(_CACHED)(self._domains)
-        self.matches = lru_cache(_CACHED)(self._matches)
-        self.tainted = lru_cache(_CACHED)(self._tainted)
+        # Caching methods would make a reference cycle, which keeps a dropped pool in memory.
+        self.domains = lru_cache(_CACHED)(partial(_domains, pool, names))
+        self.matches = lru_cache(_CACHED)(partial(_matches, self.domains, len(names)))
+        self.tainted = lru_cache(_CACHED)(partial(_tainted, pool, names))
 
     def lacking(self, match: Match) -> Mask:
         """The rows that do not match all of these labels."""
         return self.matches(match) < len(match)
 
-    def _domains(self, label: str) -> Domains:
-        values: dict[str, int] = {}
-        found = (self._pool.targets[name].label(label) for name in self._names)
-        codes = [0 if v is None else values.setdefault(v, len(values) + 1) for v in found]
-        return Domains(np.array(codes, np.int64), values)
 
-    def _matches(self, match: Match) -> Ints:
-        """How many of these labels each row matches."""
-        count = np.zeros(len(self._names), np.int64)
-        for label, values in match:
-            count += self.domains(label).having(values)
-        return count
+def _domains(pool: Pool, names: list[str], label: str) -> Domains:
+    values: dict[str, int] = {}
+    found = (pool.targets[name].label(label) for name in names)
+    codes = [0 if value is None else values.setdefault(value, len(values) + 1) for value in found]
+    return Domains(np.array(codes, np.int64), values)
 
-    def _tainted(self, tolerations: frozenset[str]) -> Mask:
-        taints = (self._pool.targets[name].config.taints for name in self._names)
-        return np.array([not tolerations.issuperset(own) for own in taints], np.bool_)
+
+def _matches(domains: Callable[[str], Domains], rows: int, match: Match) -> Ints:
+    """How many of these labels each row matches."""
+    count = np.zeros(rows, np.int64)
+    for label, values in match:
+        count += domains(label).having(values)
+    return count
+
+
+def _tainted(pool: Pool, names: list[str], tolerations: frozenset[str]) -> Mask:
+    taints = (pool.targets[name].config.taints for name in names)
+    return np.array([not tolerations.issuperset(own) for own in taints], np.bool_)

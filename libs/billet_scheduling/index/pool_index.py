@@ -41,7 +41,7 @@ class PoolIndex:
         self._have_queues_changed = False
         for key, workload in pool.workloads.items():
             self._update(WorkloadChange(key, None, workload, holds(None), holds(workload)))
-        pool.observer = self
+        pool.observe(self)
         self.refresh()
 
     def refresh(self) -> None:
@@ -59,6 +59,9 @@ class PoolIndex:
             self.notify(changes.topics)
             for listener in self.listeners if changes.rises else ():
                 listener.room_freed(changes.rises)
+
+    def close(self) -> None:
+        self.listeners.clear()  # They refer back to the index.
 
     def notify(self, topics: set[Topic]) -> None:
         for listener in self.listeners:

@@ -82,7 +82,8 @@ class QueueTree:
         if not self._own[name, preemptible]:
             del self._own[name, preemptible]
         self._allocate(name, held.allocated, preemptible, sign)
-        self.count_demand(name, held.demanded, sign)
+        # A victim will wait again, so it stays in the demand, and evicting it changes no share.
+        self.count_demand(name, held.occupied, sign)
 
     def count_demand(self, name: str, size: Amounts, times: int) -> None:
         # A placement takes a size out of the demand and puts it back. Changes are summed before

@@ -1,7 +1,7 @@
 """A pool's targets as arrays with one row each, in name order, so that all are judged at once."""
 
 from bisect import bisect_left
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable
 
 import numpy as np
@@ -10,8 +10,8 @@ from msgspec import Struct
 from billet_scheduling.index.changes import Change, Rise, Topic
 from billet_scheduling.index.columns import Columns, Ints, Mask, with_rows
 from billet_scheduling.index.labels import Labels
+from billet_scheduling.index.releasing_room import ReleasingRoom
 from billet_scheduling.model.amounts import Amounts, add_to
-from billet_scheduling.model.holds import Releasing
 from billet_scheduling.model.target import Target
 from billet_scheduling.model.time import NEVER
 from billet_scheduling.state.capacity import Account, account_of, guests_on
@@ -42,7 +42,7 @@ class TargetIndex:
         self.rows: dict[str, int] = {}
         self.accounts: dict[str, Account] = {}
         self.releasing: dict[str, Amounts] = {}
-        """The room that is on its way: what is being evicted, or is leaving and still listed."""
+        """The room that is on its way on each target that has any."""
         self.totals: tuple[Amounts, Amounts] = ({}, {})
         """The sum of the last known limits, for each `Basis`."""
         self.unchecked: Counter[str] = Counter()
@@ -60,12 +60,12 @@ class TargetIndex:
         self.journal: Ints = np.zeros(_JOURNAL_LENGTH, np.int64)
         self.journal_end = 0
         self._expiry: Ints = np.zeros(0, np.int64)
-        self._to_release: defaultdict[str, dict[tuple[str, bool], Releasing]] = defaultdict(dict)
+        self._releasing_room = ReleasingRoom(pool)
         self._dirty = set(pool.targets)
         self._have_labels_changed = False
 
     def column(self, resource: str) -> int:
-        """The position of a resource in `columns`. Asking for a new one replaces their arrays."""
+        """The position of a resource in `columns`. A new one is filled in, and begins an epoch."""
         if resource not in self.columns.positions:
             self.columns.add(resource)
             for row, name in enumerate(self.names):
@@ -90,12 +90,8 @@ class TargetIndex:
 
     def workload_changed(self, change: WorkloadChange) -> None:
         key = change.key
-        for room in change.old_holds.releasing:
-            del self._to_release[room.target][key, room.has_left]
-            self._releasing_changed(key, room)
-        for room in change.new_holds.releasing:
-            self._to_release[room.target][key, room.has_left] = room
-            self._releasing_changed(key, room)
+        if change.old_holds.releasing or change.new_holds.releasing:
+            self._dirty.update(self._releasing_room.workload_changed(change))
         for name in self.pool.listed_on.get(key, ()):
             if key in self.pool.targets[name].report.not_ready:
                 self._dirty.add(name)  # Its size is part of what is starting there.
@@ -126,10 +122,6 @@ class TargetIndex:
         self.expires_at = int(self._expiry.min(initial=NEVER))
         return changes
 
-    def _releasing_changed(self, key: str, room: Releasing) -> None:
-        if not room.has_left or room.target in self.pool.listed_on.get(key, ()):
-            self._dirty.add(room.target)
-
     def _reserve(self, name: str, size: Amounts) -> None:
         """A new reservation helps nobody, so it is subtracted at once and needs no refresh."""
         row = self.rows.get(name)
@@ -145,7 +137,7 @@ class TargetIndex:
         account = account_of(pool, target)
         if self._set_account(name, account):
             changes.topics.add(Change.TOTALS)
-        releasing, expiry = self._releasing_on(target)
+        releasing, expiry = self._releasing_room.on(target)
         was_releasing = self.releasing.pop(name, {})
         if releasing:
             self.releasing[name] = releasing
@@ -172,17 +164,6 @@ class TargetIndex:
         if releasing != was_releasing or (releasing and after != before):
             changes.topics.add(Change.RELEASING)
         self._log(row)
-
-    def _releasing_on(self, target: Target) -> tuple[Amounts, int]:
-        """The room on its way, and when the first of it will have taken too long to count on."""
-        total: Amounts = {}
-        expiry = NEVER
-        for (key, _), room in self._to_release[target.name].items():
-            until = room.since + self.pool.policy.eviction_timeout_us
-            if until > self.pool.now and (not room.has_left or target.report.lists(key)):
-                add_to(total, room.size)
-                expiry = min(expiry, until)
-        return total, expiry
 
     def _set_account(self, name: str, account: Account | None) -> bool:
         """True if that changed the totals."""

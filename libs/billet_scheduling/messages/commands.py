@@ -1,5 +1,7 @@
 """From a wire message to a command, which has lower-case names and exact, checked amounts."""
 
+from operator import attrgetter
+
 from msgspec.structs import replace
 
 from billet import limits, messages
@@ -25,6 +27,8 @@ Configuration = (
 Command = (
     Configuration | Request | messages.WorkloadDeleted | Observation | messages.ProvisioningMessage
 )
+_stated_constraints = attrgetter(*Constraints.__struct_fields__)
+_NONE_STATED = _stated_constraints(messages.WorkloadRequested(workload=""))
 
 
 def to_command(message: messages.Message, target: str) -> Command:
@@ -84,7 +88,7 @@ def _constraints(message: messages.WorkloadRequested) -> Constraints:
         if spread_by is not None or cap is not None:
             field = "max_per_domain" if spread_by is None else "spread_by"
             raise invalid(f"{field}: it keeps a group apart; name the `group` too")
-        if not (message.selector or message.avoid or message.prefer or message.tolerations):
+        if _stated_constraints(message) == _NONE_STATED:
             return UNCONSTRAINED
     return Constraints(
         selector=fields.match("selector", message.selector),

@@ -1,7 +1,7 @@
 """What a workload holds, where, and of what kind.
 
-Reservations, quotas and evictions all count from `holds`, and not from a workload's phase or size.
-So a new way to hold room needs only a change here.
+Capacity, quotas and evictions all count from `holds`, and not from a workload's phase and size.
+Which targets it has a reservation on is decided by `state.reservations`.
 """
 
 from collections.abc import Iterable
@@ -30,12 +30,10 @@ class Holds(Struct, frozen=True, gc=False):
     """The room that it takes on its own target, which an eviction would free."""
     allocated: Amounts
     """Its part of its queue's allocation. A move counts once, and a victim not at all."""
-    demanded: Amounts
-    """Its part of its queue's demand. A victim will wait again, so it still counts."""
     releasing: list[Releasing]
 
 
-_NOTHING = Holds((), {}, {}, {}, {}, [])
+_NOTHING = Holds((), {}, {}, {}, [])
 
 
 def holds(workload: Workload | None) -> Holds:
@@ -49,7 +47,7 @@ def holds(workload: Workload | None) -> Holds:
     for name, departure in workload.departures.items():
         releasing.append(Releasing(name, departure.size, departure.since, has_left=True))
     reserved = dict.fromkeys(workload.reserved, workload.size)
-    return Holds(targets, reserved, size, allocated, size, releasing)
+    return Holds(targets, reserved, size, allocated, releasing)
 
 
 def freed_by(victims: Iterable[Workload]) -> Amounts:

@@ -72,10 +72,6 @@ class Target(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
         return self.config.name
 
     @property
-    def labels(self) -> dict[str, str]:
-        return self.report.labels | self.config.labels | {"name": self.name}
-
-    @property
     def is_cordoned(self) -> bool:
         return self.cordoned or not self.config.schedulable
 

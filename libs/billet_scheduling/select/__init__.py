@@ -1,1 +1,1 @@
-"""Choosing targets for a claim. `attempt.try_claim` is the entry point. Nothing here writes."""
+"""Choosing targets for a claim. `try_claim` is the entry point. Nothing here writes."""

@@ -87,14 +87,8 @@ class Availability:
         return self._arrays[resource, basis]
 
     def table(self, resources: Collection[str], basis: Basis) -> Table:
-        """A table with at least these resources.
-
-        If no changes are laid over the index, this is a view of the index's own array. It then
-        follows the index until the epoch ends, which the score cache relies on.
-        """
-        at, columns = [self.targets.column(r) for r in resources], self.targets.columns
-        if not self._freed and not self._include_releasing:
-            return Table(list(columns.positions), slice(None), columns.available[basis])
+        """A table with at least these resources."""
+        at = [self.targets.column(resource) for resource in resources]
         available = np.array([self.available(r, basis) for r in resources], np.int64)
         return Table(list(resources), at, available.reshape(len(at), len(self.targets.names)))
 

@@ -24,16 +24,16 @@ from billet_scheduling.select.availability import Availability
 from billet_scheduling.select.choose import choose_among, choose_target
 from billet_scheduling.select.claims import Claim, Member
 from billet_scheduling.select.filters import eligible_for
+from billet_scheduling.select.no_fit import Blocked, why_no_fit
 from billet_scheduling.select.scope import Scope
 from billet_scheduling.select.trial import Trial
-from billet_scheduling.select.wait_reasons import Blocked, why_no_fit
 
 _LARGEST_BACKTRACKED_GANG = 32
 _BACKTRACKING_STEPS = 400
 _MOST_MEMBER_TRIES = 4096
 """The most that a gang's members, times the domains that are tried for them, may come to."""
 _SIZES_CHECKED = 8
-"""For how many of a gang's commonest sizes a domain is checked before it is tried."""
+"""Before a domain is tried, it is checked against this many of the gang's commonest sizes."""
 
 
 def pack_claim(start: Trial, claim: Claim) -> Trial | None:

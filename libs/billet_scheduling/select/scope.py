@@ -34,7 +34,7 @@ def scope_of(index: PoolIndex, workload: Workload) -> Scope:
     if gang is None:
         return ANYWHERE
     scope = Scope(may_probe=False, together_by=gang.together_by)
-    if gang.together_by and (others := index.gangs.members[gang.name].settled - {workload.key}):
+    if gang.together_by and (others := index.gangs.members[gang.name].placed - {workload.key}):
         # If drift has scattered the gang, its first member by ID says where it belongs.
         first = index.pool.workloads[min(others)]
         return scope.beside(index.pool.targets[first.held_targets[-1]])

@@ -1,16 +1,18 @@
 """A cache of each shape's scores, so that a decision need only score the targets that changed."""
 
-from functools import lru_cache
+from collections.abc import Collection
+from functools import lru_cache, partial
 
 import numpy as np
 
 from billet_scheduling.index.changes import Change
 from billet_scheduling.index.columns import Floats, Ints, Mask
+from billet_scheduling.index.pool_index import PoolIndex
 from billet_scheduling.model.amounts import Amounts
 from billet_scheduling.model.policy import Basis
 from billet_scheduling.model.workload import Workload
 from billet_scheduling.select import fit
-from billet_scheduling.select.availability import Availability
+from billet_scheduling.select.availability import Availability, Table
 from billet_scheduling.select.choose import Choice, choice_of, choose_target
 from billet_scheduling.select.filters import eligible_under, topics_of
 from billet_scheduling.select.filters.filter import Terms, terms_of
@@ -18,10 +20,18 @@ from billet_scheduling.select.ranking import criteria_for
 from billet_scheduling.select.ranking.criterion import TIE, Criterion, Ranking
 from billet_scheduling.select.scope import Scope
 
-_MOST_SCORES = 2**21
-"""Over all shapes. With what a ranker keeps beside it, each takes about 25 bytes."""
+_MOST_SCORES = 2**22
+"""Over all shapes. Each takes 10 bytes."""
 _MOST_SHAPES = 1024
 _NOWHERE = np.array(np.inf)
+
+
+class _LiveAvailability(Availability):
+    """Its tables are views of the index's own arrays, so they stay current until the epoch ends."""
+
+    def table(self, resources: Collection[str], basis: Basis) -> Table:
+        columns = self.targets.columns
+        return Table(list(columns.positions), slice(None), columns.available[basis])
 
 
 class _ShapeScores:
@@ -61,8 +71,9 @@ class ScoreCache:
     be cached. Any other goes to `choose_target`, so a new rule is never skipped by accident.
     """
 
-    def __init__(self, room: Availability) -> None:
-        self._room, self._epoch = room, -1
+    def __init__(self, index: PoolIndex) -> None:
+        self._room, self._epoch = Availability(index), -1
+        self._new_scores = partial(_new_scores, _LiveAvailability(index))
 
     def choose(self, workload: Workload, needs: Amounts, scope: Scope) -> Choice | None:
         terms = terms_of(workload, scope, self._room.pool.now)
@@ -78,14 +89,14 @@ class ScoreCache:
                 return choice
         return None
 
-    def _new_scores(
-        self, terms: Terms, needs: tuple[tuple[str, int], ...], basis: Basis
-    ) -> _ShapeScores | None:
-        room, targets = self._room, self._room.targets
-        criterion, *others = criteria_for(room.pool.policy, terms.constraints)
-        if others or not criterion.is_cacheable or topics_of(terms) != {Change.ELIGIBILITY}:
-            return None
-        ranking = Ranking(room, terms.constraints, dict(needs), basis)
-        for resource in (*ranking.needs, *targets.totals[basis]):
-            targets.column(resource)  # A new column replaces the arrays, so add them all first.
-        return _ShapeScores(ranking, criterion, eligible_under(room, terms))
+
+def _new_scores(
+    room: _LiveAvailability, terms: Terms, needs: tuple[tuple[str, int], ...], basis: Basis
+) -> _ShapeScores | None:
+    criterion, *others = criteria_for(room.pool.policy, terms.constraints)
+    if others or not criterion.is_cacheable or topics_of(terms) != {Change.ELIGIBILITY}:
+        return None
+    ranking = Ranking(room, terms.constraints, dict(needs), basis)
+    for resource in (*ranking.needs, *room.targets.totals[basis]):
+        room.targets.column(resource)  # A new column replaces the arrays, so add them all first.
+    return _ShapeScores(ranking, criterion, eligible_under(room, terms))

@@ -62,11 +62,11 @@ class Trial:
         """Set aside what these workloads hold now, to see where else they could go."""
         for workload in workloads:
             if workload.target:
-                self._count(workload, workload.target, -1)
+                self._count(workload, workload.target, holds(workload).occupied, -1)
         return self
 
     def assign(self, workload: Workload, choice: Choice) -> None:
-        self._count(workload, choice.target, 1)
+        self._count(workload, choice.target, self.pool.size_of(workload), 1)
         self.assignments.append(Assignment(workload, choice))
 
     def evict(self, victim: Victim) -> None:
@@ -76,9 +76,9 @@ class Trial:
             self.evicted.add(workload.key)
             self.room.free(workload.target, holds(workload).occupied)
             if victim.to:
-                self._take_room(workload, victim.to.target, 1)
+                self._take_room(workload, victim.to.target, workload.size, 1)
             else:
-                self._allocate(self.allocation, workload, -1)
+                self._allocate(self.allocation, workload, holds(workload).allocated, -1)
 
     def excesses(self, workload: Workload, needs: Amounts) -> list[Excess]:
         """The limits, or else the quotas, that these needs of a workload would pass."""
@@ -91,19 +91,21 @@ class Trial:
         # Victims are preemptible, so they make room under a limit but none under a quota.
         return over_quota(tree, queue, needs, self._assigned)
 
-    def _count(self, workload: Workload, target: str, times: int) -> None:
-        self._take_room(workload, target, times)
-        self._allocate(self.allocation, workload, times)
-        self._allocate(self._assigned, workload, times)
+    def _count(self, workload: Workload, target: str, size: Amounts, times: int) -> None:
+        self._take_room(workload, target, size, times)
+        self._allocate(self.allocation, workload, size, times)
+        self._allocate(self._assigned, workload, size, times)
 
-    def _take_room(self, workload: Workload, target: str, times: int) -> None:
-        size, group = self.pool.size_of(workload), workload.request.constraints.group
+    def _take_room(self, workload: Workload, target: str, size: Amounts, times: int) -> None:
+        group = workload.request.constraints.group
         self.room_now.take(target, size, group, times)
         if self.room is not self.room_now:
             self.room.take(target, size, group, times)
 
-    def _allocate(self, changes: dict[str, Amounts], workload: Workload, times: int) -> None:
+    def _allocate(
+        self, changes: dict[str, Amounts], workload: Workload, size: Amounts, times: int
+    ) -> None:
         tree = self.index.queues
         for name in tree.path(workload.request.queue) if tree else ():
             changes[name] = change = dict(changes.get(name, ()))
-            add_to(change, self.pool.size_of(workload), times)
+            add_to(change, size, times)

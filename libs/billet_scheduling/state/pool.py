@@ -49,6 +49,7 @@ class Observer(Protocol):
     def workload_changed(self, change: WorkloadChange) -> None: ...
     def queue_changed(self, name: str) -> None: ...
     def gang_changed(self, name: str) -> None: ...
+    def close(self) -> None: ...
 
 
 class Pool:
@@ -83,6 +84,12 @@ class Pool:
         self.watchers: defaultdict[str, set[str]] = defaultdict(set)
         """For each target, the keys of the workloads that have it among their `watched`."""
 
+    def observe(self, observer: Observer | None) -> None:
+        """Replace the observer. The old one is closed, so that it is freed without a collection."""
+        if self.observer:
+            self.observer.close()
+        self.observer = observer
+
     def begin(self, now: int) -> None:
         """Start a transaction at this time, with an empty log."""
         self.now, self.time = now, to_datetime(now)
@@ -102,7 +109,7 @@ class Pool:
     def wake_placement(self) -> None:
         self.changes.round_at = self.now
 
-    def wake_placement_if_attentive(self) -> None:
+    def wake_placement_if_waiting(self) -> None:
         """Wake placement, unless it has nothing waiting that a fact could help."""
         if self.state.attentive:
             self.wake_placement()

@@ -9,7 +9,7 @@ from billet_scheduling.state.pool import Pool
 def store_workload(pool: Pool, workload: Workload) -> Workload:
     """Store a workload with the reservations that follow from its state. No event is sent.
 
-    Every change goes through here, so a reservation cannot be forgotten or outlive its cause.
+    Every changed record is stored here, so a reservation cannot be forgotten or outlive its cause.
     """
     reserved = workload.held_targets
     watched: tuple[str, ...] = ()

@@ -1,15 +1,15 @@
 """How far a target's drain has come, and what it cannot move."""
 
 from billet import queries, subjects
-from billet_scheduling.index.evictable import safe_until
 from billet_scheduling.index.pool_index import PoolIndex
 from billet_scheduling.intents.targets import unknown_target
 from billet_scheduling.model.time import SECOND
 from billet_scheduling.model.workload import PLACELESS, Workload
-from billet_scheduling.select.moves import destination, why_no_destination
+from billet_scheduling.select.move_destination import destination, why_no_destination
 from billet_scheduling.select.trial import Trial
+from billet_scheduling.state.min_runtime import safe_until
+from billet_scheduling.views.current_waits import Waits
 from billet_scheduling.views.targets import unknown_guests
-from billet_scheduling.views.waits import Waits
 from billet_scheduling.views.workloads import row_of
 
 

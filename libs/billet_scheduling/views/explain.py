@@ -19,15 +19,15 @@ from billet_scheduling.select.availability import Availability
 from billet_scheduling.select.choose import choose_among
 from billet_scheduling.select.filters import verdicts
 from billet_scheduling.select.filters.filter import terms_of
+from billet_scheduling.select.no_fit import count_causes, insufficient
 from billet_scheduling.select.ranking import criteria_for, describe_step
 from billet_scheduling.select.ranking.criterion import Ranking
 from billet_scheduling.select.scope import ANYWHERE, Scope, scope_of
 from billet_scheduling.select.trial import Trial
-from billet_scheduling.select.wait_reasons import count_causes, insufficient
-from billet_scheduling.views.figures import figures
+from billet_scheduling.views.current_waits import Waits
+from billet_scheduling.views.numbers import figures
 from billet_scheduling.views.queues import quota_stop
 from billet_scheduling.views.waiting_line import place_in_line
-from billet_scheduling.views.waits import Waits
 from billet_scheduling.views.workloads import row_of, workload_named
 
 _STEPS = {

@@ -16,10 +16,10 @@ from billet_scheduling.model.policy import Basis
 from billet_scheduling.model.workload import Constraints, Request, Workload
 from billet_scheduling.select import fit
 from billet_scheduling.select.availability import Availability
-from billet_scheduling.select.filters.spread import members_in_domain
+from billet_scheduling.select.filters.domains import members_in_domain
+from billet_scheduling.select.no_fit import count_causes
 from billet_scheduling.select.quota import Excess, over_limit, over_quota, why_unknown
 from billet_scheduling.select.scope import ANYWHERE
-from billet_scheduling.select.wait_reasons import count_causes
 from billet_scheduling.state.pool import Pool
 from billet_scheduling.views.dry_run import Checkpoint, DryRun
 from billet_scheduling.views.plan import outcomes, touched

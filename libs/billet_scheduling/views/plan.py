@@ -6,9 +6,9 @@ from typing import Any
 from billet import queries
 from billet_scheduling.model.workload import Workload
 from billet_scheduling.state.pool import Pool
+from billet_scheduling.views.current_waits import Waits
 from billet_scheduling.views.dry_run import Checkpoint, DryRun
 from billet_scheduling.views.targets import summarize, target_figures
-from billet_scheduling.views.waits import Waits
 from billet_scheduling.views.workloads import row_of
 
 
@@ -44,21 +44,23 @@ class Before:
     """A pool as it stood. Records are immutable, so keeping them is enough."""
 
     def __init__(self, pool: Pool) -> None:
-        fleet = target_figures(pool)
+        targets = target_figures(pool)
         self.workloads = dict(pool.workloads)
-        self._summary = summarize(pool, fleet)
-        self._fleet = {figures.target.name: figures for figures in fleet}
+        self._summary = summarize(pool, targets)
+        self._targets = {figures.target.name: figures for figures in targets}
 
     def compared_with(self, dry_run: DryRun, keys: Iterable[str]) -> dict[str, Any]:
         """The fields of `queries.Plan`."""
         pool = dry_run.pool
-        fleet = {figures.target.name: figures for figures in target_figures(pool)}
-        pairs = ((n, self._fleet.get(n), fleet.get(n)) for n in sorted({*fleet, *self._fleet}))
+        targets = {figures.target.name: figures for figures in target_figures(pool)}
+        pairs = (
+            (n, self._targets.get(n), targets.get(n)) for n in sorted({*targets, *self._targets})
+        )
         return {
             "workloads": outcomes(self.workloads, dry_run, keys),
             "rejected": dry_run.rejected,
             "before": self._summary,
-            "after": summarize(pool, list(fleet.values())),
+            "after": summarize(pool, list(targets.values())),
             "targets": [
                 queries.TargetChange(
                     name=name,
@@ -68,7 +70,7 @@ class Before:
                 for name, old, new in pairs
                 if old != new
             ],
-            "targets_in_use": sum(bool(figures.guests) for figures in fleet.values()),
+            "targets_in_use": sum(bool(figures.guests) for figures in targets.values()),
         }
 
 

@@ -7,7 +7,7 @@ from billet import queries
 from billet_scheduling.index.pool_index import PoolIndex
 from billet_scheduling.index.queues import QueueTree
 from billet_scheduling.select.quota import Excess
-from billet_scheduling.views.figures import figures, number
+from billet_scheduling.views.numbers import figures, number
 
 NO_QUEUES = queries.Queues(governed=[], totals={}, queues=[])
 

@@ -14,7 +14,7 @@ from billet_scheduling.model.time import to_datetime
 from billet_scheduling.model.workload import QUEUED
 from billet_scheduling.state.capacity import account_of, guests_on
 from billet_scheduling.state.pool import Pool
-from billet_scheduling.views.figures import number
+from billet_scheduling.views.numbers import number
 
 
 class ExactUsage(Struct, gc=False):
@@ -97,7 +97,7 @@ def list_targets(pool: Pool, request: queries.TargetsRequest) -> queries.Targets
     )
 
 
-def summarize(pool: Pool, fleet: list[TargetFigures]) -> queries.Summary:
+def summarize(pool: Pool, targets: list[TargetFigures]) -> queries.Summary:
     workloads = pool.workloads.values()
     return queries.Summary(
         pool=pool.name,
@@ -107,8 +107,8 @@ def summarize(pool: Pool, fleet: list[TargetFigures]) -> queries.Summary:
         fit_against=pool.policy.fit_against,
         default_size=format_resources(pool.default_size),
         queues=len(pool.queues),
-        states=Counter(figures.state for figures in fleet),
-        resources=_totals(fleet),
+        states=Counter(figures.state for figures in targets),
+        resources=_totals(targets),
         phases=Counter(workload.phase for workload in workloads),
         reasons=Counter((w.wait or QUEUED).reason for w in workloads if w.phase == "waiting"),
     )
@@ -154,9 +154,9 @@ def _state_of(pool: Pool, target: Target) -> TargetState:
     return "ready" if target.report.healthy else "unhealthy"
 
 
-def _totals(fleet: Iterable[TargetFigures]) -> dict[str, queries.Usage]:
+def _totals(targets: Iterable[TargetFigures]) -> dict[str, queries.Usage]:
     totals: dict[str, ExactUsage] = {}
-    for figures in fleet:
+    for figures in targets:
         for resource, use in figures.uses.items():
             total = totals.get(resource) or totals.setdefault(resource, ExactUsage())
             total.used += use.used

@@ -11,7 +11,7 @@ from billet_scheduling.index.pool_index import PoolIndex
 from billet_scheduling.model.amounts import Amounts, add_to
 from billet_scheduling.select.claims import is_in_line
 from billet_scheduling.select.serving_order import in_order
-from billet_scheduling.views.waits import Waits
+from billet_scheduling.views.current_waits import Waits
 from billet_scheduling.views.workloads import row_of
 
 

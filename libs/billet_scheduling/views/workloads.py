@@ -13,8 +13,8 @@ from billet.subjects import workload_key
 from billet_scheduling.model.time import to_datetime
 from billet_scheduling.model.workload import Match, Request, Workload
 from billet_scheduling.state.pool import Pool
+from billet_scheduling.views.current_waits import Waits
 from billet_scheduling.views.timeline import timeline_of
-from billet_scheduling.views.waits import Waits
 
 
 def workload_named(pool: Pool, workload_id: str) -> Workload:

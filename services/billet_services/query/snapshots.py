@@ -14,8 +14,8 @@ from billet_ledger.cache import PoolCaches
 from billet_ledger.database import Database
 from billet_scheduling.index.pool_index import PoolIndex
 from billet_scheduling.state.pool import Pool
+from billet_scheduling.views.current_waits import Waits
 from billet_scheduling.views.dry_run import Checkpoint
-from billet_scheduling.views.waits import Waits
 
 Request = TypeVar("Request")
 Result = TypeVar("Result")
@@ -46,7 +46,8 @@ class Snapshot:
 
     def drop_an_old_index(self) -> None:
         if time.monotonic() > self._built_at + _INDEX_KEPT_S:
-            self._index = self.pool.observer = None
+            self._index = None
+            self.pool.observe(None)
 
 
 class Snapshots(PoolCaches[Snapshot]):
@@ -83,7 +84,7 @@ class Snapshots(PoolCaches[Snapshot]):
                 try:
                     return msgspec.json.encode(rule(copy, request, checkpoint))
                 finally:
-                    copy.observer = None  # Frees the copy now, and not at the next collection.
+                    copy.observe(None)  # Frees the copy now, and not at the next collection.
 
             try:
                 return await asyncio.to_thread(run_rule)

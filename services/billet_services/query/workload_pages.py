@@ -12,7 +12,7 @@ from billet_ledger.records import decode
 from billet_scheduling.model.workload import Workload
 from billet_scheduling.state.events import event_for_phase
 from billet_scheduling.state.pool import Pool
-from billet_scheduling.views.waits import has_figures
+from billet_scheduling.views.current_waits import has_figures
 from billet_services.query.snapshots import Snapshot, Snapshots
 
 _PAGE = """

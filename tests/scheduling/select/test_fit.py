@@ -51,7 +51,7 @@ def test_only_fit_and_the_ranking_read_what_is_available():
     readers = {
         path.relative_to(package).as_posix()
         for path in package.rglob("*.py")
-        if re.search(r"\.(available|amount|table)\(|\.columns\.", path.read_text())
+        if re.search(r"\.(available|amount|table)\(|\.columns\.|\.accounts\b", path.read_text())
     }
     sources = {"state/capacity.py", "index/targets.py", "select/availability.py"}
     others = {name for name in readers - sources if not name.startswith("select/ranking/")}

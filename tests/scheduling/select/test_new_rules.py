@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 from billet import queries
 from billet_scheduling.index.pool_index import PoolIndex
@@ -67,6 +68,21 @@ def test_a_drain_that_a_new_filter_blocks_goes_on_once_the_verdict_changes(box):
     box.wait(1)
 
     assert box.states["w"]["to"] == "b"
+
+
+def test_a_consolidation_that_a_new_filter_blocks_goes_on_once_the_verdict_changes(box):
+    box.send("pool.configured", strategy="pack")
+    filters.FILTERS[-1] = replace(filters.FILTERS[-1], applies=lambda t: t.constraints.group)
+    box.report("a", {"cpu": 4})
+    box.report("b", {"cpu": 2}, age_s=90)
+    box.adopt("small", "a", {"cpu": 1}, preemptible=False, movable=True, group="choosy")
+    box.request("large", {"cpu": 4})
+    assert box.victims() == []
+
+    box.report("b", {"cpu": 2})
+    box.wait(1)
+
+    assert box.states["small"]["to"] == "b"
 
 
 def test_a_new_criterion_ranks_in_spite_of_the_score_cache_and_is_named_in_explain(monkeypatch):

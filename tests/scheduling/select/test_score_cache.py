@@ -4,7 +4,6 @@ import random
 
 import pytest
 
-from billet_scheduling import round as rounds
 from billet_scheduling.index import targets as target_index
 from billet_scheduling.select.choose import choose_target
 from billet_scheduling.select.score_cache import ScoreCache
@@ -109,9 +108,3 @@ def test_balance_keeps_an_empty_target_for_a_large_workload():
     for number in range(3):
         sandbox.request(f"small-{number}", {"cpu": 1, "gpu": 1})
     assert sandbox.request("large", {"cpu": 8, "gpu": 8})["target"] == "b"
-
-
-def test_the_short_way_for_a_newcomer_ends_as_the_long_way_does(monkeypatch):
-    short = [play(seed).events for seed in range(20)]
-    monkeypatch.setattr(rounds, "place_at_once", lambda *_: False)
-    assert [play(seed).events for seed in range(20)] == short

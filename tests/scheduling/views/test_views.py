@@ -4,12 +4,12 @@ import pytest
 
 from billet import Rejected, queries
 from billet_scheduling.index.pool_index import PoolIndex
+from billet_scheduling.views.current_waits import Waits
 from billet_scheduling.views.drains import drain_progress
 from billet_scheduling.views.explain import explain
 from billet_scheduling.views.queues import list_queues
 from billet_scheduling.views.targets import list_targets
 from billet_scheduling.views.waiting_line import list_line
-from billet_scheduling.views.waits import Waits
 from billet_scheduling.views.workloads import show
 from tests.support.sandbox import Sandbox
 

@@ -4,12 +4,14 @@ from pkgutil import resolve_name
 
 import numpy as np
 
-from billet_scheduling.index.changes import Topic
+from billet_scheduling.index.changes import Change, Topic
 from billet_scheduling.index.columns import Mask
+from billet_scheduling.index.pool_index import PoolIndex
+from billet_scheduling.model.time import NEVER, SECOND
 from billet_scheduling.model.workload import Workload
 from billet_scheduling.select.availability import Availability
 from billet_scheduling.select.filters.filter import Filter, Terms, terms_of
-from billet_scheduling.select.scope import Scope
+from billet_scheduling.select.scope import Scope, scope_of
 
 # Each is a module of this package and a name in it. A target that several of them rule out is
 # counted under the first.
@@ -28,8 +30,8 @@ FILTERS: list[Filter] = [
         "probes:PROBE_GATED",
         "probes:PROBE_UNSCHEDULABLE",
         "probes:PROBE_TIMEOUT",
-        "spread:GANG_DOMAIN",
-        "spread:GROUP_SPREAD",
+        "domains:GANG_DOMAIN",
+        "domains:GROUP_SPREAD",
     )
 ]
 
@@ -59,6 +61,15 @@ def first_against(room: Availability, workload: Workload, scope: Scope, name: st
 def topics_of(terms: Terms) -> set[Topic]:
     """Everything that can change which targets are eligible."""
     return {topic for one in FILTERS if one.applies(terms) for topic in one.depends_on(terms)}
+
+
+def topics_for(index: PoolIndex, workload: Workload) -> set[Topic]:
+    return topics_of(terms_of(workload, scope_of(index, workload), index.pool.now))
+
+
+def recheck_at(topics: set[Topic], now: int) -> int:
+    """Nothing announces the end of a verdict that depends on time, so it is checked each second."""
+    return now + SECOND if Change.TIME in topics else NEVER
 
 
 def describe(cause: str) -> str:

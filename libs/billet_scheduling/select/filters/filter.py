@@ -42,8 +42,8 @@ class Filter(Struct, frozen=True, kw_only=True):
     depends_on: Callable[[Terms], Iterable[Topic]] = lambda _: (Change.TIME,)
     """What can change its verdict. A workload that it blocks is tried again when that happens.
 
-    The default is always right, but slow: the verdict is never cached, and the workload is tried
-    again every second.
+    The default suits any filter, but is slow: the verdict is never cached, and the workload is
+    tried again every second.
     """
     keeps_nominees: bool = False
     """The cause tends to pass by itself, so a nominee goes on waiting for such a target."""
@@ -52,8 +52,9 @@ class Filter(Struct, frozen=True, kw_only=True):
 
 
 def eligibility(_: Terms) -> Iterable[Topic]:
-    """The `depends_on` of a filter that reads only the labels, configuration and state of targets.
+    """The `depends_on` of a filter that reads only the targets' labels, configuration and status.
 
-    Only such filters are cached.
+    The status is whether a target is cordoned, draining, stale or unhealthy. Only such filters are
+    cached.
     """
     return (Change.ELIGIBILITY,)

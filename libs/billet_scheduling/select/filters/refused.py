@@ -5,7 +5,10 @@ from billet_scheduling.select.filters.filter import Filter, eligibility
 
 
 def skipped(cause: SkipCause, words: str) -> Filter:
-    """A timer removes each skip from its workload as it ends, and that has it tried again."""
+    """A filter for the targets that a workload skips with this cause.
+
+    When a skip ends, a timer removes it from the workload, which is then tried again.
+    """
     return Filter(
         cause=cause.value,
         words=words,

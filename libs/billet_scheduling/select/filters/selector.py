@@ -1,4 +1,4 @@
-"""A target must have every label of the workload's `selector`, and none of its `avoid`."""
+"""A target must match all of the workload's `selector`, and none of its `avoid`."""
 
 from billet_scheduling.select.filters.filter import Filter, eligibility
 

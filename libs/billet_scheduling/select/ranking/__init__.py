@@ -4,9 +4,10 @@ from billet_scheduling.model.policy import Policy
 from billet_scheduling.model.workload import Constraints
 from billet_scheduling.select.ranking.balance import BALANCE
 from billet_scheduling.select.ranking.criterion import Criterion
-from billet_scheduling.select.ranking.preferences import FEWER_GUESTS, PREFER, SPREAD_BY
+from billet_scheduling.select.ranking.prefer import PREFER
 from billet_scheduling.select.ranking.rank_by import rank_by
 from billet_scheduling.select.ranking.spread_and_pack import PACK, SPREAD
+from billet_scheduling.select.ranking.spread_by_and_guests import FEWER_GUESTS, SPREAD_BY
 
 CRITERIA = (PREFER, SPREAD_BY, FEWER_GUESTS, SPREAD, PACK, BALANCE)
 

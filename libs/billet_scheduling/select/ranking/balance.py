@@ -8,27 +8,30 @@ and the free room, with each resource measured as a share of the pool's total.
 import numpy as np
 
 from billet_scheduling.index.columns import UNCHECKED, Floats, Ints
-from billet_scheduling.select.ranking.criterion import Criterion, Ranker, Ranking
+from billet_scheduling.select.ranking.criterion import TINY, Criterion, Ranker, Ranking
 
 _OPENING_CHARGE = 0.05
 """It is added for an empty target, to keep whole targets for the large workloads that may come."""
-_TINY = np.finfo(float).tiny
 
 
 def _by_imbalance(ranking: Ranking) -> Ranker:
     room, totals = ranking.room, ranking.room.targets.totals[ranking.basis]
     table, guests = room.table(sorted(totals), ranking.basis), room.guests()
-    available, is_checked = table.available, table.available < UNCHECKED
     scale = table.vector({resource: 1 / total for resource, total in totals.items()})
-    size, is_all_checked = table.vector(ranking.needs) * scale, is_checked.all()
-    along, squares, size_squared = size * scale, scale**2, (size**2).dot(is_checked)
+    size, is_all_checked = (
+        table.vector(ranking.needs) * scale,
+        not any(room.targets.unchecked.values()),
+    )
+    along, squares, whole_size_squared = size * scale, scale**2, size.dot(size)
 
     def imbalance(rows: Ints) -> Floats:
-        free = np.maximum(available.take(rows, 1), 0.0)
+        available = table.available.take(rows, 1)
+        free, size_squared = np.maximum(available, 0.0), whole_size_squared
         if not is_all_checked:
-            free *= is_checked.take(rows, 1)
-        lengths = np.sqrt(squares.dot(free * free) * size_squared[rows])
-        cosine = along.dot(free) / np.maximum(lengths, _TINY)
+            is_checked = available < UNCHECKED
+            free, size_squared = free * is_checked, (size**2).dot(is_checked)
+        lengths = np.sqrt(squares.dot(free * free) * size_squared)
+        cosine = along.dot(free) / np.maximum(lengths, TINY)
         scores: Floats = np.where(guests[rows], 1, 1 + _OPENING_CHARGE) - cosine
         return scores
 

@@ -15,6 +15,8 @@ Ranker = Callable[[Ints], Ints | Floats]
 
 TIE = 1e-13
 """Scores this close are equal but for rounding, and the next criterion decides."""
+TINY = 1e-300
+"""It stands in for a divisor of 0, where the dividend is 0 too."""
 
 
 class Ranking(Struct, frozen=True):

@@ -7,7 +7,7 @@ averaged over the checked resources that the workload needs.
 import numpy as np
 
 from billet_scheduling.index.columns import Floats, Ints
-from billet_scheduling.select.ranking.criterion import Criterion, Ranker, Ranking
+from billet_scheduling.select.ranking.criterion import TINY, Criterion, Ranker, Ranking
 
 
 def _by_load(ranking: Ranking, sign: float) -> Ranker:
@@ -15,14 +15,13 @@ def _by_load(ranking: Ranking, sign: float) -> Ranker:
     table = room.table(needs, basis)
     available, weight = table.available, room.targets.columns.weight[basis, table.columns]
     is_needed = table.vector(dict.fromkeys(needs, 1.0))
-    # The load is linear in what is available, so all the rest is worked out once.
-    checked = is_needed.dot(np.sign(weight))
-    slope = sign / np.maximum(checked, 1)
-    if_full = slope * (checked + table.vector(needs).dot(weight))
+    size, is_all_checked = table.vector(needs)[:, None], not any(room.targets.unchecked.values())
 
     def load(rows: Ints) -> Floats:
-        free_shares = is_needed.dot(available.take(rows, 1) * weight.take(rows, 1))
-        loads: Floats = if_full[rows] - slope[rows] * free_shares
+        weights = weight.take(rows, 1)
+        spare = is_needed.dot((available.take(rows, 1) - size) * weights)
+        checked = len(needs) if is_all_checked else is_needed.dot(np.sign(weights))
+        loads: Floats = (checked - spare) * (sign / (checked + TINY))
         return loads
 
     return load

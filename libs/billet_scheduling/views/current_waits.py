@@ -9,9 +9,10 @@ from billet_scheduling.index.pool_index import PoolIndex
 from billet_scheduling.index.shapes import ShapeGroup
 from billet_scheduling.model.reasons import WaitReason
 from billet_scheduling.model.workload import QUEUED, Wait, Workload
-from billet_scheduling.select.attempt import try_claim
 from billet_scheduling.select.claims import claim_of
 from billet_scheduling.select.trial import Trial
+from billet_scheduling.select.try_claim import try_claim
+from billet_scheduling.select.wait_reasons import why_waiting
 
 
 def has_figures(workload: Workload) -> bool:
@@ -37,8 +38,8 @@ class Waits:
         if group is None:
             return stored
         if group not in self._found:
-            attempt = try_claim(Trial(index), claim_of(index, group))
-            wait = None if attempt.assignments else attempt.why().wait
+            start, claim = Trial(index), claim_of(index, group)
+            wait = None if try_claim(start, claim) else why_waiting(start, claim).wait
             self._found |= dict.fromkeys(index.waiting.with_its_gang(group), wait)
         fresh = self._found[group]
         return fresh if fresh and fresh.has_same_causes(stored) else stored

@@ -6,9 +6,9 @@ from billet_scheduling.model.amounts import Amounts, needs_of
 from billet_scheduling.model.workload import Wait, Workload
 from billet_scheduling.select.availability import Availability
 from billet_scheduling.select.choose import Choice, choose_target
+from billet_scheduling.select.no_fit import why_no_fit
 from billet_scheduling.select.scope import Scope, scope_of
 from billet_scheduling.select.trial import Trial
-from billet_scheduling.select.wait_reasons import why_no_fit
 
 
 def destination(trial: Trial, workload: Workload) -> Choice | None:

@@ -1,14 +1,8 @@
-"""What comes before the strategy: `prefer`, `spread_by` and `prefer_fewer_guests`."""
+"""`spread_by` and `prefer_fewer_guests`: the least crowded domain or target comes first."""
 
-from billet_scheduling.select.filters.spread import members_in_domain
+from billet_scheduling.select.filters.domains import members_in_domain
 from billet_scheduling.select.ranking.criterion import Criterion
 
-PREFER = Criterion(
-    step="prefer",
-    words="with the most preferred labels",
-    applies=lambda _, asked: asked.prefer,
-    ranker=lambda ranking: (-ranking.room.targets.labels.matches(ranking.constraints.prefer)).take,
-)
 SPREAD_BY = Criterion(
     step="spread_by",
     words="with the fewest of its group in the domain",

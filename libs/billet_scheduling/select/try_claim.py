@@ -1,0 +1,28 @@
+"""`try_claim`: the checks that every placement passes, and the search for its targets."""
+
+from collections.abc import Callable
+
+from billet_scheduling.select.choose import choose_target
+from billet_scheduling.select.claims import Claim
+from billet_scheduling.select.gang_packing import pack_claim
+from billet_scheduling.select.trial import Assignment, Trial
+from billet_scheduling.select.wait_reasons import why_stopped
+
+
+def find_targets(start: Trial, claim: Claim) -> list[Assignment]:
+    """The best targets for all of a claim, or none."""
+    if len(claim.members) > 1:
+        trial = pack_claim(start, claim)
+        return trial.assignments if trial else []
+    choice = choose_target(start.room, claim.first, claim.members[0].needs, claim.scope)
+    return [Assignment(claim.first, choice)] if choice else []
+
+
+def try_claim(
+    start: Trial, claim: Claim, find: Callable[[Trial, Claim], list[Assignment]] = find_targets
+) -> list[Assignment]:
+    """Where a claim could be placed now. It is empty if the claim must wait. Nothing is changed.
+
+    A caller that knows a better way to `find` the targets still gets all the checks.
+    """
+    return [] if why_stopped(start, claim) else find(start, claim)
