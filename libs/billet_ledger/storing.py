@@ -9,7 +9,7 @@ from msgspec.json import Encoder
 from billet_ledger.database import Session
 from billet_ledger.outbox import OutboxEvent
 from billet_scheduling.facts.timers import due_at
-from billet_scheduling.model.holds import holds
+from billet_scheduling.model.holds import reserved_by
 from billet_scheduling.model.target import NO_REPORT
 from billet_scheduling.state.pool import Pool
 
@@ -158,7 +158,7 @@ def _store_targets(statement: Statement, pool: Pool) -> None:
 def _store_workloads(statement: Statement, pool: Pool) -> None:
     for key, old in pool.changes.workloads.items():
         new = pool.workloads.get(key)
-        before, after = holds(old).reserved, holds(new).reserved
+        before, after = reserved_by(old), reserved_by(new)
         if new:
             part = _CHANGED_WORKLOADS if old else _NEW_WORKLOADS
             due = _clamped(due_at(new, pool.policy))

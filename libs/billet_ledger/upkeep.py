@@ -9,7 +9,7 @@ from billet_ledger.database import NOW, Database, Session
 from billet_ledger.records import decode
 from billet_ledger.tables import IS_STAMPED, metadata, pools, tombstones, workloads
 from billet_ledger.transaction import locked
-from billet_scheduling.model.holds import holds
+from billet_scheduling.model.holds import reserved_by
 
 LinkTable = Literal["reservations", "watches"]
 Link = tuple[str, str, str]
@@ -72,7 +72,7 @@ async def _strays(
     for pool, target, key, document in rows:
         workload = decode("workload", key, document) if document else None
         watched = workload.watched if workload else ()
-        if target not in (holds(workload).reserved if table == "reservations" else watched):
+        if target not in (reserved_by(workload) if table == "reservations" else watched):
             strays.append((pool, target, key))
     return strays, tuple(rows[-1][:3]) if len(rows) == _LINKS_AT_A_TIME else FIRST_LINK
 

@@ -66,8 +66,9 @@ class Columns:
         cells = self.available.data  # For single cells, this is three times as quick as NumPy.
         for resource, amount in size.items():
             if amount and (at := self.positions.get(resource)) is not None:
+                least = amount - _MOST
                 for cell in ((0, at, row), (1, at, row)):
-                    if amount - _MOST < (has := cells[cell]) < _MOST:
+                    if least < (has := cells[cell]) < _MOST:
                         cells[cell] = has - amount
                     elif has != UNCHECKED:
                         return False

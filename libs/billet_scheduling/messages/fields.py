@@ -1,6 +1,7 @@
 """Checks of single fields. Each names its field when it refuses."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping
+from functools import lru_cache
 from typing import Any, TypeVar
 
 from billet import limits
@@ -97,8 +98,15 @@ def supply(field: str, stated: Mapping[str, Quantity]) -> Amounts:
 
 
 def size(field: str, stated: Mapping[str, Quantity]) -> Amounts:
-    """A workload's size. A small amount of memory with the suffix `m` is a typo for `Mi`."""
+    """A workload's size. Most requests repeat a few sizes, and share one dict for each."""
+    return _size(field, tuple(stated.items()))
+
+
+@lru_cache(maxsize=256)
+def _size(field: str, items: tuple[tuple[str, Quantity], ...]) -> Amounts:
+    stated = dict(items)
     parsed = demand(field, stated)
+    # A small amount of memory with the suffix `m` is a typo for `Mi`.
     memory = stated.get("memory")
     if (
         isinstance(memory, str)

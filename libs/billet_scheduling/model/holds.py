@@ -46,8 +46,11 @@ def holds(workload: Workload | None) -> Holds:
         allocated = size if eviction.to else {}
     for name, departure in workload.departures.items():
         releasing.append(Releasing(name, departure.size, departure.since, has_left=True))
-    reserved = dict.fromkeys(workload.reserved, workload.size)
-    return Holds(targets, reserved, size, allocated, releasing)
+    return Holds(targets, reserved_by(workload), size, allocated, releasing)
+
+
+def reserved_by(workload: Workload | None) -> dict[str, Amounts]:
+    return dict.fromkeys(workload.reserved, workload.size) if workload else {}
 
 
 def freed_by(victims: Iterable[Workload]) -> Amounts:

@@ -10,7 +10,7 @@ from billet_scheduling.model.target import Target
 from billet_scheduling.model.workload import Workload
 
 
-class Scope(Struct, frozen=True, kw_only=True):
+class Scope(Struct, frozen=True, kw_only=True, cache_hash=True):
     may_probe: bool = True
     """Gangs, evictions and moves do not use targets that must be probed first."""
     together_by: str | None = None

@@ -61,7 +61,9 @@ class _ShapeScores:
 
     def _update(self, rows: Ints) -> None:
         self._is_possible[rows] = is_possible = self._fits(rows) & self._eligible[rows]
-        self._scores[rows] = np.where(is_possible, self._score(rows), _NOWHERE)
+        scores = self._score(rows)
+        np.putmask(scores, ~is_possible, _NOWHERE)
+        self._scores[rows] = scores
 
 
 class ScoreCache:

@@ -35,7 +35,6 @@ def place(pool: Pool, workload: Workload, target: str, decision: Decision | None
         decision=decision,
         confirmed=decision is None,
     )
-    others = [name for name in workload.probes if name != target]
     placed = replace(
         _arriving(pool, workload, target),
         size=pool.size_of(workload),
@@ -49,7 +48,8 @@ def place(pool: Pool, workload: Workload, target: str, decision: Decision | None
         probes={},
     )
     placed = announce(pool, placed)
-    _send_cancellations(pool, placed, others)
+    if workload.probes:
+        _send_cancellations(pool, placed, workload.probes.keys() - {target})
     return placed
 
 

@@ -14,7 +14,7 @@ from billet_ledger.records import load_rows, read_head
 from billet_ledger.tables import reservations, targets, workloads
 from billet_ledger.transaction import locked
 from billet_scheduling.model.amounts import Amounts
-from billet_scheduling.model.holds import holds
+from billet_scheduling.model.holds import reserved_by
 from billet_scheduling.state.pool import Pool
 from billet_scheduling.state.reservations import store_workload
 
@@ -51,7 +51,7 @@ class ReservationAudit:
         pool, found = self.pool, {}
         for key, stored in list(pool.workloads.items()):
             correct, rows = store_workload(pool, stored), self.rows.get(key, {})
-            expected = holds(correct).reserved
+            expected = reserved_by(correct)
             if missing := set(expected) - (rows.keys() & set(stored.reserved)):
                 found[key] = f"{quoted(stored.id)} lacks its reservation on {min(missing)}"
             elif strays := {*rows, *stored.reserved} - set(expected):

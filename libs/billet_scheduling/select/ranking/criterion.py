@@ -36,4 +36,7 @@ class Criterion(Struct, frozen=True, kw_only=True):
     ranker: Callable[[Ranking], Ranker]
     applies: Callable[[Policy, Constraints], object] = lambda *_: True
     is_cacheable: bool = False
-    """Within one epoch of the index, a target's value changes only when its own row does."""
+    """Within one epoch of the index, a target's value changes only when its own row does.
+
+    Its values must be floats.
+    """

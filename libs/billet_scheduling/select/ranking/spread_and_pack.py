@@ -16,12 +16,16 @@ def _by_load(ranking: Ranking, sign: float) -> Ranker:
     available, weight = table.available, room.targets.columns.weight[basis, table.columns]
     is_needed = table.vector(dict.fromkeys(needs, 1.0))
     size, is_all_checked = table.vector(needs)[:, None], not any(room.targets.unchecked.values())
+    # Arithmetic on an array with no axes is quicker than on a Python number.
+    usual = np.array(float(len(needs))), np.array(sign / (len(needs) + TINY))
 
     def load(rows: Ints) -> Floats:
-        weights = weight.take(rows, 1)
+        weights, (checked, scale) = weight.take(rows, 1), usual
+        if not is_all_checked:
+            checked = is_needed.dot(np.sign(weights))
+            scale = sign / (checked + TINY)
         spare = is_needed.dot((available.take(rows, 1) - size) * weights)
-        checked = len(needs) if is_all_checked else is_needed.dot(np.sign(weights))
-        loads: Floats = (checked - spare) * (sign / (checked + TINY))
+        loads: Floats = (checked - spare) * scale
         return loads
 
     return load
