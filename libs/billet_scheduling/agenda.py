@@ -48,9 +48,7 @@ class Agenda:
         chosen = [optional[name]() for name in self.pool.policy.actions.names]
         self.in_order = [*chosen, Drain(context), self.starvation]
         self.making_room = [action for action in chosen if isinstance(action, MakeRoom)]
-        for workload in self.pool.workloads.values():
-            for action in context.actions:
-                action.workload_changed(None, workload)
+        self.index.introduce_workloads()
 
     def refresh(self) -> None:
         """Bring the index up to date, and wake the actions that the changes or the time concern."""

@@ -57,7 +57,7 @@ class Action(Listener):
         self.is_due = True
         self._steps_spent = context.steps_spent
         context.actions.append(self)
-        context.index.listeners.append(self)
+        context.index.listen(self)
 
     def run(self) -> bool:
         """Do what is due. False if it ran out of steps, and must go on in the next round."""

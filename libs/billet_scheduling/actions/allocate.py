@@ -36,6 +36,7 @@ _TOLD_AT_ONCE = 1000
 
 class Allocate(Action):
     name = "allocate"
+    follows = ("waiting",)
     steps_per_round = 5000
 
     def __init__(self, context: Context) -> None:

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from billet_scheduling.actions import commit
 from billet_scheduling.actions.action import Action, Context
-from billet_scheduling.model.workload import Workload
+from billet_scheduling.model.workload import PLACELESS, Workload
 from billet_scheduling.select.choose import Choice
 from billet_scheduling.select.claims import claim_alone
 from billet_scheduling.select.scope import ANYWHERE
@@ -13,6 +13,8 @@ from billet_scheduling.select.try_claim import try_claim
 
 
 class LateProbes(Action):
+    follows = tuple(PLACELESS)
+
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self._answered: set[str] = set()

@@ -27,6 +27,7 @@ _LEAST_PATIENCE_US = SECOND // 2
 
 
 class Nominees(Action):
+    follows = ("nominated",)
     wakes_on = frozenset({Change.PAUSE, Change.TIME})  # It then looks for those who timed out.
 
     def __init__(self, context: Context, gang_records: GangRecords) -> None:
@@ -124,7 +125,7 @@ class Nominees(Action):
             self._has_room_risen |= Change.ROOM in topics
 
     def workload_changed(self, old: Workload | None, new: Workload | None) -> None:
-        if old and old.phase == "nominated":
+        if old:
             self._to_check.discard(old.key)
             self._sleepers.forget(old.key)
         if new and new.phase == "nominated":

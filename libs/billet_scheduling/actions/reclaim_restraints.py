@@ -4,8 +4,11 @@ A workload that was reclaimed evicts nobody until new input arrives: its claiman
 its own queue is released, or the pool or a queue is configured. So evictions cannot go in circles.
 """
 
+from typing import get_args
+
 from msgspec.structs import replace
 
+from billet.events import Phase
 from billet_scheduling.actions.action import Action, Context
 from billet_scheduling.model.time import NEVER
 from billet_scheduling.model.workload import Workload
@@ -13,6 +16,8 @@ from billet_scheduling.state.reservations import store_workload
 
 
 class Restraints(Action):
+    follows = get_args(Phase)
+
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self._restrained: set[str] = set()

@@ -17,6 +17,7 @@ from billet_scheduling.select.wait_reasons import why_stopped
 
 
 class StarvationGuard(Action):
+    follows = ("waiting",)
     wakes_on = MAY_GIVE_ROOM
 
     def __init__(self, context: Context) -> None:

@@ -1,7 +1,9 @@
 """The kinds of change that the index reports, so that actions can tell when to look again."""
 
 from enum import StrEnum, auto
+from typing import ClassVar
 
+from billet.events import Phase
 from billet_scheduling.index.shapes import ShapeGroup
 from billet_scheduling.model.workload import Workload
 
@@ -55,6 +57,9 @@ Rise = tuple[str, int, int]
 
 class Listener:
     """Is told of changes once the index has taken them in. Override the methods that you need."""
+
+    follows: ClassVar[tuple[Phase, ...]] = ()
+    """`workload_changed` is called for a workload that is, or just was, in one of these phases."""
 
     def notice(self, topics: set[Topic]) -> None:
         pass

@@ -25,8 +25,7 @@ def clamp(amount: int) -> int:
 
 def with_rows(array: NDArray[Any], removed: list[int], added: list[int]) -> NDArray[Any]:
     """A copy without the removed rows, and then with a zero inserted before each added position."""
-    kept = np.delete(array, removed, -1)
-    return np.ascontiguousarray(np.insert(kept, added, np.zeros((), array.dtype), -1))
+    return np.insert(np.delete(array, removed, -1), added, np.zeros((), array.dtype), -1)
 
 
 class Columns:
@@ -35,22 +34,16 @@ class Columns:
     def __init__(self) -> None:
         self.positions: dict[str, int] = {}
         """Where each resource is on its axis. A resource is added when it is first asked for."""
-        self.available: Ints = np.zeros((len(Basis), 0, 0), np.int64)
-        self.weight: Floats = np.zeros((len(Basis), 0, 0))
-        """1 divided by the limit. It is 0 where the resource is unchecked or absent."""
-        self.releasing: Ints = np.zeros((0, 0), np.int64)
+        shape = (len(Basis), 0, 0)
+        self._set(np.zeros(shape, np.int64), np.zeros(shape), np.zeros(shape[1:], np.int64))
 
     def add(self, resource: str) -> None:
         """Add a column of zeros. Views of the old arrays no longer follow changes."""
         self.positions[resource] = end = len(self.positions)
-        self.available, self.weight, self.releasing = (
-            np.insert(array, end, 0, -2) for array in self._arrays()
-        )
+        self._set(*(np.insert(array, end, 0, -2) for array in self._arrays))
 
     def change_rows(self, removed: list[int], added: list[int]) -> None:
-        self.available, self.weight, self.releasing = (
-            with_rows(array, removed, added) for array in self._arrays()
-        )
+        self._set(*(with_rows(array, removed, added) for array in self._arrays))
 
     def write(self, row: int, resource: str, account: Account, releasing: Amounts) -> None:
         at = self.positions[resource]
@@ -63,16 +56,21 @@ class Columns:
 
     def subtract(self, row: int, size: Amounts) -> bool:
         """Take a size off a row. False if a figure was clamped, so that the row needs `write`."""
-        cells = self.available.data  # For single cells, this is three times as quick as NumPy.
+        cells, (_, resources, rows) = self._cells, self.available.shape
         for resource, amount in size.items():
             if amount and (at := self.positions.get(resource)) is not None:
                 least = amount - _MOST
-                for cell in ((0, at, row), (1, at, row)):
+                for cell in (at * rows + row, (resources + at) * rows + row):  # Each basis.
                     if least < (has := cells[cell]) < _MOST:
                         cells[cell] = has - amount
                     elif has != UNCHECKED:
                         return False
         return True
 
-    def _arrays(self) -> tuple[NDArray[Any], ...]:
-        return self.available, self.weight, self.releasing
+    def _set(self, *arrays: NDArray[Any]) -> None:
+        self._arrays = [np.ascontiguousarray(array) for array in arrays]
+        self.available: Ints = self._arrays[0]
+        self.weight: Floats = self._arrays[1]
+        """1 divided by the limit. It is 0 where the resource is unchecked or absent."""
+        self.releasing: Ints = self._arrays[2]
+        self._cells = self.available.reshape(-1).data  # For one cell, this is quicker than NumPy.

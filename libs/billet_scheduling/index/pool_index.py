@@ -1,5 +1,8 @@
 """All the indexes of a whole pool, kept in step with its records."""
 
+from collections import defaultdict
+
+from billet.events import Phase
 from billet_scheduling.index.changes import Change, Listener, Topic
 from billet_scheduling.index.evictable import EvictableIndex, is_evictable
 from billet_scheduling.index.gangs import GangIndex
@@ -26,6 +29,7 @@ class PoolIndex:
     def __init__(self, pool: Pool) -> None:
         self.pool = pool
         self.listeners: list[Listener] = []
+        self._followers: defaultdict[Phase, list[Listener]] = defaultdict(list)
         self.is_outdated = False
         """The policy changed, or the pool got its first queue or lost its last. Make a new one."""
 
@@ -60,8 +64,21 @@ class PoolIndex:
             for listener in self.listeners if changes.rises else ():
                 listener.room_freed(changes.rises)
 
+    def listen(self, listener: Listener) -> None:
+        self.listeners.append(listener)
+        for phase in listener.follows:
+            self._followers[phase].append(listener)
+
+    def introduce_workloads(self) -> None:
+        """Tell the listeners of the workloads that were there before them."""
+        for workload in self.pool.workloads.values():
+            for listener in self._followers[workload.phase]:
+                listener.workload_changed(None, workload)
+
     def close(self) -> None:
-        self.listeners.clear()  # They refer back to the index.
+        """Forget the listeners, which refer back to the index."""
+        self.listeners.clear()
+        self._followers.clear()
 
     def notify(self, topics: set[Topic]) -> None:
         for listener in self.listeners:
@@ -87,8 +104,10 @@ class PoolIndex:
         if self.is_outdated:
             return
         topics = self._update(change) + self._topics_of(change.old, change.new)
-        for listener in self.listeners:
-            listener.workload_changed(change.old, change.new)
+        old, new = change.old, change.new
+        followers = self._followers[new.phase] if new else []
+        for listener in {*followers, *self._followers[old.phase]} if old else followers:
+            listener.workload_changed(old, new)
         if topics:
             self.notify(set(topics))
 
