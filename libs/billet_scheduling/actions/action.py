@@ -17,6 +17,7 @@ Waking too often only wastes time, while a missed wake-up leaves a workload wait
 simulation checks, whenever a pool is at rest, that a new index finds nothing to do.
 """
 
+from abc import ABC, abstractmethod
 from collections import Counter
 from typing import ClassVar
 
@@ -28,12 +29,9 @@ from billet_scheduling.model.time import Alarm
 from billet_scheduling.model.workload import Workload
 from billet_scheduling.select.filters import recheck_at, topics_for
 
-MAY_GIVE_ROOM = frozenset[Topic](
-    (
-        *(Change.ROOM, Change.RELEASING, Change.ELIGIBILITY, Change.HOLD_ENDED, Change.HOLD_BEGAN),
-        *(Change.QUEUES, Change.DEFAULT_SIZE, Change.PAUSE, Change.TIME),
-    )
-)
+_OF_TARGETS: set[Topic] = {Change.ROOM, Change.RELEASING, Change.ELIGIBILITY}
+_OF_POOL: set[Topic] = {Change.QUEUES, Change.DEFAULT_SIZE, Change.PAUSE, Change.TIME}
+MAY_GIVE_ROOM = frozenset(_OF_TARGETS | _OF_POOL | {Change.HOLD_ENDED, Change.HOLD_BEGAN})
 """The changes after which an eviction or a move that was impossible may have become possible."""
 
 
@@ -47,7 +45,9 @@ class Context(Struct, frozen=True):
     actions: list["Action"] = []
 
 
-class Action(Listener):
+class Action(Listener, ABC):
+    """Creating one adds it to the context's actions and to the index's listeners."""
+
     wakes_on: ClassVar[frozenset[Topic]] = frozenset()
     steps_per_round = 1000
     """Rounds are bounded by steps and not by time, so that they decide the same on every run."""
@@ -59,9 +59,9 @@ class Action(Listener):
         context.actions.append(self)
         context.index.listen(self)
 
+    @abstractmethod
     def run(self) -> bool:
         """Do what is due. False if it ran out of steps, and must go on in the next round."""
-        raise NotImplementedError
 
     @property
     def is_waiting(self) -> bool:

@@ -103,8 +103,8 @@ class PoolIndex:
     def workload_changed(self, change: WorkloadChange) -> None:
         if self.is_outdated:
             return
-        topics = self._update(change) + self._topics_of(change.old, change.new)
         old, new = change.old, change.new
+        topics = self._update(change) + self._topics_of(old, new)
         followers = self._followers[new.phase] if new else []
         for listener in {*followers, *self._followers[old.phase]} if old else followers:
             listener.workload_changed(old, new)
@@ -132,8 +132,9 @@ class PoolIndex:
             self.queues.count_holds(workload, held, sign)
 
     def _update_gang(self, name: str) -> set[Topic]:
-        is_news = self.waiting.update_readiness(name)
-        return {(Change.GANG, name), *([(Change.GANG_READINESS, name)] if is_news else [])}
+        if self.waiting.update_readiness(name):
+            return {(Change.GANG, name), (Change.GANG_READINESS, name)}
+        return {(Change.GANG, name)}
 
     def _topics_of(self, old: Workload | None, new: Workload | None) -> list[Topic]:
         """What a change to one workload could mean for the others."""
