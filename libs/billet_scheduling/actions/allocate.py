@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable
+from functools import partial
 from heapq import nsmallest
 
 from msgspec.structs import replace
@@ -52,7 +53,7 @@ class Allocate(Action):
         self._sleepers = Sleepers[ShapeGroup]()
         self._thresholds = fit.Thresholds()
         self._as_it_is = Trial(self.index)
-        self._cache = ScoreCache(self.index)
+        self._find_targets = partial(find_targets, cache=ScoreCache(self.index))
 
     def run(self) -> bool:
         while self.untried and self.has_steps:
@@ -69,13 +70,6 @@ class Allocate(Action):
         """Send an event for each workload that joined the line in this round and has had none."""
         for key in sorted(self._never_answered):
             announce(self.pool, replace(self.pool.workloads[key], wait=QUEUED))
-
-    def _find_targets(self, start: Trial, claim: Claim) -> list[Assignment]:
-        if len(claim.members) > 1:
-            return find_targets(start, claim)
-        (member,) = claim.members
-        choice = self._cache.choose(member.workload, member.needs, claim.scope)
-        return [Assignment(member.workload, choice)] if choice else []
 
     def _try_group(self, group: ShapeGroup) -> None:
         claim = claim_of(self.index, group)

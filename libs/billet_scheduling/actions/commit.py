@@ -19,9 +19,8 @@ from billet_scheduling.state import lifecycle
 def place(index: PoolIndex, assignments: Iterable[Assignment]) -> None:
     """Place each workload on its target, or ask first if the target must be probed."""
     for workload, choice in assignments:
-        begin = (
-            lifecycle.probe if index.pool.targets[choice.target].config.probe else lifecycle.place
-        )
+        must_probe = index.pool.targets[choice.target].config.probe
+        begin = lifecycle.probe if must_probe else lifecycle.place
         begin(index.pool, workload, choice.target, choice.decision)
     index.refresh()
 

@@ -60,12 +60,8 @@ def choice_of(
     ranking: Ranking, row: int, narrowed: list[tuple[str, int]], score: float | None
 ) -> Choice:
     """The choice of a row, with the record of why. `narrowed` starts with the targets that fit."""
-    room, needs, basis, names = (
-        ranking.room,
-        ranking.needs,
-        ranking.basis,
-        ranking.room.targets.names,
-    )
+    room, needs, basis = ranking.room, ranking.needs, ranking.basis
+    names = room.targets.names
     steps = [("targets", len(names)), narrowed[0]]
     for step in (*narrowed[1:], ("name", 1)):
         if step[1] < steps[-1][1]:

@@ -1,21 +1,25 @@
 """`try_claim`: the checks that every placement passes, and the search for its targets."""
 
 from collections.abc import Callable
+from functools import partial
 
 from billet_scheduling.select.choose import choose_target
 from billet_scheduling.select.claims import Claim
 from billet_scheduling.select.gang_packing import pack_claim
+from billet_scheduling.select.score_cache import ScoreCache
 from billet_scheduling.select.trial import Assignment, Trial
 from billet_scheduling.select.wait_reasons import why_stopped
 
 
-def find_targets(start: Trial, claim: Claim) -> list[Assignment]:
-    """The best targets for all of a claim, or none."""
+def find_targets(start: Trial, claim: Claim, cache: ScoreCache | None = None) -> list[Assignment]:
+    """The best targets for all of a claim, or none. Give a `cache` only with an empty trial."""
     if len(claim.members) > 1:
         trial = pack_claim(start, claim)
         return trial.assignments if trial else []
-    choice = choose_target(start.room, claim.first, claim.members[0].needs, claim.scope)
-    return [Assignment(claim.first, choice)] if choice else []
+    (member,) = claim.members
+    choose = cache.choose if cache else partial(choose_target, start.room)
+    choice = choose(member.workload, member.needs, claim.scope)
+    return [Assignment(member.workload, choice)] if choice else []
 
 
 def try_claim(
