@@ -24,6 +24,8 @@ from tests.support.schema import declared_schema, schema_of
 
 each_release = pytest.mark.parametrize("release", RELEASES, ids=lambda folder: folder.name)
 
+SENTENCES = {"message", "rule", "why"}
+
 # NATS dates its messages by the machine's clock. If that is behind the one of the recording, a
 # cursor would take new messages for ones that it has applied.
 NO_CURSOR_IN_THE_FUTURE = """
@@ -52,6 +54,24 @@ def lost(old, new, path=""):
             yield from lost(value, new[index], f"{path}[{index}]")
     elif old != new:
         yield f"{path} was {old!r}, and is {new!r}"
+
+
+def corrections_to(release):
+    """The answers that the release got wrong, as `lost` describes them."""
+    lines = (release.parent / f"{release.name}-corrections.txt").read_text().splitlines()
+    return [line for line in lines if line and not line.startswith("#")]
+
+
+def without_wording(answer):
+    """Sentences for people may be reworded. Programs read the codes and figures beside them."""
+    if isinstance(answer, list):
+        return [without_wording(one) for one in answer]
+    if not isinstance(answer, dict):
+        return answer
+    return {
+        key: bool(value) if key in SENTENCES else without_wording(value)
+        for key, value in answer.items()
+    }
 
 
 def with_lists_sorted(document):
@@ -128,8 +148,9 @@ async def test_the_services_answer_as_a_release_did_and_finish_its_work(
         differences = []
         for one in recorded:
             answer = await ask(bus, one["pool"], one["query"], one["request"])
-            differences += lost(one["answer"], answer, "{pool} {query} {request} ".format(**one))
-        assert differences == []
+            asked = "{pool} {query} {request} ".format(**one)
+            differences += lost(without_wording(one["answer"]), without_wording(answer), asked)
+        assert differences == corrections_to(release)
 
         heard = await bus.subscribe("billet.v1.event.>")
         await bus.flush()
