@@ -1043,6 +1043,11 @@ components:
         current:
           type: boolean
           default: true
+        exact_name:
+          anyOf:
+          - type: string
+          - type: 'null'
+          default: null
       required:
       - type
       - observed_at

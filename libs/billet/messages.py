@@ -153,6 +153,7 @@ class CapacityReported(_Message, frozen=True, kw_only=True, tag="capacity.report
     labels: dict[str, str] = field(default_factory=dict)
     healthy: bool = True
     current: bool = True
+    exact_name: str | None = None
 
 
 class WorkloadProvisioned(_Message, frozen=True, kw_only=True, tag="workload.provisioned"):

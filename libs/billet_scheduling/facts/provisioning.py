@@ -60,7 +60,7 @@ def _workload_of(pool: Pool, message: ProvisioningMessage) -> Workload:
 def _named_target(pool: Pool, workload: Workload, message: WorkloadProvisioned) -> str:
     name = message.target
     if message.shard is not None:
-        name = pool.shards.get(message.shard) or _pinned_target(workload, message.shard)
+        name = _target_with(pool, message.shard) or _pinned_target(workload, message.shard)
         if name is None:
             raise Rejected(
                 "unknown_target",
@@ -71,6 +71,12 @@ def _named_target(pool: Pool, workload: Workload, message: WorkloadProvisioned) 
     if name is None or not pool.live_target(name):
         raise Rejected("unknown_target", f"target {name} is unknown; send target.configured")
     return name
+
+
+def _target_with(pool: Pool, shard: str) -> str | None:
+    """The target that has this shard by its configuration, or by its report's `exact_name`."""
+    named = pool.live_target(shard.lower())
+    return pool.shards.get(shard) or (named.name if named and named.shard == shard else None)
 
 
 def _pinned_target(workload: Workload, shard: str) -> str | None:

@@ -32,6 +32,7 @@ def apply_report(pool: Pool, observation: Observation) -> None:
         observed_at=observation.observed_at,
         sent_ns=observation.sent_ns,
         current=report is not None,
+        down=observation.down,
     )
     is_new = target.name not in pool.targets
     pool.put_target(target)
@@ -41,7 +42,8 @@ def apply_report(pool: Pool, observation: Observation) -> None:
     for key in sorted(key for key in keys if key in pool.workloads):
         _revisit(pool, pool.workloads[key], target)
 
-    if is_new or target.report != old.report or pool.is_fresh(target) != pool.is_fresh(old):
+    status_changed = target.down != old.down or pool.is_stale(target) != pool.is_stale(old)
+    if is_new or target.report != old.report or status_changed:
         pool.wake_placement_if_waiting()
     available = format_resources(account_of(pool, target).all_available(Basis.CURRENT))
     pool.emit(CapacityUpdated, target=target.name, available=available)

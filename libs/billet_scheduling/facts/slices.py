@@ -56,7 +56,7 @@ def lookups_for_facts(pool: Pool, messages: Sequence[ParsedMessage]) -> Iterator
             if isinstance(command, WorkloadProvisioned | ProbeAnswered) and command.target:
                 targets.names.add(command.target)
             if isinstance(command, WorkloadProvisioned) and command.shard:
-                targets.shards.add(command.shard)
+                targets.shards.update((command.shard, command.shard.lower()))
     if targets.names or targets.shards:
         yield targets
 

@@ -142,14 +142,14 @@ class TargetIndex:
         if releasing:
             self.releasing[name] = releasing
 
-        is_fresh = pool.is_fresh(target)
-        closed = (target.is_cordoned, not is_fresh, not target.report.healthy)
+        is_stale = pool.is_stale(target)
+        closed = (target.is_cordoned, is_stale, not target.is_healthy)
         status = (*closed, target.config.probe, target.draining)
         if status != self.status[row].item():
             changes.topics.add(Change.ELIGIBILITY)
         self.status[row], self.open[row] = status, not any(closed)
         stale_at = target.stale_at(pool.policy.report_ttl_us)
-        self._expiry[row] = min(expiry, stale_at) if is_fresh else expiry
+        self._expiry[row] = expiry if is_stale else min(expiry, stale_at)
         self.guests[row] = guests_on(pool, target)
 
         available = columns.available[pool.policy.widest_basis, :, row]

@@ -116,7 +116,7 @@ def _observation(message: messages.CapacityReported, target: str) -> Observation
     if observed_at <= 0:
         raise invalid("observed_at: it is before 1970; give the time when collection began")
     if not message.current:
-        return Observation(target, observed_at, None)
+        return Observation(target, observed_at, None, down=not message.healthy)
     counted = {workload_key(id_): amounts for id_, amounts in message.counted.items()}
     not_ready = {
         key: fields.supply("counted", counted.get(key, {}))
@@ -133,8 +133,18 @@ def _observation(message: messages.CapacityReported, target: str) -> Observation
         finished=fields.keys("finished", message.finished),
         labels=fields.labels("labels", message.labels),
         healthy=message.healthy,
+        exact_name=_exact_name(message.exact_name, target),
     )
     return Observation(target, observed_at, report)
+
+
+def _exact_name(name: str | None, target: str) -> str | None:
+    if name is not None and not (name.isascii() and name.lower() == target):
+        raise invalid(
+            f"exact_name: it may differ from {target} only in letter case; for any other name, "
+            "give the target a `shard` with target.configured"
+        )
+    return name
 
 
 def _policy(message: messages.PoolConfigured) -> Policy:

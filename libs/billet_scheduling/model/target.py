@@ -32,6 +32,8 @@ class Report(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     finished: frozenset[str] = frozenset()
     labels: dict[str, str] = {}
     healthy: bool = True
+    exact_name: str | None = None
+    """The target's name in its own letter case."""
 
     @property
     def listed(self) -> frozenset[str]:
@@ -52,6 +54,7 @@ class Observation(Struct, frozen=True, gc=False):
     report: Report | None
     sent_ns: int = 0
     """When its stream stored it. That orders two reports with the same `observed_at`."""
+    down: bool = False
 
 
 class Target(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
@@ -66,10 +69,23 @@ class Target(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     """When the latest report was observed, even if it says that collection failed."""
     sent_ns: int = 0
     current: bool = False
+    down: bool = False
+    """The latest report has no figures, but says that the target is unhealthy."""
 
     @property
     def name(self) -> str:
         return self.config.name
+
+    @property
+    def shard(self) -> str:
+        """The name that the provisioner is given for it."""
+        if self.config.shard != self.name:
+            return self.config.shard
+        return self.report.exact_name or self.name
+
+    @property
+    def is_healthy(self) -> bool:
+        return self.report.healthy and not self.down
 
     @property
     def is_cordoned(self) -> bool:
@@ -82,4 +98,5 @@ class Target(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
 
     def stale_at(self, ttl_us: int) -> int:
         """The first moment at which it is stale."""
-        return self.observed_at + ttl_us + 1 if self.current and self.observed_at else 0
+        is_known = self.current or self.down
+        return self.observed_at + ttl_us + 1 if is_known and self.observed_at else 0

@@ -29,7 +29,7 @@ def place(pool: Pool, workload: Workload, target: str, decision: Decision | None
     """Begin a new attempt on a target. With no decision it is adopted: it is there already."""
     placement = Placement(
         target=target,
-        shard=pool.targets[target].config.shard,
+        shard=pool.targets[target].shard,
         at=pool.now,
         previous_target=workload.placement.target if workload.placement else None,
         decision=decision,
@@ -61,7 +61,7 @@ def relocate(pool: Pool, workload: Workload, target: str) -> Workload:
     """Follow it to another target within the same attempt: a live move ended, or it drifted."""
     assert workload.placement and workload.target
     intended, expected = workload.target, workload.moving_to == target
-    shard = pool.targets[target].config.shard
+    shard = pool.targets[target].shard
     placement = replace(workload.placement, target=target, shard=shard, confirmed=True)
     if workload.phase != "lost":
         workload = with_departure(pool, workload)
@@ -131,7 +131,7 @@ def evict(
         from_phase=workload.phase,
         claimant=claimant.id if claimant else None,
         to=to,
-        to_shard=pool.targets[to].config.shard if to else None,
+        to_shard=pool.targets[to].shard if to else None,
         decision=decision,
     )
     if reason == EvictionReason.RECLAIM and claimant:

@@ -119,7 +119,12 @@ class Pool:
         return None if target is None or target.removed else target
 
     def is_fresh(self, target: Target) -> bool:
-        return self.now < target.stale_at(self.policy.report_ttl_us)
+        """Whether its figures and lists can be relied on."""
+        return target.current and self.now < target.stale_at(self.policy.report_ttl_us)
+
+    def is_stale(self, target: Target) -> bool:
+        """A target that was lately reported as down is neither fresh nor stale."""
+        return self.now >= target.stale_at(self.policy.report_ttl_us)
 
     def size_of(self, workload: Workload) -> Amounts:
         """Its fixed size, or the one that it would get now."""

@@ -60,7 +60,7 @@ class TargetFigures(Struct, frozen=True, gc=False):
         target = self.target
         return queries.TargetView(
             name=target.name,
-            shard=target.config.shard,
+            shard=target.shard,
             state=self.state,
             fresh=self.fresh,
             observed_at=to_datetime(target.observed_at) if target.observed_at else None,
@@ -141,7 +141,7 @@ def _figures_of(pool: Pool, target: Target) -> TargetFigures:
             checked=checked,
         )
     guests = guests_on(pool, target)
-    return TargetFigures(target, _state_of(pool, target), pool.is_fresh(target), guests, uses)
+    return TargetFigures(target, _state_of(pool, target), not pool.is_stale(target), guests, uses)
 
 
 def _state_of(pool: Pool, target: Target) -> TargetState:
@@ -149,9 +149,9 @@ def _state_of(pool: Pool, target: Target) -> TargetState:
         return "draining"
     if target.is_cordoned:
         return "cordoned"
-    if not pool.is_fresh(target):
+    if pool.is_stale(target):
         return "stale"
-    return "ready" if target.report.healthy else "unhealthy"
+    return "ready" if target.is_healthy else "unhealthy"
 
 
 def _totals(targets: Iterable[TargetFigures]) -> dict[str, queries.Usage]:

@@ -1,4 +1,7 @@
-"""A target needs a current report within `report_ttl`, and one that says it is healthy."""
+"""A target needs a current report within `report_ttl`, and one that says it is healthy.
+
+A report that is not current leaves its target stale, unless it says that the target is unhealthy.
+"""
 
 from billet_scheduling.select.filters.filter import Filter, eligibility
 

@@ -48,7 +48,8 @@ async def _send(entry: Entry, options: Options) -> None:
     sent = entry.message
     assert isinstance(sent, billet.CapacityReported)
     if not sent.current:
-        warn(f"warning: the report says that collection failed, so {entry.target} is stale")
+        state = "stale" if sent.healthy else "unhealthy"
+        warn(f"warning: the report says that collection failed, so {entry.target} is {state}")
     elif datetime.now(UTC) - sent.observed_at > _USUAL_TTL:
         warn(
             f"warning: it was observed at {sent.observed_at.isoformat()}; "
