@@ -1,5 +1,5 @@
 # docker compose up              everything: NATS on 4222, the console on 8080, Grafana on 3000
-# docker compose run --rm demo   tells a short story into it
+# docker compose run --rm demo   tells a short story into it; its traces show after 30 s
 #
 # For one trusted machine: nothing here asks for a password, so every port is on loopback.
 name: billet
@@ -65,8 +65,9 @@ services:
 
   migrate:
     <<: *billet
+    # Only when the image is missing, or with --build. If `run demo` built it anew, Compose would
+    # replace every running container that uses it.
     build: .
-    pull_policy: build
     command: [migrate]
     environment: *service-environment
     depends_on:

@@ -78,6 +78,12 @@ def test_whatever_uses_the_image_waits_for_the_service_that_builds_it(services):
         assert "migrate" in awaited(name)
 
 
+def test_running_the_demo_neither_builds_nor_pulls_an_image_that_is_there(services):
+    # With a new image, Compose would replace the running containers that the demo depends on.
+    policies = {each.get("pull_policy") for each in services.values() if each["image"] == IMAGE}
+    assert policies == {"never"}
+
+
 def test_the_image_runs_billet_as_an_unprivileged_user_with_locked_dependencies():
     dockerfile = (ROOT / "Dockerfile").read_text()
     last_stage = dockerfile.rpartition("\nFROM ")[2].splitlines()
