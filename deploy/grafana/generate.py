@@ -21,7 +21,9 @@ from grafana_foundation_sdk.models.tempo import SearchTableType
 PROMETHEUS = common.DataSourceRef("prometheus", "prometheus")
 TEMPO = common.DataSourceRef("tempo", "tempo")
 IN_POOL = 'pool="$pool"'
-OF_RESOURCE = f'{IN_POOL}, resource="$resource"'
+# Grafana escapes a variable that can have several values as a regular expression, even where it
+# has only one. So `=` would never match a name with a dot, such as nvidia.com/gpu.
+OF_RESOURCE = f'{IN_POOL}, resource=~"$resource"'
 
 
 def gauge(name, selector, by):
@@ -29,16 +31,19 @@ def gauge(name, selector, by):
     return f"max by ({by}) (billet_{name}{{{selector}}})"
 
 
-def counted(name, by):
+def gained(series, by):
     """What a counter gained in five minutes. `increase` alone would miss a series' first value."""
-    series = f"billet_{name}_total"
     new = f"{series} unless last_over_time({series}[1h] offset 5m)"
     return f"sum by ({by}) (({new}) or increase({series}[5m]))"
 
 
+def counted(name, by):
+    return gained(f"billet_{name}_total", by)
+
+
 def quantile(share, name, selector=""):
-    buckets = f"rate(billet_{name}_seconds_bucket{{{selector}}}[5m])"
-    return f"histogram_quantile({share}, sum by (le, service) ({buckets}))"
+    buckets = gained(f"billet_{name}_seconds_bucket{{{selector}}}", "le, service")
+    return f"histogram_quantile({share}, {buckets})"
 
 
 def filled(panel, title, description, queries, *, instant=False):
@@ -113,7 +118,9 @@ def capacity():
 
 def traces(title, description, query):
     search = tempo.Dataquery().ref_id("A").query_type("traceql").query(query).limit(50)
-    panel = table.Panel().title(title).description(description).datasource(TEMPO)
+    delay = "A trace shows here after about 30 s."
+    panel = table.Panel().title(title).description(f"{description} {delay}").datasource(TEMPO)
+    panel.no_value(f"None found. {delay}")
     return panel.with_target(search.table_type(SearchTableType.TRACES)).span(24).height(10)
 
 

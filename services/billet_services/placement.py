@@ -11,6 +11,7 @@ from billet_ledger.database import Outage
 from billet_runtime import outages
 from billet_runtime.ordered.reader import OrderedReader
 from billet_runtime.process import Process
+from billet_runtime.telemetry import tracing
 from billet_runtime.writer import PING_PREFIX, Batch, Writer
 from billet_scheduling.agenda import Agenda
 from billet_scheduling.model.time import SECOND
@@ -46,6 +47,7 @@ async def place_batch(writer: Writer, caches: PoolCaches[Agenda], batch: Batch) 
         now, round_at = write.transaction.head.now, write.transaction.head.next_round_at
         if write.messages or (round_at is not None and round_at <= now):
             async with cache.changing(write.transaction) as agenda:
+                tracing.follow_decisions(agenda.pool)
                 run_round(agenda, write.messages)
                 await write.commit(agenda.pool, ends_round=True)
                 round_at = agenda.pool.changes.round_at

@@ -22,6 +22,7 @@ from billet_scheduling.model.workload import Decision, Request, Workload
 from billet_scheduling.state import lifecycle
 from billet_scheduling.state.pool import Pool
 from tests.operations.collector import collecting
+from tests.support.sandbox import Sandbox, parsed
 from tests.support.wire import timestamp
 
 TRACE = "4bf92f3577b34da6a3ce929d0e0e4736"
@@ -58,6 +59,75 @@ def batch(pool):
     trace = tracing.BatchTrace(pool, [], time.time_ns())
     headers += trace.headers
     trace.write()
+
+
+class TracedSandbox(Sandbox):
+    """Traces each transaction, as the services do."""
+
+    def _begin(self):
+        super()._begin()
+        tracing.follow_decisions(self.pool)
+
+    def _commit(self):
+        tracing.BatchTrace(self.pool, [], time.time_ns()).write()
+        super()._commit()
+
+
+def asking(workload, **resources):
+    return parsed({"type": "workload.requested", "workload": workload, "resources": resources})
+
+
+def sizes_and_room(collector, name):
+    return {
+        found["billet.workload"]: (found["billet.resources"], found.get("billet.free"))
+        for found in (span.attributes for span in collector.spans if span.name == name)
+    }
+
+
+def test_a_decision_has_its_size_and_the_room_that_was_free_at_that_moment(collector):
+    with otlp.set_up("placement"):
+        sandbox = TracedSandbox(default_resources={"nic": 3}, overcommit={"disk": 0})
+        sandbox.report("a", {"cpu": 16, "nic": 10}, requested={"cpu": 2})
+        sandbox.deliver(
+            asking("first", cpu=4),
+            asking("second", cpu=1, disk=5),
+            parsed({"type": "workload.deleted", "workload": "first"}),
+            parsed({"type": "target.configured", "name": "a", "headroom": {"cpu": 8}}),
+            asking("third", cpu=2),
+            asking("huge", cpu=99),
+        )
+    assert sizes_and_room(collector, "workload.placed") == {
+        "first": ("nic=3, cpu=4", "nic=10, cpu=14"),
+        "second": ("nic=3, cpu=1, disk=5", "nic=7, cpu=10"),
+        "third": ("nic=3, cpu=2", "nic=7, cpu=5"),
+    }
+    assert sizes_and_room(collector, "workload.waiting") == {"huge": ("nic=3, cpu=99", None)}
+
+
+def test_a_probe_and_a_move_have_the_room_of_the_target_that_was_chosen(collector):
+    with otlp.set_up("placement"):
+        sandbox = TracedSandbox()
+        sandbox.hosts(old={"cpu": 4}, new={"cpu": 8})
+        sandbox.adopt("moved", "old", {"cpu": 2}, movable=True)
+        sandbox.send("target.cordoned", name="old", drain=True)
+        sandbox.send("target.configured", name="asked", probe=True, ceiling={"gpu": 6})
+        sandbox.report("asked", {"gpu": 1})
+        sandbox.request("probed", {"gpu": 2})
+    assert sizes_and_room(collector, "workload.evicting") == {"moved": ("cpu=2", "cpu=8")}
+    assert sizes_and_room(collector, "workload.probing") == {"probed": ("gpu=2", "gpu=6")}
+
+
+def test_in_a_burst_the_free_room_is_worked_out_only_for_the_traces_that_are_kept(collector):
+    with otlp.set_up("placement"):
+        sandbox = TracedSandbox()
+        sandbox.hosts(a={"cpu": 1000})
+        sandbox.deliver(*(asking(f"early-{n}", cpu=1) for n in range(300)))
+        sandbox.deliver(*(asking(f"late-{n}", cpu=1) for n in range(700)))
+    placed = sizes_and_room(collector, "workload.placed")
+    late = {name: free for name, (_, free) in placed.items() if name.startswith("late-")}
+    assert late
+    assert late == {name: f"cpu={700 - int(name.removeprefix('late-'))}" for name in late}
+    assert len(sandbox.pool.changes.free_room) == len(late)
 
 
 def test_a_quiet_service_keeps_every_trace_and_no_metadata(collector, pool):

@@ -30,6 +30,7 @@ ROOT = Path(__file__).parents[2]
 DASHBOARDS = ROOT / "deploy" / "grafana" / "dashboards"
 ALERTS = ROOT / "deploy" / "prometheus" / "alerts.yaml"
 POOL = "observed"
+GPU = "nvidia.com/gpu"
 CALLER_TRACE, CALLER_SPAN = "4bf92f3577b34da6a3ce929d0e0e4736", "00f067aa0ba902b7"
 
 PANELS = [
@@ -57,7 +58,8 @@ class Run:
 
 
 def a_report(cpu, **fields):
-    return billet.CapacityReported(observed_at=datetime.now(UTC), capacity={"cpu": cpu}, **fields)
+    capacity = {"cpu": cpu, GPU: 1}
+    return billet.CapacityReported(observed_at=datetime.now(UTC), capacity=capacity, **fields)
 
 
 def a_request(name, cpu, **fields):
@@ -78,7 +80,7 @@ async def story(url, collector):
         await client.connection.subscribe(subjects.event(POOL, "workload.*"), cb=note)
         await client.configure(
             billet.PoolConfigured(provision_timeout="1s"),
-            billet.QueueConfigured(name="team", quota={"cpu": 20}),
+            billet.QueueConfigured(name="team", quota={"cpu": 20, GPU: 1}),
             billet.TargetConfigured(name="big", ceiling={"cpu": 24}),
             billet.TargetConfigured(name="silent"),
         )
@@ -108,7 +110,7 @@ async def story(url, collector):
             await client.place(a_request("typo", "16GB"))
         await until(lambda: collector.latest("billet.workloads.overdue") == [1])
         await until(lambda: collector.latest("billet.waiting", reason="capacity_unknown") == [1])
-        await until(lambda: collector.latest("billet.capacity.used") == [4])
+        await until(lambda: collector.latest("billet.capacity.used", resource="cpu") == [4])
     return headers
 
 
@@ -163,11 +165,20 @@ def test_a_decisions_span_says_what_was_chosen_and_why(run):
     assert (placed["billet.target"], placed["billet.strategy"]) == ("big", "spread")
     assert (placed["billet.left_after.targets"], placed["billet.left_after.fit"]) == (3, 2)
     assert placed["billet.score"] == 4 / 16
+    assert (placed["billet.resources"], placed["billet.free"]) == ("cpu=2", "cpu=14")
     assert placed["billet.why"].startswith("big won on its current capacity")
 
     waiting = run.collector.spans_of("huge")[-1].attributes
     assert waiting["billet.reason"] == "capacity_unknown"
     assert waiting["billet.ruled_out.insufficient:cpu"] == 2
+
+
+def test_every_span_has_what_the_messaging_conventions_require(run):
+    found = {
+        (span.attributes["messaging.system"], span.attributes["messaging.operation.name"])
+        for span in run.collector.spans
+    }
+    assert found == {("nats", "process")}
 
 
 def test_drift_is_an_error_in_the_trace_and_in_a_log_line_that_leads_to_it(run):
@@ -194,12 +205,13 @@ def test_the_gauges_add_up_and_two_replicas_count_once(ask):
     waiting = by("reason", "waiting")
     assert (waiting["capacity_unknown"], waiting["gated"], sum(waiting.values())) == (1, 0, 1)
     parts = ("allocated", "demand", "share", "quota")
-    assert [by("queue", f"queue_{part}")["team"] for part in parts] == [5, 105, 20, 20]
+    of_team = [by("queue", f'queue_{part}{{resource="cpu"}}')["team"] for part in parts]
+    assert of_team == [5, 105, 20, 20]
 
 
 async def test_a_stopped_service_shows_as_lag_and_another_replica_takes_over_the_gauges(run):
     collector, deployment = run.collector, run.deployment
-    assert len(collector.latest("billet.capacity.used")) == 1
+    assert len(collector.latest("billet.capacity.used", resource="cpu")) == 1
     for service in ("placement-sync", "query"):
         deployment.replicas(service)[0].kill()
     async with billet.connect(deployment.nats_url) as client:
@@ -207,7 +219,7 @@ async def test_a_stopped_service_shows_as_lag_and_another_replica_takes_over_the
     stream = subjects.PROVISIONING_STREAM
     eventually(lambda: max(collector.latest("billet.consumer.lag", stream=stream)) > 0.5)
     assert max(collector.latest("billet.consumer.backlog", stream=stream)) == 1
-    eventually(lambda: collector.latest("billet.capacity.used") == [4, 4])
+    eventually(lambda: collector.latest("billet.capacity.used", resource="cpu") == [4, 4])
 
 
 def test_no_metric_has_a_label_per_workload_or_target(ask):
@@ -215,6 +227,12 @@ def test_no_metric_has_a_label_per_workload_or_target(ask):
     of_process = {"job", "instance", "service_name", "service_instance_id", "service_version"}
     bounded = {"pool", "queue", "resource", "service", "stream", "type", "reason", "phase", "state"}
     assert labels == {"__name__", "le"} | of_process | bounded
+
+
+def as_grafana_sends(query, resource):
+    """Grafana escapes a multi-value variable for a regular expression, inside a PromQL string."""
+    escaped = re.sub(r"[$^*{}\[\]+?.()|]", r"\\\\\g<0>", resource)
+    return query.replace("$pool", POOL).replace("$resource", escaped)
 
 
 @pytest.mark.parametrize("panel", PANELS, ids=lambda panel: panel["title"])
@@ -226,10 +244,25 @@ def test_every_query_of_a_panel_has_data(run, ask, panel):
             named = set(re.findall(r"span\.([\w.]+)", target["query"]))
             assert named and any(named <= span.attributes.keys() for span in run.collector.spans)
             continue
-        rows = ask(target["expr"].replace("$pool", POOL).replace("$resource", "cpu"))
-        assert any(math.isfinite(value) for _, value in rows), target["expr"]
-        for label in re.findall(r"{{(\w+)}}", target["legendFormat"]):
-            assert all(label in row for row, _ in rows)
+        for query in {as_grafana_sends(target["expr"], resource) for resource in ("cpu", GPU)}:
+            rows = ask(query)
+            assert any(math.isfinite(value) for _, value in rows), query
+            for label in re.findall(r"{{(\w+)}}", target["legendFormat"]):
+                assert all(label in row for row, _ in rows)
+
+
+def test_the_latency_panels_show_a_burst_that_came_before_the_first_export(run, tmp_path):
+    # Only each histogram's last export is kept, so its series begins at its final value.
+    last = {
+        (resource["service.instance.id"], metric.name): (resource, metric)
+        for resource, metric in run.metrics
+        if metric.HasField("histogram")
+    }
+    queries = [t["expr"] for p in PANELS for t in p["targets"] if "_bucket" in t.get("expr", "")]
+    assert queries
+    with prometheus_with(last.values(), tmp_path) as ask:
+        for query in queries:
+            assert any(value > 0 for _, value in ask(query)), query
 
 
 def test_the_dashboards_variables_have_values(ask):
@@ -238,7 +271,7 @@ def test_the_dashboards_variables_have_values(ask):
     for variable in variables:
         series, label = re.fullmatch(r"label_values\((.+), (\w+)\)", variable["query"]).groups()
         values[variable["name"]] = {row[label] for row, _ in ask(series.replace("$pool", POOL))}
-    assert values == {"pool": {POOL}, "resource": {"cpu"}}
+    assert values == {"pool": {POOL}, "resource": {"cpu", GPU}}
 
 
 def test_the_alerts_read_real_metrics_and_see_what_went_wrong_in_the_run(ask):

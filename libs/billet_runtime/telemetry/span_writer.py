@@ -1,7 +1,6 @@
 """Writing spans whose IDs and times are already known, and choosing which traces to keep."""
 
 import os
-import time
 
 from opentelemetry import trace
 from opentelemetry.context import Context
@@ -14,10 +13,18 @@ from opentelemetry.sdk.trace.sampling import ALWAYS_ON, Decision
 
 from billet._traceparent import Traceparent
 from billet_runtime.telemetry.spans import Span
+from billet_scheduling.model.time import SECOND
 
 QUIET_PER_S = 50
 QUIET_AT_ONCE = 250
 BUSY_ONE_IN = 64
+
+_MESSAGING = {
+    "messaging.system": "nats",
+    "messaging.operation.name": "process",
+    "messaging.operation.type": "process",
+}
+"""What OpenTelemetry's conventions ask of a consumer's span."""
 
 
 class SpanWriter:
@@ -38,12 +45,14 @@ class SpanWriter:
         )
         self.provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
         self._tracer = self.provider.get_tracer("billet")
-        self._allowance, self._allowance_at = float(QUIET_AT_ONCE), time.monotonic()
+        self._allowance, self._allowance_at = float(QUIET_AT_ONCE), 0
 
-    def is_quiet(self, traces: int) -> bool:
-        """Whether a batch that touches this many traces can keep them all."""
-        now = time.monotonic()
-        earned = (now - self._allowance_at) * QUIET_PER_S
+    def is_quiet(self, traces: int, now: int) -> bool:
+        """Whether a batch that touches this many traces can keep them all.
+
+        `now` is the time of its transaction, so that the allowance stands still during a round.
+        """
+        earned = max(0, now - self._allowance_at) * QUIET_PER_S / SECOND
         self._allowance, self._allowance_at = min(QUIET_AT_ONCE, self._allowance + earned), now
         return traces <= self._allowance
 
@@ -63,7 +72,8 @@ class SpanWriter:
     def write(self, span: Span, pool: str, started_ns: int) -> None:
         """Write a span that ends now."""
         self._ids.next = span.ids
-        attributes = span.attributes | {"billet.pool": pool, "billet.service": self._service}
+        source = {"billet.pool": pool, "billet.service": self._service}
+        attributes = span.attributes | _MESSAGING | source
         links = [trace.Link(_span_context(span.link))] if span.link else None
         started = self._tracer.start_span(
             span.name, _under(span.parent), trace.SpanKind.CONSUMER, attributes, links, started_ns

@@ -4,6 +4,8 @@ The IDs in a workload's trace are derived from its record, so all services agree
 may hold secrets, so that is left out.
 """
 
+from collections.abc import Mapping
+from functools import lru_cache
 from hashlib import blake2b
 
 from msgspec import Struct
@@ -35,9 +37,13 @@ class Span(Struct, frozen=True, gc=False):
 
 def request_span(pool: str, workload: Workload) -> Traceparent:
     """The workload's first span, which is in its caller's trace or else begins a new one."""
-    name = f"{pool} {workload.arrival} {workload.key}"
-    digest = blake2b(name.encode(), digest_size=24).hexdigest()
-    caller = parse_traceparent(workload.traceparent)
+    return _request_span(pool, workload.arrival, workload.key, workload.traceparent)
+
+
+@lru_cache(maxsize=1024)  # Placement needs it at the decision, and again at the commit.
+def _request_span(pool: str, arrival: int, key: str, traceparent: str | None) -> Traceparent:
+    digest = blake2b(f"{pool} {arrival} {key}".encode(), digest_size=24).hexdigest()
+    caller = parse_traceparent(traceparent)
     return Traceparent(caller.trace_id if caller else digest[:32], digest[32:])
 
 
@@ -57,10 +63,9 @@ def rejection_attributes(event: events.InputRejected) -> Attributes:
 
 
 def request_attributes(workload: Workload) -> Attributes:
-    resources = format_resources(workload.request.resources)
     return {
         "billet.workload": workload.id,
-        "billet.resources": ", ".join(f"{name}={amount}" for name, amount in resources.items()),
+        "billet.resources": _as_text(format_resources(workload.request.resources)),
         "billet.queue": workload.request.queue,
         "billet.priority": workload.request.priority,
     }
@@ -69,6 +74,10 @@ def request_attributes(workload: Workload) -> Attributes:
 def event_attributes(pool: Pool, workload: Workload, event: events.Event) -> Attributes:
     found = {f"billet.{f}": v for f in _EVENT_FIELDS if (v := getattr(event, f, None)) is not None}
     found["billet.workload"] = workload.id
+    if size := _size_decided_on(pool, workload, event):
+        found["billet.resources"] = _as_text(size)
+    if free := pool.changes.free_room.get(event.seq):
+        found["billet.free"] = _as_text(format_resources(free))
     match event:
         case events.WorkloadWaiting():
             found |= {f"billet.ruled_out.{cause}": n for cause, n in event.detail.items()}
@@ -81,6 +90,20 @@ def event_attributes(pool: Pool, workload: Workload, event: events.Event) -> Att
         case events.WorkloadEvicting() if workload.eviction:
             found["billet.why"] = workload.eviction.rule
     return found
+
+
+def _size_decided_on(pool: Pool, workload: Workload, event: events.Event) -> Mapping[str, str]:
+    """The size with the pool's default and learned amounts, which the request may not state."""
+    match event:
+        case events.WorkloadPlaced() | events.WorkloadProbing():
+            return event.resources
+        case events.WorkloadWaiting() | events.WorkloadNominated() | events.WorkloadEvicting():
+            return format_resources(pool.size_of(workload))
+    return {}
+
+
+def _as_text(resources: Mapping[str, str]) -> str:
+    return ", ".join(f"{name}={amount}" for name, amount in resources.items())
 
 
 def _decision_attributes(pool: Pool, target: str, decision: Decision | None) -> Attributes:

@@ -37,6 +37,19 @@ class _WorkloadTrace(Struct, gc=False):
     events: list[tuple[events.Event, Traceparent]]
 
 
+def follow_decisions(pool: Pool) -> None:
+    """Have the pool note the free room at each decision whose span may be kept."""
+    pool.is_traced = _may_be_kept if otlp.tracer else None
+
+
+def _may_be_kept(pool: Pool, workload: Workload) -> bool:
+    # The batch may still grow and turn out to be busy, but a busy one cannot become quiet.
+    assert otlp.tracer
+    quiet = otlp.tracer.is_quiet(len(pool.changes.workloads), pool.now)
+    request = spans.request_span(pool.name, workload)
+    return otlp.tracer.keeps(request, parse_traceparent(workload.traceparent), quiet=quiet)
+
+
 class BatchTrace:
     """The spans of one transaction. Create it before the commit, and `write` it afterwards."""
 
@@ -45,7 +58,8 @@ class BatchTrace:
         self._messages = messages
         self._started_ns = started_ns
         self._tracer = otlp.tracer
-        self._is_quiet = bool(self._tracer and self._tracer.is_quiet(len(pool.changes.workloads)))
+        changed = len(pool.changes.workloads)
+        self._is_quiet = bool(self._tracer and self._tracer.is_quiet(changed, pool.now))
         self._traces: dict[tuple[str, int], _WorkloadTrace] = {}
         self._senders: defaultdict[object, set[Traceparent | None]] = defaultdict(set)
         if any(message.traceparent for message in messages):
@@ -65,7 +79,7 @@ class BatchTrace:
         try:
             tracer.count(len(self._pool.changes.workloads))
             others = list(self._other_spans())
-            quiet = tracer.is_quiet(len(others))
+            quiet = tracer.is_quiet(len(others), self._pool.now)
             tracer.count(len(others))
             kept = [span for span in others if tracer.keeps(span.ids, span.parent, quiet=quiet)]
             for span in (*self._workload_spans(), *kept):

@@ -14,6 +14,8 @@ from billet_scheduling.model.workload import Workload
 from billet_scheduling.select.choose import Choice
 from billet_scheduling.select.trial import Assignment, Trial
 from billet_scheduling.state import lifecycle
+from billet_scheduling.state.capacity import account_of
+from billet_scheduling.state.pool import Pool
 
 
 def place(index: PoolIndex, assignments: Iterable[Assignment]) -> None:
@@ -21,7 +23,8 @@ def place(index: PoolIndex, assignments: Iterable[Assignment]) -> None:
     for workload, choice in assignments:
         must_probe = index.pool.targets[choice.target].config.probe
         begin = lifecycle.probe if must_probe else lifecycle.place
-        begin(index.pool, workload, choice.target, choice.decision)
+        decided = begin(index.pool, workload, choice.target, choice.decision)
+        _note_free_room(index.pool, decided, choice)
     index.refresh()
 
 
@@ -30,7 +33,7 @@ def evict(trial: Trial) -> None:
     claimant = trial.assignments[0].workload if trial.assignments else None
     for victim in trial.victims:
         for workload in victim.workloads:
-            lifecycle.evict(
+            evicting = lifecycle.evict(
                 trial.pool,
                 workload,
                 reason=victim.reason,
@@ -39,6 +42,8 @@ def evict(trial: Trial) -> None:
                 to=victim.to.target if victim.to else None,
                 decision=victim.to.decision if victim.to else None,
             )
+            if victim.to:
+                _note_free_room(trial.pool, evicting, victim.to)
     for workload, choice in trial.assignments:
         lifecycle.nominate(trial.pool, workload, choice.target)
     trial.index.refresh()
@@ -61,7 +66,8 @@ def end_probes(
 ) -> None:
     """Place a workload on the chosen one of these probed targets, or else cancel their probes."""
     if choice:
-        lifecycle.place(index.pool, workload, choice.target, choice.decision)
+        placed = lifecycle.place(index.pool, workload, choice.target, choice.decision)
+        _note_free_room(index.pool, placed, choice)
     else:
         lifecycle.cancel_probes(index.pool, workload, targets)
     index.refresh()
@@ -70,3 +76,14 @@ def end_probes(
 def learn(index: PoolIndex, sizes: Amounts) -> None:
     index.pool.put_state(replace(index.pool.state, learned=sizes))
     index.refresh()
+
+
+def _note_free_room(pool: Pool, workload: Workload, choice: Choice) -> None:
+    """Note for a trace what the target had free before the workload's room was reserved there."""
+    if pool.is_traced and pool.is_traced(pool, workload):
+        account = account_of(pool, pool.targets[choice.target])
+        pool.changes.free_room[workload.seq] = {
+            resource: account.available(resource, choice.decision.basis) + amount
+            for resource, amount in workload.size.items()
+            if resource not in account.unchecked
+        }

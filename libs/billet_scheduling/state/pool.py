@@ -1,6 +1,7 @@
 """A pool's records, with a log of what changed and of the events to publish."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from typing import Any, Protocol, Self, TypeVar
 
 from msgspec import Struct
@@ -29,6 +30,8 @@ class Changes(Struct):
     events: list[AnyEvent] = []
     round_at: int | None = None
     """When placement should next run a round, if there is a reason to."""
+    free_room: dict[int, Amounts] = {}
+    """What the chosen target had free, by the `seq` of each traced decision. It is not stored."""
 
 
 class WorkloadChange(Struct, frozen=True, gc=False):
@@ -73,6 +76,8 @@ class Pool:
         self.gangs: dict[str, PlacedGang] = {}
         self.changes = Changes()
         self.observer: Observer | None = None
+        self.is_traced: Callable[[Pool, Workload], bool] | None = None
+        """Whether to note `Changes.free_room` for a workload. None while tracing is off."""
 
         self.shards: dict[str, str] = {}
         self.listed_on: dict[str, tuple[str, ...]] = {}
