@@ -2,14 +2,22 @@
 
 import json
 import sys
+from contextlib import aclosing
 
 import pytest
 import trustme
 
+import billet
+from billet import queries
 from billet_scheduling.messages import read_message
+from billet_services.agents.proxmox import collector, containers
+from billet_services.agents.proxmox.accounting import Identity
+from billet_services.agents.proxmox.api import Api
+from billet_services.agents.reporting import Reporter
 from tests.support.agents import dry_run
 from tests.support.http import json_server
-from tests.support.proxmox import GIB, a_guest, a_host
+from tests.support.proxmox import GIB, TOKEN, a_container, a_guest, a_host, an_unknown_guest
+from tests.support.sandbox import Sandbox
 from tests.support.servers import free_port
 
 
@@ -17,12 +25,37 @@ def look(proxmox, *arguments, url=None):
     return dry_run("proxmox", "--url", url or proxmox.url, *arguments, env=proxmox.env)
 
 
+@pytest.fixture(autouse=True)
+def short_waits(monkeypatch):
+    monkeypatch.setattr(collector, "LOOK_AGAIN_EVERY_S", 0.01)
+
+
+@pytest.fixture
+async def agent(proxmox):
+    """An agent that lasts for several rounds."""
+    async with aclosing(Api(proxmox.url, TOKEN, ca_file=None, timeout_s=60)) as api:
+        yield Reporter(collector.Collector(api, Identity()), labels={})
+
+
+def outcome_of(seen, resources):
+    """What becomes of one request in a pool that has these reports."""
+    pool = Sandbox()
+    for report in seen.reports.values():
+        pool.report(**{k: v for k, v in report.items() if k not in ("type", "observed_at")})
+    pool.request("new", resources)
+    return pool.state("new")
+
+
+def health_of(seen):
+    return {target: report["healthy"] for target, report in seen.reports.items()}
+
+
 def test_each_host_is_a_target_and_every_guest_but_a_template_counts(proxmox):
     proxmox.resources = [
         a_host("PVE-1", cpu=0.25, mem=10 * GIB),
         a_host("pve-2"),
         a_guest(100, "web", node="PVE-1"),
-        a_guest(101, "spare", node="PVE-1", status="stopped"),
+        a_guest(101, "spare", node="PVE-1", status="stopped", hastate=None),
         a_guest(102, "dns", node="PVE-1", type="lxc", maxcpu=0.1, maxmem=GIB // 2),
         a_guest(900, "debian", node="PVE-1", status="stopped", template=1),
         {"id": "storage/pve-2/local", "type": "storage", "node": "pve-2", "status": "available"},
@@ -50,10 +83,144 @@ def test_an_offline_host_that_shows_its_memory_is_unhealthy_and_the_others_go_on
     assert seen.code == 0
 
 
+async def test_a_host_that_has_long_been_offline_is_unhealthy_and_keeps_its_guests(
+    proxmox, agent, billet_url, pool_name
+):
+    proxmox.resources = [a_host("pve-1"), a_guest(100, "web")]
+    async with billet.connect(billet_url, pool=pool_name) as client:
+        await agent.report(client)
+        # After five minutes, Proxmox forgets the sizes of the host and the names of its guests.
+        offline = {"id": "node/pve-1", "type": "node", "node": "pve-1", "status": "offline"}
+        proxmox.resources = [offline, an_unknown_guest(100)]
+        await agent.report(client)
+        [host] = (await client.query("targets", queries.TargetsRequest(), queries.Targets)).targets
+        assert (host.state, host.guests) == ("unhealthy", 1)
+        assert (await client.place("new", {"cpu": 1})).detail == {"unhealthy": 1}
+    assert proxmox.calls.count("cluster/resources") == 2
+
+
+@pytest.mark.parametrize("is_old", [False, True], ids=["8.3 or later", "before 8.3"])
+@pytest.mark.parametrize(
+    ("state", "cause"),
+    [("maintenance", "HA maintenance"), ("fence", "being fenced"), ("unknown", "the quorum")],
+)
+def test_an_empty_host_that_ha_does_not_use_takes_nothing(proxmox, is_old, state, cause):
+    states = {"pve-a": state, "pve-b": "online"}
+    proxmox.ha_manager = {"node_status": states}
+    proxmox.resources = [
+        *(a_host(name, **({} if is_old else {"hastate": states[name]})) for name in states),
+        a_guest(120, "db", node="pve-b", hastate="started", maxcpu=4, maxmem=16 * GIB),
+    ]
+    seen = look(proxmox)
+    assert health_of(seen) == {"pve-a": False, "pve-b": True}
+    assert outcome_of(seen, {"cpu": 2, "memory": "4Gi"}) == "placed pve-b"
+    assert cause in seen.errors
+
+
+def test_an_idle_ha_manager_closes_a_host_for_maintenance_but_not_for_an_old_absence(proxmox):
+    proxmox.resources = [a_host("pve-1", hastate="unknown"), a_host("pve-2", hastate="maintenance")]
+    assert health_of(look(proxmox)) == {"pve-1": True, "pve-2": False}
+
+
+@pytest.mark.parametrize(("quorate", "healthy"), [(0, False), (1, True), (None, True)])
+def test_a_cluster_without_quorum_takes_nothing_and_a_lone_host_needs_none(
+    proxmox, quorate, healthy
+):
+    proxmox.resources, proxmox.quorate = [a_host("pve-1"), a_host("pve-2")], quorate
+    seen = look(proxmox)
+    assert health_of(seen) == {"pve-1": healthy, "pve-2": healthy}
+    assert ("has no quorum" in seen.errors) != healthy
+
+
+def test_a_token_that_may_not_ask_about_quorum_still_works_with_a_warning(proxmox):
+    proxmox.resources = [a_host("pve-1")]
+    proxmox.refused = {"cluster/status": 403, "cluster/ha/status/manager_status": 403}
+    seen = look(proxmox)
+    assert outcome_of(seen, {"cpu": 1}) == "placed pve-1"
+    assert "whether the cluster has quorum; give the role PVEAuditor on /" in seen.errors
+
+
+@pytest.mark.parametrize("path", ["cluster/status", "cluster/ha/status/manager_status"])
+def test_no_host_is_current_if_its_health_cannot_be_read(proxmox, path):
+    proxmox.resources, proxmox.refused = [a_host("pve-1")], {path: 500}
+    assert not look(proxmox).report["current"]
+
+
+def test_containers_with_no_limit_on_cores_count_with_what_they_use(proxmox):
+    proxmox.resources = [
+        a_host("pve-1", maxcpu=32),
+        a_container(101, "busy", maxcpu=32, cpu=0.01),
+        a_container(102, "off", maxcpu=32, status="stopped"),
+        a_container(103, "small", maxcpu=2),
+    ]
+    proxmox.containers = {("pve-1", 101): {"memory": 1024}, ("pve-1", 102): {"cpulimit": "0"}}
+    seen = look(proxmox)
+    assert (seen.report["requested"], seen.errors) == ({"cpu": "2320m", "memory": "3Gi"}, "")
+    assert outcome_of(seen, {"cpu": 2}) == "placed pve-1"
+
+
+@pytest.mark.parametrize("config", [{"cores": 16}, {"cpulimit": "16"}, None])
+def test_a_container_that_has_all_the_cpus_or_cannot_be_read_counts_in_full(proxmox, config):
+    proxmox.resources = [a_host("pve-1"), a_container(101, "large", maxcpu=16)]
+    proxmox.containers = {("pve-1", 101): config} if config else {}
+    seen = look(proxmox)
+    assert seen.report["requested"]["cpu"] == "16"
+    assert ("container 101 could not be read" in seen.errors) == (config is None)
+
+
+async def test_a_containers_limit_is_read_now_and_then_and_outlasts_a_failed_call(
+    proxmox, agent, monkeypatch
+):
+    async def cpus():
+        return (await agent.collect())["pve-1"].requested["cpu"]
+
+    proxmox.resources = [a_host("PVE-1"), a_container(101, "a", node="PVE-1", maxcpu=16, cpu=0.25)]
+    proxmox.containers = {("PVE-1", 101): {}}
+    assert [await cpus(), await cpus()] == ["4", "4"]
+    assert proxmox.calls.count("nodes/PVE-1/lxc/101/config") == 1
+    monkeypatch.setattr(containers, "READ_AGAIN_AFTER_S", 0)
+    proxmox.containers = {}
+    assert await cpus() == "4"
+    proxmox.containers = {("PVE-1", 101): {"cores": 16}}
+    assert await cpus() == "16"
+
+
+def test_new_guests_are_waited_for_but_not_those_that_come_meanwhile(proxmox):
+    host, unknown = a_host("pve-1"), [an_unknown_guest(vmid) for vmid in (100, 101, 102)]
+    proxmox.resources = [host, *unknown]
+    template = a_guest(101, "debian", template=1)
+    proxmox.later_resources = [
+        [host, *unknown],
+        [host, a_guest(100, "web"), template, an_unknown_guest(103)],  # 102 was destroyed.
+    ]
+    report = look(proxmox).report
+    assert (report["current"], report["ready"], report["requested"]["cpu"]) == (True, ["web"], "2")
+    assert proxmox.calls.count("cluster/resources") == 3
+
+
+async def test_a_guest_that_stays_unknown_holds_up_only_one_round(proxmox, agent, monkeypatch):
+    proxmox.resources = [a_host("pve-1"), an_unknown_guest(100)]
+    monkeypatch.setattr(collector, "NEW_GUEST_WAIT_S", 0.05)
+    await agent.collect()
+    proxmox.calls.clear()
+    assert not (await agent.collect())["pve-1"].current
+    assert proxmox.calls.count("cluster/resources") == 1
+
+
+async def test_a_placement_names_the_host_in_its_own_letter_case(
+    proxmox, agent, billet_url, pool_name
+):
+    proxmox.resources = [a_host("PVE-1")]
+    async with billet.connect(billet_url, pool=pool_name) as client:
+        await agent.report(client)
+        placed = await client.place("web", {"cpu": 1})
+    assert (placed.target, placed.shard) == ("pve-1", "PVE-1")
+
+
 @pytest.mark.parametrize("status", ["online", "offline"])
-def test_a_guest_of_unknown_size_leaves_only_its_own_host_not_current(proxmox, status):
-    unknown = {"id": "qemu/100", "type": "qemu", "vmid": 100, "node": "pve-1", "status": "unknown"}
-    proxmox.resources = [a_host("pve-1", status=status), unknown, a_host("pve-2")]
+def test_a_guest_of_unknown_size_leaves_only_its_own_host_not_current(proxmox, status, monkeypatch):
+    monkeypatch.setattr(collector, "NEW_GUEST_WAIT_S", 0.05)
+    proxmox.resources = [a_host("pve-1", status=status), an_unknown_guest(100), a_host("pve-2")]
     seen = look(proxmox)
     first = seen.reports["pve-1"]
     assert (first["current"], first["healthy"], first["capacity"]) == (

@@ -16,6 +16,16 @@ class Proxmox:
     url: str = ""
     resources: list = field(default_factory=list)
     permissions: dict = field(default_factory=lambda: dict.fromkeys(PATHS, AUDITOR))
+    later_resources: list = field(default_factory=list)
+    """The lists that take the place of `resources`, one after each time that it is read."""
+    quorate: int | None = 1
+    """None for a host that is in no cluster."""
+    ha_manager: dict = field(default_factory=dict)
+    containers: dict = field(default_factory=dict)
+    """Each container's present configuration, by its host and `vmid`."""
+    refused: dict = field(default_factory=dict)
+    """A status for each path that fails."""
+    calls: list = field(default_factory=list)
     failure: tuple | None = None
     thawed: threading.Event = field(default_factory=threading.Event)
     env: dict = field(default_factory=lambda: {"BILLET_PROXMOX_TOKEN": TOKEN})
@@ -24,11 +34,27 @@ class Proxmox:
         self.thawed.wait()
         if request.headers["Authorization"] != f"PVEAPIToken={TOKEN}":
             return 401, b""
-        data = {
-            "/api2/json/cluster/resources": self.resources,
-            "/api2/json/access/permissions": self.permissions,
-        }.get(request.path)
+        self.calls.append(path := request.path.removeprefix("/api2/json/"))
+        if path in self.refused:
+            return self.refused[path], {"data": None}
+        data = self._routes(request).get(path)
+        if path == "cluster/resources" and self.later_resources:
+            self.resources = self.later_resources.pop(0)
         return self.failure or (501 if data is None else 200, {"data": data})
+
+    def _routes(self, request):
+        cluster = [] if self.quorate is None else [{"type": "cluster", "quorate": self.quorate}]
+        # Every container has a new limit that waits for its next restart.
+        pending = {} if request.query.get("current") == "1" else {"cores": 1}
+        return {
+            "cluster/resources": self.resources,
+            "access/permissions": self.permissions,
+            "cluster/status": [*cluster, {"type": "node", "name": "pve-1", "online": 1}],
+            "cluster/ha/status/manager_status": {"manager_status": self.ha_manager},
+        } | {
+            f"nodes/{host}/lxc/{vmid}/config": config | pending
+            for (host, vmid), config in self.containers.items()
+        }
 
 
 def a_host(name, **fields):
@@ -39,3 +65,12 @@ def a_host(name, **fields):
 def a_guest(vmid, name, **fields):
     place = {"id": f"qemu/{vmid}", "type": "qemu", "vmid": vmid, "name": name, "node": "pve-1"}
     return place | {"status": "running", "template": 0, "maxcpu": 2, "maxmem": 4 * GIB} | fields
+
+
+def a_container(vmid, name, **fields):
+    return a_guest(vmid, name, id=f"lxc/{vmid}", type="lxc", maxmem=GIB) | fields
+
+
+def an_unknown_guest(vmid, node="pve-1"):
+    """A guest of which Proxmox has no figures: it is new, or its host has long been silent."""
+    return {"id": f"qemu/{vmid}", "type": "qemu", "vmid": vmid, "node": node, "status": "unknown"}

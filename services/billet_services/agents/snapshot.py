@@ -50,6 +50,7 @@ class Snapshot:
     requested: Amounts = field(default_factory=dict)
     usage: Amounts = field(default_factory=dict)
     healthy: bool = True
+    exact_name: str | None = None
     warnings: set[str] = field(default_factory=set)
     _listings: dict[str, _Listing] = field(default_factory=dict)
 
@@ -84,6 +85,7 @@ class Snapshot:
             finished=[each.workload for each in listings if each.state is State.FINISHED],
             labels=dict(labels),
             healthy=self.healthy,
+            exact_name=self.exact_name,
         )
 
 

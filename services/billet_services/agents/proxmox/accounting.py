@@ -3,39 +3,23 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Literal
 
-from msgspec import Struct
+from msgspec.structs import replace
 
 from billet.errors import quoted
 from billet.subjects import workload_key
+from billet_services.agents.proxmox.resources import Resource, guests_in, hosts_in
 from billet_services.agents.snapshot import Amounts, Collected, CollectionFailed, Snapshot, State
 
 Permissions = Mapping[str, Mapping[str, int | bool]]
 """For each path and privilege, whether the paths below inherit the privilege."""
 
-_GUEST_TYPES = ("qemu", "lxc", "openvz")
-_GRANT = "give the role PVEAuditor on / to both the token and its user"
+GRANT = "give the role PVEAuditor on / to both the token and its user"
 _CHECK_PVESTATD = "if it lasts, check that pvestatd runs on the host"
-
-
-class Resource(Struct, frozen=True):
-    """One entry of `/cluster/resources`. Memory is in bytes, and `cpu` a share of `maxcpu`."""
-
-    type: str
-    node: str = ""
-    status: str = "unknown"
-    vmid: int = 0
-    name: str = ""
-    tags: str = ""
-    template: int | bool = 0
-    maxcpu: float | None = None
-    maxmem: int | None = None
-    cpu: float = 0
-    mem: int = 0
 
 
 @dataclass(frozen=True)
@@ -56,17 +40,13 @@ class Identity:
         return sorted(found - {""})
 
 
-def hosts(resources: Sequence[Resource]) -> list[Resource]:
-    return [resource for resource in resources if resource.type == "node"]
-
-
 def hidden_guests(permissions: Permissions) -> str | None:
     """Why the list may leave guests out. Proxmox drops those without VM.Audit, silently."""
     # A path with no privilege at all is left out. So where the rights on / are seen to reach
     # /access and not /vms, a NoAccess entry stands in their way.
     inherited = {} if "/access" in permissions else permissions.get("/", {})
     if not permissions.get("/vms", inherited).get("VM.Audit"):
-        return f"the token lacks VM.Audit on all of /vms, so Proxmox hides guests from it; {_GRANT}"
+        return f"the token lacks VM.Audit on all of /vms, so Proxmox hides guests from it; {GRANT}"
     for path, privileges in sorted(permissions.items()):
         if path.startswith("/vms/") and "VM.Audit" not in privileges:
             return (
@@ -76,39 +56,55 @@ def hidden_guests(permissions: Permissions) -> str | None:
     return None
 
 
-def snapshots(resources: Sequence[Resource], identity: Identity) -> dict[str, Collected]:
-    """Each host's snapshot, by the host's name."""
+def snapshots(
+    resources: Sequence[Resource],
+    identity: Identity,
+    unhealthy: Mapping[str, str],
+    unlimited: Set[int],
+) -> dict[str, Collected]:
+    """Each host's snapshot, by the host's name.
+
+    `unhealthy` has the cause for each host that must take nothing, and `unlimited` the `vmid` of
+    each container that has no limit on CPUs.
+    """
     guests: defaultdict[str, list[Resource]] = defaultdict(list)
     vmids_by_id: defaultdict[str, list[int]] = defaultdict(list)
-    for guest in resources:
-        if guest.type in _GUEST_TYPES and not guest.template:
-            guests[guest.node].append(guest)
-            for workload in identity.of(guest):
-                vmids_by_id[workload_key(workload)].append(guest.vmid)
-    return {
-        host.node: _missing_data(host, guests[host.node])
-        or _snapshot(host, guests[host.node], identity, vmids_by_id)
-        for host in hosts(resources)
-    }
+    for guest in guests_in(resources):
+        guests[guest.node].append(_at_present_use(guest) if guest.vmid in unlimited else guest)
+        for workload in identity.of(guest):
+            vmids_by_id[workload_key(workload)].append(guest.vmid)
+
+    seen: dict[str, Collected] = {}
+    for host in hosts_in(resources):
+        trouble = unhealthy.get(host.node)
+        if missing := _missing_data(host, guests[host.node]):
+            cause = f"{trouble}; {missing}" if trouble else missing
+            seen[host.node] = CollectionFailed(cause, healthy=trouble is None)
+        else:
+            seen[host.node] = _snapshot(host, guests[host.node], identity, vmids_by_id, trouble)
+    return seen
 
 
-def _missing_data(host: Resource, guests: Sequence[Resource]) -> CollectionFailed | None:
-    offline = host.status == "offline"
+def _at_present_use(container: Resource) -> Resource:
+    """A container with no limit was promised no CPUs, so it counts with those that it uses."""
+    return replace(container, maxcpu=round(container.cpu * (container.maxcpu or 0), 3))
+
+
+def _missing_data(host: Resource, guests: Sequence[Resource]) -> str | None:
     sizeless = sorted(
         guest.vmid
         for guest in guests
         if guest.status == "unknown" or not guest.maxmem or guest.maxcpu is None
     )
-    if host.status not in ("online", "offline"):
-        cause = "Proxmox does not know the host's status; check that pvestatd runs on it"
-    elif not offline and not (host.maxmem and host.maxcpu):
-        cause = f"Proxmox hides the host's size from a token without Sys.Audit; {_GRANT}"
-    elif sizeless:
-        why = "the host is offline" if offline else _CHECK_PVESTATD
-        cause = f"Proxmox gives no size for {_named(sizeless)}; {why}"
-    else:
-        return None
-    return CollectionFailed(cause, healthy=not offline)
+    if host.status == "offline":
+        return f"Proxmox gives no size for {_named(sizeless)}" if sizeless else None
+    if host.status != "online":
+        return "Proxmox does not know the host's status; check that pvestatd runs on it"
+    if not (host.maxmem and host.maxcpu):
+        return f"Proxmox hides the host's size from a token without Sys.Audit; {GRANT}"
+    if sizeless:
+        return f"Proxmox gives no size for {_named(sizeless)}; {_CHECK_PVESTATD}"
+    return None
 
 
 def _snapshot(
@@ -116,13 +112,16 @@ def _snapshot(
     guests: Sequence[Resource],
     identity: Identity,
     vmids_by_id: Mapping[str, list[int]],
+    trouble: str | None,
 ) -> Snapshot:
-    snapshot = Snapshot(capacity=_size(host), healthy=host.status == "online")
-    if snapshot.healthy:
+    snapshot = Snapshot(capacity=_size(host), healthy=trouble is None)
+    if host.node != host.node.lower():
+        snapshot.exact_name = host.node
+    if host.status == "online":
         cores = round(host.cpu * (host.maxcpu or 0) * 1000)
         snapshot.usage = {"cpu": cores, "memory": host.mem * 1000}
-    else:
-        snapshot.warnings.add("the host is offline, so it is reported as unhealthy")
+    if trouble:
+        snapshot.warnings.add(f"it is reported as unhealthy: {trouble}")
     for guest in guests:
         # A clone that has not started may still have its template's size. Until it runs it is
         # not ready, so Billet goes on holding whatever it lacks of the size that was asked for.

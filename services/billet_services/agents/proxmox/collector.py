@@ -1,138 +1,114 @@
-"""Collects a snapshot of each host of a Proxmox cluster, in two calls to its API."""
+"""Collects a snapshot of each host of a Proxmox cluster."""
 
 import asyncio
-import re
-import ssl
-from collections.abc import Mapping
-from pathlib import Path
-from typing import Generic, TypeVar
+import time
+from collections.abc import Mapping, Sequence
+from typing import TypeVar
 
 import httpx
-import msgspec
 
-from billet.errors import invalid, quoted
-from billet_services.agents.proxmox import accounting
-from billet_services.agents.proxmox.accounting import Identity, Permissions, Resource
-from billet_services.agents.snapshot import Collected, CollectionFailed
+from billet_services.agents.proxmox import accounting, health
+from billet_services.agents.proxmox.accounting import GRANT, Identity, Permissions
+from billet_services.agents.proxmox.api import Api, Refused, Reply
+from billet_services.agents.proxmox.containers import ContainerLimits
+from billet_services.agents.proxmox.health import ClusterEntry, HaStatus
+from billet_services.agents.proxmox.resources import Resource, guests_in, hosts_in, online_hosts
+from billet_services.agents.snapshot import Collected, CollectionFailed, Snapshot
 
 T = TypeVar("T")
 
-_TOKEN = re.compile(r"[!-~]+=[!-~]+")
+NEW_GUEST_WAIT_S = 15.0
+"""A host sends its guests' figures every 10 s, and the API keeps what it has read for 2 s."""
+LOOK_AGAIN_EVERY_S = 2.0
 
-
-class _Reply(msgspec.Struct, Generic[T]):
-    data: T
+_NOT_OFFERED = (httpx.codes.FORBIDDEN, httpx.codes.NOT_FOUND, httpx.codes.NOT_IMPLEMENTED)
 
 
 class Collector:
-    """Raises `Rejected` for a bad setting, and `CollectionFailed` for a failed call."""
+    """Raises `CollectionFailed` if a call fails that every host's report needs."""
 
-    def __init__(
-        self, url: str, token: str, identity: Identity, *, ca_file: Path | None, timeout_s: float
-    ) -> None:
+    def __init__(self, api: Api, identity: Identity) -> None:
         self.targets: list[str] = []
         """The hosts last seen, so that their reports can be marked not current if the API fails."""
+        self._api = api
         self._identity = identity
-        self._timeout_s = timeout_s
-        self._http = httpx.AsyncClient(
-            base_url=_api_root(url),
-            headers={"Authorization": _authorization(token)},
-            verify=_tls_context(ca_file),
-            timeout=None,  # httpx times each read; `_get` bounds the whole call.
-        )
+        self._containers = ContainerLimits(api)
+        self._stayed_unknown: set[int] = set()
+        """The guests that were waited for in vain. They do not hold up later rounds."""
 
     async def collect(self) -> Mapping[str, Collected]:
-        resources = (await self._get("cluster/resources", _Reply[list[Resource]])).data
-        if not (hosts := accounting.hosts(resources)):
+        resources = await self._resources()
+        if not (hosts := hosts_in(resources)):
             raise CollectionFailed(
                 "Proxmox lists no host; check that pve-cluster runs behind --url"
             )
         self.targets = sorted(host.node.lower() for host in hosts)
-        permissions = (await self._get("access/permissions", _Reply[Permissions])).data
+        permissions = await self._api.get("access/permissions", Reply[Permissions])
         if cause := accounting.hidden_guests(permissions):
             raise CollectionFailed(cause)
-        seen = accounting.snapshots(resources, self._identity)
+
+        resources = await self._wait_for_new_guests(resources)
+        await self._containers.update(resources)
+        status = await self._get_if_offered("cluster/status", Reply[list[ClusterEntry]])
+        unhealthy = health.unhealthy_hosts(
+            resources, await self._ha_states(hosts), quorate=health.has_quorum(status or [])
+        )
+        seen = accounting.snapshots(
+            resources, self._identity, unhealthy, self._containers.unlimited
+        )
+        self._add_warnings(seen, knows_quorum=status is not None)
         return {host.lower(): snapshot for host, snapshot in sorted(seen.items())}
 
-    async def aclose(self) -> None:
-        await self._http.aclose()
+    async def _resources(self) -> list[Resource]:
+        return await self._api.get("cluster/resources", Reply[list[Resource]])
 
-    async def _get(self, path: str, kind: type[T]) -> T:
-        call = f"GET {self._http.base_url}{path}"
+    async def _wait_for_new_guests(self, resources: list[Resource]) -> list[Resource]:
+        """Fill in the guests that are too new for Proxmox to know their name and size.
+
+        All else stays as it was first listed, so guests that keep coming cannot prolong the wait.
+        """
+        deadline = time.monotonic() + NEW_GUEST_WAIT_S
+        while awaited := _unknown_guests(resources) - self._stayed_unknown:
+            if time.monotonic() >= deadline:
+                break
+            await asyncio.sleep(LOOK_AGAIN_EVERY_S)
+            later = [entry for entry in await self._resources() if entry.vmid in awaited]
+            resources = [entry for entry in resources if entry.vmid not in awaited] + later
+        self._stayed_unknown = _unknown_guests(resources)
+        return resources
+
+    async def _ha_states(self, hosts: Sequence[Resource]) -> Mapping[str, str]:
+        if states := {host.node: host.hastate for host in hosts if host.hastate}:
+            return states
+        # Either high availability is not in use, or Proxmox VE is older than 8.3.
+        status = await self._get_if_offered("cluster/ha/status/manager_status", Reply[HaStatus])
+        return status.manager_status.node_status if status else {}
+
+    async def _get_if_offered(self, path: str, kind: type[Reply[T]]) -> T | None:
+        """These calls need Sys.Audit on /. A token for /nodes and /vms alone does without them."""
         try:
-            async with asyncio.timeout(self._timeout_s):
-                response = await self._http.get(path)
-        except TimeoutError:
-            raise CollectionFailed(
-                f"{call} took over {self._timeout_s:g} s; check the host, or raise --timeout"
-            ) from None
-        except (httpx.HTTPError, OSError) as error:
-            raise CollectionFailed(f"{call} failed: {_unreachable(error)}") from error
-        if response.status_code != httpx.codes.OK:
-            raise CollectionFailed(f"{call} got {response.status_code}: {_refusal(response)}")
-        try:
-            # Proxmox is written in Perl, and sometimes sends a number as a string.
-            return msgspec.json.decode(response.content, type=kind, strict=False)
-        except (msgspec.DecodeError, RecursionError, UnicodeError) as error:
-            raise CollectionFailed(f"{call} got no Proxmox reply ({error}); check --url") from error
+            return await self._api.get(path, kind)
+        except Refused as refusal:
+            if refusal.status not in _NOT_OFFERED:
+                raise
+            return None
+
+    def _add_warnings(self, seen: Mapping[str, Collected], *, knows_quorum: bool) -> None:
+        snapshots = {host: one for host, one in seen.items() if isinstance(one, Snapshot)}
+        for container in self._containers.unread:
+            if snapshot := snapshots.get(container.node):
+                snapshot.warnings.add(
+                    f"the configuration of container {container.vmid} could not be read, so it "
+                    "counts as all the host's CPUs; if it lasts, check that pveproxy runs there"
+                )
+        if not knows_quorum:
+            for snapshot in snapshots.values():
+                snapshot.warnings.add(
+                    f"Proxmox does not tell this token whether the cluster has quorum; {GRANT}"
+                )
 
 
-def _api_root(url: str) -> httpx.URL:
-    advice = "write it like https://pve.example.com:8006"
-    try:
-        parsed = httpx.URL(url.strip())
-    except httpx.InvalidURL:
-        raise invalid(f"--url is not a URL; {advice}") from None
-    if parsed.userinfo:
-        raise invalid("--url must hold no user or password; set BILLET_PROXMOX_TOKEN instead")
-    if parsed.scheme not in ("http", "https") or not parsed.host or (parsed.port or 0) > 65535:
-        raise invalid(f"--url is not a URL; {advice}")
-    # People paste the browser's address, or the API's own.
-    prefix = parsed.path.rstrip("/").removesuffix("/api2/json")
-    return parsed.copy_with(path=f"{prefix}/api2/json/", query=None, fragment=None)
-
-
-def _authorization(token: str) -> str:
-    token = token.strip().removeprefix("PVEAPIToken=")
-    if not _TOKEN.fullmatch(token):
-        raise invalid(
-            "BILLET_PROXMOX_TOKEN must hold an API token's ID and secret, like "
-            "'billet@pve!agent=SECRET'"
-        )
-    return f"PVEAPIToken={token}"
-
-
-def _tls_context(ca_file: Path | None) -> ssl.SSLContext:
-    if ca_file is None:
-        return ssl.create_default_context()
-    try:
-        context = ssl.create_default_context(cafile=ca_file)
-    except OSError as error:
-        raise invalid(
-            f"--ca-file {quoted(str(ca_file))} holds no PEM certificate ({error}); "
-            "copy /etc/pve/pve-root-ca.pem from a host"
-        ) from error
-    # The CA that Proxmox makes may lack the key usage extension, which Python 3.13 demands.
-    # The chain and the host's name are still verified.
-    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
-    return context
-
-
-def _unreachable(error: Exception) -> str:
-    cause: BaseException | None = error
-    while cause and not isinstance(cause, ssl.SSLCertVerificationError):
-        cause = cause.__cause__ or cause.__context__
-    if cause:
-        return (
-            f"{error}; use the name that is in the certificate, and for Proxmox's own CA pass "
-            "--ca-file with a copy of /etc/pve/pve-root-ca.pem"
-        )
-    return f"{str(error) or type(error).__name__}; check --url, and that the host is up"
-
-
-def _refusal(response: httpx.Response) -> str:
-    if response.status_code == httpx.codes.UNAUTHORIZED:
-        return "Proxmox does not accept the token; check BILLET_PROXMOX_TOKEN, and its expiry"
-    if response.is_redirect:
-        return "the token is never sent on to another address; give the final one as --url"
-    return quoted(response.reason_phrase, 200)
+def _unknown_guests(resources: Sequence[Resource]) -> set[int]:
+    """Those on online hosts. No figures can be expected from any other."""
+    online = online_hosts(resources)
+    return {g.vmid for g in guests_in(resources) if g.status == "unknown" and g.node in online}

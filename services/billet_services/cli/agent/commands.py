@@ -180,6 +180,7 @@ async def proxmox(
     billet agent proxmox --url https://pve.example.com:8006 --dry-run
     """
     with needs_extra("proxmox", "this agent"):
+        from billet_services.agents.proxmox.api import Api
         from billet_services.agents.proxmox.collector import Collector
 
     if tag_prefix is not None and identify_by != "tag":
@@ -187,9 +188,9 @@ async def proxmox(
     identity = Identity(identify_by) if tag_prefix is None else Identity(identify_by, tag_prefix)
     with _as_bad_input():
         token = setting("BILLET_PROXMOX_TOKEN") or ""
-        collector = Collector(url, token, identity, ca_file=ca_file, timeout_s=runner.timeout_s)
-    async with aclosing(collector):
-        return await runner.run("agent-proxmox", collector)
+        api = Api(url, token, ca_file=ca_file, timeout_s=runner.timeout_s)
+    async with aclosing(api):
+        return await runner.run("agent-proxmox", Collector(api, identity))
 
 
 @click.group(commands=[kubernetes, proxmox])

@@ -1,0 +1,125 @@
+"""Calls to Proxmox's API, with errors that name the cause and the fix."""
+
+import asyncio
+import re
+import ssl
+from pathlib import Path
+from typing import Generic, TypeVar
+
+import httpx
+import msgspec
+
+from billet.errors import invalid, quoted
+from billet_services.agents.snapshot import CollectionFailed
+
+T = TypeVar("T")
+
+_TOKEN = re.compile(r"[!-~]+=[!-~]+")
+
+
+class Reply(msgspec.Struct, Generic[T]):
+    data: T
+
+
+class Refused(CollectionFailed):
+    """Proxmox answered with a status other than 200."""
+
+    def __init__(self, cause: str, status: int) -> None:
+        super().__init__(cause)
+        self.status = status
+
+
+class Api:
+    """Raises `Rejected` for a bad setting, and `CollectionFailed` for a failed call."""
+
+    def __init__(self, url: str, token: str, *, ca_file: Path | None, timeout_s: float) -> None:
+        self.timeout_s = timeout_s
+        self._http = httpx.AsyncClient(
+            base_url=_api_root(url),
+            headers={"Authorization": _authorization(token)},
+            verify=_tls_context(ca_file),
+            timeout=None,  # httpx times each read; `get` bounds the whole call.
+        )
+
+    async def get(self, path: str, kind: type[Reply[T]]) -> T:
+        call = f"GET {self._http.base_url}{path}"
+        try:
+            async with asyncio.timeout(self.timeout_s):
+                response = await self._http.get(path)
+        except TimeoutError:
+            raise CollectionFailed(
+                f"{call} took over {self.timeout_s:g} s; check the host, or raise --timeout"
+            ) from None
+        except (httpx.HTTPError, OSError) as error:
+            raise CollectionFailed(f"{call} failed: {_unreachable(error)}") from error
+        if (status := response.status_code) != httpx.codes.OK:
+            raise Refused(f"{call} got {status}: {_refusal(response)}", status)
+        try:
+            # Proxmox is written in Perl, and sometimes sends a number as a string.
+            return msgspec.json.decode(response.content, type=kind, strict=False).data
+        except (msgspec.DecodeError, RecursionError, UnicodeError) as error:
+            raise CollectionFailed(f"{call} got no Proxmox reply ({error}); check --url") from error
+
+    async def aclose(self) -> None:
+        await self._http.aclose()
+
+
+def _api_root(url: str) -> httpx.URL:
+    advice = "write it like https://pve.example.com:8006"
+    try:
+        parsed = httpx.URL(url.strip())
+    except httpx.InvalidURL:
+        raise invalid(f"--url is not a URL; {advice}") from None
+    if parsed.userinfo:
+        raise invalid("--url must hold no user or password; set BILLET_PROXMOX_TOKEN instead")
+    if parsed.scheme not in ("http", "https") or not parsed.host or (parsed.port or 0) > 65535:
+        raise invalid(f"--url is not a URL; {advice}")
+    # People paste the browser's address, or the API's own.
+    prefix = parsed.path.rstrip("/").removesuffix("/api2/json")
+    return parsed.copy_with(path=f"{prefix}/api2/json/", query=None, fragment=None)
+
+
+def _authorization(token: str) -> str:
+    token = token.strip().removeprefix("PVEAPIToken=")
+    if not _TOKEN.fullmatch(token):
+        raise invalid(
+            "BILLET_PROXMOX_TOKEN must hold an API token's ID and secret, like "
+            "'billet@pve!agent=SECRET'"
+        )
+    return f"PVEAPIToken={token}"
+
+
+def _tls_context(ca_file: Path | None) -> ssl.SSLContext:
+    if ca_file is None:
+        return ssl.create_default_context()
+    try:
+        context = ssl.create_default_context(cafile=ca_file)
+    except OSError as error:
+        raise invalid(
+            f"--ca-file {quoted(str(ca_file))} holds no PEM certificate ({error}); "
+            "copy /etc/pve/pve-root-ca.pem from a host"
+        ) from error
+    # The CA that Proxmox makes may lack the key usage extension, which Python 3.13 demands.
+    # The chain and the host's name are still verified.
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    return context
+
+
+def _unreachable(error: Exception) -> str:
+    cause: BaseException | None = error
+    while cause and not isinstance(cause, ssl.SSLCertVerificationError):
+        cause = cause.__cause__ or cause.__context__
+    if cause:
+        return (
+            f"{error}; use the name that is in the certificate, and for Proxmox's own CA pass "
+            "--ca-file with a copy of /etc/pve/pve-root-ca.pem"
+        )
+    return f"{str(error) or type(error).__name__}; check --url, and that the host is up"
+
+
+def _refusal(response: httpx.Response) -> str:
+    if response.status_code == httpx.codes.UNAUTHORIZED:
+        return "Proxmox does not accept the token; check BILLET_PROXMOX_TOKEN, and its expiry"
+    if response.is_redirect:
+        return "the token is never sent on to another address; give the final one as --url"
+    return quoted(response.reason_phrase, 200)
