@@ -79,6 +79,16 @@ class Decision(Struct, frozen=True, array_like=True, gc=False):
     """The winner's load, or its score under `balance`."""
 
 
+class Relocation(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
+    """A change of target within one attempt. A lost workload may be found on the same target."""
+
+    source: str
+    target: str
+    at: int
+    move: "Eviction | None" = None
+    """The live move that Billet had asked for. Without one, the workload drifted."""
+
+
 class Placement(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     """Where Billet put a workload in one attempt. An adoption has no `decision`."""
 
@@ -89,6 +99,8 @@ class Placement(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False)
     decision: Decision | None = None
     confirmed: bool = False
     refused_eviction: bool = False
+    relocations: tuple[Relocation, ...] = ()
+    """How it came to `target`, oldest first: the first relocation, and the latest few."""
 
 
 class Nomination(Struct, frozen=True, gc=False):

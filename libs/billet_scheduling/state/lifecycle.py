@@ -16,6 +16,7 @@ from billet_scheduling.model.workload import (
     Eviction,
     Nomination,
     Placement,
+    Relocation,
     Restraint,
     Skip,
     Workload,
@@ -23,6 +24,8 @@ from billet_scheduling.model.workload import (
 from billet_scheduling.state.events import announce
 from billet_scheduling.state.pool import Pool
 from billet_scheduling.state.reservations import store_workload
+
+_LATEST_RELOCATIONS = 7
 
 
 def place(pool: Pool, workload: Workload, target: str, decision: Decision | None) -> Workload:
@@ -62,7 +65,16 @@ def relocate(pool: Pool, workload: Workload, target: str) -> Workload:
     assert workload.placement and workload.target
     intended, expected = workload.target, workload.moving_to == target
     shard = pool.targets[target].shard
-    placement = replace(workload.placement, target=target, shard=shard, confirmed=True)
+    move = workload.eviction if expected else None
+    relocation = Relocation(source=intended, target=target, at=pool.now, move=move)
+    first, *later = *workload.placement.relocations, relocation
+    placement = replace(
+        workload.placement,
+        target=target,
+        shard=shard,
+        confirmed=True,
+        relocations=(first, *later[-_LATEST_RELOCATIONS:]),
+    )
     if workload.phase != "lost":
         workload = with_departure(pool, workload)
     moved = replace(_arriving(pool, workload, target), placement=placement, eviction=None)
