@@ -33,12 +33,16 @@ def needs_of(size: Amounts) -> Amounts:
     return {resource: amount for resource, amount in sorted(size.items()) if amount}
 
 
-def in_words(amount: int) -> str:
-    """An amount for a sentence. Large ones that have no short exact form are rounded."""
+def in_words(amount: int, *, round_up: bool = False) -> str:
+    """An amount for a sentence. Large ones that have no short exact form are rounded.
+
+    Round a need up and what is free down, so that too little never reads as enough.
+    """
     exact = format_quantity(amount)
     if len(exact) <= 7:
         return exact
     for power, suffix in ((5, "Pi"), (4, "Ti"), (3, "Gi"), (2, "Mi")):
-        if abs(amount) >= 1000 * 1024**power:
-            return f"{amount / (1000 * 1024**power):.2f}{suffix}"
+        if abs(amount) >= (unit := 1000 * 1024**power):
+            hundredths = -(-100 * amount // unit) if round_up else 100 * amount // unit
+            return f"{hundredths / 100:.2f}{suffix}"
     return exact

@@ -81,7 +81,7 @@ def _nearest_miss(room: Availability, needs: Amounts, rows: Ints, short: dict[st
     for resource in (resource for resource, count in short.items() if count == len(rows)):
         name, most = fit.roomiest(room, resource, rows)
         misses.append(
-            f"needs {in_words(needs[resource])} {resource}; the most free is "
+            f"needs {in_words(needs[resource], round_up=True)} {resource}; the most free is "
             f"{in_words(max(0, most))}, on {name}"
         )
     if misses:
@@ -89,7 +89,8 @@ def _nearest_miss(room: Availability, needs: Amounts, rows: Ints, short: dict[st
     nearest = room.targets.names[rows[fit.distance(room, needs, rows).argmin()]]
     lacking = fit.free_on(room, nearest, fit.shortfall(room, nearest, needs))
     lacks = " and ".join(
-        f"{in_words(needs[resource])} {resource} where {in_words(max(0, free))} is free"
+        f"{in_words(needs[resource], round_up=True)} {resource} "
+        f"where {in_words(max(0, free))} is free"
         for resource, free in list(lacking.items())[:_MOST_RESOURCES_NAMED]
     )
     return f"no target has all that it needs; on the nearest, {nearest}, it needs {lacks}"

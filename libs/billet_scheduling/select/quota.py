@@ -26,7 +26,8 @@ class Excess(Struct, frozen=True):
 
     @property
     def wait(self) -> Wait:
-        needed, held, bound = map(in_words, (self.needed, self.held, self.bound))
+        needed, held = (in_words(amount, round_up=True) for amount in (self.needed, self.held))
+        bound = in_words(self.bound)
         state = f"holds {held} of its limit of {bound}"
         if self.kind == "quota":
             state = (
