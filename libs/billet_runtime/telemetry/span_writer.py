@@ -31,8 +31,8 @@ class SpanWriter:
     """Spans are written after the commit, so none describes work that was rolled back.
 
     Unless OTEL_TRACES_SAMPLER is set, a quiet process keeps every trace that its caller has not
-    dropped. A busy one keeps one in `BUSY_ONE_IN`. It chooses by the ID of the workload's first
-    span, so every service keeps the same traces.
+    dropped. A busy one keeps one in `BUSY_ONE_IN`. It chooses by the workload's lot, so every
+    service keeps the same traces.
     """
 
     def __init__(self, service: str, resource: Resource) -> None:
@@ -52,22 +52,29 @@ class SpanWriter:
 
         `now` is the time of its transaction, so that the allowance stands still during a round.
         """
-        earned = max(0, now - self._allowance_at) * QUIET_PER_S / SECOND
-        self._allowance, self._allowance_at = min(QUIET_AT_ONCE, self._allowance + earned), now
+        if now != self._allowance_at:
+            earned = max(0, now - self._allowance_at) * QUIET_PER_S / SECOND
+            self._allowance, self._allowance_at = min(QUIET_AT_ONCE, self._allowance + earned), now
         return traces <= self._allowance
 
     def count(self, traces: int) -> None:
         """Dropped traces count too, so that the process counts as busy until a burst ends."""
         self._allowance = max(0, self._allowance - traces)
 
-    def keeps(self, first: Traceparent, caller: Traceparent | None, *, quiet: bool) -> bool:
+    def may_keep(self, lot: int, *, quiet: bool) -> bool:
+        """False for most traces of a burst, and with no need for their IDs."""
+        return quiet or lot % BUSY_ONE_IN == 0 or self._sampler is not None
+
+    def keeps(
+        self, first: Traceparent, caller: Traceparent | None, lot: int, *, quiet: bool
+    ) -> bool:
         """Whether to keep the spans under `first`, whose parent is `caller`."""
         if self._sampler:
             result = self._sampler.should_sample(_under(caller), int(first.trace_id, 16), "billet")
             return result.decision is Decision.RECORD_AND_SAMPLE
         if caller and not caller.is_sampled:
             return False
-        return quiet or int(first.span_id, 16) % BUSY_ONE_IN == 0
+        return self.may_keep(lot, quiet=quiet)
 
     def write(self, span: Span, pool: str, started_ns: int) -> None:
         """Write a span that ends now."""

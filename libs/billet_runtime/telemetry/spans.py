@@ -5,8 +5,8 @@ may hold secrets, so that is left out.
 """
 
 from collections.abc import Mapping
-from functools import lru_cache
 from hashlib import blake2b
+from zlib import crc32
 
 from msgspec import Struct
 
@@ -37,14 +37,15 @@ class Span(Struct, frozen=True, gc=False):
 
 def request_span(pool: str, workload: Workload) -> Traceparent:
     """The workload's first span, which is in its caller's trace or else begins a new one."""
-    return _request_span(pool, workload.arrival, workload.key, workload.traceparent)
-
-
-@lru_cache(maxsize=1024)  # Placement needs it at the decision, and again at the commit.
-def _request_span(pool: str, arrival: int, key: str, traceparent: str | None) -> Traceparent:
-    digest = blake2b(f"{pool} {arrival} {key}".encode(), digest_size=24).hexdigest()
-    caller = parse_traceparent(traceparent)
+    name = f"{pool} {workload.arrival} {workload.key}"
+    digest = blake2b(name.encode(), digest_size=24).hexdigest()
+    caller = parse_traceparent(workload.traceparent)
     return Traceparent(caller.trace_id if caller else digest[:32], digest[32:])
+
+
+def lot_of(workload: Workload) -> int:
+    """The number by which a busy service samples it. It is quick to find, and never changes."""
+    return crc32(workload.key.encode(), workload.arrival & 0xFFFF_FFFF)
 
 
 def trace_id_of(pool: str, workload: Workload) -> str:

@@ -44,10 +44,13 @@ def follow_decisions(pool: Pool) -> None:
 
 def _may_be_kept(pool: Pool, workload: Workload) -> bool:
     # The batch may still grow and turn out to be busy, but a busy one cannot become quiet.
-    assert otlp.tracer
-    quiet = otlp.tracer.is_quiet(len(pool.changes.workloads), pool.now)
+    tracer, lot = otlp.tracer, spans.lot_of(workload)
+    assert tracer
+    quiet = tracer.is_quiet(len(pool.changes.workloads), pool.now)
+    if not tracer.may_keep(lot, quiet=quiet):
+        return False
     request = spans.request_span(pool.name, workload)
-    return otlp.tracer.keeps(request, parse_traceparent(workload.traceparent), quiet=quiet)
+    return tracer.keeps(request, parse_traceparent(workload.traceparent), lot, quiet=quiet)
 
 
 class BatchTrace:
@@ -81,7 +84,11 @@ class BatchTrace:
             others = list(self._other_spans())
             quiet = tracer.is_quiet(len(others), self._pool.now)
             tracer.count(len(others))
-            kept = [span for span in others if tracer.keeps(span.ids, span.parent, quiet=quiet)]
+            kept = [
+                span
+                for span in others
+                if tracer.keeps(span.ids, span.parent, int(span.ids.span_id, 16), quiet=quiet)
+            ]
             for span in (*self._workload_spans(), *kept):
                 tracer.write(span, self._pool.name, self._started_ns)
         except Exception:
@@ -104,7 +111,9 @@ class BatchTrace:
         if (key := (workload.key, workload.arrival)) not in self._traces:
             request = spans.request_span(self._pool.name, workload)
             caller = parse_traceparent(workload.traceparent)
-            is_kept = self._tracer.keeps(request, caller, quiet=self._is_quiet)
+            is_kept = self._tracer.keeps(
+                request, caller, spans.lot_of(workload), quiet=self._is_quiet
+            )
             self._traces[key] = _WorkloadTrace(workload, request, is_kept, [])
         return self._traces[key]
 
