@@ -7,10 +7,16 @@ from billet_scheduling.actions.action import Action, Context
 from billet_scheduling.actions.allocate import Allocate
 from billet_scheduling.actions.drain import Drain
 from billet_scheduling.actions.gang_records import GangRecords
-from billet_scheduling.actions.late_probes import LateProbes
 from billet_scheduling.actions.learn_sizes import LearnSizes
-from billet_scheduling.actions.make_room import Consolidation, MakeRoom, Preempt, Reclaim
+from billet_scheduling.actions.make_room import (
+    Consolidation,
+    MakeRoom,
+    Preempt,
+    Reclaim,
+    ReclaimAndPreempt,
+)
 from billet_scheduling.actions.nominees import Nominees
+from billet_scheduling.actions.probes import Probes
 from billet_scheduling.actions.reclaim_restraints import Restraints
 from billet_scheduling.actions.stale_gangs import StaleGangs
 from billet_scheduling.actions.starvation import StarvationGuard
@@ -35,7 +41,7 @@ class Agenda:
         self.restraints = Restraints(context)
         self.gang_records = records = GangRecords(context)
         self.nominees = Nominees(context, records)
-        self.late_probes = LateProbes(context)
+        self.probes = Probes(context)
         self.allocate = Allocate(context)
         self.starvation = StarvationGuard(context)
         optional: dict[str, Callable[[], Action]] = {
@@ -45,9 +51,15 @@ class Agenda:
             Preempt.name: lambda: Preempt(context, self.allocate, records),
             StaleGangs.name: lambda: StaleGangs(context, records),
         }
-        chosen = [optional[name]() for name in self.pool.policy.actions.names]
+        names = self.pool.policy.actions.names
+        chosen = [optional[name]() for name in names]
+        if self.index.queues and Reclaim.name in names and Preempt.name in names:
+            after_both = 1 + max(names.index(Reclaim.name), names.index(Preempt.name))
+            chosen.insert(after_both, ReclaimAndPreempt(context, self.allocate, records))
         self.in_order = [*chosen, Drain(context), self.starvation]
         self.making_room = [action for action in chosen if isinstance(action, MakeRoom)]
+        for action in self.making_room:
+            action.precedes_allocate = chosen.index(action) < chosen.index(self.allocate)
         self.index.introduce_workloads()
 
     def refresh(self) -> None:

@@ -44,7 +44,7 @@ def _settle(agenda: Agenda) -> bool:
         seq_before = agenda.pool.seq
         if starving:
             _choose_again_for(agenda, starving)
-        agenda.late_probes.run()
+        agenda.probes.run()
 
         # 3. Run the pool's actions in order. One that runs out of steps holds back those after it,
         #    except `allocate`, so that a plain request never waits for a search for victims.
@@ -65,7 +65,7 @@ def _settle(agenda: Agenda) -> bool:
 def _choose_again_for(agenda: Agenda, starving: str) -> None:
     """Its nomination ran out. Look for victims for it, or else guard a starving workload anew."""
     group = agenda.index.waiting.group_of[starving]
-    if not any(action.make_room_for(group, set()) for action in agenda.making_room):
+    if not any(action.make_room_for(group) for action in agenda.making_room):
         agenda.starvation.run()
 
 

@@ -14,20 +14,33 @@ def bases(books):
     return _BASES.get(books.policy.get("fit_against"), ["current", "ceiling"])
 
 
+def _real_capacity(site, basis, resource):
+    ceiling = site.report.get("ceiling", {}) | exact(site.config.get("ceiling"))
+    capacity = site.report.get("capacity", {}).get(resource, 0)
+    return max(capacity, ceiling.get(resource, 0)) if basis == "ceiling" else capacity
+
+
 def limits(books, site, basis):
     """Infinite for a resource that is not checked."""
     config, found = site.config, {}
     overcommit = books.policy.get("overcommit", {}) | config.get("overcommit", {})
     for resource in RESOURCES:
-        capacity = site.report.get("capacity", {}).get(resource, 0)
-        if basis == "ceiling":
-            ceiling = site.report.get("ceiling", {}) | exact(config.get("ceiling"))
-            capacity = max(capacity, ceiling.get(resource, 0))
+        capacity = _real_capacity(site, basis, resource)
         percent, headroom = overcommit.get(resource, 100), config.get("headroom", {})
         found[resource] = (
             capacity * percent // 100 - 1000 * headroom.get(resource, 0) if percent else inf
         )
     return found
+
+
+def is_large_enough(books, entry, name, basis):
+    """Whether one target could hold the workload if it held nothing else."""
+    site = books.sites[name]
+    limit = limits(books, site, basis)
+    return all(
+        limit[r] == inf or amount <= min(limit[r], _real_capacity(site, basis, r))
+        for r, amount in books.needs_of(entry).items()
+    )
 
 
 def available(books, name, basis, without=()):
@@ -86,8 +99,9 @@ class Plan:
             self.evicted.append(entry)
 
     def has_room(self, entry, target):
-        free = self.free[target]
-        return all(free[r] >= amount for r, amount in self.books.needs_of(entry).items())
+        books, free = self.books, self.free[target]
+        is_free = all(free[r] >= amount for r, amount in books.needs_of(entry).items())
+        return is_free and is_large_enough(books, entry, target, bases(books)[-1])
 
     def crowd(self, entry, target):
         """The others of its group in this target's domain."""
@@ -247,6 +261,12 @@ def fair_shares(books):
         siblings = {name: q for name, q in books.queues.items() if q["parent"] == parent}
         wanted = {name: demands[name].get(resource, 0) for name in siblings}
         got = {name: min(wanted[name], q["quota"].get(resource, 0)) for name, q in siblings.items()}
+        left -= sum(
+            books.size_of(entry).get(resource, 0)
+            for entry in books.entries.values()
+            if entry.is_staying
+            and (entry.queue == parent if parent else not is_rooted(books, entry.queue))
+        )
         left = min(left, sum(wanted.values())) - sum(got.values())
         while left > 0:
             unmet = {
@@ -264,7 +284,23 @@ def fair_shares(books):
             shares[name][resource] = got[name]
             share_out(name, resource, got[name])
 
-    all_limits = [limits(books, site, bases(books)[0]) for site in books.sites.values()]
     for resource in governed(books):
-        share_out(None, resource, sum(max(0, limit[resource]) for limit in all_limits))
+        share_out(None, resource, sum(_to_share(books, name, resource) for name in books.sites))
     return shares
+
+
+def _to_share(books, name, resource):
+    """What the queues hold on a target, and what they could get there besides."""
+    site, basis = books.sites[name], bases(books)[0]
+    if (limit := limits(books, site, basis)[resource]) == inf:
+        return inf
+    held = sum(e.size.get(resource, 0) for e in books.entries.values() if name in e.held)
+    room = available(books, name, basis)[resource] + held
+    for entry in books.entries.values():
+        if name in entry.leaving and entry.name in site.listed:
+            since, size = entry.leaving[name]
+            room += size.get(resource, 0) * (books.now - since < books.duration("eviction_timeout"))
+    is_closed = site.cordoned or not site.config.get("schedulable", True)
+    if is_closed or not site.report.get("healthy", True):
+        room = min(room, held)
+    return max(0, min(room, limit))

@@ -69,6 +69,9 @@ class Entry:
     probed: set = field(default_factory=set)
     reclaimed_for: str | None = None
     evicted_by: str | None = None
+    gone_at: int = 0
+    """When it was last stopped or released."""
+    refused_at: int = 0
 
     def __post_init__(self):
         self.ask(self.request)
@@ -181,6 +184,12 @@ class Books:
                 self.entries[name] = new = Entry(name, message, self._arrivals, {})
                 if entry:
                     new.leaving, new.attempt = entry.leaving, entry.attempt
+                    new.gone_at = entry.gone_at
+            case "workload.deleted" if not entry or entry.phase == "released":
+                name = message["workload"]
+                never_seen = {"queue": None, "priority": 0, "preemptible": False, "resources": {}}
+                entry = self.entries.setdefault(name, Entry(name, never_seen, 0, {}, "released"))
+                self._note_gone(entry, self.default_size)
 
     def _take_report(self, message):
         name = message["target"]
@@ -198,8 +207,12 @@ class Books:
                     since, _ = entry.leaving[name]
                     if site.observed_at > since:
                         del entry.leaving[name]
+                is_own = entry.phase in PRESENT and name in entry.held
+                if entry.name in site.listed and site.observed_at <= entry.gone_at and not is_own:
+                    size = self.default_size if entry.phase == "released" else self.size_of(entry)
+                    entry.leaving.setdefault(name, (entry.gone_at, size))
 
-    def take_event(self, event, cause):
+    def take_event(self, event, cause, *, is_round):
         """An event about a workload. `cause` is the message of its transaction, if any."""
         entry = self.entries.get(event["workload"])
         if entry is None:
@@ -207,7 +220,7 @@ class Books:
         said = cause["type"] if cause and cause.get("workload") == entry.name else None
         phase, target = event["phase"], event["target"]
         self._note_departure(entry, event, said)
-        is_timeout = entry.phase == "probing" and cause is None
+        is_timeout = entry.phase == "probing" and cause is None and not is_round
         if phase == "waiting" and (said in _ANSWERS or is_timeout) and entry.target:
             entry.skips[entry.target] = self.now + self.duration("retry_after")
         if entry.phase == "evicting" and phase in ("placed", "running") and target == entry.target:
@@ -240,20 +253,26 @@ class Books:
 
     def _note_departure(self, entry, event, said):
         phase, target = event["phase"], event["target"]
-        is_over = phase in ("waiting", "released") or event["attempt"] != entry.attempt
-        has_moved = entry.phase in PRESENT and target != entry.target
-        if has_moved or (entry.phase == "lost" and is_over):
-            listing = [
-                name
-                for name in (entry.target, entry.to)
-                if name in self.sites and entry.name in self.sites[name].listed
-            ]
-            was_never_made = said == "workload.refused" and phase == "waiting"
-            for name in listing if was_never_made else (entry.target, *listing):
-                if name in self.sites:
-                    entry.leaving[name] = (self.now, entry.size)
+        had_place = entry.phase in (*PRESENT, "lost")
+        is_over = phase == "waiting" or event["attempt"] != entry.attempt
+        listing = [name for name, site in self.sites.items() if entry.name in site.listed]
+        left = []
+        if said == "workload.refused" and phase == "waiting":
+            left, entry.refused_at = [name for name in listing if name == entry.target], self.now
+        elif (had_place and is_over) or phase == "released" != entry.phase:
+            self._note_gone(entry, self.size_of(entry))
+            left = [entry.target] * had_place
+        elif entry.phase in PRESENT and target != entry.target:
+            left = [entry.target, *(name for name in listing if name == entry.to)]
+        entry.leaving |= {name: (self.now, entry.size) for name in left if name in self.sites}
         if phase in PRESENT and (target != entry.target or entry.phase not in PRESENT):
             entry.leaving.pop(target, None)
+
+    def _note_gone(self, entry, size):
+        entry.gone_at = self.now
+        for name, site in self.sites.items():
+            if entry.name in site.listed:
+                entry.leaving.setdefault(name, (self.now, size))
 
     def track_gangs(self):
         gangs = {e.gang["name"]: e.gang for e in self.entries.values() if e.gang}

@@ -4,7 +4,7 @@ from collections import Counter
 from math import inf
 
 from billet.quantities import parse_quantity
-from tests.simulation.arithmetic import Plan, available, bases, is_barred, limits
+from tests.simulation.arithmetic import Plan, available, bases, is_barred, is_large_enough, limits
 from tests.simulation.books import SECOND, Books, Broken
 from tests.simulation.evictions import judge_eviction, judge_seat, judge_terms
 
@@ -33,7 +33,7 @@ class Checker:
         while pending:
             count = self._judge_next(pending, message, is_round)
             for event in pending[:count]:
-                books.take_event(event, message)
+                books.take_event(event, message, is_round=is_round)
             del pending[:count]
             if is_round:
                 books.track_gangs()
@@ -49,8 +49,8 @@ class Checker:
         if books.paused and not entry.to:
             raise Broken("paused", f"{event['type']} for {entry.name}")
         if event["type"] == "workload.evicting":
-            self.tally[event["reason"]] += 1
             evictions = self._evictions(events)
+            self.tally["+".join(sorted({eviction["reason"] for eviction in evictions}))] += 1
             rest = events[len(evictions) :]
             seats = self._together(rest, "workload.nominated") if event["for_workload"] else []
             judge_eviction(books, evictions, seats)
@@ -63,12 +63,27 @@ class Checker:
             return 1
         self.tally[event["phase"]] += 1
         if event["target"] in entry.held and entry.phase in ("probing", "evicting"):
-            return 1  # It has held that room since a decision that was judged.
+            self._judge_late_step(entry, event["target"])
+            return 1
         if not is_round:
             raise Broken("overbooked", f"{entry.name} was placed by a fact")
         seats = self._together(events, event["type"])
         self._judge_placements(seats)
         return len(seats)
+
+    def _judge_late_step(self, entry, target):
+        """A probe's yes, or a move's stop. Its group and its gang have counted it all along."""
+        books = self.books
+        nominees = [other for other in books.entries.values() if other.phase == "nominated"]
+        plan, is_probe = Plan(books, without=[entry, *nominees]), entry.phase == "probing"
+        is_there = not is_probe and entry.name in books.sites[target].listed
+        if not is_there and not plan.has_room(entry, target):
+            raise Broken("overbooked", f"{entry.name} is placed on {target}, which has shrunk")
+        cause = plan.rule_out(entry, target, probes=is_probe)
+        if cause not in (None, "max_per_domain", "together_by"):
+            raise Broken("ineligible", f"{entry.name} is placed on {target} after all: {cause}")
+        if is_probe and is_barred(books, entry):
+            raise Broken("ineligible", f"{entry.name} is gated, or has no queue")
 
     def _is_decision(self, event):
         entry = self.books.entries.get(event["workload"])
@@ -81,7 +96,7 @@ class Checker:
         def purpose(event):
             own = self.books.entries[event["workload"]]
             whose = {"drain": own.name, "stale_gang": own.gang}.get(event.get("reason"))
-            return event["type"], event.get("reason"), event.get("for_workload"), whose
+            return event["type"], event.get("for_workload") or (event.get("reason"), whose)
 
         others = (n for n, event in enumerate(events) if purpose(event) != purpose(events[0]))
         return events[: next(others, len(events))]
@@ -123,7 +138,7 @@ class Checker:
         if first.phase == "waiting" and not first.gang and not is_offer:
             self._judge_choice(plan, first, events[0])
         for entry, name in seats.items():
-            if entry.phase == "waiting" and is_barred(books, entry):
+            if is_barred(books, entry):
                 raise Broken("ineligible", f"{entry.name} is gated, or has no queue")
             judge_seat(plan, entry, name, probes=True, skips=not is_offer)
         if events[0]["phase"] == "probing":
@@ -146,6 +161,7 @@ class Checker:
             return
         now_free = {name: available(books, name, "current") for name in options}
         snug = [n for n in options if all(now_free[n][r] >= amount for r, amount in needs.items())]
+        snug = [name for name in snug if is_large_enough(books, entry, name, "current")]
         if event["phase"] == "placed" and event["needs_scale_up"] == (target in snug):
             raise Broken("ranking", f"needs_scale_up is wrong for {entry.name}")
         basis = bases(books)[0 if snug else -1]
@@ -182,8 +198,7 @@ class Checker:
             raise Broken("overbooked", f"{entry.name} is nominated with no victim")
         if entry.gang and books.missing(entry.gang) > 1:
             raise Broken("gang_in_part", f"{entry.name} is nominated alone")
-        limit = limits(books, books.sites[target], bases(books)[-1])
-        if any(limit[resource] < amount for resource, amount in books.needs_of(entry).items()):
+        if not is_large_enough(books, entry, target, bases(books)[-1]):
             raise Broken("overbooked", f"{target} could never hold {entry.name}")
         judge_terms(Plan(books), entry, target)
         entry.is_starving = True

@@ -60,10 +60,13 @@ def reclaim_rule(plan, shares, leaf, needs, victims):
 
 def judge_eviction(books, evictions, nominations):
     """One decision: its `workload.evicting` events, and the nominations that they are for."""
-    reason = evictions[0]["reason"]
     moves = {books.entries[event["workload"]]: event["to"] for event in evictions}
-    action = {"stale_gang": "stalegangeviction", "drain": "allocate"}.get(reason, reason)
+    reasons = {books.entries[event["workload"]]: event["reason"] for event in evictions}
+    if len(kinds := set(reasons.values())) > 1 and kinds != {"preempt", "reclaim"}:
+        raise Broken("protected", f"one claim has victims of {sorted(kinds)}")
     for victim, to in moves.items():
+        reason = reasons[victim]
+        action = {"stale_gang": "stalegangeviction", "drain": "allocate"}.get(reason, reason)
         is_move = reason in ("drain", "consolidation")
         is_willing = victim.movable if is_move else victim.preemptible or reason == "stale_gang"
         if is_sheltered(books, victim) or not is_willing or is_move != bool(to):
@@ -78,7 +81,7 @@ def judge_eviction(books, evictions, nominations):
         _as_units(books, moves)
     elif reason != "drain":
         seats = {books.entries[event["workload"]]: event["target"] for event in nominations}
-        _judge_claim(books, reason, moves, seats)
+        _judge_claim(books, reasons, moves, seats)
 
 
 def _judge_moves(books, moves, reason):
@@ -117,7 +120,7 @@ def _as_units(books, moves):
     return units
 
 
-def _judge_claim(books, reason, moves, seats):
+def _judge_claim(books, reasons, moves, seats):
     claimants, units, needs = list(seats), _as_units(books, moves), {}
     if not claimants:
         raise Broken("spareable", "nobody was nominated for the room")
@@ -126,11 +129,14 @@ def _judge_claim(books, reason, moves, seats):
         add(needs, books.needs_of(claimant))
         if claimant.reclaimed_for or is_barred(books, claimant):
             raise Broken("protected", f"{claimant.name} may evict nobody")
-    if reason != "preempt" and Plan(books).passes_a_bound(first):
+    if "preempt" not in reasons.values() and Plan(books).passes_a_bound(first):
         raise Broken("protected", f"only preempt can help {first.name} under its queue's bounds")
     plan = Plan(books, hopeful=True)
-    shares = fair_shares(books) if reason == "reclaim" else None
+    shares = fair_shares(books) if "reclaim" in reasons.values() else None
+    # What its own queue gives up counts before anything is reclaimed.
+    units.sort(key=lambda unit: reasons[unit[0]] != "preempt")
     for unit in units:
+        reason = reasons[unit[0]]
         if reason == "reclaim" and not reclaim_rule(plan, shares, first.queue, needs, unit):
             raise Broken("protected", f"no rule lets {first.name} reclaim from {unit[0].name}")
         for victim in unit:
@@ -147,11 +153,13 @@ def _judge_claim(books, reason, moves, seats):
         mates = [mate for mate in books.members(gang) if mate.is_settled] if gang else []
         if mates and not any(moves.values()) and all(mate in moves for mate in mates):
             spared = mates  # Its spare members cannot stay once the rest of a gang goes.
-        plan = Plan(books, hopeful=True)
-        for victim, to in moves.items():
-            if victim not in spared:
-                plan.evict(victim, to)
-        if plan.can_seat(claimants):
+        plan, is_allowed = Plan(books, hopeful=True), True
+        for other in (other for other in units if other[0] not in spared):
+            if reasons[unit[0]] == "preempt" and reasons[other[0]] == "reclaim":
+                is_allowed = is_allowed and reclaim_rule(plan, shares, first.queue, needs, other)
+            for victim in other:
+                plan.evict(victim, moves[victim])
+        if is_allowed and plan.can_seat(claimants):
             raise Broken("spareable", f"{first.name} would fit without evicting {unit[0].name}")
 
 

@@ -1,7 +1,7 @@
 """A sandbox that a world can play against, with or without the checker looking on."""
 
 from tests.simulation.checker import Checker
-from tests.simulation.rest import judge_rest
+from tests.simulation.rest import judge_picture, judge_rest
 from tests.simulation.world import World
 from tests.support.sandbox import PROVISIONING, Sandbox, parsed
 
@@ -22,6 +22,9 @@ class Stage(Sandbox):
         while rested_at != self.now:
             rested_at = self.now
             self.wait(0)
+
+    def compare_with(self, guests):
+        """Only the checker has a picture to compare with the targets' true guests."""
 
 
 class Judged(Stage):
@@ -46,6 +49,9 @@ class Judged(Stage):
         if self._rested_at != self.now:
             self._rested_at = self.checker.books.now = self.now
             judge_rest(self.checker.books)
+
+    def compare_with(self, guests):
+        judge_picture(self.checker.books, guests)
 
     def _round(self, messages):
         self._is_round = True

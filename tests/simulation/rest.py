@@ -59,7 +59,10 @@ def _judge_holder(books, entry):
 
 
 def _judge_claimants(books, waiting):
-    """The search is bounded, but never misses a preemption, or a lone victim of any kind."""
+    """The search is bounded, but never misses a preemption, or a lone victim of any kind.
+
+    Nor does it miss a lone victim of reclaim that is enough together with a preemption.
+    """
     exposed = [e for e in books.entries.values() if not e.gang and not is_sheltered(books, e)]
     claimants = [entry for entry in waiting if not entry.reclaimed_for]
     if not exposed or not claimants:
@@ -73,6 +76,8 @@ def _judge_claimants(books, waiting):
         lower = [entry for entry in own if entry.priority < claimant.priority]
         if lower and "preempt" in allowed and plan.can_seat_without(claimant, lower):
             raise Broken("undone", f"{claimant.name} could preempt")
+        if lower and {"preempt", "reclaim"} <= set(allowed) and books.queues:
+            _judge_combination(books, claimant, lower, exposed)
         for victim in exposed:
             if not plan.can_seat_without(claimant, [victim]) or plan.passes_a_bound(claimant):
                 continue
@@ -84,3 +89,31 @@ def _judge_claimants(books, waiting):
             is_ungrouped = not victim.request.get("group")
             if may_move and is_ungrouped and set(Plan(books).options(victim)) - {victim.target}:
                 raise Broken("undone", f"{claimant.name} would fit if {victim.name} moved")
+
+
+def _judge_combination(books, claimant, lower, exposed):
+    plan, shares = Plan(books, hopeful=True), fair_shares(books)
+    for own in lower:
+        plan.evict(own)
+    for victim in (entry for entry in exposed if entry.preemptible and entry not in lower):
+        rule = reclaim_rule(plan, shares, claimant.queue, books.needs_of(claimant), [victim])
+        if rule and plan.can_seat_without(claimant, [victim]):
+            raise Broken("undone", f"{claimant.name} could preempt, and reclaim {victim.name}")
+
+
+def judge_picture(books, guests):
+    """Once every target has told the truth for a while, Billet has each workload where it is.
+
+    `guests` has the true guests of each target. The one exception is a workload that was stopped,
+    refused or released, and goes on running all the same: it stays leaving.
+    """
+    for entry in books.entries.values():
+        where = {name for name in books.sites if entry.name in guests[name]}
+        ended_at = max(entry.gone_at, entry.refused_at)
+        where -= {name for name, (since, _) in entry.leaving.items() if since <= ended_at}
+        if entry.phase == "released":
+            continue
+        if where and not (entry.phase in ("running", "evicting") and entry.target in where):
+            raise Broken("picture", f"{entry.name} is on {where}, not {entry.phase} {entry.target}")
+        if entry.phase == "running" and entry.name not in guests[entry.target]:
+            raise Broken("picture", f"{entry.name} is nowhere, not running on {entry.target}")

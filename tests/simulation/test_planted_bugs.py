@@ -11,7 +11,7 @@ from billet_scheduling.actions import commit, make_room
 from billet_scheduling.actions.allocate import Allocate
 from billet_scheduling.eviction import preempt, reclaim
 from billet_scheduling.eviction.victims import VictimPicker
-from billet_scheduling.facts import slices
+from billet_scheduling.facts import departures, probe_answers, provisioning, slices
 from billet_scheduling.index import labels
 from billet_scheduling.index.gangs import GangIndex
 from billet_scheduling.index.pool_index import PoolIndex
@@ -91,7 +91,7 @@ def min_runtime_is_not_applied(patch):
 @planted("protected")
 def reclaim_takes_from_any_other_queue(patch):
     def rule(self, queue, *_):
-        return None if queue in self.path else (1, "", "")
+        return None if queue in self.path else (1, self.path[0], "")
 
     patch.setattr(reclaim._Reclaim, "_rule", rule)
 
@@ -144,6 +144,22 @@ def a_pause_stops_nothing(patch):
 @planted("seq")
 def seq_is_the_clock(patch):
     patch.setattr(Pool, "next_seq", lambda pool: pool.now)
+
+
+@planted("picture")
+def a_workload_never_returns_to_a_target_that_it_is_leaving(patch):
+    patch.setattr(departures, "_may_return", lambda *_: False)
+
+
+@planted("ineligible")
+def a_late_step_is_not_checked(patch):
+    for module in (probe_answers, provisioning):
+        patch.setattr(module, "may_still_use", lambda *_: True)
+
+
+@planted("undone")
+def victims_are_never_combined(patch):
+    patch.setattr(make_room, "combined_policies", lambda *_: ())
 
 
 @planted("unsettled")

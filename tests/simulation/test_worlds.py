@@ -10,7 +10,8 @@ from billet_scheduling.eviction import search
 from tests.simulation import twins
 from tests.simulation.judged import Judged
 
-DECISIONS = "placed probing gang starving preempt reclaim consolidation drain stale_gang"
+DECISIONS = "placed probing gang starving preempt reclaim preempt+reclaim consolidation drain"
+DECISIONS += " stale_gang"
 
 
 def play(stage, seeds, steps):

@@ -8,6 +8,7 @@ from tests.simulation.dice import LONGEST_TIMER_S, Dice
 _CHORES = ("placed", "evicting", "probing", "released", "lost")
 _UPHEAVALS = ("workload.placed", "workload.evicting", "workload.probing")
 _TURNS_TO_SETTLE = 60
+_TRUE_REPORTS = 4
 
 
 class Host:
@@ -20,7 +21,7 @@ class Host:
 
 
 class World:
-    """Plays one seed against a sandbox that has `tell`, `settle`, `rest`, `wait` and `events`."""
+    """Plays one seed against a `Stage`."""
 
     def __init__(self, seed, billet):
         self.dice, self.billet = Dice(seed), billet
@@ -40,6 +41,7 @@ class World:
             if dice.chance(0.8):
                 self.billet.rest()
         self._heal()
+        self._tell_the_truth()
 
     def _moves(self):
         return (
@@ -107,14 +109,21 @@ class World:
             self._stop(name)
 
     def _mishap(self):
-        """A guest vanishes, strays or stops unasked; a stranger comes; a host is resized."""
+        """A guest vanishes, strays or stops unasked; a stranger comes; a host is resized.
+
+        Or the provisioner names a target by mistake, as it does if it repeats an old message.
+        """
         dice = self.dice
         host, other = self.hosts[dice.choice(dice.targets)], dice.choice(dice.targets)
-        kind = dice.choice(("vanish", "stray", "stop", "stop", "stranger", "resize"))
+        kind = dice.choice(("vanish", "stray", "stop", "stop", "stranger", "resize", "mistake"))
         if kind == "resize":
             host.capacity, host.has_news = dice.amounts(1, 7), True
         elif kind == "stranger" or not host.guests:
             self._start(f"w{len(self.requests) + dice.randint(0, 2)}", other, dice.size())
+        elif kind == "mistake":
+            self._tell(
+                "workload.provisioned", workload=dice.choice(list(host.guests)), target=other
+            )
         else:
             name, size = dice.choice(list(host.guests.items()))
             self._stop(name)
@@ -251,6 +260,15 @@ class World:
             self.billet.wait(LONGEST_TIMER_S // 3 + 1)
             if any(event["type"] in _UPHEAVALS for event in self.billet.events[self._read :]):
                 return
+
+    def _tell_the_truth(self):
+        """Nothing starts or stops any more, and every target reports what it has, for a while."""
+        self._tell("pool.paused")
+        for _ in range(_TRUE_REPORTS):
+            for name in self.hosts:
+                self._tell("capacity.reported", **self._snapshot(name))
+            self.billet.wait(LONGEST_TIMER_S // 2 + 1)
+        self.billet.compare_with({name: host.guests for name, host in self.hosts.items()})
 
     def _heal(self):
         """With a provisioner that now does all that it is told, the pool must come to rest."""

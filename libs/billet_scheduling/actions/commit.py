@@ -11,11 +11,11 @@ from msgspec.structs import replace
 from billet_scheduling.index.pool_index import PoolIndex
 from billet_scheduling.model.amounts import Amounts
 from billet_scheduling.model.workload import Workload
+from billet_scheduling.select import fit
+from billet_scheduling.select.availability import Availability
 from billet_scheduling.select.choose import Choice
 from billet_scheduling.select.trial import Assignment, Trial
 from billet_scheduling.state import lifecycle
-from billet_scheduling.state.capacity import account_of
-from billet_scheduling.state.pool import Pool
 
 
 def place(index: PoolIndex, assignments: Iterable[Assignment]) -> None:
@@ -24,7 +24,7 @@ def place(index: PoolIndex, assignments: Iterable[Assignment]) -> None:
         must_probe = index.pool.targets[choice.target].config.probe
         begin = lifecycle.probe if must_probe else lifecycle.place
         decided = begin(index.pool, workload, choice.target, choice.decision)
-        _note_free_room(index.pool, decided, choice)
+        _note_free_room(index, decided, choice)
     index.refresh()
 
 
@@ -43,7 +43,7 @@ def evict(trial: Trial) -> None:
                 decision=victim.to.decision if victim.to else None,
             )
             if victim.to:
-                _note_free_room(trial.pool, evicting, victim.to)
+                _note_free_room(trial.index, evicting, victim.to)
     for workload, choice in trial.assignments:
         lifecycle.nominate(trial.pool, workload, choice.target)
     trial.index.refresh()
@@ -67,8 +67,10 @@ def end_probes(
     """Place a workload on the chosen one of these probed targets, or else cancel their probes."""
     if choice:
         placed = lifecycle.place(index.pool, workload, choice.target, choice.decision)
-        _note_free_room(index.pool, placed, choice)
+        _note_free_room(index, placed, choice)
     else:
+        if workload.phase == "probing" and workload.target in targets:
+            workload = lifecycle.wait_again(index.pool, workload)
         lifecycle.cancel_probes(index.pool, workload, targets)
     index.refresh()
 
@@ -78,12 +80,9 @@ def learn(index: PoolIndex, sizes: Amounts) -> None:
     index.refresh()
 
 
-def _note_free_room(pool: Pool, workload: Workload, choice: Choice) -> None:
+def _note_free_room(index: PoolIndex, workload: Workload, choice: Choice) -> None:
     """Note for a trace what the target had free before the workload's room was reserved there."""
+    pool, size = index.pool, workload.size
     if pool.is_traced and pool.is_traced(pool, workload):
-        account = account_of(pool, pool.targets[choice.target])
-        pool.changes.free_room[workload.seq] = {
-            resource: account.available(resource, choice.decision.basis) + amount
-            for resource, amount in workload.size.items()
-            if resource not in account.unchecked
-        }
+        left = fit.available_on(Availability(index), choice.target, size, choice.decision.basis)
+        pool.changes.free_room[workload.seq] = {r: has + size[r] for r, has in left.items()}

@@ -1,6 +1,7 @@
 """`consolidation`, `reclaim` and `preempt`: go down the line, and find victims for who waits."""
 
-from collections.abc import Callable, Sequence
+from abc import abstractmethod
+from collections.abc import Sequence
 from typing import ClassVar
 
 from msgspec.structs import replace
@@ -10,28 +11,28 @@ from billet_scheduling.actions.action import MAY_GIVE_ROOM, Action, Context
 from billet_scheduling.actions.allocate import Allocate
 from billet_scheduling.actions.gang_records import GangRecords
 from billet_scheduling.eviction.candidates import victims_could_help
+from billet_scheduling.eviction.combined import combined_policies
 from billet_scheduling.eviction.consolidation import consolidation_policies
 from billet_scheduling.eviction.policy import EvictionPolicy
 from billet_scheduling.eviction.preempt import preempt_policies
 from billet_scheduling.eviction.reclaim import reclaim_policies
 from billet_scheduling.eviction.search import VictimSearch
 from billet_scheduling.index.changes import Change
-from billet_scheduling.index.pool_index import PoolIndex
 from billet_scheduling.index.shapes import ShapeGroup
-from billet_scheduling.model.reasons import WaitReason
+from billet_scheduling.model.amounts import Amounts
+from billet_scheduling.model.reasons import EvictionReason, WaitReason
 from billet_scheduling.select.claims import Claim, claim_of
 from billet_scheduling.select.serving_order import in_order
 from billet_scheduling.select.trial import Trial
 from billet_scheduling.select.wait_reasons import why_barred
 
 _GROUPS_SCREENED_PER_STEP = 20
+_CHANGE_SHARES = frozenset({Change.DEMAND, Change.TOTALS, Change.SHARED_ROOM})
 
 
 class MakeRoom(Action):
     name: ClassVar[str]
     wakes_on = MAY_GIVE_ROOM
-    eviction_policies: ClassVar[Callable[[PoolIndex, Claim], Sequence[EvictionPolicy]]]
-    """The policies by which a claim may take victims. There are none if it may not."""
     relieves_limits = False
     """It also evicts to bring a queue under its limit, and not only for room."""
 
@@ -40,12 +41,19 @@ class MakeRoom(Action):
         self.claimants: set[ShapeGroup] = set()
         """The groups that it has yet to try."""
         self._allocate, self._gang_records, self._is_mid_pass = allocate, gang_records, False
+        self._exhausted: set[EvictionPolicy] = set()
+        """The policies that have no candidates, for as long as nothing changes."""
+        self.precedes_allocate = False
         allocate.on_blocked.append(self.claimants.add)
 
+    @abstractmethod
+    def find_victims(self, claim: Claim) -> Trial | None:
+        """Call `search` with the policies by which this claim may take victims."""
+
     def run(self) -> bool:
-        index, claimants, names = self.index, self.claimants, self.pool.policy.actions.names
+        index, claimants = self.index, self.claimants
         self._gang_records.run()  # A gang must be recorded as placed before it can be evicted.
-        if names.index(self.name) < names.index(Allocate.name):
+        if self.precedes_allocate:
             claimants |= self._allocate.untried
         # A pass is finished before the next begins, or the end of a long line is never reached.
         begins = not self._is_mid_pass and self.has_steps and self.take_due()
@@ -59,38 +67,45 @@ class MakeRoom(Action):
         self._is_mid_pass = bool(claimants)
         return not claimants and (self.has_steps or not self.is_due)
 
-    def make_room_for(self, group: ShapeGroup, exhausted: set[EvictionPolicy]) -> bool:
-        """Nominate a group's first member, or its gang, if victims can be found.
+    def make_room_for(self, group: ShapeGroup) -> bool:
+        """Nominate a group's first member, or its gang, if victims can be found."""
+        self._exhausted.clear()
+        return self._try(group)
 
-        `exhausted` remembers the policies that have no candidates, for as long as nothing changes.
-        """
+    def _try(self, group: ShapeGroup) -> bool:
         self.spend()
         claim = claim_of(self.index, group)
         if why_barred(self.index, claim) or not self._may_evict(claim):
             return False
-        policies = type(self).eviction_policies(self.index, claim)
-        if not policies or policies[-1] in exhausted:
-            return False
-        start = Trial(self.index, include_releasing=True)
-        claim = replace(claim, scope=replace(claim.scope, may_probe=False))
+        if trial := self.find_victims(replace(claim, scope=replace(claim.scope, may_probe=False))):
+            commit.evict(trial)
+            self._exhausted.clear()
+        return trial is not None
+
+    def search(
+        self, claim: Claim, policies: Sequence[EvictionPolicy], limit: Amounts | None = None
+    ) -> Trial | None:
+        """Search for victims. `limit` is the most that the claimant's queue may hold afterwards."""
+        if not policies or policies[-1] in self._exhausted:
+            return None
+        start, request = Trial(self.index, include_releasing=True), claim.first.request
+        if limit:
+            start.extra_limits = {request.queue: limit}
         search = VictimSearch(start, claim, policies, relieves_limits=self.relieves_limits)
         # A gang's own members are no candidates for it, but they may be for another claimant.
-        if not search.has_candidates and group.request.gang is None:
-            exhausted.add(policies[-1])
+        if not search.has_candidates and request.gang is None:
+            self._exhausted.add(policies[-1])
         trial = search.run()
         self.spend(search.steps)
         self.alarm.set(search.retry.at)
-        if trial:
-            commit.evict(trial)
-            exhausted.clear()
-        return trial is not None
+        return trial
 
     def _try_claimants(self) -> None:
         claimants, could_help = self.claimants, victims_could_help(self.index)
         claimants -= {g for g in claimants if self._is_hopeless(g) or not could_help(g.needs)}
-        exhausted: set[EvictionPolicy] = set()
+        self._exhausted.clear()
         for group in in_order(self.index, claimants):
-            if not self.make_room_for(group, exhausted):
+            if not self._try(group):
                 claimants.difference_update(self.index.waiting.with_its_gang(group))
             if not self.has_steps:
                 break
@@ -114,16 +129,38 @@ class MakeRoom(Action):
 
 class Consolidation(MakeRoom):
     name = "consolidation"
-    eviction_policies = consolidation_policies
+
+    def find_victims(self, claim: Claim) -> Trial | None:
+        return self.search(claim, consolidation_policies(self.index, claim))
 
 
 class Reclaim(MakeRoom):
     name = "reclaim"
-    wakes_on = MAY_GIVE_ROOM | {Change.DEMAND, Change.TOTALS}  # These two change the fair shares.
-    eviction_policies = reclaim_policies
+    wakes_on = MAY_GIVE_ROOM | _CHANGE_SHARES
+
+    def find_victims(self, claim: Claim) -> Trial | None:
+        return self.search(claim, reclaim_policies(self.index, claim))
 
 
 class Preempt(MakeRoom):
     name = "preempt"
-    eviction_policies = preempt_policies
     relieves_limits = True
+
+    def find_victims(self, claim: Claim) -> Trial | None:
+        return self.search(claim, preempt_policies(self.index, claim))
+
+
+class ReclaimAndPreempt(MakeRoom):
+    """It runs after both of them, in a pool that has queues and both actions."""
+
+    name = "reclaim with preempt"
+    wakes_on = Reclaim.wakes_on
+    relieves_limits = True
+
+    def find_victims(self, claim: Claim) -> Trial | None:
+        for policies, limit in combined_policies(self.index, claim):
+            trial = self.search(claim, policies, limit)
+            # With nothing to reclaim, it would be preempting only to get under the extra limit.
+            if trial and any(victim.reason == EvictionReason.RECLAIM for victim in trial.victims):
+                return trial
+        return None

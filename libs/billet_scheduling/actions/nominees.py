@@ -17,10 +17,10 @@ from billet_scheduling.select.availability import Availability
 from billet_scheduling.select.choose import Choice
 from billet_scheduling.select.claims import Claim, Member, claim_alone
 from billet_scheduling.select.filters import first_against
-from billet_scheduling.select.quota import why_unknown
 from billet_scheduling.select.scope import scope_of
 from billet_scheduling.select.trial import Assignment, Trial
 from billet_scheduling.select.try_claim import find_targets, try_claim
+from billet_scheduling.select.wait_reasons import may_keep_its_hold
 
 _LEAST_PATIENCE_US = SECOND // 2
 """With no patience at all, a claimant would be nominated and withdrawn for ever in one round."""
@@ -65,13 +65,13 @@ class Nominees(Action):
             count = max(missing, len(workloads))
         members = [Member(workload, needs_of(workload.size)) for workload in workloads]
         scope = replace(scope_of(self.index, nominee), may_probe=False)
-        return Claim(members, count, scope, ignores_gates=True)
+        return Claim(members, count, scope)
 
     def _check(self, claim: Claim) -> None:
         members = [member.workload for member in claim.members]
         self._to_check.difference_update(member.key for member in members)
         start = Trial(self.index).give_back(members)
-        if len(members) < claim.count or not _queue_allows(start, claim):
+        if len(members) < claim.count or not may_keep_its_hold(start, claim):
             commit.withdraw(self.index, members)
             return
         here, is_ruled_out = _where_nominated(start, claim)
@@ -130,12 +130,6 @@ class Nominees(Action):
             self._sleepers.forget(old.key)
         if new and new.phase == "nominated":
             self._to_check.add(new.key)
-
-
-def _queue_allows(start: Trial, claim: Claim) -> bool:
-    """Its queue may have been changed or filled since it was nominated."""
-    is_unknown = why_unknown(start.index.queues, claim.first.request.queue)
-    return not is_unknown and not start.excesses(claim.first, claim.most_needs)
 
 
 def _where_nominated(start: Trial, claim: Claim) -> tuple[list[Assignment], bool]:

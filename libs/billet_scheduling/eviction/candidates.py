@@ -65,8 +65,9 @@ class VictimCandidates:
     def __len__(self) -> int:
         return len(self._slots)
 
-    def everywhere(self) -> list[Workload]:
-        return self._cheapest_first(self._slots)
+    def in_queue(self, queue: str) -> list[Workload]:
+        is_in = self._table.slots["queue"][self._slots] == self._table.queue_codes.get(queue)
+        return self._cheapest_first(self._slots[is_in])
 
     def on(self, target: str) -> list[Workload]:
         return self._cheapest_first(self._slots[self._rows == self._targets.rows[target]])

@@ -36,7 +36,8 @@ class _Preempt(Struct, frozen=True):
         return mask & (slots["priority"] < self.priority)
 
     def victim(self, trial: Trial, workloads: tuple[Workload, ...]) -> Victim | None:
-        if any(workload.request.priority >= self.priority for workload in workloads):
+        requests = (workload.request for workload in workloads)
+        if any(r.queue != self.queue or r.priority >= self.priority for r in requests):
             return None
         rule = f"the claimant's priority, {self.priority}, is higher in queue {self.queue}"
         return Victim(workloads, EvictionReason.PREEMPT, rule)

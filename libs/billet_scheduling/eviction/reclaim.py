@@ -2,8 +2,13 @@
 
 Follow the claimant's branch of the queue tree and the victim's up to where they meet. The two
 queues just below that point are compared, by the three rules in `_RULES`.
+
+The branches that part from the claimant's nearest the root give first, whatever the priorities of
+their workloads. Otherwise a team within its quota would lose its own low-priority work, while
+another team kept what it had borrowed.
 """
 
+from functools import partial
 from itertools import zip_longest
 from typing import ClassVar
 
@@ -32,21 +37,36 @@ _RULES = {
 
 
 def reclaim_policies(index: PoolIndex, claim: Claim) -> list[EvictionPolicy]:
-    """Rules 1 and 2; and then, with `in_quota_reclaim`, all three."""
+    if why_over_quota(Trial(index), claim):
+        return []
+    ordinary, in_quota = reclaim_policies_after(index, claim, {})
+    return ordinary + in_quota
+
+
+def reclaim_policies_after(
+    index: PoolIndex, claim: Claim, given_up: Amounts
+) -> tuple[list[EvictionPolicy], list[EvictionPolicy]]:
+    """What a claim may reclaim once its queue has given up this much, from the root down.
+
+    The first list has rules 1 and 2. The second adds rule 3, if `in_quota_reclaim` is on.
+    """
     tree, leaf, needs = index.queues, claim.first.request.queue, claim.most_needs
     if tree is None or tree.governed.isdisjoint(needs):
-        return []
+        return [], []
+    growth = {resource: amount - given_up.get(resource, 0) for resource, amount in needs.items()}
 
     def is_within(name: str, bound: Amounts) -> bool:
-        return stays_within(tree, tree.allocation[name], needs, bound)
+        return stays_within(tree, tree.allocation[name], growth, bound)
 
-    if not is_within(leaf, tree.share(leaf)) or why_over_quota(Trial(index), claim):
-        return []
+    if not is_within(leaf, tree.share(leaf)):
+        return [], []
     path = tree.path(leaf)[::-1]
     within_share = frozenset(name for name in path if is_within(name, tree.share(name)))
     within_quota = frozenset(name for name in path if is_within(name, tree.queues[name].quota))
-    in_quota = (False, True) if index.pool.policy.in_quota_reclaim else (False,)
-    return [_Reclaim(tree, path, within_share, within_quota, allowed) for allowed in in_quota]
+    forks = [n for n, name in enumerate(path) if len(tree.children[tree.queues[name].parent]) > 1]
+    policy = partial(_Reclaim, tree, path, within_share, within_quota)
+    in_quota = forks if index.pool.policy.in_quota_reclaim else []
+    return [policy(depth) for depth in forks], [policy(forks[-1], depth) for depth in in_quota]
 
 
 class _Reclaim(Struct, frozen=True):
@@ -57,7 +77,10 @@ class _Reclaim(Struct, frozen=True):
     within_share: frozenset[str]
     """Those of them that stay within their fair share once the claimant is placed."""
     within_quota: frozenset[str]
-    in_quota: bool
+    depth: int
+    """It takes from the branches that have at most this many queues in common with `path`."""
+    in_quota_depth: int = -1
+    """The same, for rule 3."""
 
     def candidates(self, table: EvictableTable) -> Mask:
         allowed = np.zeros(len(table.queue_codes) + 1, np.bool_)
@@ -73,7 +96,8 @@ class _Reclaim(Struct, frozen=True):
             return None
         number, own, other = found
         rule = _RULES[number].format(own=own, other=other)
-        return Victim(workloads, EvictionReason.RECLAIM, rule, is_in_quota=number == 3)
+        depth = self.path.index(own)
+        return Victim(workloads, EvictionReason.RECLAIM, rule, is_in_quota=number == 3, depth=depth)
 
     def _rule(
         self, queue: str, resources: frozenset[str], change: dict[str, Amounts]
@@ -83,6 +107,8 @@ class _Reclaim(Struct, frozen=True):
         pairs = zip_longest(self.path, tree.path(queue)[::-1])
         own, other = next((pair for pair in pairs if pair[0] != pair[1]), (None, None))
         if own is None or other is None or not tree.is_rooted(queue):
+            return None
+        if (depth := self.path.index(own)) > self.depth:
             return None
 
         def is_above(bound: Amounts) -> bool:
@@ -95,6 +121,6 @@ class _Reclaim(Struct, frozen=True):
             return None
         if is_above(tree.queues[other].quota):
             return 2, own, other
-        if self.in_quota and tree.queues[own].priority > tree.queues[other].priority:
+        if depth <= self.in_quota_depth and tree.queues[own].priority > tree.queues[other].priority:
             return 3, own, other
         return None

@@ -5,8 +5,8 @@ itself. Everything happens on a trial, which counts the room that is already bei
 claim fits that room, nobody is evicted. Otherwise:
 
 1. Take the claim's members one after another, the hardest to place first.
-2. If a member would pass a queue's limit, and the action may do so, take the cheapest victims on
-   any target until it would not.
+2. If a member would pass a queue's limit, and the action may do so, take the cheapest victims of
+   its own queue, on any target, until it would not.
 3. If the member then fits nowhere, estimate for every target the least that victims there could
    cost, and search the targets in that order. Stop when no estimate left can beat the best result.
 4. On one target, take candidates in order until the member fits. An early victim may have been
@@ -46,7 +46,6 @@ from billet_scheduling.select.gang_packing import (
     pack_claim,
     smallest_needs,
 )
-from billet_scheduling.select.quota import over_limit
 from billet_scheduling.select.scope import Scope
 from billet_scheduling.select.trial import Assignment, Trial, Victim
 
@@ -155,7 +154,8 @@ class VictimSearch:
             return start.fork()
         if not self._relieves_limits:
             return None
-        return self._picker.take(start, self._candidates[-1].everywhere(), exceeded)
+        own = self._candidates[-1].in_queue(member.workload.request.queue)
+        return self._picker.take(start, own, exceeded)
 
     def _with_room(self, start: Trial, needs: Amounts, eligible: Mask) -> Trial | None:
         """Steps 3 and 4: a fork in which some target has room, by as few policies as will do."""
@@ -163,8 +163,8 @@ class VictimSearch:
             self._spend(_STEPS_TO_ESTIMATE)
             picker, best, compared = self._picker.with_first(count), None, 0
             for estimate in candidates.estimates(start.room, needs, eligible):
-                # The estimate ignores the extra cost of in-quota victims, so stop early only under
-                # the first policy, which takes none.
+                # The estimate ignores the extra cost of the victims that later policies allow, so
+                # stop early only under the first.
                 if best and count == 1 and not estimate.may_beat(cost(best), len(start.victims)):
                     break
                 self._spend(_STEPS_TO_SEARCH_A_TARGET)
@@ -193,14 +193,15 @@ class VictimSearch:
     def _is_needed_in(self, found: Trial) -> Callable[[Trial, Victim], bool]:
         """A cheap test of whether a victim must go, if the claim's members keep their targets."""
         used, claimed = {choice.target for _, choice in found.assignments}, self._claim.least_needs
-        tree, queue = found.index.queues, self._claim.first.request.queue
+        queue = self._claim.first.request.queue
 
         def is_needed(trial: Trial, victim: Victim) -> bool:
             freed = {r: amount for r, amount in freed_by(victim.workloads).items() if r in claimed}
-            if self._relieves_limits and tree and over_limit(tree, queue, freed, trial.allocation):
+            is_own = victim.workloads[0].request.queue == queue
+            if self._relieves_limits and is_own and trial.over_limit(queue, freed):
                 return True
             return any(
-                fit.shortfall(trial.room, workload.target, needs_of(holds(workload).occupied))
+                fit.to_free(trial.room, workload.target, needs_of(holds(workload).occupied))
                 for workload in victim.workloads
                 if workload.target and workload.target in used
             )

@@ -35,7 +35,7 @@ class TargetVictimSearch:
         return trial and self._picker.spare(self._start, trial, self._if_it_fits, self._is_needed)
 
     def _lacking(self, trial: Trial) -> Amounts:
-        return fit.shortfall(trial.room, self._target, self._needs)
+        return fit.to_free(trial.room, self._target, self._needs)
 
     def _if_it_fits(self, trial: Trial) -> Trial | None:
         return None if self._lacking(trial) else trial

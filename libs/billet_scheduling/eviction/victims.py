@@ -20,6 +20,8 @@ class Cost(NamedTuple):
     """What a set of victims costs. Lower is better, and an earlier field counts for more."""
 
     in_quota: int
+    depths: tuple[int, int]
+    """The greatest and the least. Branches that part from the claimant's near the root go first."""
     top_priority: int
     victims: int
     ages: list[int]
@@ -34,6 +36,7 @@ def _cost_of(victims: Sequence[Victim]) -> Cost:
     workloads = [workload for victim in victims for workload in victim.workloads]
     return Cost(
         in_quota=sum(victim.is_in_quota for victim in victims),
+        depths=(max(victim.depth for victim in victims), min(victim.depth for victim in victims)),
         top_priority=max(workload.request.priority for workload in workloads),
         victims=len(victims),
         ages=sorted(-workload.attempt for workload in workloads),

@@ -2,6 +2,7 @@
 
 from msgspec.structs import replace
 
+from billet_scheduling.facts.departures import is_leaving
 from billet_scheduling.model.target import Target
 from billet_scheduling.model.workload import PLACELESS, PRESENT, Workload
 from billet_scheduling.state import lifecycle
@@ -24,7 +25,7 @@ def reconcile(pool: Pool, workload: Workload) -> Workload:
 def _found_on(pool: Pool, workload: Workload) -> Target | None:
     """The target where the reports put it, if Billet does not have it there already."""
     names = pool.listed_on.get(workload.key, ())
-    listing = [pool.targets[name] for name in names if name not in workload.departures]
+    listing = [pool.targets[name] for name in names if not is_leaving(pool, workload, name)]
     if workload.phase not in PLACELESS:
         listing = [target for target in listing if pool.is_fresh(target)]
     if workload.phase in PRESENT and any(target.name == workload.target for target in listing):

@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from billet.errors import Rejected
 from billet.messages import ProbeAnswered
+from billet_scheduling.facts.held_target import may_still_use
 from billet_scheduling.model.reasons import SkipCause
 from billet_scheduling.model.workload import Workload
 from billet_scheduling.state import lifecycle
@@ -21,7 +22,7 @@ def apply_probe_answer(pool: Pool, workload: Workload, message: ProbeAnswered) -
         return workload
     is_reserved = message.answer == "reserved"
     is_held = workload.phase == "probing" and workload.target == target
-    if is_reserved and is_held and not pool.state.paused:
+    if is_reserved and is_held and not pool.state.paused and may_still_use(pool, workload, target):
         return lifecycle.place(pool, workload, target, workload.probe_decision)
     workload = replace(workload, probes=workload.probes | {target: is_reserved})
     if is_reserved:

@@ -12,6 +12,7 @@ from billet.messages import (
 )
 from billet.subjects import workload_key
 from billet_scheduling.facts.adoption_and_drift import reconcile
+from billet_scheduling.facts.held_target import may_still_use
 from billet_scheduling.facts.probe_answers import apply_probe_answer
 from billet_scheduling.model.reasons import ReleaseReason, SkipCause
 from billet_scheduling.model.workload import PLACELESS, PRESENT, Refusal, Workload
@@ -122,13 +123,14 @@ def _refused(pool: Pool, workload: Workload, message: WorkloadRefused) -> Worklo
         return lifecycle.release(pool, workload, ReleaseReason.REFUSED)
     if workload.target in pool.listed_on.get(workload.key, ()):
         # Otherwise the report that lists it would have it adopted there again at once.
-        workload = lifecycle.with_departure(pool, workload)
+        workload = lifecycle.leaving(pool, workload, [workload.target], pool.now)
     return lifecycle.wait_again(pool, workload, skipping=SkipCause.REFUSED)
 
 
 def _stopped(pool: Pool, workload: Workload) -> Workload:
     to, eviction = workload.moving_to, workload.eviction
-    workload = lifecycle.with_departure(pool, workload)
-    if to and eviction:
-        return lifecycle.place(pool, workload, to, eviction.decision)
+    if to and eviction and may_still_use(pool, workload, to):
+        return lifecycle.place(pool, lifecycle.gone(pool, workload), to, eviction.decision)
+    if workload.phase not in PLACELESS:
+        workload = lifecycle.gone(pool, workload)
     return lifecycle.wait_again(pool, workload)

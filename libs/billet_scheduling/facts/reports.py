@@ -5,6 +5,7 @@ from msgspec.structs import replace
 from billet.errors import Rejected, invalid
 from billet.events import CapacityUpdated
 from billet.quantities import format_resources
+from billet_scheduling.facts import departures
 from billet_scheduling.facts.adoption_and_drift import reconcile
 from billet_scheduling.model.policy import Basis
 from billet_scheduling.model.reasons import ReleaseReason
@@ -37,10 +38,11 @@ def apply_report(pool: Pool, observation: Observation) -> None:
     is_new = target.name not in pool.targets
     pool.put_target(target)
 
+    is_repeat = target.observed_at == old.observed_at
     keys = keys_to_revisit(old.report, report) if report else set()
     keys.update(pool.reservations[target.name], pool.watchers[target.name])
     for key in sorted(key for key in keys if key in pool.workloads):
-        _revisit(pool, pool.workloads[key], target)
+        _revisit(pool, pool.workloads[key], target, is_repeat=is_repeat)
 
     status_changed = target.down != old.down or pool.is_stale(target) != pool.is_stale(old)
     if is_new or target.report != old.report or status_changed:
@@ -89,17 +91,11 @@ def _check_time(pool: Pool, target: Target, observation: Observation) -> None:
         raise Rejected("outdated", "a report with the same observed_at was sent later, and stands")
 
 
-def _revisit(pool: Pool, workload: Workload, target: Target) -> None:
-    report, key = target.report, workload.key
+def _revisit(pool: Pool, workload: Workload, target: Target, *, is_repeat: bool) -> None:
     if target.current:
         is_own = workload.target == target.name and workload.phase not in PLACELESS
-        if is_own and key in report.finished:
+        if is_own and workload.key in target.report.finished:
             lifecycle.release(pool, workload, ReleaseReason.FINISHED)
             return
-        departure = workload.departures.get(target.name)
-        # While `finished` names it, a new workload of that ID would be released on arrival.
-        is_omitted = not report.lists(key) and key not in report.finished
-        if departure and is_omitted and (target.observed_at or 0) > departure.since:
-            departures = {t: mark for t, mark in workload.departures.items() if t != target.name}
-            workload = replace(workload, departures=departures)
+        workload = departures.after_report(pool, workload, target, is_repeat=is_repeat)
     reconcile(pool, workload)

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
-from billet.messages import ProbeAnswered, ProvisioningMessage, WorkloadProvisioned
+from billet.messages import ProbeAnswered, ProvisioningMessage, WorkloadProvisioned, WorkloadStopped
 from billet.subjects import workload_key
 from billet_scheduling.facts.reports import keys_to_revisit
 from billet_scheduling.messages import ParsedMessage
@@ -70,6 +70,22 @@ def lookups_for_facts(pool: Pool, messages: Sequence[ParsedMessage]) -> Iterator
     if workloads.keys or workloads.targets:
         yield workloads
     yield from lookups_for_references(pool)
+
+    # A probe's answer or a move's stop may place a workload, if its target still has the room.
+    held = {name for message in messages if (name := _target_held_for(pool, message.command))}
+    if held:
+        starting = {key for name in held for key in pool.targets[name].report.not_ready}
+        yield WorkloadLookup(starting, held)
+        yield from lookups_for_references(pool)
+
+
+def _target_held_for(pool: Pool, command: object) -> str | None:
+    if not isinstance(command, ProbeAnswered | WorkloadStopped):
+        return None
+    workload = pool.workloads.get(workload_key(command.workload))
+    if workload is None:
+        return None
+    return workload.target if workload.phase == "probing" else workload.moving_to
 
 
 def lookups_for_references(pool: Pool) -> Iterator[Lookup]:

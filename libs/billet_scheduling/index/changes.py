@@ -12,13 +12,18 @@ class Change(StrEnum):
     TARGET = auto()
     """Anything about any target. A report that changes nothing does not itself start a round."""
     ELIGIBILITY = auto()
-    """A target was added or removed, or its labels, configuration or status changed."""
+    """A target was added or removed, or its labels, configuration or status changed.
+
+    So did the largest workload that it can take, if it is overcommitted.
+    """
     ROOM = auto()
     """A target has more available. It is also reported with that target's name."""
     RELEASING = auto()
     """The room that is being released on a target changed, or the free room beside it did."""
     TOTALS = auto()
     """The pool's total capacity changed."""
+    SHARED_ROOM = auto()
+    """The room that the queues divide changed, and with it the fair shares."""
 
     HOLD_ENDED = auto()
     """A workload gave up its target, or now holds it on other terms."""

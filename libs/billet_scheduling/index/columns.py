@@ -35,7 +35,8 @@ class Columns:
         self.positions: dict[str, int] = {}
         """Where each resource is on its axis. A resource is added when it is first asked for."""
         shape = (len(Basis), 0, 0)
-        self._set(np.zeros(shape, np.int64), np.zeros(shape), np.zeros(shape[1:], np.int64))
+        available, largest = np.zeros(shape, np.int64), np.zeros(shape, np.int64)
+        self._set(available, np.zeros(shape), np.zeros(shape[1:], np.int64), largest)
 
     def add(self, resource: str) -> None:
         """Add a column of zeros. Views of the old arrays no longer follow changes."""
@@ -53,6 +54,8 @@ class Columns:
             limit = limits.get(resource, 0)
             self.available[basis, at, row] = clamp(limit - taken) if is_checked else UNCHECKED
             self.weight[basis, at, row] = 1 / limit if limit > 0 else 0
+            largest = min(limit, account.largest[basis].get(resource, limit))
+            self.largest[basis, at, row] = clamp(largest) if is_checked else UNCHECKED
 
     def subtract(self, row: int, size: Amounts) -> bool:
         """Take a size off a row. False if a figure was clamped, so that the row needs `write`."""
@@ -73,4 +76,6 @@ class Columns:
         self.weight: Floats = self._arrays[1]
         """1 divided by the limit. It is 0 where the resource is unchecked or absent."""
         self.releasing: Ints = self._arrays[2]
+        self.largest: Ints = self._arrays[3]
+        """The most that one workload could get if the target were empty."""
         self._cells = self.available.reshape(-1).data  # For one cell, this is quicker than NumPy.

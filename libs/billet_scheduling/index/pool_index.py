@@ -63,6 +63,8 @@ class PoolIndex:
             self.notify(changes.topics)
             for listener in self.listeners if changes.rises else ():
                 listener.room_freed(changes.rises)
+        if self.queues and self.queues.refresh(changes.names if changes else ()):
+            self.notify({Change.SHARED_ROOM})
 
     def listen(self, listener: Listener) -> None:
         self.listeners.append(listener)

@@ -1,9 +1,11 @@
 """The queue tree, with each queue's allocation, demand and fair share."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from math import floor
 
 from billet_scheduling.index.fair_share import Share, divide
+from billet_scheduling.index.shared_room import SharedRoom
 from billet_scheduling.index.targets import TargetIndex
 from billet_scheduling.model.amounts import Amounts, add_to, total_of
 from billet_scheduling.model.holds import Holds
@@ -23,6 +25,7 @@ class QueueTree:
         self._own: defaultdict[tuple[str, bool], Amounts] = defaultdict(dict)
         self._asked: defaultdict[str, Amounts] = defaultdict(dict)
         self._newly_asked: defaultdict[str, Amounts] = defaultdict(dict)
+        self._room = SharedRoom(targets)
         self.rebuild()
 
     def rebuild(self) -> None:
@@ -38,13 +41,27 @@ class QueueTree:
         self._epoch = self._targets.epoch
         self.allocation.clear()
         self.not_preemptible.clear()
+        self._outside_leaves: defaultdict[str | None, Amounts] = defaultdict(dict)
+        """What is held under a parent, or under the root, and by none of its children."""
         for (name, preemptible), size in self._own.items():
             self._allocate(name, size, preemptible, 1)
 
+    def refresh(self, changed_targets: Iterable[str]) -> bool:
+        """Take in the changes to targets and holds. True if the room to divide changed."""
+        if has_changed := self._room.refresh(changed_targets):
+            self._forget_shares()
+        return has_changed
+
+    @property
+    def capacity(self) -> Amounts:
+        """The sum of the targets' limits."""
+        return self._targets.totals[self._targets.pool.policy.bases[0]]
+
     @property
     def totals(self) -> Amounts:
-        """The capacity that the queues at the top divide."""
-        return self._targets.totals[self._targets.pool.policy.bases[0]]
+        """The room that the queues at the top divide."""
+        room, outside = self._room.totals, self._outside_leaves[None]
+        return {r: max(0, room.get(r, 0) - outside.get(r, 0)) for r in self.capacity}
 
     def path(self, name: str) -> tuple[str, ...]:
         """The queue and those of its ancestors that exist, from the queue up."""
@@ -82,6 +99,7 @@ class QueueTree:
         if not self._own[name, preemptible]:
             del self._own[name, preemptible]
         self._allocate(name, held.allocated, preemptible, sign)
+        self._room.count(held, sign)
         # A victim will wait again, so it stays in the demand, and evicting it changes no share.
         self.count_demand(name, held.occupied, sign)
 
@@ -98,14 +116,16 @@ class QueueTree:
             parent = self.queues[name].parent
             siblings = [(self.queues[n], self.demand(n)) for n in self.children[parent]]
             shares: dict[str, dict[str, Share]] = {queue.name: {} for queue, _ in siblings}
+            totals = self.totals
             for resource in sorted(self.governed):
                 demands = [(queue, demand.get(resource, 0)) for queue, demand in siblings]
                 if parent is not None:
-                    amount = self._exact_share(parent)[resource]
+                    outside = self._outside_leaves[parent].get(resource, 0)
+                    amount = max(0, self._exact_share(parent)[resource] - outside)
                 elif self._targets.unchecked[resource]:
                     amount = sum(demand for _, demand in demands)
                 else:
-                    amount = self.totals.get(resource, 0)
+                    amount = totals.get(resource, 0)
                 for sibling, share in divide(amount, resource, demands).items():
                     shares[sibling][resource] = share
             self._exact_shares |= shares
@@ -116,10 +136,19 @@ class QueueTree:
             add_to(self.allocation[ancestor], size, sign)
             if not preemptible:
                 add_to(self.not_preemptible[ancestor], size, sign)
+        # An adopted workload may name a queue that is missing, or is a parent. No leaf can get
+        # that room back, so it is not divided.
+        if name in self.children or not self.is_rooted(name):
+            add_to(self._outside_leaves[name if self.is_rooted(name) else None], size, sign)
+            self._forget_shares()
+
+    def _forget_shares(self) -> None:
+        self._shares, self._exact_shares = {}, {}
 
     def _apply_new_demand(self) -> None:
         if self._newly_asked or self._epoch != self._targets.epoch:
-            self._epoch, self._shares, self._exact_shares = self._targets.epoch, {}, {}
+            self._epoch = self._targets.epoch
+            self._forget_shares()
             for name, change in self._newly_asked.items():
                 add_to(self._asked[name], change)
                 for ancestor in self.path(name):

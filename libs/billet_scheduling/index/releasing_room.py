@@ -14,16 +14,18 @@ class ReleasingRoom:
         self._pool = pool
         self._on: defaultdict[str, dict[tuple[str, bool], Releasing]] = defaultdict(dict)
 
-    def on(self, target: Target) -> tuple[Amounts, int]:
-        """Its sum on a target, and when the first of it will have taken too long to count on."""
+    def on(self, target: Target) -> tuple[Amounts, Amounts, int]:
+        """Its sum on a target, the part that is leaving, and when the first of it expires."""
         total: Amounts = {}
+        leaving: Amounts = {}
         expiry = NEVER
         for (key, _), room in self._on[target.name].items():
             until = room.since + self._pool.policy.eviction_timeout_us
             if until > self._pool.now and (not room.has_left or target.report.lists(key)):
                 add_to(total, room.size)
+                add_to(leaving, room.size, room.has_left)
                 expiry = min(expiry, until)
-        return total, expiry
+        return total, leaving, expiry
 
     def workload_changed(self, change: WorkloadChange) -> list[str]:
         """Returns the targets whose sums may have changed."""

@@ -12,6 +12,7 @@ from billet_scheduling.index.columns import Columns, Ints, Mask, with_rows
 from billet_scheduling.index.labels import Labels
 from billet_scheduling.index.releasing_room import ReleasingRoom
 from billet_scheduling.model.amounts import Amounts, add_to
+from billet_scheduling.model.policy import Basis
 from billet_scheduling.model.target import Target
 from billet_scheduling.model.time import NEVER
 from billet_scheduling.state.capacity import Account, account_of, guests_on
@@ -26,6 +27,7 @@ _STATUS = np.dtype(
 class TargetChanges(Struct):
     """What a refresh found."""
 
+    names: set[str]
     topics: set[Topic]
     rises: list[Rise] = []
 
@@ -43,10 +45,14 @@ class TargetIndex:
         self.accounts: dict[str, Account] = {}
         self.releasing: dict[str, Amounts] = {}
         """The room that is on its way on each target that has any."""
+        self.leaving: dict[str, Amounts] = {}
+        """The part of that which no workload holds any more."""
         self.totals: tuple[Amounts, Amounts] = ({}, {})
         """The sum of the last known limits, for each `Basis`."""
         self.unchecked: Counter[str] = Counter()
         """For each resource, how many targets do not check it."""
+        self.overcommitted: Counter[str] = Counter()
+        """For each resource, how many targets give out more than they have."""
         self.draining = {name for name, target in pool.targets.items() if target.draining}
         self.status = np.zeros(0, _STATUS)
         self.open: Mask = np.zeros(0, np.bool_)
@@ -110,7 +116,7 @@ class TargetIndex:
         elif not self._dirty:
             return None
         dirty, self._dirty = self._dirty, set()
-        changes = TargetChanges({Change.TARGET})
+        changes = TargetChanges(dirty, {Change.TARGET})
         if self._add_and_remove_rows(dirty) or self._have_labels_changed:
             self.labels, self._have_labels_changed = Labels(self.pool, self.names), False
             changes.topics.add(Change.ELIGIBILITY)
@@ -135,9 +141,11 @@ class TargetIndex:
         pool, row, columns = self.pool, self.rows[name], self.columns
         target = pool.targets[name]
         account = account_of(pool, target)
+        if name in self.accounts and self.accounts[name].largest != account.largest:
+            changes.topics.add(Change.ELIGIBILITY)
         if self._set_account(name, account):
             changes.topics.add(Change.TOTALS)
-        releasing, expiry = self._releasing_room.on(target)
+        releasing, self.leaving[name], expiry = self._releasing_room.on(target)
         was_releasing = self.releasing.pop(name, {})
         if releasing:
             self.releasing[name] = releasing
@@ -170,11 +178,12 @@ class TargetIndex:
         old = self.accounts.pop(name, None)
         if account:
             self.accounts[name] = account
-        if old and account and (old.limits, old.unchecked) == (account.limits, account.unchecked):
+        if old and account and _capacity_of(old) == _capacity_of(account):
             return False
         for entry, sign in ((old, -1), (account, 1)):
             if entry:
                 self.unchecked.update(dict.fromkeys(entry.unchecked, sign))
+                self.overcommitted.update(dict.fromkeys(entry.largest[Basis.CEILING], sign))
                 for total, limits in zip(self.totals, entry.limits, strict=True):
                     add_to(total, {r: limit for r, limit in limits.items() if limit > 0}, sign)
         return True
@@ -196,6 +205,7 @@ class TargetIndex:
         for name in removed:
             self._set_account(name, None)
             self.releasing.pop(name, None)
+            self.leaving.pop(name, None)
         self.names = sorted(kept + added)
         self.rows = {name: row for row, name in enumerate(self.names)}
         return True
@@ -209,3 +219,7 @@ class TargetIndex:
     def _begin_epoch(self) -> None:
         self.epoch += 1
         self.journal_end = 0
+
+
+def _capacity_of(account: Account) -> tuple[object, ...]:
+    return account.limits, account.largest, account.unchecked

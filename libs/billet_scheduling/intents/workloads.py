@@ -9,7 +9,8 @@ from billet_scheduling.index.pool_index import PoolIndex
 from billet_scheduling.intents.targets import unknown_target
 from billet_scheduling.model.amounts import needs_of
 from billet_scheduling.model.reasons import ReleaseReason
-from billet_scheduling.model.workload import HOLDING, Request, Workload
+from billet_scheduling.model.workload import HOLDING, PLACELESS, Request, Workload
+from billet_scheduling.select.quota import over_quota
 from billet_scheduling.state import lifecycle
 from billet_scheduling.state.events import announce
 from billet_scheduling.state.pool import Pool
@@ -25,8 +26,9 @@ def request(index: PoolIndex, asked: Request, ref: str | None, traceparent: str 
     if old and ref in old.refs:
         announce(pool, old)
         return
-    if old and old.phase in HOLDING:
+    if old and (old.phase in HOLDING or old.phase == "lost"):
         _check_unchanged(pool, old, asked)
+        _check_quota(index, old, asked)
     if asked.gang:
         _check_gang_agrees(index, key, asked)
     if old and old.phase != "released":
@@ -39,7 +41,9 @@ def request(index: PoolIndex, asked: Request, ref: str | None, traceparent: str 
     workload = new_workload(pool, key, asked, ref, traceparent)
     if old:
         refs = _with_ref(old, ref)
-        workload = replace(workload, attempt=old.attempt, departures=old.departures, refs=refs)
+        workload = replace(
+            workload, attempt=old.attempt, departures=old.departures, gone_at=old.gone_at, refs=refs
+        )
     if asked.running_on is not None:
         workload = lifecycle.place(pool, workload, asked.running_on, decision=None)
     reconcile(pool, workload)
@@ -75,9 +79,9 @@ def delete(pool: Pool, workload_id: str, ref: str | None) -> None:
             release_reason=ReleaseReason.DELETED,
             refs=_with_ref(None, ref),
         )
-        announce(pool, never_seen)
+        announce(pool, lifecycle.gone(pool, never_seen))
     elif old.phase == "released":
-        announce(pool, replace(old, refs=_with_ref(old, ref)))
+        announce(pool, lifecycle.gone(pool, replace(old, refs=_with_ref(old, ref))))
     else:
         lifecycle.release(pool, replace(old, refs=_with_ref(old, ref)), ReleaseReason.DELETED)
 
@@ -103,6 +107,9 @@ def _with_ref(old: Workload | None, ref: str | None) -> tuple[str, ...]:
 
 def _check_unchanged(pool: Pool, held: Workload, asked: Request) -> None:
     before = held.request
+    why = "holds a target; delete the workload and request it anew"
+    if held.phase == "lost":
+        why = "is lost, since it may come back; if it is really gone, send workload.stopped first"
     is_same_size = asked.resources == before.resources or needs_of(held.size) == needs_of(
         pool.default_size | asked.resources
     )
@@ -112,11 +119,20 @@ def _check_unchanged(pool: Pool, held: Workload, asked: Request) -> None:
         ("gang", asked.gang == before.gang),
     ):
         if not is_same:
-            raise Rejected(
-                "immutable",
-                f"{field}: it cannot change while the workload holds a target; "
-                "delete the workload and request it anew",
-            )
+            raise Rejected("immutable", f"{field}: it cannot change while the workload {why}")
+
+
+def _check_quota(index: PoolIndex, held: Workload, asked: Request) -> None:
+    """A workload that was placed on borrowed room must stay preemptible."""
+    tree, gives_up = index.queues, held.request.preemptible and not asked.preemptible
+    if not tree or not gives_up or held.phase in PLACELESS:
+        return
+    if excesses := over_quota(tree, asked.queue, needs_of(held.size)):
+        raise Rejected(
+            "immutable",
+            f"preemptible: it must stay true, because the workload {excesses[0].wait.message}; "
+            "raise that quota first",
+        )
 
 
 def _check_gang_agrees(index: PoolIndex, key: str, asked: Request) -> None:

@@ -137,11 +137,15 @@ class Refusal(Struct, frozen=True, gc=False):
     message: str
 
 
-class Departure(Struct, frozen=True, gc=False):
+class Departure(Struct, frozen=True, omit_defaults=True, gc=False):
     """The workload is leaving a target, whose reports may show it for a while yet."""
 
     since: int
     size: Amounts
+    listed: int = 0
+    """How many successive reports of that target have listed it all the same, up to 2."""
+    omitted: int = 0
+    """How many successive reports of the workload's own target have left it out, up to 2."""
 
 
 class Restraint(Struct, frozen=True, gc=False):
@@ -202,6 +206,8 @@ class Workload(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     """Why the target that it is probing was chosen."""
     skips: dict[str, Skip] = {}
     departures: dict[str, Departure] = {}
+    gone_at: int = 0
+    """When this ID was last released or stopped. A report from before then shows the old one."""
 
     reserved: tuple[str, ...] = ()
     """The targets that hold capacity for it which their reports do not show."""

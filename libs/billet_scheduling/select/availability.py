@@ -41,6 +41,11 @@ class Availability:
         self._guests: dict[str | None, Ints] = {}
         self._arrays: dict[tuple[str, Basis], Ints] = {}
 
+    @property
+    def is_hypothetical(self) -> bool:
+        """It counts room that is not free yet, by sizes that may be larger than the real ones."""
+        return self._include_releasing or bool(self._freed)
+
     def fork(self) -> Self:
         fork = copy(self)
         fork._freed = dict(self._freed)
@@ -77,7 +82,7 @@ class Availability:
         """What every target has available of one resource."""
         at, columns = self.targets.column(resource), self.targets.columns
         own: Ints = columns.available[basis, at]
-        if not self._freed and not self._include_releasing:
+        if not self.is_hypothetical:
             return own
         if (resource, basis) not in self._arrays:
             releasing = columns.releasing[at] if self._include_releasing else 0

@@ -21,8 +21,6 @@ class Claim(Struct, frozen=True, gc=False):
     count: int
     """How many must be placed. A gang may have members to spare, or too few."""
     scope: Scope
-    ignores_gates: bool = False
-    """Gates that were added after a nomination do not hold the nominee back."""
 
     @property
     def first(self) -> Workload:

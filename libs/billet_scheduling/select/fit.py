@@ -1,7 +1,8 @@
 """Whether, and how often, a size fits a target. No other module compares a size with free room.
 
-A size fits where enough is available of each resource that it needs. Where a function's `basis` is
-left out, it is the widest that the pool's `fit_against` allows.
+A size fits where enough is available of each resource that it needs, and the target is large
+enough: overcommit lets workloads share CPUs, but does not give one of them more than there are.
+Where a function's `basis` is left out, it is the widest that the pool's `fit_against` allows.
 """
 
 from bisect import bisect_left, insort
@@ -25,10 +26,13 @@ def fit_test(room: Availability, needs: Amounts, basis: Basis) -> Callable[[Ints
     """A function that tells which of some rows, or of all rows, have room for these needs."""
     table = room.table(needs, basis)
     available, least = table.available, table.vector(needs, missing=-UNCHECKED)[:, None]
+    too_small = _too_small(room, needs, basis)
 
     def test(rows: Ints | None) -> Mask:
         amounts = available if rows is None else available.take(rows, 1)
         has_room: Mask = np.logical_and.reduce(amounts >= least)
+        if too_small is not None:
+            has_room &= ~(too_small if rows is None else too_small[rows])
         return has_room
 
     return test
@@ -41,30 +45,47 @@ def fits(room: Availability, needs: Amounts, basis: Basis | None = None) -> Mask
 
 def short_of(room: Availability, needs: Amounts) -> dict[str, Mask]:
     """For each resource, the targets that have too little of it."""
-    return {r: room.available(r, room.widest) < amount for r, amount in needs.items()}
+    return {r: _most_for_one(room, r) < amount for r, amount in needs.items()}
 
 
 def shortfall(
     room: Availability, target: str, needs: Amounts, basis: Basis | None = None
 ) -> Amounts:
-    """How much one target lacks of each resource. It is empty if the needs fit."""
-    free = free_on(room, target, needs, basis)
-    return {
-        resource: needs[resource] - has for resource, has in free.items() if has < needs[resource]
-    }
+    """How much one target lacks of each resource for one workload. It is empty if that fits."""
+    return _lacking(needs, free_on(room, target, needs, basis))
+
+
+def to_free(room: Availability, target: str, total: Amounts) -> Amounts:
+    """How much must be freed on one target, for workloads that need this much in all."""
+    return _lacking(total, available_on(room, target, total, room.widest))
 
 
 def fits_beside(room: Availability, target: str, needs: Amounts, other: Amounts) -> bool:
     """Whether the needs would still fit one target if `other` took room there too."""
-    return not shortfall(room, target, {r: amount + other.get(r, 0) for r, amount in needs.items()})
+    return not to_free(room, target, {r: amount + other.get(r, 0) for r, amount in needs.items()})
+
+
+def available_on(
+    room: Availability, target: str, resources: Iterable[str], basis: Basis
+) -> Amounts:
+    """What one target has available of those of these resources that it checks."""
+    return {r: has for r in resources if (has := room.amount(target, r, basis)) is not None}
 
 
 def free_on(
     room: Availability, target: str, resources: Iterable[str], basis: Basis | None = None
 ) -> Amounts:
-    """What one target has available of those of these resources that it checks."""
+    """The most that one workload could get on one target, of the resources that it checks."""
     basis = room.widest if basis is None else basis
-    return {r: has for r in resources if (has := room.amount(target, r, basis)) is not None}
+    available = available_on(room, target, resources, basis)
+    largest = room.targets.accounts[target].largest[basis]
+    return {r: min(has, largest.get(r, has)) for r, has in available.items()}
+
+
+def real_capacity_below(room: Availability, target: str, needs: Amounts) -> Amounts:
+    """One overcommitted target's real capacity, in the resources of which that is too little."""
+    largest = room.targets.accounts[target].largest[room.widest]
+    return {r: largest[r] for r in _lacking(needs, largest)}
 
 
 def copies(room: Availability, needs: Amounts, most: int) -> Ints:
@@ -74,7 +95,8 @@ def copies(room: Availability, needs: Amounts, most: int) -> Ints:
         available = room.available(resource, room.widest)
         fitting = np.where(available >= UNCHECKED, most, np.maximum(available, 0) // amount)
         counts = np.minimum(counts, fitting)
-    return counts
+    too_small = _too_small(room, needs, room.widest)
+    return counts if too_small is None else counts * ~too_small
 
 
 def copies_on(
@@ -85,43 +107,61 @@ def copies_on(
     freed: Amounts | None = None,
 ) -> dict[str, int]:
     """How many such workloads each checked resource of one target would allow, taken alone."""
-    free, freed = free_on(room, target, needs, basis), freed or {}
-    return {r: max(0, has + freed.get(r, 0)) // needs[r] for r, has in free.items()}
+    basis = room.widest if basis is None else basis
+    available, freed = available_on(room, target, needs, basis), freed or {}
+    counts = {r: max(0, has + freed.get(r, 0)) // needs[r] for r, has in available.items()}
+    return counts | dict.fromkeys(_lacking(needs, room.targets.accounts[target].largest[basis]), 0)
 
 
 def distance(room: Availability, needs: Amounts, rows: Ints) -> Floats:
     """How far these targets are from fitting: the share that is lacking of each need, summed."""
     total = np.zeros(len(rows))
     for resource, amount in needs.items():
-        total += np.maximum(amount - room.available(resource, room.widest)[rows], 0) / amount
+        total += np.maximum(amount - _most_for_one(room, resource)[rows], 0) / amount
     return total
 
 
 def roomiest(room: Availability, resource: str, rows: Ints) -> tuple[str, int]:
-    """Which of these targets has the most of a resource available, and how much that is."""
-    available = room.available(resource, room.widest)[rows]
+    """Which of these targets could give one workload the most of a resource, and how much."""
+    available = _most_for_one(room, resource)[rows]
     return room.targets.names[rows[available.argmax()]], int(available.max())
 
 
 def nearest_large_enough(room: Availability, needs: Amounts, rows: Ints) -> str | None:
     """The target that is closest to fitting, among those that would fit if they were empty."""
-    targets, basis = room.targets, room.widest
     for resource, amount in needs.items():
-        # This estimate only saves the exact test below from going through most of the pool.
-        at = targets.column(resource)
-        rows = rows[targets.columns.weight[basis, at, rows] * amount <= _SLACK]
-    for row in rows[np.argsort(distance(room, needs, rows), kind="stable")].tolist():
-        name: str = targets.names[row]
-        unchecked, limits = targets.accounts[name].unchecked, targets.accounts[name].limits[basis]
-        if all(r in unchecked or limits.get(r, 0) >= amount for r, amount in needs.items()):
-            return name
-    return None
+        rows = rows[_largest(room, resource, room.widest)[rows] >= amount]
+    return room.targets.names[rows[distance(room, needs, rows).argmin()]] if len(rows) else None
+
+
+def _lacking(needs: Amounts, has: Amounts) -> Amounts:
+    return {r: needs[r] - amount for r, amount in has.items() if amount < needs.get(r, amount)}
+
+
+def _largest(room: Availability, resource: str, basis: Basis) -> Ints:
+    at = room.targets.column(resource)  # This may replace the arrays.
+    largest: Ints = room.targets.columns.largest[basis, at]
+    return largest
+
+
+def _most_for_one(room: Availability, resource: str) -> Ints:
+    available = room.available(resource, room.widest)
+    if room.targets.overcommitted[resource]:
+        return np.minimum(available, _largest(room, resource, room.widest))
+    return available
+
+
+def _too_small(room: Availability, needs: Amounts, basis: Basis) -> Mask | None:
+    """The targets that may show enough available, but could not hold the needs even if empty."""
+    is_in_doubt = needs.get if room.is_hypothetical else room.targets.overcommitted.get
+    masks = [_largest(room, r, basis) < need for r, need in needs.items() if is_in_doubt(r)]
+    return np.logical_or.reduce(masks) if masks else None
 
 
 # Estimates for evictions. They use floats, and may say yes to what does not fit, but never no to
 # what does. An exact test always follows them.
 
-_SLACK = 1 + 1e-9
+SLACK = 1 + 1e-9
 Sizes = Callable[[str], Floats]
 """Gives an array of amounts for the resource that it is asked about."""
 
@@ -130,21 +170,21 @@ class Shortage:
     """How much of some needs each target lacks at this moment, for victims to make up."""
 
     def __init__(self, room: Availability, needs: Amounts) -> None:
-        self._count = len(room.targets.names)
+        self._count, self._too_small = len(room.targets.names), _too_small(room, needs, room.widest)
         self._lacks = {r: amount - room.available(r, room.widest) for r, amount in needs.items()}
 
     def is_covered_by(self, freed: Sizes) -> Mask:
         """The targets where freeing this much may be enough."""
-        is_covered = np.ones(self._count, np.bool_)
+        is_covered = np.ones(self._count, np.bool_) if self._too_small is None else ~self._too_small
         for resource, lack in self._lacks.items():
-            is_covered &= freed(resource) * _SLACK >= lack
+            is_covered &= freed(resource) * SLACK >= lack
         return is_covered
 
     def fewest_victims(self, largest: Sizes) -> Floats:
         """How many victims each target needs at least, given the largest that it has."""
         fewest = np.ones(self._count)
         for resource, lack in self._lacks.items():
-            fewest = np.maximum(fewest, np.ceil(lack / np.maximum(largest(resource), 1) / _SLACK))
+            fewest = np.maximum(fewest, np.ceil(lack / np.maximum(largest(resource), 1) / SLACK))
         return fewest
 
 
@@ -153,9 +193,9 @@ def copies_after(room: Availability, needs: Amounts, most: int, freed: Sizes) ->
     counts = np.full(len(room.targets.names), float(most))
     for resource, amount in needs.items():
         available = room.available(resource, room.widest)
-        free = np.maximum(available + freed(resource) * _SLACK, 0)
+        free = np.maximum(available + freed(resource) * SLACK, 0)
         fitting = np.where(available >= UNCHECKED, most, free / amount)
-        counts = np.minimum(counts, np.floor(fitting * _SLACK))
+        counts = np.minimum(counts, np.floor(fitting * SLACK))
     return counts
 
 
@@ -165,7 +205,7 @@ def could_fit_after(room: Availability, freed: Sizes) -> Callable[[Amounts], boo
     @cache
     def most(resource: str) -> float:
         available = room.available(resource, room.widest)
-        return float((available + freed(resource) * _SLACK).max(initial=0)) * _SLACK
+        return float((available + freed(resource) * SLACK).max(initial=0)) * SLACK
 
     return lambda needs: all(map(le, needs.values(), map(most, needs)))
 

@@ -80,8 +80,11 @@ def _nearest_miss(room: Availability, needs: Amounts, rows: Ints, short: dict[st
     misses = []
     for resource in (resource for resource, count in short.items() if count == len(rows)):
         name, most = fit.roomiest(room, resource, rows)
+        words = "the most free is"
+        if fit.real_capacity_below(room, name, needs).get(resource) == most:
+            words = "overcommit does not let one workload pass the real capacity, which is"
         misses.append(
-            f"needs {in_words(needs[resource], round_up=True)} {resource}; the most free is "
+            f"needs {in_words(needs[resource], round_up=True)} {resource}; {words} "
             f"{in_words(max(0, most))}, on {name}"
         )
     if misses:

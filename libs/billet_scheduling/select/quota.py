@@ -11,7 +11,7 @@ from billet_scheduling.model.reasons import WaitReason
 from billet_scheduling.model.workload import Wait
 
 ByQueue = Mapping[str, Amounts]
-_NO_CHANGE: ByQueue = {}
+_NONE: ByQueue = {}
 
 
 class Excess(Struct, frozen=True):
@@ -49,16 +49,15 @@ def why_unknown(tree: QueueTree | None, name: str) -> Wait | None:
 
 
 def over_limit(
-    tree: QueueTree, leaf: str, needs: Amounts, change: ByQueue = _NO_CHANGE
+    tree: QueueTree, leaf: str, needs: Amounts, change: ByQueue = _NONE, extra: ByQueue = _NONE
 ) -> list[Excess]:
-    """Each limit that these needs would pass, after a trial's `change` in allocation."""
-    bounds = ((n, r, limit) for n in tree.path(leaf) for r, limit in tree.queues[n].limit.items())
+    """Each limit that these needs would pass, given a trial's `change` and its `extra` limits."""
+    bounds = [(n, r, limit) for n in tree.path(leaf) for r, limit in tree.queues[n].limit.items()]
+    bounds += ((n, r, limit) for n, limits in extra.items() for r, limit in limits.items())
     return _excesses("limit", bounds, tree.allocation, change, needs)
 
 
-def over_quota(
-    tree: QueueTree, leaf: str, needs: Amounts, change: ByQueue = _NO_CHANGE
-) -> list[Excess]:
+def over_quota(tree: QueueTree, leaf: str, needs: Amounts, change: ByQueue = _NONE) -> list[Excess]:
     """Each quota that these needs would pass, for a workload that is not preemptible."""
     governed = sorted(tree.governed.intersection(needs))
     bounds = ((n, r, tree.queues[n].quota.get(r, 0)) for n in tree.path(leaf) for r in governed)

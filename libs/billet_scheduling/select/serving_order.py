@@ -62,7 +62,7 @@ def in_order(
 
 def _rank(tree: QueueTree, name: str, held: Amounts, needs: Amounts) -> _Rank:
     """A queue's place among its siblings, given its next workload. The lowest goes first."""
-    queue, totals = tree.queues[name], tree.totals
+    queue, totals = tree.queues[name], tree.capacity
     return (
         not stays_within(tree, held, needs, tree.share(name)),
         not stays_within(tree, held, needs, queue.quota),

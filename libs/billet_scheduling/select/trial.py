@@ -13,7 +13,7 @@ from billet_scheduling.model.reasons import EvictionReason
 from billet_scheduling.model.workload import Workload
 from billet_scheduling.select.availability import Availability
 from billet_scheduling.select.choose import Choice
-from billet_scheduling.select.quota import Excess, over_limit, over_quota
+from billet_scheduling.select.quota import ByQueue, Excess, over_limit, over_quota
 
 
 class Assignment(NamedTuple):
@@ -31,6 +31,8 @@ class Victim(Struct, frozen=True):
     to: Choice | None = None
     is_in_quota: bool = False
     """Only `in_quota_reclaim` allows it, so it is taken only if others are not enough."""
+    depth: int = 0
+    """How many queues its branch of the tree has in common with the claimant's."""
 
 
 class Trial:
@@ -47,6 +49,8 @@ class Trial:
         self.assignments: list[Assignment] = []
         self.victims: list[Victim] = []
         self.evicted: set[str] = set()
+        self.extra_limits: ByQueue = {}
+        """Limits that hold in this trial alone, on top of the queues' own."""
         self._assigned: dict[str, Amounts] = {}
 
     def fork(self) -> Self:
@@ -85,11 +89,15 @@ class Trial:
         tree, queue = self.index.queues, workload.request.queue
         if tree is None:
             return []
-        limits = over_limit(tree, queue, needs, self.allocation)
+        limits = self.over_limit(queue, needs)
         if limits or workload.request.preemptible:
             return limits
         # Victims are preemptible, so they make room under a limit but none under a quota.
         return over_quota(tree, queue, needs, self._assigned)
+
+    def over_limit(self, queue: str, needs: Amounts) -> list[Excess]:
+        tree = self.index.queues
+        return over_limit(tree, queue, needs, self.allocation, self.extra_limits) if tree else []
 
     def _count(self, workload: Workload, target: str, size: Amounts, times: int) -> None:
         self._take_room(workload, target, size, times)

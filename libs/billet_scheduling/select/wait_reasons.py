@@ -18,7 +18,7 @@ def why_barred(index: PoolIndex, claim: Claim) -> Wait | None:
     request = claim.first.request
     if index.pool.state.paused:
         return _PAUSED
-    if request.gates and not claim.ignores_gates:
+    if request.gates:
         gates = ", ".join(map(quoted, request.gates[:8]))
         return Wait(WaitReason.GATED, f"held by {gates}; request it again with no gates")
     if wait := why_unknown(index.queues, request.queue):
@@ -38,6 +38,15 @@ def why_over_quota(start: Trial, claim: Claim) -> Wait | None:
 def why_stopped(start: Trial, claim: Claim) -> Wait | None:
     """What stops a claim before any target is looked at."""
     return why_barred(start.index, claim) or why_over_quota(start, claim)
+
+
+def may_keep_its_hold(start: Trial, claim: Claim) -> bool:
+    """Whether a nominee or a probe may go on. Its request or its queue may have changed since."""
+    return not (
+        any(member.workload.request.gates for member in claim.members)
+        or why_unknown(start.index.queues, claim.first.request.queue)
+        or start.excesses(claim.first, claim.most_needs)
+    )
 
 
 def why_waiting(start: Trial, claim: Claim) -> Blocked:

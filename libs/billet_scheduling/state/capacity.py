@@ -17,6 +17,8 @@ class Account(Struct, frozen=True):
 
     limits: tuple[Amounts, Amounts]
     """The limits for each `Basis`. They leave out the unchecked resources."""
+    largest: tuple[Amounts, Amounts]
+    """The most that one workload may have of each overcommitted resource: the real capacity."""
     unchecked: frozenset[str]
     """The resources whose overcommit is 0."""
     reported: Amounts
@@ -56,8 +58,12 @@ def account_of(pool: Pool, target: Target) -> Account:
             if r not in unchecked
         }
 
+    def largest(capacity: Amounts) -> Amounts:
+        return {r: has for r, has in capacity.items() if overcommit.get(r, 0) > HUNDRED_PERCENT}
+
     return Account(
         limits=(limits(report.capacity), limits(ceiling)),
+        largest=(largest(report.capacity), largest(ceiling)) if overcommit else ({}, {}),
         unchecked=unchecked,
         reported=larger(report.requested, report.usage),
         starting=_starting(pool, target),

@@ -76,7 +76,10 @@ def relocate(pool: Pool, workload: Workload, target: str) -> Workload:
         relocations=(first, *later[-_LATEST_RELOCATIONS:]),
     )
     if workload.phase != "lost":
-        workload = with_departure(pool, workload)
+        # A live move may have got far enough for its destination to list it.
+        listing = set(pool.listed_on.get(workload.key, ())) & {workload.moving_to}
+        # The time tells it from a departure of the attempt before, even in one transaction.
+        workload = leaving(pool, workload, {intended, *listing}, max(pool.now, placement.at + 1))
     moved = replace(_arriving(pool, workload, target), placement=placement, eviction=None)
     if workload.phase == "evicting" and workload.eviction and not workload.moving_to:
         # It must still stop, wherever it is.
@@ -184,7 +187,8 @@ def release(pool: Pool, workload: Workload, reason: ReleaseReason) -> Workload:
         refusal=workload.refusal,
         release_reason=reason,
         released_seq=pool.next_seq(),
-        departures=with_departure(pool, workload).departures,
+        departures=gone(pool, workload).departures,
+        gone_at=pool.now,
         refs=workload.refs,
         traceparent=workload.traceparent,
     )
@@ -200,14 +204,23 @@ def cancel_probes(pool: Pool, workload: Workload, targets: Iterable[str]) -> Wor
     return store_workload(pool, replace(workload, probes=probes))
 
 
-def with_departure(pool: Pool, workload: Workload) -> Workload:
-    """The workload, marked as leaving the target that it was placed on. It is not stored."""
-    if workload.phase not in PRESENT and workload.phase != "lost":
-        return workload
-    # A live move may have got far enough for its destination to list it.
-    names = {workload.target, *(set(pool.listed_on.get(workload.key, ())) & {workload.moving_to})}
-    departure = Departure(pool.now, workload.size)
-    marks = {name: departure for name in names if name and pool.live_target(name)}
+def gone(pool: Pool, workload: Workload) -> Workload:
+    """The workload once it is stopped or released. It is not stored.
+
+    It is leaving its own target, and every other that lists it. Otherwise a report from before
+    would have the ID adopted, and nothing would create it.
+    """
+    names = set(pool.listed_on.get(workload.key, ())) - workload.departures.keys()
+    if workload.target and (workload.phase in PRESENT or workload.phase == "lost"):
+        names.add(workload.target)
+    return replace(leaving(pool, workload, names, pool.now), gone_at=pool.now)
+
+
+def leaving(pool: Pool, workload: Workload, names: Iterable[str | None], since: int) -> Workload:
+    """The workload, marked as leaving these targets. It is not stored."""
+    size = pool.default_size if workload.phase == "released" else pool.size_of(workload)
+    live = sorted(name for name in names if name and pool.live_target(name))
+    marks = dict.fromkeys(live, Departure(since, size))
     return replace(workload, departures=workload.departures | marks)
 
 

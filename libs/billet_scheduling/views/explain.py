@@ -100,8 +100,8 @@ class _Verdicts:
             causes=list(short if self._eligible[row] else first),
             needs_scale_up=grows,
             score=self._scores.get(row),
-            free=figures(fit.free_on(room, name, self._needs, Basis.CURRENT)),
-            free_at_ceiling=figures(fit.free_on(room, name, self._needs, Basis.CEILING)),
+            free=figures(fit.available_on(room, name, self._needs, Basis.CURRENT)),
+            free_at_ceiling=figures(fit.available_on(room, name, self._needs, Basis.CEILING)),
         )
 
     def _rank(self, basis: Basis) -> list[int]:

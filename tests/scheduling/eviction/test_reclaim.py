@@ -123,3 +123,41 @@ def test_a_victim_that_joins_another_queue_is_not_freed_by_what_that_queue_relea
     pool.request("victim", one, queue="other", preemptible=True)
     pool.send("workload.deleted", workload="gated-owed")
     assert pool.state("bystander") == "placed a"
+
+
+def teams():
+    """Team c is within its quota, and has spot work of the lowest priority."""
+    pool = Sandbox()
+    pool.queue("a", quota=gpu(0))
+    pool.queue("c", quota=gpu(9))
+    pool.queue("c-spot", parent="c")
+    pool.queue("c-firm", parent="c", quota=gpu(9))
+    return pool
+
+
+def test_another_team_gives_first_whatever_the_priorities_on_whichever_target():
+    pool = teams()
+    pool.hosts(first=gpu(1), second=gpu(1))
+    pool.adopt("own-spot", "first", gpu(1), queue="c-spot", priority=0)
+    pool.adopt("borrower", "second", gpu(1), queue="a", priority=50)
+    pool.queue("c", quota=gpu(2))
+    pool.request("claim", gpu(1), queue="c-firm")
+    assert pool.victims() == ["borrower"]
+
+
+def test_its_own_team_gives_only_what_the_others_cannot():
+    pool = teams()
+    pool.hosts(host=gpu(4))
+    for n in range(2):
+        pool.adopt(f"own-spot{n}", "host", gpu(1), queue="c-spot", priority=n)
+        pool.adopt(f"borrower{n}", "host", gpu(1), queue="a", priority=50)
+    pool.request("claim", gpu(3), queue="c-firm")
+    assert sorted(pool.victims()) == ["borrower0", "borrower1", "own-spot0"]
+
+
+def test_nobody_is_evicted_from_a_target_that_the_claimant_could_never_fit():
+    pool = Sandbox()
+    pool.hosts(host=gpu(2))
+    pool.adopt("overstated", "host", gpu(4))
+    pool.report("host", gpu(2), requested=gpu(1), ready=["overstated"])
+    assert pool.request("claim", gpu(3), priority=1)["phase"] == "waiting"

@@ -54,5 +54,47 @@ def test_only_fit_and_the_ranking_read_what_is_available():
         if re.search(r"\.(available|amount|table)\(|\.columns\.|\.accounts\b", path.read_text())
     }
     sources = {"state/capacity.py", "index/targets.py", "select/availability.py"}
+    sources.add("index/shared_room.py")
     others = {name for name in readers - sources if not name.startswith("select/ranking/")}
     assert others == {"select/fit.py"}
+
+
+def overcommitted(**policy):
+    box = Sandbox(overcommit={"cpu": 400}, **policy)
+    box.report("small", {"cpu": 4})
+    return box
+
+
+def test_overcommit_lets_workloads_share_a_target_but_lets_none_exceed_it():
+    box = overcommitted()
+    too_large = box.request("too-large", {"cpu": 5})
+    assert too_large["detail"] == {"insufficient:cpu": 1}
+    assert "real capacity, which is 4, on small" in too_large["message"]
+    assert [box.request(f"w{n}", {"cpu": 4})["phase"] for n in range(4)] == ["placed"] * 4
+
+
+def test_with_an_overcommit_of_0_any_size_fits():
+    box = overcommitted()
+    box.send("target.configured", name="small", overcommit={"cpu": 0})
+    assert box.request("w", {"cpu": 50})["phase"] == "placed"
+
+
+def test_a_workload_is_placed_once_the_real_capacity_or_the_ceiling_holds_it():
+    box = overcommitted()
+    box.request("now", {"cpu": 5})
+    box.request("later", {"cpu": 7})
+    box.report("small", {"cpu": 5}, ceiling={"cpu": 7})
+    placed = {event["workload"]: event["needs_scale_up"] for event in box.seen("workload.placed")}
+    assert placed == {"now": False, "later": True}
+
+
+def test_a_workload_that_is_too_large_evicts_nobody_is_not_guarded_and_starts_no_gang():
+    box = overcommitted(starvation_after="1s")
+    for n in range(3):
+        box.adopt(f"low{n}", "small", {"cpu": 4})
+    box.request("alone", {"cpu": 5}, priority=1)
+    for n in range(2):
+        box.request(f"member{n}", {"cpu": 5}, priority=1, gang={"name": "g", "size": 2})
+    box.wait(5)
+    assert not box.victims()
+    assert not box.seen("workload.nominated")
