@@ -70,14 +70,28 @@ class Questions(ABC):
         phases: Sequence[Phase] = (),
         target: str | None = None,
         queue: str | None = None,
+        workloads: Iterable[str] = (),
         offset: int = 0,
         limit: int | None = 100,
     ) -> queries.Found:
-        """The workloads whose ID contains `name`. Released ones only if `phases` asks for them."""
+        """The workloads whose ID contains `name`. Released ones only if `phases` asks for them.
+
+        A `queue` includes those below it. `workloads`, unless it is empty, keeps only those IDs.
+        """
         request = queries.FindRequest(
-            name=name, phases=list(phases), target=target, queue=queue, offset=offset, limit=limit
+            name=name,
+            phases=list(phases),
+            target=target,
+            queue=queue,
+            workloads=list(workloads),
+            offset=offset,
+            limit=limit,
         )
         return await self.query("find", request, queries.Found)
+
+    async def match(self, workload: str) -> queries.Matches:
+        """The workload with this ID if there is one, or else those whose IDs end with it."""
+        return await self.query("match", queries.MatchRequest(workload=workload), queries.Matches)
 
     async def line(self, *, offset: int = 0, limit: int | None = 100) -> queries.Line:
         """The waiting workloads, in the order in which they would be served if all fitted."""

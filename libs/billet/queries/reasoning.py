@@ -18,7 +18,7 @@ class Decided(Reply, frozen=True, kw_only=True):
     """Why a target won, as recorded at the time."""
 
     target: str | None
-    """None if the workload has since drifted or moved live."""
+    """The workload may have drifted from it since. None if an earlier version did not record it."""
     at: datetime
     basis: str
     """`current` or `ceiling`."""
@@ -28,7 +28,7 @@ class Decided(Reply, frozen=True, kw_only=True):
 
 
 class Evicted(Reply, frozen=True, kw_only=True):
-    """The eviction under way, or the one that cost the workload its last place."""
+    """The eviction or move under way, or the one that took the workload off its last target."""
 
     reason: str
     rule: str
@@ -64,6 +64,7 @@ class Explanation(WorkloadView, frozen=True, kw_only=True):
 
     needs: Figures
     position: int | None
+    """Its place in the line of the whole pool, which has `in_line` workloads."""
     in_line: int
     quotas: list[QuotaStop]
     decision: Decided | None
@@ -75,11 +76,23 @@ class Explanation(WorkloadView, frozen=True, kw_only=True):
     causes: dict[str, int]
     targets: list[Verdict]
     """The best first, then the nearest misses, then the rest."""
+    queue_position: int | None = None
+    """Its place among the `queue_in_line` of those that are in its own queue."""
+    queue_in_line: int = 0
 
 
 class Staying(WorkloadView, frozen=True, kw_only=True):
     cause: str
     """`turn` if it will move; else `not_movable`, `no_room`, `protected` or `paused`."""
+    why: str
+
+
+class Listed(Reply, frozen=True, kw_only=True):
+    """A guest that a target's report lists, though Billet holds nothing for it there."""
+
+    workload: str
+    cause: str
+    """`unknown` (never requested, or released), `left` (but listed since), or `duplicate`."""
     why: str
 
 
@@ -89,7 +102,14 @@ class Drain(Reply, frozen=True, kw_only=True):
     leaving: list[WorkloadView]
     staying: list[Staying]
     unknown: int
-    """Guests that its report lists, and that were never requested."""
+    """How many guests its report lists that were never requested, or were released."""
+    listed: list[Listed] = []
+    fresh: bool = True
+    """False if it has no fresh report, and so may have guests that are not listed."""
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.leaving or self.staying or self.unknown or self.listed)
 
 
 class Outcome(WorkloadView, frozen=True, kw_only=True):
@@ -125,7 +145,7 @@ class Without(Plan, frozen=True, kw_only=True):
     fits: bool
     """Every workload that Billet knows there would have a place on the rest."""
     unknown: int
-    """Guests there that were never requested, so that their size is not known."""
+    """Guests there that were never requested, or were released, so that they have no size."""
 
 
 class Room(Reply, frozen=True, kw_only=True):

@@ -49,8 +49,16 @@ class FindRequest(_Request, frozen=True, kw_only=True):
     """If empty, every phase but `released`."""
     target: str | None = None
     queue: str | None = None
+    """The queues below it are included."""
+    workloads: list[str] = []
+    """If not empty, only those with these IDs."""
     offset: Count = 0
     limit: Count | None = None
+
+
+class MatchRequest(_Request, frozen=True, kw_only=True):
+    workload: str
+    """An ID, or the end of one."""
 
 
 class ShowRequest(_Request, frozen=True, kw_only=True):

@@ -53,7 +53,7 @@ class TargetView(Reply, frozen=True, kw_only=True):
     name: str
     shard: str
     state: str
-    """A `TargetState`."""
+    """A `TargetState`: the first of `states`."""
     fresh: bool
     observed_at: datetime | None
     labels: dict[str, str]
@@ -64,6 +64,16 @@ class TargetView(Reply, frozen=True, kw_only=True):
     load: float
     """The share of its limit that is taken, in the checked resource where that is highest."""
     resources: dict[str, Usage]
+    healthy: bool = True
+    """As its latest report said, even if that is stale."""
+    drained: bool = False
+    """It is draining, and nothing is left on it."""
+
+    @property
+    def states(self) -> list[str]:
+        """Every state that it is in. A cordoned target may also be stale, or unhealthy."""
+        applies = {self.state: True, "stale": not self.fresh, "unhealthy": not self.healthy}
+        return [state for state, is_in in applies.items() if is_in or state == self.state]
 
 
 class Targets(Reply, frozen=True, kw_only=True):
@@ -108,6 +118,12 @@ class WorkloadView(Reply, frozen=True, kw_only=True):
     queue: str
     priority: int
     changed_at: datetime
+    arrived_by: str | None = None
+    """How it came to `target`: `placement`, `adoption`, `move` (a live one) or `drift`."""
+    came_from: str | None = None
+    """The target that it moved or drifted from."""
+    not_ready: bool = False
+    """Its target lists it as not ready. It may be starting, powered off or broken."""
 
 
 class Found(Reply, frozen=True, kw_only=True):
@@ -115,6 +131,16 @@ class Found(Reply, frozen=True, kw_only=True):
     total: int
     phases: dict[str, int]
     workloads: list[WorkloadView]
+    arrivals: dict[str, int] = {}
+    """Those in the phase `placed`, counted by `arrived_by`."""
+
+
+class Matches(Reply, frozen=True, kw_only=True):
+    """The workload with this ID if there is one, or else those whose IDs end with it."""
+
+    total: int
+    workloads: list[str]
+    """Whole IDs: the first few, with released workloads last."""
 
 
 class Waiting(WorkloadView, frozen=True, kw_only=True):
@@ -156,13 +182,15 @@ class Queues(Reply, frozen=True, kw_only=True):
 
 
 class Intent(Reply, frozen=True, kw_only=True):
-    """Where Billet has its latest attempt. Drift overwrites it."""
+    """Where Billet has, or last had, its latest attempt. Drift and live moves overwrite it."""
 
     target: str
     shard: str
     at: datetime
     adopted: bool
     previous_target: str | None
+    first_target: str | None = None
+    """Where this attempt was placed or adopted. None if an earlier version did not record it."""
 
 
 class Reality(Reply, frozen=True, kw_only=True):

@@ -8,9 +8,16 @@ from billet_scheduling.model.workload import PLACELESS, Workload
 from billet_scheduling.select.move_destination import destination, why_no_destination
 from billet_scheduling.select.trial import Trial
 from billet_scheduling.state.min_runtime import safe_until
+from billet_scheduling.state.pool import Pool
 from billet_scheduling.views.current_waits import Waits
-from billet_scheduling.views.targets import unknown_guests
+from billet_scheduling.views.listed_guests import guests_not_held, unknown_guests
 from billet_scheduling.views.workloads import row_of
+
+_WHY = {
+    "unknown": "it was never requested, or was released; move or remove it yourself",
+    "left": "it was moved or stopped, but the report still lists it; remove it here if it stays",
+    "duplicate": "Billet does not have it on this target; remove the copy that is here",
+}
 
 
 def drain_progress(index: PoolIndex, request: queries.DrainRequest) -> queries.Drain:
@@ -33,7 +40,14 @@ def drain_progress(index: PoolIndex, request: queries.DrainRequest) -> queries.D
         leaving=leaving,
         staying=staying,
         unknown=unknown_guests(pool, target),
+        listed=[_listed(pool, key, cause) for key, cause in guests_not_held(pool, target)],
+        fresh=pool.is_fresh(target),
     )
+
+
+def _listed(pool: Pool, key: str, cause: str) -> queries.Listed:
+    workload = pool.workloads.get(key)
+    return queries.Listed(workload=workload.id if workload else key, cause=cause, why=_WHY[cause])
 
 
 def _why_it_stays(index: PoolIndex, workload: Workload, name: str) -> tuple[str, str]:

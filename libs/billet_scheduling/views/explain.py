@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from itertools import islice
 
 import numpy as np
-from msgspec.structs import replace
 
 from billet import queries
 from billet.subjects import workload_key
@@ -24,6 +23,7 @@ from billet_scheduling.select.ranking import criteria_for, describe_step
 from billet_scheduling.select.ranking.criterion import Ranking
 from billet_scheduling.select.scope import ANYWHERE, Scope, scope_of
 from billet_scheduling.select.trial import Trial
+from billet_scheduling.views.arrival import first_target, last_change_of_target
 from billet_scheduling.views.current_waits import Waits
 from billet_scheduling.views.numbers import figures
 from billet_scheduling.views.queues import quota_stop
@@ -50,12 +50,14 @@ def explain(index: PoolIndex, request: queries.ExplainRequest) -> queries.Explan
     )
     names, part = index.targets.names, request.target.lower()
     listed = (row for row in judged.best_first() if part in names[row])
-    position, in_line = place_in_line(index, workload.key)
+    in_pool, in_queue = place_in_line(index, workload)
     return queries.Explanation(
         **row_of(pool, workload, waits),
         needs=figures(needs),
-        position=position,
-        in_line=in_line,
+        position=in_pool.position,
+        in_line=in_pool.length,
+        queue_position=in_queue.position,
+        queue_in_line=in_queue.length,
         quotas=_quotas(index, workload),
         decision=_decided(workload),
         eviction=_evicted(workload),
@@ -137,15 +139,17 @@ def _decided(workload: Workload) -> queries.Decided | None:
     placement = workload.placement
     if workload.probe_decision and workload.target:
         return _as_decided(workload.probe_decision, workload.target, workload.since)
-    if placement and placement.decision and workload.phase not in PLACELESS:
-        decided = _as_decided(placement.decision, placement.target, placement.at)
-        # Drift and live moves overwrite the target, so the one that won is no longer known.
-        has_moved = workload.phase != "released" and workload.since > placement.at
-        return replace(decided, target=None) if has_moved else decided
+    if placement is None or workload.phase in PLACELESS:
+        return None
+    for relocation in reversed(placement.relocations):
+        if (move := relocation.move) and move.decision:
+            return _as_decided(move.decision, relocation.target, move.since)
+    if placement.decision:
+        return _as_decided(placement.decision, first_target(workload), placement.at)
     return None
 
 
-def _as_decided(decision: Decision, target: str, at: int) -> queries.Decided:
+def _as_decided(decision: Decision, target: str | None, at: int) -> queries.Decided:
     return queries.Decided(
         target=target,
         at=to_datetime(at),
@@ -160,7 +164,11 @@ def _as_decided(decision: Decision, target: str, at: int) -> queries.Decided:
 
 
 def _evicted(workload: Workload) -> queries.Evicted | None:
-    if (eviction := workload.eviction) is None:
+    eviction = workload.eviction
+    if eviction is None and workload.placement and workload.phase not in PLACELESS:
+        relocation = last_change_of_target(workload.placement)
+        eviction = relocation.move if relocation else None
+    if eviction is None:
         return None
     return queries.Evicted(
         reason=eviction.reason,

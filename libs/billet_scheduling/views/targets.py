@@ -14,6 +14,7 @@ from billet_scheduling.model.time import to_datetime
 from billet_scheduling.model.workload import QUEUED
 from billet_scheduling.state.capacity import account_of, guests_on
 from billet_scheduling.state.pool import Pool
+from billet_scheduling.views.listed_guests import is_drained
 from billet_scheduling.views.numbers import number
 
 
@@ -49,6 +50,7 @@ class TargetFigures(Struct, frozen=True, gc=False):
     state: TargetState
     fresh: bool
     guests: int
+    drained: bool
     uses: dict[str, ExactUsage]
 
     @property
@@ -70,6 +72,8 @@ class TargetFigures(Struct, frozen=True, gc=False):
             guests=self.guests,
             load=round(self.load, 4),
             resources={resource: use.shown() for resource, use in self.uses.items()},
+            healthy=target.is_healthy,
+            drained=self.drained,
         )
 
 
@@ -84,8 +88,9 @@ def target_figures(pool: Pool, part_of_name: str = "") -> list[TargetFigures]:
 
 
 def list_targets(pool: Pool, request: queries.TargetsRequest) -> queries.Targets:
-    named = target_figures(pool, request.name.lower())
-    found = [figures for figures in named if request.state in (None, figures.state)]
+    found = target_figures(pool, request.name.lower())
+    if request.state:
+        found = [figures for figures in found if request.state in figures.shown().states]
     if request.order == "load":
         found.sort(key=lambda figures: -figures.load)
     return queries.Targets(
@@ -114,11 +119,6 @@ def summarize(pool: Pool, targets: list[TargetFigures]) -> queries.Summary:
     )
 
 
-def unknown_guests(pool: Pool, target: Target) -> int:
-    """How many of those that its report lists were never requested."""
-    return sum(key not in pool.workloads for key in target.report.listed)
-
-
 def _figures_of(pool: Pool, target: Target) -> TargetFigures:
     account, report = account_of(pool, target), target.report
     named = {*account.limits[Basis.CEILING], *account.reported, *account.starting}
@@ -140,8 +140,14 @@ def _figures_of(pool: Pool, target: Target) -> TargetFigures:
             ceiling=ceiling,
             checked=checked,
         )
-    guests = guests_on(pool, target)
-    return TargetFigures(target, _state_of(pool, target), not pool.is_stale(target), guests, uses)
+    return TargetFigures(
+        target=target,
+        state=_state_of(pool, target),
+        fresh=not pool.is_stale(target),
+        guests=guests_on(pool, target),
+        drained=is_drained(pool, target),
+        uses=uses,
+    )
 
 
 def _state_of(pool: Pool, target: Target) -> TargetState:

@@ -8,7 +8,8 @@ from collections.abc import Iterator
 
 from billet.queries import Moment
 from billet_scheduling.model.time import to_datetime
-from billet_scheduling.model.workload import QUEUED, Workload
+from billet_scheduling.model.workload import QUEUED, Placement, Relocation, Workload
+from billet_scheduling.views.arrival import first_target, has_unrecorded_relocation
 
 
 def timeline_of(workload: Workload) -> list[Moment]:
@@ -23,12 +24,7 @@ def _moments(workload: Workload) -> Iterator[tuple[int, str, str]]:
         known = (placement.at if placement else None, workload.short_since, workload.changed_at)
         yield min(workload.arrival, *filter(None, known)), "requested", ""
     if placement:
-        what = "placed" if placement.decision else "adopted"
-        before = f", after {placement.previous_target}" if placement.previous_target else ""
-        has_moved = workload.phase in ("placed", "running") and workload.since > placement.at
-        yield placement.at, what, "" if has_moved else f"on {placement.target}{before}"
-        if has_moved:
-            yield workload.since, "moved", f"to {placement.target}"
+        yield from _attempt(workload, placement)
     if eviction:
         claimant = f", for {eviction.claimant}" if eviction.claimant else ""
         yield eviction.since, "evicting", f"{eviction.reason}{claimant}: {eviction.rule}"
@@ -41,8 +37,27 @@ def _moments(workload: Workload) -> Iterator[tuple[int, str, str]]:
     yield from _latest(workload)
 
 
+def _attempt(workload: Workload, placement: Placement) -> Iterator[tuple[int, str, str]]:
+    what = "placed" if placement.decision else "adopted"
+    if has_unrecorded_relocation(workload):
+        yield placement.at, what, ""
+        yield workload.since, "moved", f"to {placement.target}"
+        return
+    before = f", after {placement.previous_target}" if placement.previous_target else ""
+    yield placement.at, what, f"on {first_target(workload)}{before}"
+    yield from map(_relocated, placement.relocations)
+
+
+def _relocated(one: Relocation) -> tuple[int, str, str]:
+    if one.source == one.target:
+        return one.at, "found", f"on {one.target} again"
+    if one.move:
+        return one.at, "moved", f"from {one.source} to {one.target}: {one.move.rule}"
+    return one.at, "drifted", f"from {one.source} to {one.target}"
+
+
 def _latest(workload: Workload) -> Iterator[tuple[int, str, str]]:
-    at, target = workload.changed_at, workload.target
+    at, target, placement = workload.changed_at, workload.target, workload.placement
     match workload.phase:
         case "waiting":
             yield workload.short_since or at, "waiting", (workload.wait or QUEUED).reason
@@ -50,10 +65,12 @@ def _latest(workload: Workload) -> Iterator[tuple[int, str, str]]:
             yield workload.since, workload.phase, f"on {target}"
         case "placed" if workload.overdue and not workload.seen:
             yield at, "overdue", f"no report of {target} shows it"
-        case "placed" if workload.placement and workload.placement.confirmed:
-            yield at, "confirmed", f"on {target}"
+        case "placed" if placement and placement.confirmed:
+            # An adoption or a relocation is its own confirmation.
+            if placement.decision and not placement.relocations:
+                yield at, "confirmed", f"on {target}"
         case "running":
-            yield at, "running", f"a report of {target} lists it as ready"
+            yield at, "running", f"a report of {target} listed it as ready"
         case "lost":
             yield at, "lost", "no report shows it any more"
         case "released":

@@ -1,14 +1,16 @@
 """The waiting line, in the order in which it would be served if everything fitted."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
-from itertools import chain, count, islice, repeat
+from itertools import chain, count, islice, repeat, takewhile
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from billet import queries
 from billet_scheduling.index.pool_index import PoolIndex
 from billet_scheduling.model.amounts import Amounts, add_to
+from billet_scheduling.model.workload import Workload
 from billet_scheduling.select.claims import is_in_line
 from billet_scheduling.select.serving_order import in_order
 from billet_scheduling.views.current_waits import Waits
@@ -33,13 +35,24 @@ def list_line(index: PoolIndex, request: queries.LineRequest) -> queries.Line:
     )
 
 
-def place_in_line(index: PoolIndex, key: str) -> tuple[int | None, int]:
-    """Its position, if it has one, and how many workloads have one."""
-    length = sum(len(g.members) for g in index.waiting.groups.values() if is_in_line(index, g))
-    group = index.waiting.group_of.get(key)
-    if group is None or not is_in_line(index, group):
-        return None, length
-    return next(n for n, other in enumerate(serving_order(index), 1) if other == key), length
+class Place(NamedTuple):
+    """A workload's position, if it has one, and how many workloads have one."""
+
+    position: int | None
+    length: int
+
+
+def place_in_line(index: PoolIndex, workload: Workload) -> tuple[Place, Place]:
+    """Its place in the pool's line, and its place among those of its own queue."""
+    waiting, queue = index.waiting, workload.request.queue
+    groups = [group for group in waiting.groups.values() if is_in_line(index, group)]
+    in_pool = sum(len(group.members) for group in groups)
+    in_queue = sum(len(group.members) for group in groups if group.request.queue == queue)
+    if waiting.group_of.get(workload.key) not in groups:
+        return Place(None, in_pool), Place(None, in_queue)
+    ahead = takewhile(lambda key: key != workload.key, serving_order(index))
+    queues = Counter(waiting.group_of[key].request.queue for key in ahead)
+    return Place(queues.total() + 1, in_pool), Place(queues[queue] + 1, in_queue)
 
 
 def serving_order(index: PoolIndex) -> Iterator[str]:

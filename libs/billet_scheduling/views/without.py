@@ -14,8 +14,8 @@ from billet_scheduling.state import lifecycle
 from billet_scheduling.state.pool import Pool
 from billet_scheduling.state.reservations import store_workload
 from billet_scheduling.views.dry_run import Checkpoint, DryRun
+from billet_scheduling.views.listed_guests import unknown_guests
 from billet_scheduling.views.plan import Before
-from billet_scheduling.views.targets import unknown_guests
 
 
 def without(pool: Pool, request: queries.WithoutRequest, checkpoint: Checkpoint) -> queries.Without:

@@ -10,9 +10,11 @@ from billet.errors import Rejected, quoted
 from billet.messages import LabelMatch
 from billet.quantities import format_resources
 from billet.subjects import workload_key
+from billet_scheduling.model.target import NO_REPORT
 from billet_scheduling.model.time import to_datetime
-from billet_scheduling.model.workload import Match, Request, Workload
+from billet_scheduling.model.workload import PRESENT, Match, Request, Workload
 from billet_scheduling.state.pool import Pool
+from billet_scheduling.views.arrival import arrival_of, first_target
 from billet_scheduling.views.current_waits import Waits
 from billet_scheduling.views.timeline import timeline_of
 
@@ -37,7 +39,10 @@ def row_of(pool: Pool, workload: Workload, waits: Waits) -> dict[str, Any]:
     elif workload.phase == "waiting":
         wait = waits.of(workload)
         reason, message = wait.reason, wait.message
-    decision = workload.placement.decision if workload.placement else None
+    arrived_by, came_from = arrival_of(workload)
+    placement = workload.placement
+    decision = placement.decision if placement and arrived_by == "placement" else None
+    report = pool.targets[workload.target].report if workload.target else NO_REPORT
     return {
         "workload": workload.id,
         "phase": workload.phase,
@@ -51,19 +56,25 @@ def row_of(pool: Pool, workload: Workload, waits: Waits) -> dict[str, Any]:
         "queue": workload.request.queue,
         "priority": workload.request.priority,
         "changed_at": to_datetime(workload.changed_at),
+        "arrived_by": arrived_by,
+        "came_from": came_from,
+        "not_ready": workload.phase in PRESENT and workload.key in report.not_ready,
     }
 
 
 def find(pool: Pool, request: queries.FindRequest, waits: Waits) -> queries.Found:
     part = workload_key(request.name)
     target, queue = (name and name.lower() for name in (request.target, request.queue))
+    queues = _with_descendants(pool, queue) if queue else None
+    keys = set(map(workload_key, request.workloads))
     found = [
         workload
         for key, workload in pool.workloads.items()
         if (workload.phase in request.phases if request.phases else workload.phase != "released")
         and part in key
         and (not target or target in (workload.target, workload.moving_to))
-        and (not queue or queue == workload.request.queue)
+        and (not queues or workload.request.queue in queues)
+        and (not keys or key in keys)
     ]
     found.sort(key=lambda workload: workload.key)
     page = found[request.offset :][: request.limit]
@@ -72,7 +83,15 @@ def find(pool: Pool, request: queries.FindRequest, waits: Waits) -> queries.Foun
         total=len(found),
         phases=Counter(workload.phase for workload in found),
         workloads=[queries.WorkloadView(**row_of(pool, workload, waits)) for workload in page],
+        arrivals=Counter(filter(None, (arrival_of(w)[0] for w in found if w.phase == "placed"))),
     )
+
+
+def _with_descendants(pool: Pool, queue: str) -> set[str]:
+    names = {queue}
+    while children := {n for n, one in pool.queues.items() if one.parent in names} - names:
+        names |= children
+    return names
 
 
 def show(pool: Pool, workload: Workload, waits: Waits, trace_id: str) -> queries.Shown:
@@ -87,6 +106,7 @@ def show(pool: Pool, workload: Workload, waits: Waits, trace_id: str) -> queries
             at=to_datetime(placement.at),
             adopted=placement.decision is None,
             previous_target=placement.previous_target,
+            first_target=first_target(workload),
         )
     return queries.Shown(
         **row_of(pool, workload, waits),

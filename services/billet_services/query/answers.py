@@ -13,7 +13,7 @@ from billet_runtime.telemetry.spans import trace_id_of
 from billet_scheduling.views import drains, explain, fill, queues, targets, waiting_line, workloads
 from billet_scheduling.views.plan import plan
 from billet_scheduling.views.without import without
-from billet_services.query import workload_pages
+from billet_services.query import matches, workload_pages
 from billet_services.query.snapshots import Snapshot, Snapshots
 
 _REQUESTS: dict[str, type[Any]] = {
@@ -22,6 +22,7 @@ _REQUESTS: dict[str, type[Any]] = {
     "summary": queries.NoRequest,
     "targets": queries.TargetsRequest,
     "find": queries.FindRequest,
+    "match": queries.MatchRequest,
     "line": queries.LineRequest,
     "queues": queries.NoRequest,
     "show": queries.ShowRequest,
@@ -57,6 +58,8 @@ async def answer(snapshots: Snapshots, query: Query) -> bytes:
     match query.name:
         case "workloads":
             return await workload_pages.page(snapshots, pool, request)
+        case "match":
+            return msgspec.json.encode(await matches.match(snapshots.database, pool, request))
         case "pools":
             if pool != queries.EVERY_POOL:
                 raise invalid(f"`pools` is about no one pool; ask it of {queries.EVERY_POOL}")

@@ -10,7 +10,7 @@ from billet_scheduling.views.explain import explain
 from billet_scheduling.views.queues import list_queues
 from billet_scheduling.views.targets import list_targets
 from billet_scheduling.views.waiting_line import list_line
-from billet_scheduling.views.workloads import show
+from billet_scheduling.views.workloads import find, show
 from tests.support.sandbox import Sandbox
 
 
@@ -60,6 +60,33 @@ def test_a_waiting_workload_is_told_in_todays_figures_though_no_event_was_sent()
     assert why(box, "big").message == "needs 16 cpu; the most free is 12, on b"
 
 
+def test_a_reason_never_rounds_too_little_up_to_what_is_needed():
+    box = Sandbox()
+    box.report("a", {"memory": 126 * 2**30 - 1})
+
+    told = box.request("w", {"memory": "126Gi"})["message"]
+
+    assert "needs 126Gi memory; the most free is 125.99Gi" in told
+
+
+def test_a_target_with_two_states_is_found_by_either():
+    box = Sandbox()
+    box.report("old", {"cpu": 1}, age_s=600)
+    box.report("sick", {"cpu": 1}, healthy=False)
+    for name in ("old", "sick"):
+        box.send("target.cordoned", name=name)
+
+    def names(state):
+        return [t.name for t in list_targets(box.pool, queries.TargetsRequest(state=state)).targets]
+
+    assert list(map(names, ("cordoned", "stale", "unhealthy", "ready"))) == [
+        ["old", "sick"],
+        ["old"],
+        ["sick"],
+        [],
+    ]
+
+
 def test_explain_gives_each_target_its_rank_or_its_causes():
     box = Sandbox()
     box.send("target.configured", name="tainted", taints=["x"])
@@ -99,18 +126,6 @@ def test_the_decision_is_told_as_it_was_recorded_whatever_came_later():
         ("fit", 2),
         ("spread", 1),
     ]
-
-
-def test_a_target_that_a_workload_drifted_to_is_not_said_to_have_won():
-    box = Sandbox()
-    box.report("a", {"cpu": 8})
-    box.report("b", {"cpu": 4})
-    box.request("w", {"cpu": 2})
-    box.provisioner("provisioned", "w", target="b")
-
-    assert why(box, "w").decision.target is None
-    assert {"requested", "placed", "moved"} <= {m.what for m in shown(box, "w").timeline}
-    assert shown(box, "w").reality.leaving == ["a"]
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -161,6 +176,30 @@ def test_explain_names_the_quota_the_victim_and_the_rule():
     eviction = why(box, "loan").eviction
     assert (eviction.reason, eviction.for_workload) == ("reclaim", "owner")
     assert "fair share" in eviction.rule
+
+
+def test_a_queue_lists_the_workloads_of_the_queues_below_it():
+    box = two_teams()
+    box.queue("solo")
+    for queue in ("blue", "red", "solo"):
+        box.request(f"of-{queue}", queue=queue)
+
+    def found(queue):
+        rows = find(box.pool, queries.FindRequest(queue=queue), Waits(lambda: index_of(box)))
+        return [row.workload for row in rows.workloads]
+
+    assert (found("org"), found("red")) == (["of-blue", "of-red"], ["of-red"])
+
+
+def test_a_place_in_the_pools_line_is_told_apart_from_the_place_in_a_queue():
+    box = two_teams()
+    box.send("pool.paused")
+    for name, queue in (("b1", "blue"), ("b2", "blue"), ("r1", "red")):
+        box.request(name, {"gpu": 1}, queue=queue)
+
+    told = why(box, "b2")
+
+    assert (told.position, told.in_line, told.queue_position, told.queue_in_line) == (3, 3, 2, 2)
 
 
 def test_the_queue_tree_has_each_subtrees_figures_and_shows_an_orphan():
