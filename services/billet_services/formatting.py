@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from datetime import datetime, tzinfo
+from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN, Decimal
 
 from billet.queries import Number
 
@@ -34,20 +35,30 @@ def tally(counts: Mapping[str, int]) -> str:
     return ", ".join(f"{count:,} {name}" for name, count in ranked)
 
 
-def amount(value: Number, resource: str) -> str:
+def amount(value: Number, resource: str, rounding: str = ROUND_HALF_EVEN) -> str:
     """An amount of a resource, rounded: `1,523`, `0.25`, `11.8Gi`."""
     is_bytes = any(word in resource for word in _BYTE_RESOURCES)
+    exact, unit = Decimal(str(value)), ""
+    decimals = 3 if abs(value) < 100 else 1 if abs(value) < 10_000 else 0
     # Whatever its name, a resource that runs into billions is most likely bytes too.
     if abs(value) >= (2**10 if is_bytes else 2**30):
         power = min(6, (int(abs(value)).bit_length() - 1) // 10)
-        scaled = value / 1024**power
-        return _rounded(scaled, 2 if abs(scaled) < 10 else 1) + f"{'KMGTPE'[power - 1]}i"
-    return _rounded(value, 3 if abs(value) < 100 else 1 if abs(value) < 10_000 else 0)
+        exact, unit = exact / 1024**power, f"{'KMGTPE'[power - 1]}i"
+        decimals = 2 if abs(exact) < 10 else 1
+    return f"{exact.quantize(Decimal(10) ** -decimals, rounding).normalize():,f}{unit}"
 
 
-def _rounded(value: float, decimals: int) -> str:
-    text = f"{value:,.{decimals}f}"
-    return text.rstrip("0").rstrip(".") if decimals else text
+def amount_needed(value: Number, resource: str) -> str:
+    """Rounded up. Beside `amount_available`, too little then never reads as enough."""
+    return amount(value, resource, ROUND_CEILING)
+
+
+def amount_available(value: Number, resource: str, needed: Number | None = None) -> str:
+    """Rounded down, unless that would make enough read as less than what is `needed`."""
+    rounded = amount(value, resource, ROUND_FLOOR)
+    if needed is not None and value >= needed and rounded == amount(needed, resource, ROUND_FLOOR):
+        return amount_needed(needed, resource)
+    return rounded
 
 
 def percent(share: float) -> str:

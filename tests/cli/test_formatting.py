@@ -30,6 +30,22 @@ def test_amounts_are_rounded_and_bytes_get_a_unit(value, resource, shown):
     assert formatting.amount(value, resource) == shown
 
 
+@pytest.mark.parametrize(
+    ("free", "needed", "resource", "shown"),
+    [
+        (126 * 2**30 - 1, 126 * 2**30, "memory", ("125.9Gi", "126Gi")),
+        (126 * 2**30, 126 * 2**30 + 1, "memory", ("126Gi", "126.1Gi")),
+        (2**30 - 1, 2**30, "memory", ("1,023.9Mi", "1Gi")),
+        (127.999, 128, "cpu", ("127.9", "128")),
+        (0.29, 0.3, "cpu", ("0.29", "0.3")),
+        (10**9, 10**9, "memory", ("953.7Mi", "953.7Mi")),
+    ],
+)
+def test_too_little_never_reads_as_enough_nor_enough_as_too_little(free, needed, resource, shown):
+    available = formatting.amount_available(free, resource, needed)
+    assert (available, formatting.amount_needed(needed, resource)) == shown
+
+
 def test_nearly_full_never_reads_as_full_nor_nearly_empty_as_empty():
     assert [formatting.percent(s) for s in (0, 0.001, 0.29, 0.999)] == ["0%", "<1%", "29%", "99%"]
 

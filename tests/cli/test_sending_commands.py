@@ -62,6 +62,17 @@ def test_apply_says_what_came_of_each_message_and_waiting_is_no_failure(run):
     assert lines[3] == "3 messages applied; workloads as answered: 1 placed, 1 waiting"
 
 
+def test_apply_sums_up_a_gang_by_where_it_stands_at_the_end(run):
+    members = (request(name, gang={"name": "g", "size": 2}) for name in ("One", "two"))
+    deletion = {"type": "workload.deleted", "workload": "old"}
+    lines = run("apply", "-f", "-", input=jsonl(report(2), *members, deletion)).stdout.splitlines()
+    assert lines[1].startswith("One is waiting (gang_incomplete)")
+    assert lines[-2:] == [
+        "One is placed on a",
+        "4 messages applied; workloads as answered: 2 placed, 1 released",
+    ]
+
+
 def test_scripts_can_read_sizes_and_the_codes_of_causes(run):
     size = {"memory": "1Gi", "disk": "1Ti", "cpu": "2"}
     applied = run("apply", "-f", "-", input=jsonl(report(2, capacity=size))).stdout

@@ -163,7 +163,14 @@ def test_a_message_that_would_be_rejected_fails_the_plan_with_its_line(run):
 
 @pytest.mark.parametrize(
     "arguments",
-    [(), ("--offline", "--fill"), ("-r", "cpu=1"), ("--fill", "--without", "a"), ("--compare",)],
+    [
+        (),
+        ("--offline", "--fill"),
+        ("-r", "cpu=1"),
+        ("--fill", "--without", "a"),
+        ("--compare",),
+        ("--fill", "--check"),
+    ],
 )
 def test_plan_refuses_options_that_ask_no_one_question(run, arguments):
     assert "Error: " in run("plan", *arguments, code=2).stderr
@@ -190,6 +197,92 @@ def test_drain_waits_for_the_moves_and_says_what_stays(run, billet_url, pool_nam
     assert stuck[-1].startswith("fixed not_movable")
     run("release", "fixed")
     assert run("drain", "a", "--wait").stdout == "a is drained\n"
+
+
+def test_a_drain_fails_while_the_report_lists_a_guest_that_billet_does_not_know(run):
+    run("apply", "-f", "-", input=jsonl(report("a", 8, ready=["stranger"])))
+    stuck = lines_of(run("drain", "a", "--wait", code=4))
+    assert stuck[0] == "a is draining: 1 that Billet does not know"
+    assert stuck[-1].startswith("stranger unknown")
+
+    run("apply", "-f", "-", input=jsonl(report("a", 8)))
+
+    assert run("drain", "a", "--wait").stdout == "a is drained\n"
+    assert lines_of(run("targets"))[1].startswith("a drained cpu")
+
+
+def test_a_drain_warns_that_it_cannot_see_into_a_stale_target(run):
+    run("apply", "-f", "-", input=jsonl(report("a", 8, observed_at="2020-01-01T00:00:00Z")))
+
+    assert "a has no fresh report" in run("drain", "a", "--wait").stderr
+
+
+def test_a_checked_plan_fails_if_a_workload_would_have_no_place(run):
+    fleet = jsonl(report("a", 8), report("b", 2), report("c", 1), request("w", 2))
+    check = ("plan", "--offline", "-f", "-", "--check", "--without", "a")
+
+    assert "Yes: " in run(*check, input=fleet).stdout
+    assert "No: " in run(*check, "--without", "b", input=fleet, code=4).stdout
+    assert not json.loads(run(*check, "--without", "b", "--json", input=fleet, code=4).stdout)[
+        "fits"
+    ]
+
+
+def test_a_workload_that_billet_did_not_put_on_its_target_is_not_called_placed(run):
+    drift = {"type": "workload.provisioned", "workload": "w", "target": "b"}
+    file = jsonl(report("a", 8, not_ready=["off"]), report("b", 1), request("off", 1))
+    assert "Plan: 1 adopted." in run("plan", "-f", "-", input=file).stdout
+    applied = run("apply", "-f", "-", input=file + "\n" + jsonl(request("w", 2), drift))
+    assert lines_of(applied)[-1].endswith("1 adopted, 1 drifted")
+
+    off, explained = run("show", "off"), lines_of(run("explain", "w"))
+
+    assert lines_of(off)[:2] == ["off is adopted on a", "not ready"]
+    assert not re.search("placed|starting", off.stdout)
+    assert lines_of(run("workloads", "off"))[1].endswith("adopted, not ready")
+    assert explained[0] == "w has drifted from a to b"
+    assert explained[2].startswith("Why a won")
+
+
+def test_a_place_in_line_is_told_as_the_pools(run):
+    queues = ({"type": "queue.configured", "name": name} for name in ("blue", "red"))
+    waiting = (request(name, 1, queue=name) for name in ("blue", "red"))
+    run("apply", "-f", "-", input=jsonl(*queues, *waiting))
+
+    told = lines_of(run("explain", "red"))
+
+    assert "number 2 of 2 in the pool's line, and number 1 of 1 in queue red" in told
+
+
+def test_a_unique_end_of_an_id_will_do_and_a_whole_id_always_wins(run):
+    red, blue, odd = "/groups/Red/clusters/Prod", "/groups/Blue/clusters/Prod", "/groups/50%_x"
+    run("apply", "-f", "-", input=jsonl(*(request(name, 1) for name in (red, blue, odd))))
+
+    for command in (["show"], ["explain"], ["events", "--workload"]):
+        told = run(*command, "red/clusters/PROD").stdout
+        assert (f"{red} is waiting" in told, blue in told) == (True, False)
+        assert run(*command, "prod", code=1).stderr.splitlines() == [
+            "error: 2 IDs end with 'prod'; give more of the one that you mean:",
+            f"  {blue}",
+            f"  {red}",
+        ]
+    assert run("show", "%_x").stdout.startswith(odd)
+    for no_end in ("%", "_", "red", "", "\0"):
+        assert "has no workload" in run("show", no_end, code=1).stderr
+
+    run("release", "prod")
+
+    assert run("show", "prod").stdout.startswith("prod is released")
+    assert len(lines_of(run("events", "--workload", "prod"))) == 1
+
+
+def test_only_the_first_of_many_ids_with_one_end_are_listed(run):
+    run("apply", "-f", "-", input=jsonl(*(request(f"{n:02}/web", 1) for n in range(13))))
+    run("release", "00/web")
+
+    lines = run("show", "web", code=1).stderr.splitlines()
+
+    assert (lines[1], lines[-2:]) == ("  01/web", ["  10/web", "  ... and 3 more"])
 
 
 async def migrate(url, pool, count):

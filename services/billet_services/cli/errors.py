@@ -25,7 +25,7 @@ class Exit(IntEnum):
     UNAVAILABLE = 3
     """No server, or no answer. What was sent may yet be applied."""
     NOT_PLACED = 4
-    """The request was taken, and the workload has no place yet."""
+    """A workload has no place yet, or would have none; or a drain left something behind."""
     INTERRUPTED = 130
     BROKEN_PIPE = 141
 
@@ -36,6 +36,14 @@ class BadInput(billet.BilletError):
     def __init__(self, *lines: str) -> None:
         super().__init__("\n".join(lines))
         self.lines = lines
+
+
+class Ambiguous(billet.BilletError):
+    """What the user gave could mean several things. Each is printed on a line of its own."""
+
+    def __init__(self, message: str, candidates: list[str]) -> None:
+        super().__init__(message)
+        self.candidates = candidates
 
 
 @contextmanager
@@ -95,4 +103,6 @@ def _fail(error: BaseException) -> NoReturn:
             lines, code = (f"{cause}; set BILLET_DEBUG=1 to see where",), Exit.FAILED
     for line in lines:
         warn(f"error: {line}")
+    for candidate in error.candidates if isinstance(error, Ambiguous) else ():
+        warn(f"  {candidate}")
     sys.exit(int(code))

@@ -37,7 +37,7 @@ def _about_workload(event: events.AnyWorkloadEvent) -> str:
         case events.WorkloadConfirmed():
             return f"is confirmed on {event.target}"
         case events.WorkloadDrifted():
-            return f"is on {event.target}, though it was placed on {event.intended}"
+            return f"is on {event.target}, though Billet expected it on {event.intended}"
         case events.WorkloadRunning():
             return f"is running on {event.target}"
         case events.WorkloadOverdue():

@@ -18,8 +18,10 @@ _GAP = "  "
 _WIDEST_COLUMN = 44
 _NARROWEST_TEXT = 24
 _COLOURS = {
-    **dict.fromkeys(("ready", "running", "placed"), "green"),
-    **dict.fromkeys(("waiting", "cordoned", "draining", "evicting"), "yellow"),
+    **dict.fromkeys(("ready", "running", "placed", "adopted", "moved"), "green"),
+    **dict.fromkeys(
+        ("waiting", "cordoned", "draining", "drained", "evicting", "drifted"), "yellow"
+    ),
     **dict.fromkeys(("probing", "nominated"), "cyan"),
     **dict.fromkeys(("stale", "unhealthy", "lost"), "red"),
 }
@@ -40,6 +42,11 @@ def coloured(text: str, colour: str | None) -> Cell:
 def state(name: str) -> Cell:
     """A phase or a target's state, in its colour."""
     return coloured(name, _COLOURS.get(name))
+
+
+def states(names: Sequence[str]) -> Cell:
+    """A target's states as one word, `cordoned,stale`, in the colour of the last."""
+    return coloured(",".join(names), _COLOURS.get(names[-1]))
 
 
 def screen_width() -> int | None:

@@ -7,8 +7,10 @@ from billet_services.cli.options import Options, client_command
 from billet_services.cli.output import tables
 from billet_services.cli.output.tables import Cell
 from billet_services.cli.output.terminal import print_json
+from billet_services.cli.read.ids import whole_id
 from billet_services.cli.read.workloads import note, print_headline
-from billet_services.formatting import amount, counted, tally, timestamp
+from billet_services.formatting import amount_available, amount_needed, counted, tally, timestamp
+from billet_services.standing import place_in_queue
 
 _LISTED = 15
 
@@ -21,25 +23,27 @@ async def explain(workload: str, target: str, show_all: bool, options: Options) 
     """Say why a workload waits, or why its target won.
 
     Each target has its rank, or the cause that rules it out, with what is free of each resource
-    that the workload needs. The best come first, then the nearest misses.
+    that the workload needs. The best come first, then the nearest misses. A unique end of a long
+    ID will do.
     """
     limit = None if show_all or options.json else _LISTED
     async with options.connect() as client:
-        why = await client.explain(workload, target=target, limit=limit)
+        why = await client.explain(await whole_id(client, workload), target=target, limit=limit)
     if options.json:
         print_json(why)
         return
     print_headline(why)
     if why.position:
-        queue = "" if why.queue == "default" else f", in queue {why.queue}"
-        tables.print_text(f"number {why.position:,} of {why.in_line:,} in line{queue}", "  ")
+        line = "line" if why.queue == "default" and not place_in_queue(why) else "the pool's line"
+        place = f"number {why.position:,} of {why.in_line:,} in {line}"
+        tables.print_text(place + place_in_queue(why), "  ")
     if why.quotas:
         tables.print_heading("What stops it")
         for quota in why.quotas:
-            needed = amount(quota.needed, quota.resource)
+            needed = amount_needed(quota.needed, quota.resource)
             tables.print_text(f"{quota_in_words(quota)}, and it needs {needed}", "  ")
     if why.eviction:
-        _print_eviction(why.eviction)
+        _print_eviction(why.eviction, is_under_way=why.phase == "evicting")
     if why.victims:
         tables.print_heading("Making room for it")
         victims = ((v.workload, v.target or "", v.queue, note(v)) for v in why.victims[:limit])
@@ -48,19 +52,23 @@ async def explain(workload: str, target: str, show_all: bool, options: Options) 
     if why.decision:
         _print_decision(why.decision)
     elif why.phase in ("placed", "running"):
-        tables.print_text("it was adopted there, so Billet made no choice", "  ")
+        where = "on its first target" if why.came_from else "there"
+        tables.print_text(f"it was adopted {where}, so Billet made no choice", "  ")
     if why.phase != "released" and why.total:
         _print_targets(why, is_filtered=bool(target))
 
 
 def quota_in_words(quota: queries.QuotaStop) -> str:
-    held, bound = (amount(figure, quota.resource) for figure in (quota.held, quota.bound))
+    held = amount_needed(quota.held, quota.resource)
+    bound = amount_available(quota.bound, quota.resource, quota.held)
     firm = " that is not preemptible" if quota.kind == "quota" else ""
     return f"queue {quota.queue} has a {quota.kind} of {bound} {quota.resource}, holds {held}{firm}"
 
 
-def _print_eviction(eviction: queries.Evicted) -> None:
-    tables.print_heading(f"{'Moved' if eviction.to else 'Evicted'} at {timestamp(eviction.at)}")
+def _print_eviction(eviction: queries.Evicted, *, is_under_way: bool) -> None:
+    what = "moved" if eviction.to else "evicted"
+    heading = f"Being {what} since" if is_under_way else f"{what.capitalize()} at"
+    tables.print_heading(f"{heading} {timestamp(eviction.at)}")
     facts = (
         ("for", eviction.for_workload),
         ("to", eviction.to),
@@ -91,11 +99,11 @@ def _print_targets(why: queries.Explanation, *, is_filtered: bool) -> None:
     ruled_out = f"; ruled out: {tally(why.causes)}" if why.causes else ""
     tables.print_text(f"{why.fitting:,} of {counted(why.total, 'target')} fit{ruled_out}", "  ")
     click.echo()
-    needs = [amount(figure, resource) for resource, figure in why.needs.items()]
+    needs = [amount_needed(figure, resource) for resource, figure in why.needs.items()]
     rows: list[list[Cell]] = [["", "needed", *needs, "", ""]] if needs else []
     for verdict in why.targets:
         score = "" if verdict.score is None else f"{verdict.score:.3f}"
-        free = [_free(verdict, resource) for resource in why.needs]
+        free = [_free(verdict, resource, needed) for resource, needed in why.needs.items()]
         rows.append([str(verdict.rank or "-"), verdict.target, *free, score, _verdict(verdict)])
     headers = (">RANK", "TARGET", *(f">{resource}" for resource in why.needs), ">SCORE", "VERDICT")
     tables.print_table(headers, rows, "  ")
@@ -105,12 +113,12 @@ def _print_targets(why: queries.Explanation, *, is_filtered: bool) -> None:
         tables.print_text("In brackets: what is free at the ceiling.", "  ", "bright_black")
 
 
-def _free(verdict: queries.Verdict, resource: str) -> Cell:
+def _free(verdict: queries.Verdict, resource: str, needed: queries.Number) -> Cell:
     if resource not in verdict.free:
         return "unchecked"
     now, at_ceiling = verdict.free[resource], verdict.free_at_ceiling[resource]
-    text = amount(now, resource)
-    text += f" ({amount(at_ceiling, resource)})" if at_ceiling != now else ""
+    text = amount_available(now, resource, needed)
+    text += f" ({amount_available(at_ceiling, resource, needed)})" if at_ceiling != now else ""
     return tables.coloured(text, "red" if f"insufficient:{resource}" in verdict.causes else None)
 
 

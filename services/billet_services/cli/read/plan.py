@@ -38,6 +38,7 @@ Reply = TypeVar("Reply")
     multiple=True,
     help="Would its workloads fit on the rest? Repeatable.",
 )
+@click.option("--check", is_flag=True, help="With --without, exit with 4 if the answer is no.")
 @click.option("--fill", is_flag=True, help="How many more fit? The next options describe one.")
 @resources_option
 @constraint_options
@@ -49,6 +50,7 @@ def plan(
     offline: bool,
     compare: bool,
     without: tuple[str, ...],
+    check: bool,
     fill: bool,
     show_all: bool,
     options: Options,
@@ -57,16 +59,19 @@ def plan(
     """Show what would happen, by the live rules, and change nothing.
 
     A file is what `billet apply` takes. With --fill or --without, it is taken to have been applied
-    first. The exit code is 1 if a message would be rejected; a waiting workload is no failure.
+    first. The exit code is 1 if a message would be rejected; a waiting workload is no failure,
+    except under --check.
 
     \b
       billet plan -f burst.yaml
       billet plan --fill -r cpu=8 -r memory=32Gi
-      billet plan --without pve-1 --without pve-2
+      billet plan --without pve-1 --without pve-2 --check
       billet plan --offline -f fleet.yaml --compare
     """
     if sum(map(bool, (compare, without, fill))) > 1:
         raise click.UsageError("give only one of --compare, --without and --fill")
+    if check and not without:
+        raise click.UsageError("--check checks the answer of --without; give --without TARGET")
     if not fill and any(value not in (None, False, (), {}) for value in shape.values()):
         raise click.UsageError("a size, a queue or constraints describe what to --fill with")
     if not paths and (offline or not (fill or without)):
@@ -95,7 +100,8 @@ def plan(
             plan_output.print_fill(reply)
         else:
             plan_output.print_plan(reply, show_all=show_all)
-        return _print_rejections(entries, reply.rejected)
+        is_no = check and isinstance(reply, queries.Without) and not reply.fits
+        return _print_rejections(entries, reply.rejected) or (Exit.NOT_PLACED if is_no else Exit.OK)
 
     return ask()
 

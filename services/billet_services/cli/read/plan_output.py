@@ -12,7 +12,8 @@ from billet_services.cli.output.tables import Cell
 from billet_services.cli.output.usage_bars import bar, print_legend
 from billet_services.cli.read.explain import quota_in_words
 from billet_services.cli.read.workloads import note
-from billet_services.formatting import amount, assignments, counted, tally
+from billet_services.formatting import amount_available, assignments, counted, tally
+from billet_services.standing import phase_in_words, states_in_words
 
 _WORKLOADS_LISTED = 30
 _TARGETS_LISTED = 10
@@ -41,14 +42,14 @@ def print_plan(plan: queries.Plan, *, show_all: bool) -> None:
 
 
 def _phases(plan: queries.Plan) -> Counter[str]:
-    return Counter(outcome.phase for outcome in plan.workloads)
+    return Counter(map(phase_in_words, plan.workloads))
 
 
 def _print_workloads(outcomes: list[queries.Outcome], limit: int | None) -> None:
     if limit and len(outcomes) > limit:
         outcomes = sorted(outcomes, key=_severity)
     rows = (
-        (o.workload, _before(o), tables.state(o.phase), o.target or "", note(o))
+        (o.workload, _before(o), tables.state(phase_in_words(o)), o.target or "", note(o))
         for o in outcomes[:limit]
     )
     tables.print_table(("WORKLOAD", "NOW", "WOULD BE", "TARGET", "NOTE"), rows)
@@ -67,7 +68,8 @@ def _target_rows(change: queries.TargetChange) -> Iterator[list[Cell]]:
     before, after = change.before, change.after
     state: Cell = "removed"
     if after:
-        state = "" if before and before.state == after.state else tables.state(after.state)
+        states = states_in_words(after)
+        state = "" if before and states_in_words(before) == states else tables.states(states)
     return _usage_rows(
         change.name, state, before.resources if before else {}, after.resources if after else {}
     )
@@ -86,7 +88,7 @@ def _usage_rows(
 def _side(usage: queries.Usage | None, resource: str) -> tuple[Cell, Cell]:
     if usage is None:
         return "", ""
-    return bar(usage), amount(usage.free, resource) if usage.checked else "unchecked"
+    return bar(usage), amount_available(usage.free, resource) if usage.checked else "unchecked"
 
 
 def _print_verdict(plan: queries.Without) -> None:

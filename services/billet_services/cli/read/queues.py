@@ -9,7 +9,7 @@ from billet_services.cli.options import Options, client_command
 from billet_services.cli.output import tables
 from billet_services.cli.output.tables import Cell
 from billet_services.cli.output.terminal import print_json
-from billet_services.formatting import amount, assignments
+from billet_services.formatting import amount, amount_available, amount_needed, assignments
 
 _HEADERS = (
     *("QUEUE", ">PRIO", ">WEIGHT", "RESOURCE", ">QUOTA", ">LIMIT"),
@@ -49,13 +49,13 @@ def _rows(tree: queries.Queues, queue: queries.QueueView) -> Iterator[list[Cell]
         yield [
             *own,
             resource,
-            *(_figure(figures, resource) for figures in (quota, queue.limit, queue.share)),
-            tables.coloured(amount(held, resource), "yellow" if is_above else None),
-            amount(queue.demand.get(resource, 0), resource),
+            *(_figure(bound, resource, held) for bound in (quota, queue.limit, queue.share)),
+            tables.coloured(amount_needed(held, resource), "yellow" if is_above else None),
+            amount_needed(queue.demand.get(resource, 0), resource),
             waiting,
         ]
         own, waiting = ["", "", ""], ""
 
 
-def _figure(figures: queries.Figures, resource: str) -> str:
-    return amount(figures[resource], resource) if resource in figures else "-"
+def _figure(figures: queries.Figures, resource: str, held: queries.Number) -> str:
+    return amount_available(figures[resource], resource, held) if resource in figures else "-"

@@ -12,7 +12,8 @@ from billet_services.cli.output import tables
 from billet_services.cli.output.tables import Cell
 from billet_services.cli.output.terminal import print_json
 from billet_services.cli.output.usage_bars import bar, print_legend
-from billet_services.formatting import amount, counted, tally
+from billet_services.formatting import amount, amount_available, counted, tally
+from billet_services.standing import states_in_words
 
 _MAX_LISTED = 40
 _FULLEST = 15
@@ -69,9 +70,7 @@ async def show_targets(
 
 
 def _state(target: queries.TargetView) -> Cell:
-    if target.fresh or target.state == "stale":
-        return tables.state(target.state)
-    return tables.coloured(f"{target.state},stale", "red")
+    return tables.states(states_in_words(target))
 
 
 def _rows(
@@ -83,10 +82,10 @@ def _rows(
         cells: dict[str, Cell] = {f: amount(getattr(usage, f), resource) for f in _FIGURES}
         if not starting:
             cells["starting"] = ""
+        free = amount_available(usage.free, resource)
+        cells["free"] = tables.coloured(free, "red" if usage.free < 0 else None)
         if not usage.checked:
             cells["free"] = "unchecked"
-        elif usage.free < 0:
-            cells["free"] = tables.coloured(amount(usage.free, resource), "red")
         yield [name, state, resource, bar(usage), *cells.values()]
         # In a pipe, every line repeats the name and the state, so that grep finds them.
         if tables.screen_width():

@@ -11,7 +11,9 @@ from billet_services.cli.options import TARGET, Options, client_command
 from billet_services.cli.output import tables
 from billet_services.cli.output.tables import Cell
 from billet_services.cli.output.terminal import print_json
+from billet_services.cli.read.ids import whole_id
 from billet_services.formatting import age, assignments, counted, tally, timestamp
+from billet_services.standing import headline, phase_in_words, remarks
 
 _LISTED = 100
 
@@ -26,7 +28,7 @@ _LISTED = 100
     help="Only those in this phase. Repeatable. Default: all but released.",
 )
 @click.option("--target", type=TARGET, help="Only those on this target.")
-@click.option("--queue", help="Only those of this queue.")
+@click.option("--queue", help="Only those of this queue, or of one below it.")
 @click.option("--line", is_flag=True, help="Show those that wait, in serving order.")
 @click.option("--all", "show_all", is_flag=True, help=f"List more than the first {_LISTED}.")
 async def workloads(
@@ -83,28 +85,33 @@ def _print_list(found: queries.Found | queries.Line) -> None:
 
 
 def note(row: queries.WorkloadView) -> str:
-    """Why a workload waits or is being evicted, or that its target must scale up."""
+    """Why a workload waits or is being evicted, or what else its phase leaves unsaid."""
     if row.phase == "evicting":
         claimant = f" for {row.for_workload}" if row.for_workload else ""
         return f"{f'moving to {row.to}, ' if row.to else ''}{row.reason}{claimant}: {row.message}"
     if row.needs_scale_up:
-        return "the target must scale up"
-    return ": ".join(filter(None, (row.reason, row.message)))
+        return ", ".join(filter(None, ("the target must scale up", remarks(row))))
+    return ": ".join(filter(None, (row.reason, row.message))) or remarks(row)
 
 
 def print_headline(row: queries.WorkloadView) -> None:
-    where = f" on {row.target}" if row.target else ""
-    tables.print_bold(f"{row.workload} is {row.phase}{where}")
-    if note(row):
-        tables.print_text(note(row), "  ")
+    tables.print_bold(headline(row))
+    more = note(row)
+    if phase_in_words(row) != row.phase:  # The headline has said how it came there.
+        more = "not ready" if row.not_ready else ""
+    if more:
+        tables.print_text(more, "  ")
 
 
 @client_command
 @click.argument("workload", metavar="ID")
 async def show(workload: str, options: Options) -> None:
-    """Show one workload: its request, Billet's intent beside reality, and its timeline."""
+    """Show one workload: its request, Billet's intent beside reality, and its timeline.
+
+    A unique end of a long ID will do.
+    """
     async with options.connect() as client:
-        shown = await client.show(workload)
+        shown = await client.show(await whole_id(client, workload))
     if options.json:
         print_json(shown)
         return
@@ -142,7 +149,7 @@ def _plain(value: object) -> str:
 def _intent_and_reality(shown: queries.Shown) -> list[tuple[str, Cell, Cell]]:
     intent, reality = shown.intent, shown.reality
     seen = [f"ready on {name}" for name in reality.ready_on]
-    seen += [f"starting on {name}" for name in reality.not_ready_on]
+    seen += [f"not ready on {name}" for name in reality.not_ready_on]
     if not (shown.target or seen or reality.leaving or reality.probes_on):
         return []
     reported: Cell = ", ".join(seen) or "in no report"
@@ -152,8 +159,10 @@ def _intent_and_reality(shown: queries.Shown) -> list[tuple[str, Cell, Cell]]:
         reported = tables.coloured("in no report, and overdue", "red")
     target = f"{shown.target}, then {shown.to}" if shown.to else shown.target or "none"
     rows: list[tuple[str, Cell, Cell]] = [("target", target, reported)]
+    if shown.arrived_by == "drift":
+        rows.insert(0, ("drift", f"expected on {shown.came_from}", f"found on {shown.target}"))
     if intent and intent.target == shown.target and shown.phase not in ("probing", "nominated"):
-        confirmed = "adopted" if intent.adopted else "confirmed"
+        confirmed = "adopted" if shown.arrived_by == "adoption" else "confirmed"
         rows.append(("shard", intent.shard, confirmed if reality.confirmed else "not confirmed"))
     if shown.target and shown.phase != "lost":
         reserved = f"reserved on {', '.join(reality.reserved_on)}"

@@ -18,6 +18,7 @@ from billet_services.cli.options import Options, client_command, files_option
 from billet_services.cli.output.event_lines import print_event
 from billet_services.cli.output.terminal import say, warn
 from billet_services.formatting import counted, tally
+from billet_services.standing import headline, phase_counts
 
 _LONG_FILE = 200
 """Past this many messages, progress takes the place of a line for each answer."""
@@ -70,8 +71,9 @@ async def _send(entries: list[Entry], options: Options) -> Exit:
             ) from None
         finally:
             progress.clear()
-    if not options.json:
-        say(_summary(len(entries), rejected, Counter(phases.values())))
+        if not options.json:
+            counts = await _catch_up(client, phases, is_quiet=len(entries) > _LONG_FILE)
+            say(_summary(len(entries), rejected, counts))
     return Exit.FAILED if rejected else Exit.OK
 
 
@@ -89,6 +91,26 @@ def _addressed(entry: Entry) -> billet.Message | tuple[str, billet.CapacityRepor
     if isinstance(entry.message, billet.CapacityReported) and entry.target is not None:
         return entry.target, entry.message
     return entry.message
+
+
+async def _catch_up(
+    client: billet.Client, answered: dict[str, str], *, is_quiet: bool
+) -> Counter[str]:
+    """Count the workloads by where they stand now, and print each whose phase has changed.
+
+    A later message can outdate an answer: a gang's first members wait until its last one comes.
+    """
+    if not answered:
+        return Counter()
+    try:
+        found = await client.find(workloads=answered, limit=0 if is_quiet else None)
+    except billet.BilletError as error:
+        warn(f"warning: cannot check whether a workload has changed since its answer: {error}")
+        return Counter(answered.values())
+    for row in found.workloads:
+        if row.phase != answered[workload_key(row.workload)]:
+            say(headline(row))
+    return phase_counts(found) + Counter(released=len(answered) - found.total)
 
 
 def _summary(total: int, rejected: int, phases: Counter[str]) -> str:
