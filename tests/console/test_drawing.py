@@ -1,10 +1,12 @@
 """The map and the bars, with no server."""
 
 import pytest
+from msgspec.structs import replace
 
 from billet.queries import TargetView, Usage
 from billet_services.console.bars import usage_bar
 from billet_services.console.fleet_map import Fleet, MapOptions, lay_out, outlines, tile_of
+from billet_services.console.short_names import short_names
 
 
 def a_usage(*, used=0, reserved=0, limit=10, ceiling=None, checked=True):
@@ -66,6 +68,44 @@ def test_groups_follow_a_label_and_names_count_up():
         ("", ["n-1"]),
     ]
     assert names_on(targets, search="Zone=A n-1") == {"": ["n-10"]}
+
+
+def test_the_search_knows_a_targets_name_and_shard_as_labels():
+    targets = [a_target("pve-3"), replace(a_target("pve-30"), shard="East")]
+    assert names_on(targets, search="name=PVE-3") == {"": ["pve-3"]}
+    assert names_on(targets, search="shard=east") == {"": ["pve-30"]}
+    assert names_on(targets, search="name") == {}
+
+
+def test_the_legend_finds_a_target_under_each_of_its_states():
+    targets = [
+        replace(a_target("old", state="cordoned"), fresh=False),
+        replace(a_target("sick", state="draining"), healthy=False),
+    ]
+    for mark, name in [("cordoned", "old"), ("stale", "old"), ("unhealthy", "sick")]:
+        assert names_on(targets, mark=mark) == {"": [name]}
+
+
+AZURE = "/subscriptions/{}/resourceGroups/{}/providers/Microsoft.RedHatOpenShift/clusters/{}"
+
+
+@pytest.mark.parametrize(
+    "short",
+    [
+        {"pve-1.lab": "pve-1.lab", "/a/b": "/a/b", "x" * 60: "x" * 60},
+        {f"compute-node-{n}.rack4.example.internal": f"compute-node-{n}.rack4…" for n in (1, 2)},
+        {f"node-1.compute-hall.{site}.internal": f"node-1.compute-hall.{site}…" for site in "ab"},
+        {
+            AZURE.format("s1", "red", "prod"): "…/s1/…/red/…/clusters/prod",
+            AZURE.format("s2", "red", "prod"): "…/s2/…/red/…/clusters/prod",
+            AZURE.format("s1", "blue", "prod"): "…/blue/…/clusters/prod",
+            AZURE.format("s1", "blue", "test"): "…/clusters/test",
+        },
+        {"…/b": "…/b", "a" * 30 + "/b": "a" * 30 + "/b"},
+    ],
+)
+def test_long_names_keep_the_parts_that_tell_them_apart(short):
+    assert short_names(short, 20) == short
 
 
 def test_each_of_ten_thousand_targets_is_one_cell_in_one_of_a_hundred_blocks():

@@ -134,6 +134,23 @@ async def test_a_page_says_when_it_is_cut_off_and_can_be_frozen(client, visit):
     await expect(page.locator("#offline")).to_be_empty()
 
 
+async def test_an_error_page_is_not_called_live_until_it_has_filled_in(client, visit):
+    page = await visit("/workload?id=late")
+    await expect(page.locator("#live")).to_have_text("Retrying")
+    await client.place("late")
+    await expect(page.locator("h1")).to_have_text("late")
+    await expect(page.locator("#live")).to_have_text("Live")
+
+
+async def test_long_ids_that_differ_in_the_middle_can_be_told_apart(client, visit):
+    for group in ("red", "blue"):
+        await client.place(f"/subscriptions/{'0' * 36}/groups/{group}/{'x' * 60}/clusters/prod")
+    page = await visit("/waiting", viewport=PHONE)
+    await expect(page.locator("#line tbody a")).to_have_text(
+        ["…/red/…/clusters/prod", "…/blue/…/clusters/prod"]
+    )
+
+
 async def test_awkward_ids_and_labels_stay_text_and_fit_a_phone(client, visit):
     await client.report(*report("a.b", capacity={"cpu": 1}, labels={MARKUP: MARKUP}))
     page = await visit("/waiting", viewport=PHONE)
@@ -183,7 +200,7 @@ async def test_a_large_fleet_opens_block_by_block_from_the_keyboard(client, visi
         ["research", "speech", "vision", "serving"]
     )
     assert not await overflows(page)
-    await page.get_by_role("link", name="vision").click()
+    await page.get_by_role("link", name="research").click()
     await page.get_by_role("searchbox").fill("XL")
     await page.keyboard.press("Enter")
     await expect(page.locator("#found tbody th")).to_have_text(["vision/detector-xl"])

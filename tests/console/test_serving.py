@@ -67,6 +67,21 @@ def test_on_loopback_it_answers_only_to_loopback_names(console, host, status):
     assert reply.headers["x-content-type-options"] == "nosniff"
 
 
+@pytest.mark.parametrize(
+    ("path", "pools"),
+    [
+        ("/pools/mine/nothing", {"mine"}),
+        ("/pools/mine/targets/nowhere", {"mine"}),
+        ("/pools/No.Pool", set()),
+        ("/nothing", set()),
+    ],
+)
+def test_an_error_page_links_to_no_pool_but_the_one_in_its_address(console, path, pools):
+    links = re.findall(r'<a [^>]*href="(/[^"]*)"', console.get(path).text)
+    assert "/" not in links
+    assert {link.split("/")[2] for link in links if link != "/pools"} == pools
+
+
 def test_it_only_reads(console):
     assert httpx.post(f"{console.url}/pools/unused", trust_env=False).status_code == 405
 
@@ -97,6 +112,62 @@ async def test_every_phase_and_switch_has_its_words(console, billet_url, pool_na
         assert "<h2>Drain</h2>" in page("/targets/ONLY")
         await eventually(lambda: "It was released (deleted)" in page("/workload?id=greedy"))
         await eventually(lambda: pool_name in console.get("/pools").text)
+
+
+def words_on(console, path):
+    return " ".join(re.sub("<[^>]*>", " ", console.get(path).raise_for_status().text).split())
+
+
+async def test_a_workloads_page_tells_where_it_was_and_links_only_to_what_is_there(
+    console, billet_url, pool_name
+):
+    async with billet.connect(billet_url, pool=pool_name) as client:
+        await client.report(*report("first", capacity={"cpu": 16}))
+        await client.report(*report("second", capacity={"cpu": 4}, not_ready=["off"]))
+        for name in ("drifter", "gone"):
+            await client.place(name, {"cpu": 1})
+            await client.send(billet.WorkloadProvisioned(workload=name, target="second"))
+        await client.release("gone")
+        await client.place("off")
+        await client.configure(billet.TargetRemoved(name="first"))
+    path = f"/pools/{pool_name}/workload?id="
+    drifter, gone, off = (words_on(console, path + name) for name in ("drifter", "gone", "off"))
+
+    assert "first won" in drifter
+    assert "placed on first drifted to second" in drifter
+    assert set(re.findall(r"/targets/(\w+)", console.get(path + "drifter").text)) == {"second"}
+    assert ("last target second" in gone, "placed on" in gone) == (True, False)
+    assert ("not ready on second" in off, re.search("placed|starting", off)) == (True, None)
+
+
+async def test_the_console_says_when_a_drain_has_finished(console, billet_url, pool_name):
+    async with billet.connect(billet_url, pool=pool_name) as client:
+        await client.report(*report("empty", capacity={"cpu": 4}))
+        await client.report(*report("busy", capacity={"cpu": 4}, ready=["stranger"]))
+        for name in ("empty", "busy"):
+            await client.configure(billet.TargetCordoned(name=name, drain=True))
+    fleet, empty, busy = (
+        words_on(console, f"/pools/{pool_name}{path}")
+        for path in ("", "/targets/empty", "/targets/busy")
+    )
+
+    assert "busy draining empty drained" in fleet
+    assert "The drain has finished" in empty
+    assert ("stranger unknown" in busy, "drained" in busy) == (True, False)
+
+
+async def test_the_resource_that_is_short_has_a_column_and_reads_as_short(
+    console, billet_url, pool_name
+):
+    plenty = dict.fromkeys(("cpu", "a", "b", "c"), 1)
+    capacity = dict.fromkeys(plenty, 8) | {"z-disk": "126Gi"}
+    async with billet.connect(billet_url, pool=pool_name) as client:
+        await client.report(*report("host", capacity=capacity, requested=plenty | {"z-disk": 1}))
+        await client.place("big", plenty | {"z-disk": "126Gi"})
+    page = words_on(console, f"/pools/{pool_name}/workload?id=big")
+
+    assert re.search(r"Free z-disk needs 126Gi host insufficient z-disk [7 ]+125.9Gi", page)
+    assert "125.9Gi free" in words_on(console, f"/pools/{pool_name}").partition("Reported")[2]
 
 
 async def test_room_held_up_to_the_ceiling_does_not_read_as_overbooked(

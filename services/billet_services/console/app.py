@@ -36,11 +36,12 @@ _log = logging.getLogger(__name__)
 def create_app(cache: QueryCache, *, pool: str, grafana_url: str) -> Litestar:
     def base_content(request: AnyRequest) -> pages.Content:
         """What base.html needs on every page, error pages included."""
-        named = request.scope.get("path_params", {}).get("pool", "")
+        # The path is read here because one that matches no route has no parameters.
+        named = request.url.path.removeprefix("/pools/").partition("/")[0]
         query = {name: request.query_params[name] for name in request.query_params}
-        shown = named if subjects.is_pool_name(named) else pool
-        links = Links(shown, request.url.path, query, grafana_url)
-        return {"links": links, "query": query, "summary": None}
+        in_pool = subjects.is_pool_name(named)
+        links = Links(named if in_pool else pool, request.url.path, query, grafana_url)
+        return {"links": links, "in_pool": in_pool, "query": query, "summary": None}
 
     def route(path: str, page: Page) -> HTTPRouteHandler:
         @get("/pools/{pool:str}" + path)

@@ -46,7 +46,8 @@ class Tile:
 
     @property
     def marks(self) -> tuple[str, ...]:
-        return (self.status, "reserved") if self.is_reserved else (self.status,)
+        marks = (self.status, *self.target.states[1:])
+        return (*marks, "reserved") if self.is_reserved else marks
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,8 @@ class Fleet:
     groupings: list[str]
     """The labels that have few enough values to group by."""
     to_ceiling: bool
+    full: set[str]
+    """The resources in which some target is full."""
 
     @classmethod
     def of(cls, targets: Sequence[TargetView], *, to_ceiling: bool) -> "Fleet":
@@ -66,10 +69,17 @@ class Fleet:
                 values[label].add(value)
         values.pop("name", None)
         ordered = sorted(targets, key=lambda target: _natural_order(target.name))
+        full = {
+            name
+            for target in targets
+            for name, usage in target.resources.items()
+            if usage.checked and share_of(usage, to_ceiling) >= FULL
+        }
         return cls(
             [tile_of(target, to_ceiling=to_ceiling) for target in ordered],
             sorted(label for label, found in values.items() if len(found) <= _MOST_GROUPS),
             to_ceiling,
+            full,
         )
 
 
@@ -183,8 +193,9 @@ def _matches(target: TargetView, terms: list[str]) -> bool:
     """A term is a part of the name, of a label or of a taint; `label=value` must match whole."""
     labels = [f"{label}={value}".lower() for label, value in target.labels.items()]
     words = [target.name, *labels, *map(str.lower, target.taints)]
+    pairs = {*words, f"name={target.name}", f"shard={target.shard}".lower()}
     return all(
-        term in words if "=" in term else any(term in word for word in words) for term in terms
+        term in pairs if "=" in term else any(term in word for word in words) for term in terms
     )
 
 

@@ -11,8 +11,8 @@ from billet import Client, Rejected, subjects
 from billet.errors import invalid, quoted
 from billet.events import Phase
 from billet.queries import Fill, FillRequest, Summary
-from billet_services.console import fit_form
-from billet_services.console.fleet_map import MARKS, Fleet, MapOptions, lay_out, share_of, tile_of
+from billet_services.console import columns, fit_form
+from billet_services.console.fleet_map import MARKS, Fleet, MapOptions, lay_out, tile_of
 from billet_services.console.query_cache import QueryCache
 from billet_services.console.urls import PAGE_ROWS, choice_in, number_in, offset_in
 from billet_services.formatting import in_order
@@ -24,7 +24,6 @@ PHASES: tuple[str, ...] = get_args(Phase)
 
 _WAITING_SHOWN = 8
 _VERDICTS_SHOWN = 10
-_RESOURCE_COLUMNS = 4
 
 
 @dataclass(frozen=True)
@@ -62,16 +61,12 @@ async def fleet(context: PageContext) -> Content:
         context.ask(Client.line, limit=_WAITING_SHOWN),
         context.ask(Client.queues),
     )
-    totals = context.summary.resources
-    in_use_first = sorted(in_order(totals), key=lambda name: not share_of(totals[name], True))
-    columns = in_order(in_use_first[:_RESOURCE_COLUMNS])
-    if focus.resource in totals and focus.resource not in columns:
-        columns[-1] = focus.resource
     return {
         "fleet": whole,
         "focus": focus,
         "map": lay_out(whole, focus),
-        "columns": columns,
+        "columns": columns.of_fleet(context.summary, whole, line, focus.resource),
+        "shared_resource": columns.of_queues(tree, focus.resource),
         "offset": offset,
         "line": line,
         "tree": tree,
@@ -88,7 +83,8 @@ async def target(context: PageContext) -> Content:
     matching = await context.ask(Client.targets, name)
     view = next((one for one in matching.targets if one.name == name), None)
     if view is None:
-        raise Rejected("unknown_target", f"this pool has no target {quoted(name)}")
+        message = f"this pool has no target {quoted(name)}; it may have been removed"
+        raise Rejected("unknown_target", message)
     tile = tile_of(view, to_ceiling=context.to_ceiling)
     found = await context.ask(Client.find, target=name, offset=offset, limit=PAGE_ROWS)
     drain = await context.ask(Client.drain_progress, name) if view.state == "draining" else None
@@ -117,12 +113,17 @@ async def workloads(context: PageContext) -> Content:
 async def workload(context: PageContext) -> Content:
     if not (name := context.query.get("id")):
         raise invalid("this address names no workload; add ?id= and its ID")
+    part = context.text("q").lower().removeprefix("name=")
     shown, explanation = await asyncio.gather(
         context.ask(Client.show, name),
-        context.ask(Client.explain, name, target=context.text("q"), limit=_VERDICTS_SHOWN),
+        context.ask(Client.explain, name, target=part, limit=_VERDICTS_SHOWN),
     )
-    request = msgspec.to_builtins(shown.request)
-    return {"shown": shown, "explanation": explanation, "request": request}
+    return {
+        "shown": shown,
+        "explanation": explanation,
+        "columns": columns.of_verdicts(explanation),
+        "request": msgspec.to_builtins(shown.request),
+    }
 
 
 async def queues(context: PageContext) -> Content:

@@ -10,8 +10,9 @@ import jinja2
 from litestar import Request, Response
 from markupsafe import Markup
 
-from billet_services import formatting
+from billet_services import formatting, standing
 from billet_services.console import bars, fleet_map, urls
+from billet_services.console.short_names import short_names
 
 _REASONS = {
     "queued": "In line, and not yet tried.",
@@ -56,11 +57,14 @@ _TEMPLATES = jinja2.Environment(
 _TEMPLATES.filters.update(
     age=lambda time: formatting.age(time, datetime.now(UTC)),
     amount=formatting.amount,
+    available=formatting.amount_available,
     causes=formatting.causes,
     counted=formatting.counted,
     in_order=formatting.in_order,
+    needed=formatting.amount_needed,
     number="{:,}".format,
     percent=formatting.percent,
+    short_names=short_names,
     shortened=formatting.shortened,
     size=formatting.assignments,
     timestamp=lambda time: formatting.timestamp(time, UTC),
@@ -70,6 +74,7 @@ _TEMPLATES.globals.update(
     assets={name: f"/static/{name}?v={_digest(content)}" for name, content in ASSETS.items()},
     bars=bars,
     fleet_map=fleet_map,
+    standing=standing,
     PAGE_ROWS=urls.PAGE_ROWS,
     REASONS=_REASONS,
 )

@@ -4,6 +4,7 @@
 
 const REFRESH_MS = 2000;
 const TIMEOUT_MS = 30000;
+const STATE_WORDS = { live: "Live", paused: "Frozen", offline: "Offline", retrying: "Retrying" };
 const toggle = document.getElementById("live");
 const notice = document.getElementById("offline");
 let paused = false;
@@ -11,6 +12,7 @@ let version = null;
 let shownAt = new Date();
 let timer = null;
 let fetching = false;
+let trouble = null;
 
 const keyOf = (node) => node.dataset?.key ?? (node.getAttribute?.("id") || null);
 
@@ -59,11 +61,20 @@ function show(page) {
   }
 }
 
-function showState(trouble) {
+// An error page is fetched again like any other, since what it lacks may yet come.
+function currentState() {
+  const problem = document.getElementById("problem");
+  if (paused) return "paused";
+  if (trouble || problem?.dataset.status >= 500) return "offline";
+  return problem ? "retrying" : "live";
+}
+
+function showState() {
+  const state = currentState();
   const words = trouble ? `${trouble} This is how it stood at ${shownAt.toLocaleTimeString()}.` : "";
   if (notice.textContent !== words) notice.textContent = words;
-  toggle.dataset.state = paused ? "paused" : trouble ? "offline" : "live";
-  toggle.textContent = paused ? "Frozen" : trouble ? "Offline" : "Live";
+  toggle.dataset.state = state;
+  toggle.textContent = STATE_WORDS[state];
   toggle.title = paused ? "Update this page again" : "Stop updating this page";
 }
 
@@ -77,8 +88,8 @@ async function update() {
   if (reply.status !== 304) {
     const page = new DOMParser().parseFromString(await reply.text(), "text/html");
     if (paused) return null;
-    const trouble = page.getElementById("trouble");
-    if (reply.status >= 500 && !document.getElementById("trouble")) return trouble.textContent;
+    const cause = page.getElementById("trouble");
+    if (reply.status >= 500 && !document.getElementById("trouble")) return cause.textContent;
     show(page);
     version = reply.headers.get("ETag");
   }
@@ -90,15 +101,15 @@ async function tick() {
   clearTimeout(timer);
   if (fetching || paused || document.hidden) return;
   fetching = true;
-  const trouble = await update().catch(() => "The console does not answer.");
+  trouble = await update().catch(() => "The console does not answer.");
   fetching = false;
-  showState(trouble);
+  showState();
   timer = setTimeout(tick, REFRESH_MS);
 }
 
 toggle.addEventListener("click", () => {
   paused = !paused;
-  showState(null);
+  showState();
   tick();
 });
 document.addEventListener("visibilitychange", tick);
@@ -111,5 +122,5 @@ document.addEventListener("keydown", (event) => {
   }
 });
 toggle.hidden = false;
-showState(null);
+showState();
 timer = setTimeout(tick, REFRESH_MS);

@@ -1,0 +1,44 @@
+"""Chooses which resources a table shows. One that is short is never left out."""
+
+from collections.abc import Iterable
+
+from billet.queries import Explanation, Line, Queues, Summary
+from billet_services.console.fleet_map import Fleet, share_of
+from billet_services.formatting import in_order
+
+_USUAL_COLUMNS = 4
+
+
+def of_fleet(summary: Summary, fleet: Fleet, line: Line, chosen: str) -> list[str]:
+    """Those that fill a target, that the head of the line asks for, or that the viewer chose."""
+    totals = summary.resources
+    asked_for = {name for row in line.workloads for name in row.resources}
+    in_use_first = sorted(in_order(totals), key=lambda name: not share_of(totals[name], True))
+    return _columns({*fleet.full, *asked_for, chosen} & totals.keys(), in_use_first)
+
+
+def of_verdicts(explanation: Explanation) -> list[str]:
+    """Those that the workload needs, and that one of the listed targets has too little of."""
+    needs = explanation.needs
+    short = {
+        name
+        for verdict in explanation.targets
+        for name, free in verdict.free.items()
+        if free < needs[name]
+    }
+    return _columns(short, in_order(needs))
+
+
+def of_queues(tree: Queues, chosen: str) -> str | None:
+    """The one that the viewer chose, or else the one of which the queues want the largest share."""
+
+    def wanted(name: str) -> float:
+        demand = sum(queue.demand.get(name, 0) for queue in tree.queues if not queue.depth)
+        return demand / (tree.totals.get(name) or 1)
+
+    return chosen if chosen in tree.governed else max(tree.governed, key=wanted, default=None)
+
+
+def _columns(required: set[str], others: Iterable[str]) -> list[str]:
+    names = list(dict.fromkeys([*required, *others]))
+    return in_order(names[: max(_USUAL_COLUMNS, len(required))])
