@@ -189,6 +189,30 @@ def test_following_prints_the_past_then_the_new_and_ends_quietly_on_ctrl_c(run, 
         assert (following.wait(30), following.stderr.read()) == (130, "")
 
 
+def test_a_whole_id_wins_over_an_end_as_soon_as_it_is_requested(run, env):
+    run("release", "old-vm")
+    command = [*BILLET, "events", "--follow", "--workload", "vm"]
+    with subprocess.Popen(command, env=os.environ | env, stdout=subprocess.PIPE, text=True) as one:
+        try:
+            assert " old-vm is released" in one.stdout.readline()
+            for name in ("vm", "old-vm", "vm"):
+                run("release", name)
+            assert [" vm is released" in one.stdout.readline() for _ in range(2)] == [True, True]
+        finally:
+            one.send_signal(signal.SIGINT)
+
+
+def test_apply_and_events_work_without_the_query_service(run, env, deployment):
+    env["BILLET_NATS_URL"] = deployment.start(["placement"]).nats_url
+
+    applied = run("apply", "-f", "-", input=jsonl(request("w")))
+    events = run("events", "--workload", "w")
+
+    assert applied.stdout.endswith("workloads as answered: 1 waiting\n")
+    assert "cannot check whether a workload has changed" in applied.stderr
+    assert ("w is waiting" in events.stdout, "only a whole ID" in events.stderr) == (True, True)
+
+
 def test_with_no_server_there_is_one_line_that_says_how_to_start_one():
     with socket.socket() as held:
         held.bind(("127.0.0.1", 0))
