@@ -1,7 +1,5 @@
 """The rules that turn a cluster's objects into a report."""
 
-from datetime import UTC, datetime
-
 import msgspec
 import pytest
 from hypothesis import given, settings
@@ -10,54 +8,29 @@ from kubernetes.utils import parse_quantity as official_quantity
 
 from billet.errors import Rejected
 from billet_services.agents.kubernetes import objects
-from billet_services.agents.kubernetes.accounting import Scope, SnapshotBuilder
-from billet_services.agents.kubernetes.nodes import NodeGroups
+from billet_services.agents.kubernetes.node_groups import NodeGroups
 from billet_services.agents.kubernetes.pod_requests import pod_requests
 from billet_services.agents.kubernetes.selector import Requirement, Selector
 from billet_services.agents.snapshot import CollectionFailed
 from tests.support.kubernetes import RUNNING, a_container, a_node, a_pod
+from tests.support.kubernetes_reports import (
+    COMPLETE,
+    NODE,
+    SUCCEEDED,
+    a_job,
+    a_namespace,
+    owned_by,
+    report_of,
+    states,
+)
 
-NOON = datetime(2030, 1, 1, 12, tzinfo=UTC)
-NODE = a_node("n1", cpu="16", memory="64Gi")
 GPU = "nvidia.com/gpu"
-SUCCEEDED = {"phase": "Succeeded"}
-COMPLETE = {"conditions": [{"type": "Complete", "status": "True"}]}
-
-
-def report_of(*pods, nodes=(NODE,), namespaces=(), jobs=(), planes=(), metrics=None, **scope):
-    scope = Scope(**scope)
-    nodes = msgspec.convert(nodes, list[objects.Node])
-    builder = SnapshotBuilder(scope, nodes, scope.groups.usual_sizes(nodes))
-    builder.add_namespaces(msgspec.convert(namespaces, list[objects.Namespace]))
-    builder.add_control_planes(msgspec.convert(planes, list[objects.HostedControlPlane]))
-    builder.add_jobs(msgspec.convert(jobs, list[objects.Job]))
-    if metrics is not None:
-        builder.add_metrics(msgspec.convert(metrics, list[objects.NodeMetrics]))
-    builder.add_pods(msgspec.convert(pods, list[objects.Pod]))
-    return builder.snapshot().report(NOON, {})
-
-
-def states(report):
-    lists = {"ready": report.ready, "not_ready": report.not_ready, "finished": report.finished}
-    assert sum(map(len, lists.values())) == len({w for each in lists.values() for w in each})
-    return {workload: state for state, each in lists.items() for workload in each}
+FAILED = {"conditions": [{"type": "Failed", "status": "True"}]}
+DELETED = {"deletionTimestamp": "2030-01-01T12:00:00Z"}
 
 
 def cores(pod):
     return pod_requests(msgspec.convert(pod, objects.Pod))["cpu"] / 1000
-
-
-def a_namespace(name, workload):
-    return {"metadata": {"name": name, "annotations": {"billet/workload": workload}}}
-
-
-def a_job(workload="job", *, status=None, metadata=None, **spec):
-    named = {"uid": "j1", "namespace": "default", "annotations": {"billet/workload": workload}}
-    return {"metadata": named | (metadata or {}), "spec": spec, "status": status or {}}
-
-
-def owned_by(kind, uid="j1"):
-    return {"ownerReferences": [{"kind": kind, "uid": uid, "controller": True}]}
 
 
 def a_job_pod(name="p", status=RUNNING):
@@ -78,7 +51,7 @@ def test_a_sidecar_runs_beside_the_init_containers_after_it_and_not_those_before
 
 def test_a_pod_level_request_replaces_the_containers_and_overhead_comes_on_top():
     spec = {"resources": {"requests": {"cpu": "4"}}, "overhead": {"cpu": "250m"}}
-    report = report_of(a_pod("p", node="n1", spec=spec, cpu="1", memory="1Gi", **{GPU: "2"}))
+    report = report_of(a_pod("p", workload="w", spec=spec, cpu="1", memory="1Gi", **{GPU: "2"}))
     assert report.requested == {"cpu": "4250m", "memory": "1Gi", GPU: "2", "pods": "1"}
 
 
@@ -96,11 +69,25 @@ def test_a_resized_pod_holds_the_larger_size_unless_the_new_one_can_never_fit(
     assert cores(a_pod("p", cpu=wanted, status=status)) == held
 
 
+@pytest.mark.parametrize("field", ["resources", "allocatedResources"])
+@pytest.mark.parametrize(
+    ("wanted", "actual", "reason", "held"),
+    [("2", "3", "", 3), ("3", "2", "Deferred", 3), ("99", "2", "Infeasible", 2)],
+)
+def test_a_resize_of_the_whole_pod_is_read_in_the_same_way(field, wanted, actual, reason, held):
+    status = {
+        "conditions": [{"type": "PodResizePending", "status": "True", "reason": reason}],
+        field: {"requests": {"cpu": actual}} if field == "resources" else {"cpu": actual},
+    }
+    spec = {"resources": {"requests": {"cpu": wanted}}}
+    assert cores(a_pod("p", cpu="1", spec=spec, status=status)) == held
+
+
 @settings(max_examples=50, derandomize=True, deadline=None, database=None)
 @given(st.lists(st.tuples(st.integers(0, 999), st.sampled_from(["", "m", "k", "Ki", "Mi", "G"]))))
 def test_requests_add_up_as_the_official_client_reads_them(sizes):
     texts = [f"{number}{unit}" for number, unit in sizes]
-    report = report_of(*(a_pod("p", node="n1", memory=text) for text in texts))
+    report = report_of(*(a_pod("p", workload="w", memory=text) for text in texts))
     total = official_quantity(report.requested.get("memory", "0"))
     assert total == sum(map(official_quantity, texts))
 
@@ -127,30 +114,8 @@ def test_a_cluster_with_no_node_to_run_on_is_unhealthy():
 
 def test_totals_past_the_largest_quantity_are_capped_and_not_refused():
     nodes = [a_node(f"n{n}", **{"ephemeral-storage": "600Ti"}) for n in range(2)]
-    report = report_of(a_pod("greedy", memory="8Ei"), nodes=nodes)
+    report = report_of(a_pod("greedy", workload="w", memory="8Ei"), nodes=nodes)
     assert report.capacity["ephemeral-storage"] == report.requested["memory"] == "1Pi"
-
-
-def test_only_a_workload_takes_room_from_a_node_that_is_being_drained():
-    drained = a_node("drained", cpu="8", spec={"unschedulable": True})
-    report = report_of(
-        a_pod("daemon", node="drained", cpu="1"),
-        a_pod("ours", workload="ours", node="drained", status=RUNNING, cpu="2"),
-        a_pod("elsewhere", workload="ours", node="not-selected", status=RUNNING, cpu="4"),
-        nodes=[NODE, drained],
-    )
-    assert (report.requested["cpu"], report.ready) == ("2", ["ours"])
-
-
-def test_a_pending_pod_takes_room_unless_it_is_meant_for_other_nodes():
-    report = report_of(
-        a_pod("any", workload="w", cpu="1"),
-        a_pod("here", cpu="2", spec={"nodeSelector": {"role": "worker", "zone": "a"}}),
-        a_pod("there", cpu="4", spec={"nodeSelector": {"role": "infra"}}),
-        selector=Selector.parse("role=worker"),
-    )
-    assert report.requested["cpu"] == "3"
-    assert report.counted == {"w": {"cpu": "1", "pods": "1"}}
 
 
 def test_a_workload_is_ready_only_when_all_its_pods_are_whatever_the_case_of_its_id():
@@ -192,9 +157,17 @@ def test_a_pod_that_ended_takes_no_room_and_may_finish_its_workload(phase, metad
         (a_job(parallelism=2, completions=3, status={"succeeded": 2}), [a_job_pod()], "ready"),
         (a_job(), [a_job_pod(status={"phase": "Failed"})], "not_ready"),
         (a_job(status=COMPLETE), [a_job_pod(status=SUCCEEDED)], "finished"),
-        (a_job(status={"conditions": [{"type": "Failed", "status": "True"}]}), [], "finished"),
+        (a_job(status=FAILED), [], "finished"),
         (a_job(status=COMPLETE), [a_job_pod()], "ready"),
         (a_job(status=COMPLETE, metadata=owned_by("CronJob", "c1")), [], "not_ready"),
+        (a_job(status=FAILED, metadata=owned_by("JobSet", "s1")), [], "not_ready"),
+        (
+            a_job(status=FAILED, metadata=owned_by("Any", "s1")),
+            [a_job_pod(status={"phase": "Failed"})],
+            "not_ready",
+        ),
+        (a_job(status=COMPLETE, metadata=owned_by("JobSet", "s1")), [], "finished"),
+        (a_job(status=COMPLETE, metadata=owned_by("JobSet", "s1") | DELETED), [], "not_ready"),
     ],
     ids=[
         "suspended",
@@ -206,6 +179,10 @@ def test_a_pod_that_ended_takes_no_room_and_may_finish_its_workload(phase, metad
         "failed",
         "a pod outlives it",
         "it will run again",
+        "its JobSet may restart it",
+        "any controller may restart it",
+        "its JobSet is complete",
+        "its JobSet is restarting",
     ],
 )
 def test_a_job_gives_its_workload_its_state(job, pods, state):
@@ -254,7 +231,7 @@ def test_usage_is_the_open_nodes_and_a_new_node_is_held_to_use_its_requests():
         for name in ("n1", "not-selected")
     ]
     pods = [a_pod("a", node="n1", cpu="5"), a_pod("b", node="new", cpu="1", memory="1Gi")]
-    nodes = [NODE, a_node("new", cpu="4")]
+    nodes = [NODE, a_node("new", cpu="4", memory="4Gi")]
     assert report_of(*pods, nodes=nodes, metrics=metrics).usage == {"cpu": "1813m", "memory": "2Gi"}
     assert report_of(*pods, nodes=nodes).usage == {}
 
@@ -301,6 +278,24 @@ def test_a_hosted_control_plane_is_ready_when_it_is_available_whatever_its_pods(
         hosted_control_planes=True,
     )
     assert states(report) == {"/hcp/1": state}
+
+
+def test_system_pods_are_no_part_of_the_size_that_is_learned_for_a_control_plane():
+    def figures(**preset):
+        report = report_of(
+            a_pod("api", node="n1", status=RUNNING, cpu="5", memory="8Gi"),
+            a_pod("dns", node="n1", metadata={"namespace": "kube-system"}, cpu="3", memory="2Gi"),
+            nodes=[in_group("a", "n1", cpu="16", memory="64Gi")],
+            namespaces=[a_namespace("default", "/hcp/1")],
+            metrics=[{"metadata": {"name": "n1"}, "usage": {"cpu": "1", "memory": "12Gi"}}],
+            groups=NodeGroups("group", {"a": 2}),
+            **preset,
+        )
+        cpu = report.capacity["cpu"], report.ceiling["cpu"], report.requested["cpu"]
+        return *cpu, report.capacity["memory"], report.usage["memory"]
+
+    assert figures() == ("16", "32", "8", "64Gi", "12Gi")
+    assert figures(hosted_control_planes=True) == ("13", "29", "5", "62Gi", "10Gi")
 
 
 def test_a_selector_is_read_as_kubectl_reads_it():

@@ -1,46 +1,16 @@
 """`billet agent kubernetes` with bad settings, and with replies that a real server rarely gives."""
 
-import json
-import os
-import sys
 import threading
 
 import pytest
-import trustme
-from lightkube import KubeConfig
 
-from tests.support.agents import dry_run
-from tests.support.http import json_server
-from tests.support.kubernetes import RUNNING, a_kubeconfig, a_node, a_pod
-
-
-class Cluster:
-    """An API server with only core resources: one node, and the pods that a test decides."""
-
-    def __init__(self):
-        self.pods = lambda _request: (200, {"items": []})
-        self.tokens = set()
-
-    def respond(self, request):
-        self.tokens.add(request.headers["Authorization"])
-        if request.path == "/api/v1/pods":
-            return self.pods(request)
-        if request.path.startswith("/apis/"):
-            return 404, b"404 page not found"
-        return 200, {"items": [a_node("n1", cpu="4")] if request.path == "/api/v1/nodes" else []}
-
-    def look(self, *arguments):
-        return dry_run(
-            "kubernetes", "--target", "East", *arguments, env={"KUBECONFIG": self.config}
-        )
+from tests.support.kubernetes import RUNNING, a_pod
+from tests.support.kubernetes_api import a_cluster
 
 
 @pytest.fixture
 def cluster(tmp_path):
-    cluster = Cluster()
-    with json_server(cluster.respond) as cluster.url:
-        cluster.config = str(tmp_path / "config")
-        (tmp_path / "config").write_text(json.dumps(a_kubeconfig(cluster.url)))
+    with a_cluster(tmp_path) as cluster:
         yield cluster
 
 
@@ -87,47 +57,6 @@ def test_a_report_past_the_message_limit_is_not_current_and_the_error_names_the_
     assert_not_current(cluster.look(), "limit of 512 KiB")
     del pods[1000:]
     assert len(cluster.look().report["ready"]) == 1000
-
-
-def test_several_kubeconfigs_are_merged_and_an_exec_plugin_gives_the_token(cluster, tmp_path):
-    plugin = {
-        "apiVersion": "client.authentication.k8s.io/v1",
-        "command": sys.executable,
-        "args": ["-Sc", 'print(\'{"status": {"token": "from-plugin"}}\')'],
-    }
-    other = {
-        "users": [{"name": "cloud", "user": {"exec": plugin}}],
-        "contexts": [{"name": "cloud", "context": {"cluster": "test", "user": "cloud"}}],
-    }
-    (tmp_path / "other").write_text(json.dumps(other), encoding="utf-16")
-    cluster.config = os.pathsep.join([cluster.config, "absent", str(tmp_path / "other")])
-    assert cluster.look("--context", "cloud").report["current"]
-    assert cluster.tokens == {"Bearer from-plugin"}
-
-
-def test_in_a_pod_it_uses_the_service_account(tmp_path, monkeypatch):
-    authority, cluster = trustme.CA(), Cluster()
-    authority.cert_pem.write_to_path(tmp_path / "ca.crt")
-    (tmp_path / "token").write_text("of-the-pod")
-    (tmp_path / "namespace").write_text("billet-agent")
-    mounted = KubeConfig.from_service_account
-    monkeypatch.setattr(KubeConfig, "from_service_account", lambda: mounted(tmp_path))
-    with json_server(cluster.respond, certificate=authority.issue_cert("127.0.0.1")) as url:
-        env = {
-            "KUBECONFIG": None,
-            "KUBERNETES_SERVICE_HOST": "127.0.0.1",
-            "KUBERNETES_SERVICE_PORT": url.rpartition(":")[2],
-        }
-        assert dry_run("kubernetes", "--target", "east", env=env).report["current"]
-    assert cluster.tokens == {"Bearer of-the-pod"}
-
-
-def test_a_broken_kubeconfig_is_not_quoted(cluster, tmp_path):
-    (tmp_path / "config").write_text("users:\n- user: {token: hunter2\n")
-    seen = cluster.look()
-    assert (seen.code, seen.reports) == (2, {})
-    assert "is not a kubeconfig" in seen.errors
-    assert "hunter2" not in seen.errors
 
 
 @pytest.mark.parametrize(

@@ -7,9 +7,21 @@ import pytest
 from billet_services.agents.kubernetes import api
 from tests.kubernetes.clusters import ACCOUNT, DEPLOY, custom_resource, install_agent
 from tests.support.agents import dry_run
-from tests.support.kubernetes import RUNNING, a_container, a_node, a_pod, kustomize
+from tests.support.kubernetes import (
+    RUNNING,
+    a_container,
+    a_node,
+    a_pod,
+    kustomize,
+    requiring,
+    tainted,
+    term,
+)
+from tests.support.kubernetes_reports import report_of
 
 GPU = "nvidia.com/gpu"
+NAME = "metadata.name"
+NUMBERS = [("cores", "9"), ("cores", "10"), ("cores", "11"), ("zone", "1"), ("rack", "1")]
 
 
 def look(cluster, *arguments, kubeconfig=None):
@@ -81,8 +93,52 @@ def test_the_room_that_it_reports_is_exactly_what_the_real_scheduler_gives_out(c
     assert cluster.until(lambda: scheduled("too-large"), "a verdict") == ["False"]
 
 
+def test_a_pending_pod_is_charged_exactly_if_the_real_scheduler_finds_it_a_node(cluster):
+    specs = [
+        *(requiring(term("zone", op, zone)) for op in ("In", "NotIn") for zone in "ab"),
+        *(requiring(term(k, op)) for op in ("Exists", "DoesNotExist") for k in ("zone", "rack")),
+        *(requiring(term(k, op, n)) for op in ("Gt", "Lt") for k, n in NUMBERS),
+        *(requiring(term(NAME, op, n, field=True)) for op in ("In", "NotIn") for n in ("n1", "x")),
+        requiring({}),
+        requiring(term("zone", "In", "b"), term("cores", "Exists")),
+        requiring(term("zone", "In", "a")) | {"nodeSelector": {"cores": "9"}},
+        {"tolerations": []},
+        {"tolerations": [{"key": "team", "value": "web"}]},
+        {"tolerations": [{"key": "team", "operator": "Exists", "effect": "NoExecute"}]},
+    ]
+    labels, tolerant = (
+        {"zone": "a", "cores": "10"},
+        {"tolerations": [{"key": "team", "value": "ml"}]},
+    )
+    [node] = cluster.apply(a_node("n1", labels=labels, spec=tainted("team", "ml"), cpu="100"))
+    pods = cluster.apply(*(a_pod(f"p{n}", spec=tolerant | s, cpu="1") for n, s in enumerate(specs)))
+
+    def is_scheduled(pod):
+        path = f"/api/v1/namespaces/default/pods/{pod['metadata']['name']}"
+        [verdict] = cluster.until(
+            lambda: cluster.call("GET", path)["status"].get("conditions"), path
+        )
+        return verdict["status"] == "True"
+
+    # `pods` are as they were before the scheduler saw them.
+    charged = [bool(report_of(pod, nodes=[node]).requested) for pod in pods]
+    cluster.until(lambda: list(map(is_scheduled, pods)) == charged, "the scheduler to agree")
+    assert 0 < sum(charged) < len(pods)
+
+
+def test_two_targets_on_one_cluster_each_list_their_own_workloads(cluster):
+    cluster.apply(
+        *(a_node(pool, labels={"pool": pool}, cpu="4") for pool in "ab"),
+        a_pod("runs", workload="on-a", node="a", status=RUNNING, cpu="1"),
+        a_pod("waits", workload="for-b", spec=requiring(term("pool", "In", "b")), cpu="5"),
+    )
+    a, b = (look(cluster, "--selector", f"pool={pool}").report for pool in "ab")
+    assert (a["ready"], a["not_ready"], a["requested"]["cpu"]) == (["on-a"], [], "1")
+    assert (b["ready"], b["not_ready"], b["requested"]["cpu"]) == ([], ["for-b"], "5")
+
+
 def test_usage_comes_from_the_metrics_api(cluster):
-    cluster.apply(a_node("n1", cpu="4"))
+    cluster.apply(a_node("n1", cpu="4", memory="16Gi"))
     with custom_resource(cluster, "metrics.k8s.io", "NodeMetrics", "nodes", "Cluster"):
         metrics = {"apiVersion": "metrics.k8s.io/v1beta1", "kind": "NodeMetrics"}
         usage = {"cpu": "812345678n", "memory": "2097152Ki"}

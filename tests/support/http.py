@@ -16,13 +16,15 @@ class Request:
     query: dict[str, str]
     headers: Message
     body: bytes
+    client_name: str | None = None
 
 
 @contextmanager
-def json_server(respond, *, certificate=None):
+def json_server(respond, *, certificate=None, client_authority=None):
     """Yields the URL. `respond(request)` returns a status and a body, as bytes or as a value.
 
-    With a trustme `certificate`, it speaks TLS.
+    With a trustme `certificate`, it speaks TLS. It takes clients' certificates that the trustme
+    `client_authority` signed.
     """
 
     class Handler(BaseHTTPRequestHandler):
@@ -32,8 +34,10 @@ def json_server(respond, *, certificate=None):
         def do_GET(self):
             url = urlsplit(self.path)
             body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            peer = self.connection.getpeercert() if client_authority else None
+            client = peer and dict(field for [field] in peer["subject"])["commonName"]
             status, reply = respond(
-                Request(url.path, dict(parse_qsl(url.query)), self.headers, body)
+                Request(url.path, dict(parse_qsl(url.query)), self.headers, body, client)
             )
             content = reply if isinstance(reply, bytes) else json.dumps(reply).encode()
             with suppress(OSError):  # The client may have timed out.
@@ -52,6 +56,9 @@ def json_server(respond, *, certificate=None):
         if certificate:
             context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
             certificate.configure_cert(context)
+            if client_authority:
+                client_authority.configure_trust(context)
+                context.verify_mode = ssl.CERT_OPTIONAL
             server.socket = context.wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         try:

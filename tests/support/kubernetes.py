@@ -10,6 +10,7 @@ There is no kubelet and no controller: a test sets a pod's status itself, and no
 along with its owner. All of it blocks.
 """
 
+import base64
 import json
 import secrets
 import socket
@@ -26,6 +27,7 @@ from tests.support.servers import free_port
 from tests.support.tools import conda_tool
 
 HOST = "127.0.0.1"
+SERVER_NAME = "api.billet.test"
 START_TIMEOUT_S = 150
 
 
@@ -53,9 +55,9 @@ class ControlPlane:
         self.url = f"https://{HOST}:{self.port}"
         self.token = secrets.token_hex(16)
         self.ca_file = folder / "ca.pem"
-        authority = trustme.CA()
+        self.authority = authority = trustme.CA()
         authority.cert_pem.write_to_path(self.ca_file)
-        certificate = authority.issue_cert(HOST)
+        certificate = authority.issue_cert(HOST, SERVER_NAME)
         certificate.cert_chain_pems[0].write_to_path(folder / "tls.crt")
         certificate.private_key_pem.write_to_path(folder / "tls.key")
         self.kubeconfig = self._write_kubeconfig("admin", self.token)
@@ -106,6 +108,7 @@ class ControlPlane:
             f"--tls-cert-file={self.folder / 'tls.crt'}",
             f"--tls-private-key-file={self.folder / 'tls.key'}",
             f"--token-auth-file={tokens}",
+            f"--client-ca-file={self.ca_file}",
             "--anonymous-auth=false",
             "--authorization-mode=RBAC",
             f"--service-account-issuer=https://{HOST}",
@@ -255,6 +258,43 @@ def a_kubeconfig(url, token="a-token", *, ca_file=None):
     }
 
 
+def as_data(pem):
+    """A trustme PEM, as the value of a kubeconfig's `-data` field."""
+    return base64.b64encode(pem.bytes()).decode()
+
+
+def issued(certificate):
+    """A trustme certificate, as the status that an exec plugin prints."""
+    return {
+        "clientCertificateData": certificate.cert_chain_pems[0].bytes().decode(),
+        "clientKeyData": certificate.private_key_pem.bytes().decode(),
+    }
+
+
+def a_plugin(folder, *statuses, version="v1"):
+    """The `exec` of a kubeconfig in `folder`. It prints each status in turn, then the last again.
+
+    It leaves what it was told in the file `exec-info`.
+    """
+    kind = {"kind": "ExecCredential", "apiVersion": f"client.authentication.k8s.io/{version}"}
+    answers = (json.dumps(kind | {"status": status}) + "\n" for status in statuses)
+    (folder / "answers").write_text("".join(answers))
+    (folder / "login").write_text(
+        '#!/bin/sh\ncd "$(dirname "$0")"\nprintf %s "$KUBERNETES_EXEC_INFO" > exec-info\n'
+        'echo >> runs\nhead -n "$(grep -c "" runs)" answers | tail -n 1\n'
+    )
+    (folder / "login").chmod(0o700)
+    return {"apiVersion": kind["apiVersion"], "command": "./login", "interactiveMode": "Never"}
+
+
+CORDONED = {"unschedulable": True}
+
+
+def tainted(key, value="", *, effect="NoSchedule"):
+    """A node's spec."""
+    return {"taints": [{"key": key, "value": value, "effect": effect}]}
+
+
 def a_node(name, *, labels=None, ready=True, spec=None, **allocatable):
     allocatable = {"pods": "110"} | allocatable
     return {
@@ -277,6 +317,21 @@ def a_container(name="main", *, sidecar=False, **requests):
 
 
 RUNNING = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
+UNSCHEDULABLE = {
+    "conditions": [{"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}]
+}
+GATED = {"schedulingGates": [{"name": "kueue.x-k8s.io/admission"}]}
+
+
+def term(key, operator, *values, field=False):
+    requirement = {"key": key, "operator": operator} | ({"values": list(values)} if values else {})
+    return {"matchFields" if field else "matchExpressions": [requirement]}
+
+
+def requiring(*terms):
+    """A pod's spec, with a node affinity that any one of the terms satisfies."""
+    required = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}
+    return {"affinity": {"nodeAffinity": required}}
 
 
 def a_pod(name, *, workload=None, node=None, status=None, metadata=None, spec=None, **requests):

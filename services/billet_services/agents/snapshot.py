@@ -57,8 +57,11 @@ class Snapshot:
     def count(self, workload: str | None, state: State, requested: Mapping[str, int] = {}) -> None:
         """Count one thing on the target: a part of `workload`, or of no workload."""
         add(self.requested, requested)
-        if not workload:
-            return
+        if workload:
+            self.list_workload(workload, state, requested)
+
+    def list_workload(self, workload: str, state: State, counted: Mapping[str, int]) -> None:
+        """List a part of a workload, and leave the totals alone."""
         if len(workload) > limits.WORKLOAD_ID_LENGTH or not workload.isprintable():
             # Billet would reject the whole report, and so one tenant could stop a cluster.
             self.warnings.add(
@@ -68,7 +71,7 @@ class Snapshot:
             return
         listing = self._listings.setdefault(workload_key(workload), _Listing(workload, state))
         listing.state = max(listing.state, state)
-        add(listing.counted, requested)
+        add(listing.counted, counted)
 
     def report(self, observed_at: datetime, labels: Mapping[str, str]) -> CapacityReported:
         listings = [self._listings[key] for key in sorted(self._listings)]

@@ -4,8 +4,9 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from billet_services.agents.kubernetes import nodes as node_rules
-from billet_services.agents.kubernetes.nodes import NodeGroups
+from billet_services.agents.kubernetes.listings import Listings, Part
+from billet_services.agents.kubernetes.node_accounts import NodeAccounts, PendingPod
+from billet_services.agents.kubernetes.node_groups import NodeGroups
 from billet_services.agents.kubernetes.objects import (
     HostedControlPlane,
     Job,
@@ -18,9 +19,11 @@ from billet_services.agents.kubernetes.objects import (
     has_condition,
 )
 from billet_services.agents.kubernetes.placeholders import OWNER_LABEL
+from billet_services.agents.kubernetes.pod_needs import PodNeeds
 from billet_services.agents.kubernetes.pod_requests import pod_requests
 from billet_services.agents.kubernetes.selector import Selector
-from billet_services.agents.snapshot import Amounts, Snapshot, State, add
+from billet_services.agents.kubernetes.target_nodes import TargetNodes
+from billet_services.agents.snapshot import Amounts, Snapshot, State
 
 
 @dataclass(frozen=True)
@@ -49,31 +52,34 @@ PRESETS = {
 class SnapshotBuilder:
     """Takes a cluster's objects page by page, so that its pods are never all in memory.
 
-    Give it the namespaces, Jobs and metrics first, because counting a pod depends on them.
+    Give it the namespaces and Jobs first, because counting a pod depends on them.
     """
 
     def __init__(self, scope: Scope, nodes: Sequence[Node], sizes: Mapping[str, Amounts]) -> None:
         self._scope = scope
-        self._selected = {node.metadata.name for node in nodes}
-        self._schedulable = {node.metadata.name for node in nodes if node_rules.takes_work(node)}
-        self._unmeasured: set[str] = set()
+        self._nodes = TargetNodes(nodes, scope.selector, scope.groups, sizes)
+        self._accounts = NodeAccounts(self._nodes)
+        self._listings = Listings()
+        self._pending: Counter[PendingPod] = Counter()
+        self._has_metrics = False
         self._namespaces: dict[str, str] = {}
         self._jobs: dict[str, tuple[str, Job]] = {}
         self._finished_jobs: set[str] = set()
         self._pods_of_job: Counter[str] = Counter()
-        self._snapshot = Snapshot(node_rules.capacity(nodes), scope.groups.ceiling(nodes, sizes))
-        if not self._schedulable and not self._snapshot.ceiling:
+        self._snapshot = Snapshot()
+        if not self._nodes.open and not self._nodes.growth:
             self._snapshot.healthy = False
             self._snapshot.warnings.add(
-                f"none of the {len(nodes)} nodes that match is ready and schedulable, so the "
-                "target is reported as unhealthy; check the nodes and --selector"
+                f"none of the {len(self._nodes.selected)} nodes that match takes work: each is "
+                "not ready, cordoned, virtual or under a system taint; the target is reported as "
+                "unhealthy, so check the nodes and --selector"
             )
 
     def add_namespaces(self, namespaces: Iterable[Namespace]) -> None:
         for namespace in namespaces:
             if workload := self._annotated_id(namespace.metadata):
                 self._namespaces[namespace.metadata.name] = workload
-                self._snapshot.count(workload, State.IDLE)
+                self._listings.add(workload, Part.NAMESPACE, State.IDLE, is_here=True)
 
     def add_control_planes(self, planes: Iterable[HostedControlPlane] | None) -> None:
         """`planes` is None if the cluster has no such API, and therefore no control planes."""
@@ -85,7 +91,8 @@ class SnapshotBuilder:
         for plane in planes or ():
             available = has_condition(plane.status.conditions or (), "Available")
             workload = self._namespaces.get(plane.metadata.namespace)
-            self._snapshot.count(workload, State.READY if available else State.NOT_READY)
+            state = State.READY if available else State.NOT_READY
+            self._listings.add(workload, Part.NAMESPACE, state, is_here=True)
 
     def add_jobs(self, jobs: Iterable[Job]) -> None:
         for job in jobs:
@@ -99,50 +106,74 @@ class SnapshotBuilder:
                 self._jobs[job.metadata.uid] = (workload, job)
 
     def add_metrics(self, metrics: Iterable[NodeMetrics]) -> None:
-        """Give all nodes' metrics at once. A node that has none counts as using its requests."""
-        self._unmeasured = set(self._schedulable)
+        self._has_metrics = True
         for node in metrics:
-            if node.metadata.name in self._unmeasured:
-                self._unmeasured.remove(node.metadata.name)
-                add(self._snapshot.usage, amounts(node.usage))
+            if account := self._accounts.by_name.get(node.metadata.name):
+                account.usage = amounts(node.usage)
 
     def add_pods(self, pods: Iterable[Pod]) -> None:
         for pod in pods:
-            # Billet already holds a reservation for a placeholder's workload.
+            # Billet already holds a reservation for the workload of this target's placeholder.
             if pod.metadata.labels.get(OWNER_LABEL) != self._scope.placeholder_owner:
                 self._add_pod(pod)
 
     def snapshot(self) -> Snapshot:
+        """Call it once, when all objects are in."""
         for uid, (workload, job) in self._jobs.items():
-            self._snapshot.count(workload, _job_state(job, self._pods_of_job[uid]))
-        return self._snapshot
+            part = Part.ENDED_JOB if job.ended else Part.UNFINISHED_JOB
+            state = _job_state(job, self._pods_of_job[uid])
+            is_here = self._is_here(Pod(job.metadata, job.spec.template.spec))
+            self._listings.add(workload, part, state, is_here=is_here)
+        snapshot, accounts = self._snapshot, self._accounts
+        self._listings.write_to(snapshot)
+        # Usage is read before the pending pods are charged, because they use nothing yet.
+        snapshot.usage = accounts.usage() if self._has_metrics else {}
+        accounts.lay_out(self._pending)
+        snapshot.capacity, snapshot.ceiling = accounts.capacity(), accounts.ceiling()
+        snapshot.requested = accounts.requested()
+        if self._scope.hosted_control_planes:
+            _set_aside(snapshot, _less(snapshot.requested, accounts.requested_by_workloads()))
+        return snapshot
 
     def _add_pod(self, pod: Pod) -> None:
-        controller = pod.metadata.controller
-        job = self._jobs.get(controller.uid) if controller else None
-        workload = self._namespaces.get(pod.metadata.namespace)
-        if not self._scope.hosted_control_planes:
-            workload = self._annotated_id(pod.metadata) or (job[0] if job else workload)
+        workload, controller = self._workload_of(pod), pod.metadata.controller
+        is_here = bool(workload) and self._is_here(pod)
         if pod.ended:
             # Its Job says whether the work is over. Any other controller may start a new pod,
             # and a pod that was deleted was stopped before its end.
             over = controller is None or controller.uid in self._finished_jobs
             stopped = pod.metadata.deletion_timestamp is not None
-            self._snapshot.count(workload, State.FINISHED if over and not stopped else State.IDLE)
+            state = State.FINISHED if over and not stopped else State.IDLE
+            self._listings.add(workload, Part.ENDED_POD, state, is_here=is_here)
             return
-        if job:
-            self._pods_of_job[job[1].metadata.uid] += 1
-        requests = pod_requests(pod) if self._takes_room(pod, workload) else {}
-        self._snapshot.count(workload, self._pod_state(pod), requests)
-        if pod.spec.node_name in self._unmeasured:
-            add(self._snapshot.usage, {name: requests.get(name, 0) for name in ("cpu", "memory")})
+        if controller and controller.uid in self._jobs:
+            self._pods_of_job[controller.uid] += 1
+        requests, state = pod_requests(pod), self._pod_state(pod)
+        self._listings.add(workload, Part.LIVE_POD, state, is_here=is_here, requests=requests)
+        if node := _node_of(pod):
+            self._accounts.charge(node, requests, is_workload=bool(workload))
+        elif is_here if workload else _awaits_a_node(pod):
+            is_held_back = bool(pod.spec.scheduling_gates) or pod.is_unschedulable
+            needs = PodNeeds.of(pod.spec, requests)
+            self._pending[PendingPod(needs, bool(workload), is_held_back)] += 1
 
-    def _takes_room(self, pod: Pod, workload: str | None) -> bool:
-        node = pod.spec.node_name
-        if not node:
-            return not self._scope.selector.rules_out(pod.spec.node_selector)
-        # A workload whose node is drained or dead is about to need room on the others.
-        return node in self._schedulable or (bool(workload) and node in self._selected)
+    def _workload_of(self, pod: Pod) -> str | None:
+        if OWNER_LABEL in pod.metadata.labels:
+            return None  # It is another target's placeholder.
+        of_namespace = self._namespaces.get(pod.metadata.namespace)
+        if self._scope.hosted_control_planes:
+            return of_namespace
+        controller = pod.metadata.controller
+        job = self._jobs.get(controller.uid) if controller else None
+        return self._annotated_id(pod.metadata) or (job[0] if job else of_namespace)
+
+    def _is_here(self, pod: Pod) -> bool:
+        """Whether it is on one of the target's nodes, or could go to one."""
+        if self._nodes.is_whole_cluster:
+            return True
+        if node := _node_of(pod):
+            return node in self._nodes.selected
+        return self._nodes.could_take(PodNeeds.of(pod.spec, pod_requests(pod)))
 
     def _pod_state(self, pod: Pod) -> State:
         if self._scope.hosted_control_planes:
@@ -154,13 +185,44 @@ class SnapshotBuilder:
         return metadata.annotations.get(self._scope.annotation, "").strip()
 
 
+def _node_of(pod: Pod) -> str:
+    """Its node, or the one that the cluster's scheduler keeps for it while it evicts others."""
+    return pod.spec.node_name or pod.status.nominated_node_name
+
+
+def _awaits_a_node(pod: Pod) -> bool:
+    return not pod.spec.scheduling_gates and not pod.metadata.deletion_timestamp
+
+
 def _job_state(job: Job, live_pods: int) -> State:
-    if any(has_condition(job.status.conditions, kind) for kind in ("Complete", "Failed")):
-        controller = job.metadata.controller
-        runs_again = controller is not None and controller.kind == "CronJob"
-        return State.IDLE if runs_again else State.FINISHED
+    if job.ended:
+        return State.IDLE if _may_run_again(job) else State.FINISHED
     wanted = job.spec.parallelism
     if job.spec.completions is not None:
         wanted = min(wanted, job.spec.completions - job.status.succeeded)
     # Pods that it has yet to create are in no total.
     return State.NOT_READY if live_pods < wanted else State.IDLE
+
+
+def _may_run_again(job: Job) -> bool:
+    controller = job.metadata.controller
+    if controller is None:
+        return False
+    # After a failure, a JobSet deletes all its Jobs, the complete ones too, and makes them again.
+    has_failed = has_condition(job.status.conditions, "Failed")
+    return controller.kind == "CronJob" or has_failed or bool(job.metadata.deletion_timestamp)
+
+
+def _set_aside(snapshot: Snapshot, system: Amounts) -> None:
+    """Take what system pods request out of both supply and demand, which leaves the same room.
+
+    `learn` divides the demand by the number of workloads, and would charge those pods to each.
+    """
+    snapshot.capacity = _less(snapshot.capacity, system)
+    snapshot.ceiling = _less(snapshot.ceiling, system)
+    snapshot.requested = _less(snapshot.requested, system)
+    snapshot.usage = _less(snapshot.usage, system)
+
+
+def _less(total: Amounts, part: Amounts) -> Amounts:
+    return {name: max(0, amount - part.get(name, 0)) for name, amount in total.items()}

@@ -1,12 +1,10 @@
 """Calls to a Kubernetes API server, each with a deadline.
 
-lightkube supplies the credentials. Replies are decoded here, straight into the few fields that
-the agent reads, because whole pods would cost several times the time and the memory.
+Replies are decoded straight into the few fields that the agent reads, because whole pods would
+cost several times the time and the memory.
 """
 
 import asyncio
-import json
-import ssl
 from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import contextmanager
 from http import HTTPStatus
@@ -14,10 +12,10 @@ from typing import Any, Generic, TypeVar
 
 import httpx2
 import msgspec
-from lightkube import ConfigError, SingleConfig
-from lightkube.config.client_adapter import ConnectionParams
 
-from billet.errors import invalid, quoted
+from billet.errors import Rejected, invalid, quoted
+from billet_services.agents.kubernetes.connection import Connection
+from billet_services.agents.kubernetes.kubeconfig import Context
 from billet_services.agents.snapshot import CollectionFailed
 
 T = TypeVar("T")
@@ -63,21 +61,16 @@ class _Status(msgspec.Struct):
 class Api:
     """Every method raises `CollectionFailed` when its call fails."""
 
-    def __init__(self, config: SingleConfig, *, timeout_s: float) -> None:
+    def __init__(self, context: Context, *, timeout_s: float) -> None:
         self._timeout_s = timeout_s
-        self.namespace = config.namespace
+        self.namespace = context.namespace
         try:
-            # httpx times each read; `_call` bounds the whole call.
-            settings = ConnectionParams(timeout=httpx2.Timeout(None)).httpx_params(config)
-            # Python 3.13 demands extensions that the CAs of many clusters lack, and kubectl does
-            # not. The chain and the server's name are still verified.
-            settings["verify"].verify_flags &= ~ssl.VERIFY_X509_STRICT
-            self._http = httpx2.AsyncClient(**settings)
-        except (ConfigError, OSError, ValueError, httpx2.InvalidURL) as error:
+            self._connection = Connection(context, timeout_s=timeout_s)
+        except Rejected as error:
             raise invalid(
-                f"cannot use the context {quoted(config.context_name)}: {error}; check its "
-                "server, certificates and user with `kubectl config view`"
-            ) from error
+                f"cannot use the context {quoted(context.name)}: {error}; see its fields with "
+                "`kubectl config view`"
+            ) from None
 
     async def pages(self, path: str, kind: type[T], selector: str = "") -> AsyncIterator[Page[T]]:
         """A list's pages, which all belong to one resource version."""
@@ -91,9 +84,8 @@ class Api:
                 return
             query["continue"] = page.metadata.next
 
-    async def list_all(self, path: str, kind: type[T], selector: str = "") -> list[T]:
-        pages = self.pages(path, kind, selector)
-        return [item async for page in pages for item in page.items or ()]
+    async def list_all(self, path: str, kind: type[T]) -> list[T]:
+        return [item async for page in self.pages(path, kind) for item in page.items or ()]
 
     async def list_if_served(self, api: str, resource: str, kind: type[T]) -> list[T] | None:
         """None if the cluster lacks the API. Asking needs no permission, so none can hide it."""
@@ -115,11 +107,13 @@ class Api:
             "timeoutSeconds": str(_WATCH_S),
         }
         # The read timeout finds a connection that died silently.
-        timeout = httpx2.Timeout(self._timeout_s, read=_WATCH_S + self._timeout_s)
-        request = self._http.build_request("GET", path, params=query, timeout=timeout)
+        timeouts = httpx2.Timeout(self._timeout_s, read=_WATCH_S + self._timeout_s)
+        await self._connection.log_in()
         with self._failures("WATCH", path):
             async with asyncio.timeout(self._timeout_s):
-                response = await self._http.send(request, stream=True)
+                response = await self._connection.send(
+                    "GET", path, query, stream=True, timeouts=timeouts
+                )
             try:
                 if not response.is_success:
                     raise _refusal("WATCH", path, response.status_code, await response.aread())
@@ -147,7 +141,7 @@ class Api:
         await self._call("DELETE", path, {"gracePeriodSeconds": "0"}, ignored_reason="NotFound")
 
     async def aclose(self) -> None:
-        await self._http.aclose()
+        await self._connection.aclose()
 
     async def _call(
         self,
@@ -157,9 +151,10 @@ class Api:
         body: Mapping[str, Any] | None = None,
         ignored_reason: str | None = None,
     ) -> bytes:
+        await self._connection.log_in()
         with self._failures(method, path):
             async with asyncio.timeout(self._timeout_s):
-                response = await self._http.request(method, path, params=query, json=body)
+                response = await self._connection.send(method, path, query, body)
         if not response.is_success:
             refusal = _refusal(method, path, response.status_code, response.content)
             if refusal.reason != ignored_reason:
@@ -173,22 +168,20 @@ class Api:
             yield
         except (TimeoutError, httpx2.TimeoutException):
             raise CollectionFailed(
-                f"{call} took over {self._timeout_s:g} s; check the API server, or raise --timeout"
+                f"{call} took over {self._timeout_s:g} s; check {self._connection.route}, or "
+                "raise --timeout"
             ) from None
         except httpx2.LocalProtocolError:
             # Its message would quote the header.
             raise CollectionFailed(
                 f"{call} failed: the token holds a character that none may"
             ) from None
-        except (httpx2.HTTPError, OSError, ConfigError) as error:
+        except (httpx2.HTTPError, OSError) as error:
             raise CollectionFailed(
                 f"{call} failed: {str(error) or type(error).__name__}; check that "
-                f"{self._http.base_url.netloc.decode()} is up, and the credentials for it"
+                f"{self._connection.route} can be reached, and the "
+                "kubeconfig's certificates"
             ) from error
-        except (json.JSONDecodeError, KeyError):
-            raise CollectionFailed(
-                f"{call} failed: the kubeconfig's exec command gave no token"
-            ) from None
         except (msgspec.DecodeError, RecursionError, UnicodeError) as error:
             raise CollectionFailed(f"{call} got no Kubernetes reply ({error})") from error
 
@@ -202,6 +195,8 @@ def _refusal(method: str, path: str, code: int, content: bytes) -> Refused:
     advice = ""
     if code == HTTPStatus.UNAUTHORIZED:
         advice = "; check the agent's credentials"
+    elif code == HTTPStatus.FORBIDDEN and "cannot impersonate" in status.message:
+        advice = "; let the kubeconfig's user impersonate, or remove its `as`"
     elif code == HTTPStatus.FORBIDDEN and "cannot" in status.message:
         # A quota or a policy also answers 403, and only RBAC's wording tells them apart.
         advice = "; give the agent the roles in deploy/agent"

@@ -30,8 +30,10 @@ class Collector:
 
     async def collect(self) -> Mapping[str, Snapshot]:
         api, scope = self._api, self._scope
-        nodes = await api.list_all("/api/v1/nodes", Node, scope.selector.text)
-        self._node_sizes |= scope.groups.usual_sizes(nodes)
+        # The nodes outside the selector show which pending pods are meant for another target.
+        nodes = await api.list_all("/api/v1/nodes", Node)
+        selected = [node for node in nodes if scope.selector.matches(node.metadata.labels)]
+        self._node_sizes |= scope.groups.usual_sizes(selected)
         builder = SnapshotBuilder(scope, nodes, self._node_sizes)
         async for namespaces in api.pages("/api/v1/namespaces", Namespace):
             builder.add_namespaces(namespaces.items or ())

@@ -6,6 +6,7 @@ from msgspec import Struct, field
 
 from billet.errors import Rejected
 from billet.quantities import parse_quantity
+from billet_services.agents.kubernetes.selector import Requirement
 from billet_services.agents.snapshot import LARGEST_AMOUNT, Amounts, CollectionFailed
 
 Quantities = dict[str, str]
@@ -70,7 +71,12 @@ class Namespace(_Object, frozen=True):
 
 class Taint(_Object, frozen=True):
     key: str = ""
+    value: str = ""
     effect: str = ""
+
+    @property
+    def repels(self) -> bool:
+        return self.effect != "PreferNoSchedule"
 
 
 class NodeSpec(_Object, frozen=True):
@@ -87,6 +93,9 @@ class Node(_Object, frozen=True):
     metadata: Metadata
     spec: NodeSpec = NodeSpec()
     status: NodeStatus = NodeStatus()
+
+    def allocatable(self) -> Amounts:
+        return amounts(self.status.allocatable, round_up=False)
 
 
 class NodeMetrics(_Object, frozen=True):
@@ -110,9 +119,37 @@ class ContainerStatus(_Object, frozen=True):
     allocated_resources: Quantities = field(default_factory=dict)
 
 
+class Toleration(_Object, frozen=True):
+    key: str = ""
+    operator: str = ""
+    value: str = ""
+    effect: str = ""
+
+
+class NodeTerm(_Object, frozen=True):
+    match_expressions: tuple[Requirement, ...] = ()
+    match_fields: tuple[Requirement, ...] = ()
+
+
+class NodeTerms(_Object, frozen=True):
+    terms: tuple[NodeTerm, ...] = field(name="nodeSelectorTerms", default=())
+
+
+class NodeAffinity(_Object, frozen=True):
+    required: NodeTerms | None = field(
+        name="requiredDuringSchedulingIgnoredDuringExecution", default=None
+    )
+
+
+class Affinity(_Object, frozen=True):
+    node_affinity: NodeAffinity = NodeAffinity()
+
+
 class PodSpec(_Object, frozen=True):
     node_name: str = ""
     node_selector: dict[str, str] = field(default_factory=dict)
+    affinity: Affinity = Affinity()
+    tolerations: tuple[Toleration, ...] = ()
     containers: tuple[Container, ...] = ()
     init_containers: tuple[Container, ...] = ()
     resources: Requirements = Requirements()
@@ -125,6 +162,9 @@ class PodStatus(_Object, frozen=True):
     conditions: tuple[Condition, ...] = ()
     container_statuses: tuple[ContainerStatus, ...] = ()
     init_container_statuses: tuple[ContainerStatus, ...] = ()
+    resources: Requirements = Requirements()
+    allocated_resources: Quantities = field(default_factory=dict)
+    nominated_node_name: str = ""
 
 
 class Pod(_Object, frozen=True):
@@ -136,9 +176,14 @@ class Pod(_Object, frozen=True):
     def ended(self) -> bool:
         return self.status.phase in ("Succeeded", "Failed")
 
+    @property
+    def is_unschedulable(self) -> bool:
+        return reason_of(self.status.conditions, "PodScheduled") == "Unschedulable"
+
 
 class PodTemplate(_Object, frozen=True):
     metadata: Metadata = Metadata()
+    spec: PodSpec = PodSpec()
 
 
 class JobSpec(_Object, frozen=True):
@@ -156,6 +201,10 @@ class Job(_Object, frozen=True):
     metadata: Metadata
     spec: JobSpec = JobSpec()
     status: JobStatus = JobStatus()
+
+    @property
+    def ended(self) -> bool:
+        return any(has_condition(self.status.conditions, kind) for kind in ("Complete", "Failed"))
 
 
 class ControlPlaneStatus(_Object, frozen=True):

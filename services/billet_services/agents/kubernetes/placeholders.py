@@ -11,7 +11,7 @@ import msgspec
 from billet.events import WorkloadProbing
 from billet.messages import ProbeAnswer
 from billet.quantities import parse_quantity
-from billet_services.agents.kubernetes.objects import Pod, reason_of
+from billet_services.agents.kubernetes.objects import Pod
 from billet_services.agents.kubernetes.selector import Selector
 
 OWNER_LABEL = "billet/probe"
@@ -164,7 +164,7 @@ def answer_of(placeholder: Pod) -> ProbeAnswer | None:
         return "reserved"
     if placeholder.spec.scheduling_gates:
         return "gated"
-    if reason_of(placeholder.status.conditions, "PodScheduled") == "Unschedulable":
+    if placeholder.is_unschedulable:
         return "unschedulable"
     return None
 

@@ -2,7 +2,15 @@
 
 from collections.abc import Callable
 
-from billet_services.agents.kubernetes.objects import Container, Pod, amounts, reason_of
+from billet_services.agents.kubernetes.objects import (
+    Container,
+    ContainerStatus,
+    Pod,
+    PodStatus,
+    Requirements,
+    amounts,
+    reason_of,
+)
 from billet_services.agents.snapshot import Amounts, add
 
 _ONE_POD = {"pods": 1000}
@@ -11,9 +19,10 @@ _ONE_POD = {"pods": 1000}
 def pod_requests(pod: Pod) -> Amounts:
     """The containers' peak, or the pod's own request where it states one, plus its overhead."""
     total = _peak(pod, _container_requests(pod))
-    for name, amount in amounts(pod.spec.resources.requests).items():
-        if name in ("cpu", "memory") or name.startswith("hugepages-"):
-            total[name] = amount
+    if pod.spec.resources.requests:
+        for name, amount in _held(pod, pod.spec.resources, pod.status).items():
+            if name in ("cpu", "memory") or name.startswith("hugepages-"):
+                total[name] = amount
     add(total, amounts(pod.spec.overhead))
     add(total, _ONE_POD)
     return total
@@ -37,24 +46,26 @@ def _peak(pod: Pod, requests_of: Callable[[Container], Amounts]) -> Amounts:
 
 
 def _container_requests(pod: Pod) -> Callable[[Container], Amounts]:
-    """While it is resized in place, a container holds the larger of its old and new size."""
     statuses = {
         status.name: status
         for status in (*pod.status.container_statuses, *pod.status.init_container_statuses)
     }
+    return lambda container: _held(pod, container.resources, statuses.get(container.name))
+
+
+def _held(pod: Pod, wanted: Requirements, status: ContainerStatus | PodStatus | None) -> Amounts:
+    """While it is resized in place, a container or a pod holds the larger of its two sizes.
+
+    It keeps the old size if its node has refused the new one.
+    """
+    actual = (status.resources.requests, status.allocated_resources) if status else ()
+    if all(not quantities or quantities == wanted.requests for quantities in actual):
+        return amounts(wanted.requests)
     refused = reason_of(pod.status.conditions, "PodResizePending") == "Infeasible"
-
-    def requests_of(container: Container) -> Amounts:
-        wanted = container.resources.requests
-        status = statuses.get(container.name)
-        actual = (status.resources.requests, status.allocated_resources) if status else ()
-        result = {} if refused and any(actual) else amounts(wanted)
-        for quantities in actual:
-            if refused or quantities != wanted:
-                _raise_to(result, amounts(quantities))
-        return result
-
-    return requests_of
+    result = {} if refused else amounts(wanted.requests)
+    for quantities in actual:
+        _raise_to(result, amounts(quantities))
+    return result
 
 
 def _raise_to(total: Amounts, floor: Amounts) -> None:

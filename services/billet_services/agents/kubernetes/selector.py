@@ -1,9 +1,9 @@
-"""A label selector, as `kubectl -l` takes it. Pure."""
+"""A label selector, as `kubectl -l` takes it, and the terms of a node affinity. Pure."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal, Self
+from typing import Self
 
 from billet.errors import invalid, quoted
 
@@ -12,6 +12,7 @@ _VALUE = r"[-A-Za-z0-9_.]*"
 _PRESENCE = re.compile(rf"(!?)\s*({_KEY})")
 _EQUALITY = re.compile(rf"({_KEY})\s*(==?|!=)\s*({_VALUE})")
 _SET = re.compile(rf"({_KEY})\s+(in|notin)\s*\(([-A-Za-z0-9_.,\s]*)\)")
+_INTEGER = re.compile(r"[-+]?[0-9]{1,19}")
 _COMMA_OUTSIDE_BRACKETS = re.compile(r",(?![^()]*\))")
 
 
@@ -20,30 +21,56 @@ class Requirement:
     """One term, in the form of a node affinity's `matchExpressions`."""
 
     key: str
-    operator: Literal["In", "NotIn", "Exists", "DoesNotExist"]
+    operator: str
     values: tuple[str, ...] = ()
 
-    def allows(self, value: str) -> bool:
-        if self.operator in ("In", "NotIn"):
-            return (value in self.values) == (self.operator == "In")
-        return self.operator == "Exists"
+    def matches(self, labels: Mapping[str, str]) -> bool:
+        return self.allows(labels.get(self.key))
+
+    def allows(self, value: str | None) -> bool:
+        """`value` is None for a missing label. A term that makes no sense allows nothing."""
+        match self.operator, self.values:
+            case "In", values:
+                return value in values
+            case "NotIn", values:
+                return value not in values
+            case "Exists", _:
+                return value is not None
+            case "DoesNotExist", _:
+                return value is None
+            case "Gt" | "Lt", [bound] if value and all(map(_INTEGER.fullmatch, (value, bound))):
+                return int(value) > int(bound) if self.operator == "Gt" else int(value) < int(bound)
+        return False
+
+
+def can_all_match(requirements: Sequence[Requirement]) -> bool:
+    """Whether any set of labels meets all of these."""
+    keys = {each.key for each in requirements}
+    return all(_can_all_allow([each for each in requirements if each.key == key]) for key in keys)
+
+
+def _can_all_allow(requirements: Sequence[Requirement]) -> bool:
+    """If any value will do, then so will none, a named one, one next to that, or a new one."""
+    named = [value for each in requirements for value in each.values]
+    numbers = [int(value) for value in named if _INTEGER.fullmatch(value)]
+    neighbours = [str(number + step) for number in numbers for step in (-1, 1)]
+    return any(
+        all(each.allows(value) for each in requirements)
+        for value in (None, *named, *neighbours, "any other value")
+    )
 
 
 @dataclass(frozen=True)
 class Selector:
-    text: str = ""
     requirements: tuple[Requirement, ...] = ()
 
     @classmethod
     def parse(cls, text: str) -> Self:
         terms = _COMMA_OUTSIDE_BRACKETS.split(text) if text.strip() else []
-        return cls(text.strip(), tuple(_requirement(term.strip()) for term in terms))
+        return cls(tuple(_requirement(term.strip()) for term in terms))
 
-    def rules_out(self, labels: Mapping[str, str]) -> bool:
-        """Whether no node that has these labels can match, whatever others it has."""
-        return any(
-            term.key in labels and not term.allows(labels[term.key]) for term in self.requirements
-        )
+    def matches(self, labels: Mapping[str, str]) -> bool:
+        return all(each.matches(labels) for each in self.requirements)
 
 
 def _requirement(term: str) -> Requirement:

@@ -14,7 +14,7 @@ import billet
 from billet.connection import setting
 from billet.errors import invalid, quoted
 from billet_services.agents.kubernetes.accounting import PRESETS, Scope
-from billet_services.agents.kubernetes.nodes import NodeGroups
+from billet_services.agents.kubernetes.node_groups import NodeGroups
 from billet_services.agents.kubernetes.placeholders import Placeholders, Template, owner_of
 from billet_services.agents.kubernetes.selector import Selector
 from billet_services.agents.proxmox.accounting import Identity
