@@ -5,7 +5,7 @@ GPU from the others, and nothing at all is charged for a node that is not open.
 """
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from billet_services.agents.kubernetes.node_states import NodeState, state_of
@@ -70,7 +70,8 @@ class NodeAccounts:
         """Charge each pending pod to the first node that has room for it, workloads' pods first."""
         for pod in sorted(pending, key=lambda pod: not pod.is_workload):
             requests, left = dict(pod.needs.requests), pending[pod]
-            for account in () if pod.is_held_back else self._usable_by(pod.needs):
+            for name in () if pod.is_held_back else self._nodes.open_to(pod.needs):
+                account = self.by_name[name]
                 while left and pod.needs.fits(account.allocatable, account.requested):
                     account.charge(requests, is_workload=pod.is_workload)
                     left -= 1
@@ -108,10 +109,6 @@ class NodeAccounts:
             assumed = {name: account.requested.get(name, 0) for name in _MEASURED}
             add(total, account.capped(assumed if account.usage is None else account.usage))
         return total
-
-    def _usable_by(self, needs: PodNeeds) -> Iterator[NodeAccount]:
-        nodes = filter(needs.tolerates, needs.selected_among(self._nodes.open))
-        return (self.by_name[node.metadata.name] for node in nodes)
 
     def _charge_without_node(self, pod: PendingPod, count: int) -> None:
         requests = dict(pod.needs.requests)

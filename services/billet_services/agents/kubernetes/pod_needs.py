@@ -1,7 +1,7 @@
 """What a pod that has no node yet needs of one: labels, a name, tolerated taints, room. Pure."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 from billet_services.agents.kubernetes.node_states import is_system_taint
@@ -30,6 +30,10 @@ class PodNeeds:
             spec.tolerations,
             tuple((name, amount) for name, amount in sorted(requests.items()) if amount),
         )
+
+    @property
+    def without_size(self) -> Self:
+        return replace(self, requests=())
 
     def selected_among(self, nodes: Mapping[str, Node]) -> list[Node]:
         """The nodes whose labels and name match. `nodes` are by name."""
