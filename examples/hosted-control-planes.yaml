@@ -4,6 +4,7 @@ type: pool.configured
 # A request states no size: a control plane takes three NICs, and the fleet's average of the rest.
 default_resources: {cpu: 6, memory: 24Gi, aro.openshift.io/swift-nic: 3}
 learn: [cpu, memory]
+# A control plane that asks for 0 NICs goes to the least loaded cluster instead.
 rank_by: [aro.openshift.io/swift-nic]
 ---
 type: target.configured

@@ -184,10 +184,13 @@ class Checker:
         free, limit = available(books, name, basis), limits(books, site, basis)
         sign, needs = (-1 if policy["strategy"] == "pack" else 1), books.needs_of(entry)
         is_unchecked = any(inf in limits(books, s, basis).values() for s in books.sites.values())
-        if policy["strategy"] == "balance" or (policy.get("rank_by") and is_unchecked):
+        rank_by = policy.get("rank_by", [])
+        while needs and rank_by and rank_by[0] not in needs:
+            rank_by = rank_by[1:]
+        if policy["strategy"] == "balance" or (rank_by and is_unchecked):
             return rank
-        if policy.get("rank_by"):
-            return [*rank, *(-sign * free[resource] for resource in policy["rank_by"]), name]
+        if rank_by:
+            return [*rank, *(-sign * free[resource] for resource in rank_by), name]
         loads = [(limit[r] - free[r] + needs[r]) / limit[r] for r in needs if limit[r] != inf]
         return [*rank, round(sign * sum(loads) / max(1, len(loads)), 9), name]
 

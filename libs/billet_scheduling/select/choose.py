@@ -45,7 +45,7 @@ def choose_among(
             continue
         ranking = Ranking(room, workload.request.constraints, needs, basis)
         narrowed, score = [("fit", len(rows))], None
-        for criterion in criteria_for(policy or room.pool.policy, ranking.constraints):
+        for criterion in criteria_for(policy or room.pool.policy, ranking.constraints, needs):
             values = criterion.ranker(ranking)(rows)
             best = values.min().item()
             if isinstance(best, float):

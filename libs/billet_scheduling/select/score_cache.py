@@ -95,7 +95,7 @@ class ScoreCache:
 def _new_scores(
     room: _LiveAvailability, terms: Terms, needs: tuple[tuple[str, int], ...], basis: Basis
 ) -> _ShapeScores | None:
-    criterion, *others = criteria_for(room.pool.policy, terms.constraints)
+    criterion, *others = criteria_for(room.pool.policy, terms.constraints, dict(needs))
     if others or not criterion.is_cacheable or topics_of(terms) != {Change.ELIGIBILITY}:
         return None
     ranking = Ranking(room, terms.constraints, dict(needs), basis)

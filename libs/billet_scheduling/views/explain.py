@@ -115,7 +115,7 @@ class _Verdicts:
         if winner is None:
             return []
         ranking, keys = Ranking(room, workload.request.constraints, needs, basis), []
-        for criterion in criteria_for(room.pool.policy, ranking.constraints):
+        for criterion in criteria_for(room.pool.policy, ranking.constraints, needs):
             values = criterion.ranker(ranking)(rows)
             if values.dtype.kind == "f":
                 values = values.round(_SCORE_DIGITS)

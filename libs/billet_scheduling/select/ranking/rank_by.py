@@ -1,11 +1,24 @@
 """`rank_by`: the most available of a resource comes first, or the least under `pack`."""
 
 from functools import partial
+from itertools import dropwhile
 
 import numpy as np
 
 from billet_scheduling.index.columns import UNCHECKED, Ints
+from billet_scheduling.model.amounts import Amounts
 from billet_scheduling.select.ranking.criterion import Criterion, Ranking
+
+
+def resources_to_rank_by(listed: tuple[str, ...], needs: Amounts) -> tuple[str, ...]:
+    """Those from the first that the workload needs. If that leaves none, it is ranked by load.
+
+    Placing a workload does not change what is free of a resource that it does not need, so every
+    such workload would go to the same target. One that needs nothing has no load to go by.
+    """
+    if not listed or not needs:
+        return listed
+    return tuple(dropwhile(lambda resource: resource not in needs, listed))
 
 
 def rank_by(resource: str, least_first: bool) -> Criterion:

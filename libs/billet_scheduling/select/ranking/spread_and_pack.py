@@ -1,4 +1,4 @@
-"""The strategies `spread` and `pack`, which rank by load unless the pool has `rank_by`.
+"""The strategies `spread` and `pack`, which rank by load unless `rank_by` applies.
 
 A target's load is the share of its limit that it would have given out with the workload on it,
 averaged over the checked resources that the workload needs.
