@@ -1,6 +1,7 @@
 """The one place that opens NATS connections, for clients and services alike."""
 
 import contextlib
+import importlib.util
 import logging
 import os
 import re
@@ -15,6 +16,7 @@ from nats.aio.client import RawCredentials
 from billet._transport.nats_client import INBOX_PREFIX as INBOX_PREFIX
 from billet._transport.nats_client import Connection as Connection
 from billet._transport.retry import retry
+from billet._transport.tls import client_context
 from billet.errors import BilletError, Forbidden, Unavailable
 
 DEFAULT_URL = "nats://127.0.0.1:4222"
@@ -37,6 +39,7 @@ async def connect(
     setting that cannot be used.
     """
     url = url or setting("BILLET_NATS_URL") or DEFAULT_URL
+    _check_websockets(url)
     options = {**_credentials(), "tls": _tls(), "inbox_prefix": _inbox_prefix()}
     attempt = partial(_open, url, name, options)
     try:
@@ -72,12 +75,37 @@ def redacted(url: str) -> str:
     return ",".join(re.sub(r"^(\w+://)?.*@", r"\1***@", one, flags=re.DOTALL) for one in urls)
 
 
+def _is_websocket(url: str) -> bool:
+    return url.strip().lower().startswith(("ws://", "wss://"))
+
+
+def _check_websockets(url: str) -> None:
+    are_websockets = [_is_websocket(server) for server in url.split(",")]
+    if not any(are_websockets):
+        return
+    if not all(are_websockets):
+        raise BilletError(
+            f"{redacted(url)!r} mixes WebSocket URLs with others; "
+            "give only ws:// and wss:// URLs, or only nats:// and tls:// URLs"
+        )
+    if not importlib.util.find_spec("aiohttp"):
+        raise BilletError(
+            f"{redacted(url)} is a WebSocket URL, which needs the package aiohttp; "
+            "run `pip install aiohttp`, or give the server's nats:// or tls:// URL"
+        )
+
+
 async def _open(url: str, name: str, options: dict[str, Any]) -> Connection:
     connection = Connection()
     shown = redacted(url)
     is_open = False
+    tls_failure: ssl.SSLError | None = None
 
     async def on_error(error: Exception) -> None:
+        nonlocal tls_failure
+        # For wss://, nats-py tells of a failed handshake only here, and raises "no servers".
+        if not is_open and isinstance(error.__cause__, ssl.SSLError):
+            tls_failure = error.__cause__
         # An outage is logged once, below, and not at every attempt to reconnect.
         if is_open and connection.is_connected and not isinstance(error, nats.errors.UnexpectedEOF):
             _log.warning("%s", error)
@@ -105,7 +133,7 @@ async def _open(url: str, name: str, options: dict[str, Any]) -> Connection:
         )
         if not connection.is_connected:  # nats-py takes a hang-up in the handshake for success.
             raise ConnectionResetError
-    except (OSError, ValueError, ImportError, nats.errors.Error) as error:
+    except (OSError, ValueError, nats.errors.Error) as error:
         with contextlib.suppress(Exception):
             await connection.close()
         if isinstance(error, ConnectionError) and connection.wants_certificate:
@@ -113,7 +141,7 @@ async def _open(url: str, name: str, options: dict[str, Any]) -> Connection:
                 f"NATS at {shown} wants a client certificate that it trusts; "
                 "check BILLET_NATS_TLS_CERT and _TLS_KEY"
             ) from None
-        raise _explained(error, shown) from None
+        raise _explained(tls_failure or error, shown) from None
     # nats-py has one set of options for the first attempt and for all later ones.
     connection.options.update(
         allow_reconnect=True, max_reconnect_attempts=-1, reconnect_time_wait=_RETRY_S
@@ -137,8 +165,13 @@ def _explained(error: Exception, url: str) -> BilletError:
         )
     if isinstance(error, nats.errors.SecureConnWantedError):
         return BilletError(f"NATS at {url} offers no TLS; turn it on there, or do not ask for it")
-    if "connect url" in text or "mixing" in text or isinstance(error, ValueError | ImportError):
+    if "connect url" in text or isinstance(error, ValueError):
         return BilletError(f"{url!r} is not a NATS URL; write it like {DEFAULT_URL}")
+    if _is_websocket(url):
+        return Unavailable(
+            f"no NATS server answers by WebSocket at {url}; "
+            "check that it runs, and that this is the port in its `websocket` block"
+        )
     return Unavailable(
         f"no NATS server answers at {url}; start one with `billet up`, or set BILLET_NATS_URL"
     )
@@ -179,7 +212,7 @@ def _tls() -> ssl.SSLContext | None:
         return None
     at_fault = f"BILLET_NATS_TLS_CA ({ca})"
     try:
-        context = ssl.create_default_context(cafile=ca or None)
+        context = client_context(ca or None)
         if cert:
             at_fault = f"BILLET_NATS_TLS_CERT ({cert}) with BILLET_NATS_TLS_KEY ({key})"
             # An empty password, so that an encrypted key fails instead of prompting.

@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import socket
+import sys
 
 import nats.errors
 import nkeys
@@ -12,6 +13,9 @@ import trustme
 
 import billet
 from billet.connection import _explained, connect, redacted
+from tests.support.certificates import hand_made_ca, verify_as_python_3_13_does
+from tests.support.http import json_server
+from tests.support.servers import free_port
 from tests.support.waiting import eventually
 
 
@@ -194,6 +198,53 @@ async def test_tls_is_verified_both_ways_and_closes_quietly(configured, settings
     assert "eof_received" not in caplog.text
 
 
+@pytest.mark.parametrize("setting", ["BILLET_NATS_TLS_CA", "SSL_CERT_FILE"])
+async def test_a_hand_made_ca_is_accepted_and_the_name_is_still_checked(
+    configured, tmp_path, monkeypatch, setting
+):
+    verify_as_python_3_13_does(monkeypatch)
+    ca, identity = hand_made_ca(tmp_path)
+    server = configured(f'tls {{ cert_file: "{identity}", key_file: "{identity}" }}')
+    monkeypatch.setenv(setting, str(ca))
+    await assert_connects(server.url)
+    with pytest.raises(billet.BilletError, match="not valid for 'localhost'"):
+        await connect(f"tls://localhost:{server.port}")
+
+
+async def test_a_websocket_url_works_and_its_certificate_is_verified(
+    configured, tmp_path, monkeypatch
+):
+    ca, identity = hand_made_ca(tmp_path)
+    plain, secure = f"127.0.0.1:{free_port()}", f"127.0.0.1:{free_port()}"
+    configured(f'websocket {{ listen: "{plain}", no_tls: true }}')
+    await assert_connects(f"ws://{plain}")
+    tls = f'tls {{ cert_file: "{identity}", key_file: "{identity}" }}'
+    configured(f'websocket {{ listen: "{secure}", {tls} }}')
+    with pytest.raises(billet.BilletError, match=r"TLS with wss://.* failed .*BILLET_NATS_TLS_CA"):
+        await connect(f"wss://{secure}")
+    monkeypatch.setenv("BILLET_NATS_TLS_CA", str(ca))
+    await assert_connects(f"wss://{secure}")
+
+
+async def test_a_websocket_url_for_another_kind_of_port_is_explained(nats_url, dead_address):
+    with json_server(lambda _: (404, b"")) as web_server:
+        for url in (nats_url, web_server, f"nats://{dead_address}"):
+            with pytest.raises(billet.Unavailable, match="port in its `websocket` block"):
+                await connect(f"ws://{url.partition('://')[2]}")
+
+
+async def test_a_websocket_url_names_the_package_that_it_needs(dead_address, monkeypatch):
+    monkeypatch.setitem(sys.modules, "aiohttp", None)
+    with pytest.raises(billet.BilletError, match="pip install aiohttp") as raised:
+        await connect(f"ws://me:hunter2@{dead_address}", wait_for_server=True)
+    assert "hunter2" not in str(raised.value)
+
+
+async def test_websocket_urls_cannot_be_mixed_with_others(dead_address):
+    with pytest.raises(billet.BilletError, match="mixes WebSocket URLs with others"):
+        await connect(f"ws://{dead_address},nats://{dead_address}")
+
+
 async def test_asking_for_tls_never_falls_back_to_plain_text(nats_url):
     with pytest.raises(billet.BilletError, match="offers no TLS"):
         await connect(nats_url.replace("nats://", "tls://"))
@@ -218,7 +269,7 @@ async def test_a_bad_setting_is_named_and_not_echoed(settings, dead_address, val
     assert "hunter2" not in str(raised.value)
 
 
-@pytest.mark.parametrize("url", ["nats://127.0.0.1:port", "nats://", "ws://{0},nats://{0}"])
+@pytest.mark.parametrize("url", ["nats://127.0.0.1:port", "nats://", "http://{0}"])
 async def test_a_malformed_url_is_not_taken_for_an_outage(dead_address, url):
     with pytest.raises(billet.BilletError, match="is not a NATS URL"):
         await connect(url.format(dead_address))

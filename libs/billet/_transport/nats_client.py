@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import logging
 import re
+import ssl
 import time
 from collections.abc import AsyncIterator, Callable
 from typing import Any
@@ -13,6 +14,7 @@ from nats.aio.client import Client as NatsClient
 from nats.aio.subscription import Subscription
 from nats.protocol.parser import Parser
 
+from billet._transport.tls import client_context
 from billet.errors import Forbidden, Unavailable
 
 INBOX_PREFIX = "_INBOX"
@@ -43,6 +45,11 @@ class Connection(NatsClient):
     @property
     def wants_certificate(self) -> bool:
         return bool(self._server_info.get("tls_verify"))
+
+    @property
+    def ssl_context(self) -> ssl.SSLContext:
+        # To give nats-py a context is to demand TLS, so the default one is replaced here.
+        return self.options.get("tls") or client_context()
 
     def check(self, *subjects: str, since: float) -> None:
         """Raise if waiting is pointless: it is closed, or one of the subjects has been denied.
