@@ -1,13 +1,16 @@
-"""Connections to Postgres, and which of its errors count as an outage."""
+"""A service's connections to Postgres, and the schema that they expect."""
 
 import contextlib
-import ssl
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import asyncpg
 
-from billet.errors import BilletError, Unavailable, quoted
+from billet.errors import quoted
+from billet_ledger.connecting import connect as connect
+from billet_ledger.errors import Misconfigured as Misconfigured
+from billet_ledger.errors import Outage as Outage
+from billet_ledger.errors import as_outage as as_outage
 
 if TYPE_CHECKING:
     from asyncpg.pool import PoolConnectionProxy
@@ -22,8 +25,6 @@ NOW = "(date_part('epoch', clock_timestamp()) * 1e6)::bigint"
 NO_SYNC = "set_config('synchronous_commit', 'off', true) IS NOT NULL"
 """SQL that is always true, and turns off its transaction's fsync. For writes that may be lost."""
 
-_CONNECT_TIMEOUT_S = 5
-_STATEMENT_TIMEOUT_S = 30
 _SESSION = f"""
 SET default_transaction_isolation = 'read committed';
 SET idle_in_transaction_session_timeout = '{FROZEN_AFTER_S}s';
@@ -35,17 +36,6 @@ SET enable_bitmapscan = off;
 SET enable_sort = off;
 SET jit = off;
 """
-# SQLSTATE classes that a retry cannot cure: cardinality, bad data, constraints and limits.
-_PERMANENT_ERRORS = ("21", "22", "23", "54")
-_FAILURES = (OSError, asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError)
-
-
-class Outage(Unavailable):
-    """The ledger cannot be used just now. The same work may succeed later."""
-
-
-class Misconfigured(BilletError):
-    """Postgres answers, or could, but an operator must change something first."""
 
 
 class Database:
@@ -101,61 +91,6 @@ class Database:
 
 async def _no_reset(_: object) -> None:
     """A returned connection holds nothing, so it needs no round trip to reset it."""
-
-
-@contextlib.contextmanager
-def as_outage() -> Iterator[None]:
-    try:
-        yield
-    except _FAILURES as error:
-        code = getattr(error, "sqlstate", None) or ""
-        if code.startswith(_PERMANENT_ERRORS) or isinstance(error, ValueError):
-            raise
-        raise Outage(f"Postgres: {str(error) or type(error).__name__}") from error
-
-
-async def connect(
-    url: str, name: str = "billet", *, statement_timeout_s: float | None = _STATEMENT_TIMEOUT_S
-) -> "asyncpg.Connection[Any]":
-    """One plain connection, whatever the schema. Raises `Outage` or `Misconfigured`.
-
-    The URL is libpq's, with `sslmode`, `sslrootcert` and the rest. No error repeats it.
-    """
-    try:
-        return await asyncpg.connect(
-            url,
-            timeout=_CONNECT_TIMEOUT_S,
-            command_timeout=statement_timeout_s,
-            max_cached_statement_lifetime=0,
-            server_settings={"application_name": name},
-        )
-    except (
-        asyncpg.InvalidAuthorizationSpecificationError,
-        asyncpg.InvalidCatalogNameError,
-        asyncpg.InsufficientPrivilegeError,
-        asyncpg.UndefinedObjectError,
-    ) as error:
-        raise Misconfigured(f"Postgres refused: {error}; check BILLET_DATABASE_URL") from None
-    except ssl.SSLCertVerificationError as error:
-        raise Misconfigured(
-            f"TLS with Postgres failed ({error.verify_message}); check the host and sslrootcert "
-            "in BILLET_DATABASE_URL"
-        ) from None
-    except (ValueError, IndexError, OverflowError) as error:
-        # asyncpg's messages may quote the password, so only those about TLS are passed on.
-        is_about_tls = isinstance(error, asyncpg.ClientConfigurationError) and (
-            "sslmode" in str(error) or "certificate" in str(error)
-        )
-        cause = str(error).splitlines()[0] if is_about_tls else "it is not a Postgres URL"
-        raise Misconfigured(
-            f"BILLET_DATABASE_URL cannot be used: {cause}; write it like "
-            "postgresql://user:password@host:5432/billet, with special characters percent-encoded"
-        ) from None
-    except _FAILURES as error:
-        raise Outage(
-            f"cannot reach Postgres ({str(error) or 'no answer'}); check that it runs, and the "
-            "host and any TLS files in BILLET_DATABASE_URL"
-        ) from None
 
 
 async def schema_version(session: Session) -> str | None:
