@@ -5,6 +5,7 @@ import shutil
 import signal
 import socket
 import stat
+import subprocess
 import sys
 from pathlib import Path
 
@@ -115,6 +116,33 @@ def test_a_leftover_is_ended_even_if_it_is_frozen(tmp_path, monkeypatch):
     finally:
         leftover.kill()
         successor.stop()
+
+
+LETS_GO_OF_ITS_LOCK_FIRST = """
+import fcntl, os, signal, socket, sys, time
+with socket.create_server(("127.0.0.1", int(sys.argv[2]))):
+    with open(sys.argv[1], "w") as id_file:
+        fcntl.flock(id_file, fcntl.LOCK_EX)
+        print(os.getpid(), end="", file=id_file, flush=True)
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+        print("listening", flush=True)
+        signal.sigwait([signal.SIGTERM])
+    time.sleep(0.5)
+"""
+
+
+def test_a_leftover_that_lets_go_of_its_lock_before_its_port_is_waited_for(tmp_path):
+    successor = NatsServer(tmp_path)
+    (id_file := tmp_path / "run" / "nats-server.pid").parent.mkdir()
+    command = [sys.executable, "-c", LETS_GO_OF_ITS_LOCK_FIRST, id_file, str(successor.port)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, start_new_session=True) as leftover:
+        try:
+            assert leftover.stdout.readline() == b"listening\n"
+            successor.start()
+            assert leftover.wait(10) == 0
+        finally:
+            leftover.kill()
+            successor.stop()
 
 
 def test_a_stranger_with_a_leftovers_process_id_is_spared(start_nats, tmp_path):

@@ -39,7 +39,6 @@ class NatsServer(nats_server.NatsServer):
 
     def __init__(self, folder: Path, *, port=0, config: Path | None = None):
         super().__init__(folder, port=port)
-        self.store = folder / "nats"
         self.config = config
 
     def launch(self):

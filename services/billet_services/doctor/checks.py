@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import AsyncIterator
+from pathlib import Path
 
 from billet import connection
 from billet.errors import BilletError
@@ -9,15 +10,19 @@ from billet_ledger import database
 from billet_runtime import settings
 from billet_services.doctor import bus, ledger
 from billet_services.doctor.clocks import judge_clock
-from billet_services.doctor.findings import Finding, failed
+from billet_services.doctor.findings import Finding, failed, ok
+from billet_services.embedded import disk
 
 _NAME = "billet-doctor"
 
 
 async def run_checks(
-    database_url: str | None, nats_url: str | None, *, repair: bool
+    database_url: str | None, nats_url: str | None, *, repair: bool, data_dir: Path | None = None
 ) -> AsyncIterator[Finding]:
-    """A URL that is None comes from the environment."""
+    """A URL that is None comes from the environment. `data_dir` is the folder of a `billet up`."""
+    if data_dir:
+        full = disk.full_disk(data_dir)
+        yield failed("disk", full, disk.FIX) if full else ok("disk", f"{data_dir} has room")
     offsets_s: dict[str, float] = {}
     for check, findings in (
         ("postgres", _check_postgres(database_url, offsets_s, repair=repair)),
@@ -58,9 +63,14 @@ async def _check_postgres(
 async def _check_nats(url: str | None, offsets_s: dict[str, float]) -> AsyncIterator[Finding]:
     server = await connection.connect(url, name=_NAME)
     try:
-        # If the clock cannot be read, the checks below find the cause and explain it better.
-        with contextlib.suppress(BilletError):
+        try:
             offsets_s["nats"] = await bus.clock_offset_s(server)
+        except BilletError as error:
+            # Reading the clock is the only check that makes NATS write. The checks below find any
+            # other cause, and explain it better.
+            if "error creating store" in str(error):
+                found = "nats-server cannot write to its disk, which is probably full"
+                yield failed("disk", found, f"{disk.FIX}, or read its log")
         async for finding in bus.check_bus(server):
             yield finding
     finally:

@@ -52,6 +52,10 @@ class Child(abc.ABC):
     def is_ready(self) -> bool:
         """Whether the running program is ready for work."""
 
+    def serves(self) -> bool:
+        """Whether the running program still works. One that does not for long is restarted."""
+        return self.is_ready()
+
     def start(self) -> None:
         """Start the program, and return once it is ready."""
         self.launch()
@@ -159,6 +163,8 @@ class Child(abc.ABC):
                 _spawner.submit(spawn).result()
             except OSError as error:
                 raise StartError(f"cannot run {command[0]}: {error.strerror}") from None
+            except subprocess.SubprocessError:  # All that is told of an error in `prepare`.
+                raise StartError(f"cannot write {self._id_file}") from None
 
 
 def stop_all(children: Sequence[Child]) -> None:
@@ -169,6 +175,14 @@ def stop_all(children: Sequence[Child]) -> None:
     wait_for(lambda: not any(child.running for child in children), STOP_TIMEOUT_S)
     for child in children:
         child.kill()
+
+
+def process_exists(pid: int) -> bool:
+    try:
+        os.kill(pid, 0)
+    except (ProcessLookupError, PermissionError):  # Another user's process is not one of ours.
+        return False
+    return True
 
 
 def try_lock(file: IO[str]) -> bool:

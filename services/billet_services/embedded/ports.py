@@ -1,5 +1,6 @@
 """Ports on the loopback address."""
 
+import http.client
 import os
 import socket
 import sys
@@ -7,6 +8,7 @@ import sys
 from billet_services.embedded.errors import StartError
 
 LOOPBACK = "127.0.0.1"
+ANSWER_TIMEOUT_S = 5.0
 
 _held: dict[int, socket.socket] = {}
 
@@ -33,3 +35,24 @@ def free_port(wanted: int = 0) -> int:
     if sys.platform != "linux" or _held.setdefault(port, holder) is not holder:
         holder.close()
     return port
+
+
+def is_free(port: int) -> bool:
+    try:
+        free_port(port)
+    except StartError:
+        return False
+    return True
+
+
+def http_get(address: str, path: str) -> bytes | None:
+    """The body of a 200 answer from `host:port`, or None for any other answer or none."""
+    connection = http.client.HTTPConnection(address, timeout=ANSWER_TIMEOUT_S)
+    try:
+        connection.request("GET", path)
+        response = connection.getresponse()
+        return response.read() if response.status == 200 else None
+    except (OSError, http.client.HTTPException):
+        return None
+    finally:
+        connection.close()

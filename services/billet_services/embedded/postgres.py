@@ -5,6 +5,8 @@ import os
 import pwd
 import shutil
 import signal
+import socket
+import struct
 import sys
 import tempfile
 from pathlib import Path
@@ -13,11 +15,13 @@ from urllib.parse import quote
 from billet_services.embedded.binaries import find_postgres
 from billet_services.embedded.child import START_TIMEOUT_S, Child
 from billet_services.embedded.errors import StartError
+from billet_services.embedded.ports import ANSWER_TIMEOUT_S
 
 USER = "billet"
 DATABASE = "billet"
 # A socket's whole path has about 100 bytes, so it cannot live in just any data folder.
 _LONGEST_SOCKET_PARENT = 60
+_SSL_REQUEST = struct.pack("!ii", 8, 80877103)
 
 
 class Postgres(Child):
@@ -54,6 +58,17 @@ class Postgres(Child):
     def is_ready(self) -> bool:
         status = self._status()
         return len(status) >= 8 and status[0] == str(self.pid) and status[7] == "ready"
+
+    def serves(self) -> bool:
+        """It answers a request for TLS even during a recovery, which must not be cut short."""
+        try:
+            with socket.socket(socket.AF_UNIX) as connection:
+                connection.settimeout(ANSWER_TIMEOUT_S)
+                connection.connect(str(self.socket_dir / f".s.PGSQL.{self.settings['port']}"))
+                connection.sendall(_SSL_REQUEST)
+                return bool(connection.recv(1))
+        except OSError:
+            return False
 
     def close(self) -> None:
         self.stop()

@@ -1,13 +1,12 @@
 """Billet's own processes: the five services, and the migration that goes before them."""
 
-import http.client
 import os
 import sys
 from collections.abc import Mapping
 from pathlib import Path
 
 from billet_services.embedded.child import Child
-from billet_services.embedded.ports import LOOPBACK, free_port
+from billet_services.embedded.ports import LOOPBACK, free_port, http_get
 
 SERVICES = ("capacity-reporting", "placement", "placement-sync", "pending-cleanup", "query")
 # -P keeps a `billet.py` in the working folder from being imported instead of the package.
@@ -30,14 +29,11 @@ class Service(Child):
         self._spawn([*BILLET, "run", self.service], env=env)
 
     def is_ready(self) -> bool:
-        connection = http.client.HTTPConnection(self.health_address, timeout=5)
-        try:
-            connection.request("GET", "/readyz")
-            return connection.getresponse().status == 200
-        except (OSError, http.client.HTTPException):
-            return False
-        finally:
-            connection.close()
+        return http_get(self.health_address, "/readyz") is not None
+
+    def serves(self) -> bool:
+        # A service is also not ready while a server is away, which a restart would not cure.
+        return http_get(self.health_address, "/livez") is not None
 
 
 class Migration(Child):

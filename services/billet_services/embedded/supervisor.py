@@ -1,23 +1,18 @@
-"""Starts the servers and the five services in order, keeps them running, and stops them."""
+"""Starts the servers and the five services in order, and stops them."""
 
 import contextlib
 import os
 import signal
-import time
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from billet_services.embedded.child import Child, stop_all
 from billet_services.embedded.data_folder import Urls, locked_folder, record_urls
-from billet_services.embedded.errors import StartError
+from billet_services.embedded.disk import naming_a_full_disk
 from billet_services.embedded.nats_server import NatsServer
 from billet_services.embedded.postgres import Postgres
 from billet_services.embedded.service import SERVICES, Migration, Service
-
-WATCH_INTERVAL_S = 0.25
-LONGEST_PAUSE_S = 8.0
-STEADY_AFTER_S = 30.0
 
 
 @dataclass(frozen=True)
@@ -40,7 +35,7 @@ def embedded_billet(
     Without `own_postgres`, the services find their database in the environment.
     """
     folder = folder.absolute()
-    with locked_folder(folder), contextlib.ExitStack() as stack:
+    with naming_a_full_disk(folder), locked_folder(folder), contextlib.ExitStack() as stack:
         env: dict[str, str] = {}
         servers: list[Child] = []
         if isinstance(nats, str):
@@ -77,50 +72,6 @@ def embedded_billet(
             children=[*servers, *started],
             held_back=[service for service in services if service.name in hold_back],
         )
-
-
-def keep_running(
-    children: list[Child], log: Callable[[str], None], *, until: Callable[[], bool] = lambda: False
-) -> None:
-    """Start again whatever dies."""
-    restarters = [_Restarter(child, time.monotonic()) for child in children]
-    while not until():
-        time.sleep(WATCH_INTERVAL_S)
-        for restarter in restarters:
-            restarter.check(time.monotonic(), log)
-
-
-@dataclass
-class _Restarter:
-    """Restarts one child: at once the first time, and ever more slowly while it keeps dying."""
-
-    child: Child
-    started_at: float
-    pause_s: float = 0.0
-    restart_at: float | None = None
-
-    def check(self, now: float, log: Callable[[str], None]) -> None:
-        child = self.child
-        child.rotate_log()
-        if child.running:
-            return
-        if self.restart_at is None:
-            if now - self.started_at > STEADY_AFTER_S:
-                self.pause_s = 0
-            why = child.exit_reason()
-            log(f"{child.name} ended ({why}); starting it again. See {child.log_file}")
-            self._restart_later(now)
-        elif now >= self.restart_at:
-            try:
-                child.launch()
-                self.started_at, self.restart_at = now, None
-            except (StartError, OSError) as error:
-                log(f"{child.name} did not start, and will be tried again: {error}")
-                self._restart_later(now)
-
-    def _restart_later(self, now: float) -> None:
-        self.restart_at = now + self.pause_s
-        self.pause_s = min(2 * self.pause_s or 0.5, LONGEST_PAUSE_S)
 
 
 class Stopped(KeyboardInterrupt):

@@ -42,7 +42,8 @@ async def doctor(data_dir: Path | None, repair: bool, nats_url: str | None, as_j
         data_dir = DEFAULT_DATA_DIR
     urls = embedded_urls(data_dir) if data_dir else Urls()
     has_failed = False
-    async for finding in run_checks(urls.database_url, nats_url or urls.nats_url, repair=repair):
+    nats_url = nats_url or urls.nats_url
+    async for finding in run_checks(urls.database_url, nats_url, repair=repair, data_dir=data_dir):
         has_failed |= finding.verdict == "failed"
         if as_json:
             print_json(finding)

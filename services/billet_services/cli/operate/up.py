@@ -18,9 +18,9 @@ from billet_services.embedded.supervisor import (
     Running,
     Stopped,
     embedded_billet,
-    keep_running,
     raise_on_stop_signals,
 )
+from billet_services.embedded.watching import keep_running
 
 DEFAULT_NATS_PORT = 4222
 _POLL_INTERVAL_S = 1.0
@@ -43,7 +43,8 @@ def up(data_dir: Path, nats_port: int | None) -> None:
     """Run a whole Billet on this machine, until Ctrl-C.
 
     Starts Postgres and nats-server (downloading them if they are not installed), then the five
-    services, and prints `ready` with the address for clients. Whatever dies is started again.
+    services, and prints `ready` with the address for clients. Whatever dies, or stops serving,
+    is started again.
 
     To use servers that you already have, set BILLET_DATABASE_URL or BILLET_NATS_URL.
     """
@@ -66,7 +67,7 @@ def up(data_dir: Path, nats_port: int | None) -> None:
         _notify(f"Logs are in {data_dir / 'logs'}. Ctrl-C stops it.")
         if running.held_back:
             _finish_restore(data_dir, running)
-        keep_running([*running.children, *running.held_back], _notify)
+        keep_running(data_dir, [*running.children, *running.held_back], _notify)
 
 
 def _finish_restore(folder: Path, running: Running) -> None:
@@ -78,7 +79,7 @@ def _finish_restore(folder: Path, running: Running) -> None:
         return not asyncio.run(awaits_reports(running.database_url))
 
     _notify("This folder was restored: timers wait until each paused pool's targets have reported.")
-    keep_running(running.children, _notify, until=have_reported)
+    keep_running(folder, running.children, _notify, until=have_reported)
     (folder / RESTORED).unlink(missing_ok=True)
     for service in running.held_back:
         service.launch()
