@@ -15,9 +15,10 @@ def client_context(ca_file: str | Path | None = None) -> ssl.SSLContext:
 
 
 def accept_private_cas(context: ssl.SSLContext) -> None:
-    """Turn off the strict checks of a certificate's form that Python 3.13 turns on.
+    """Accept the CAs that the servers' own clients do. Signatures, dates and names are verified.
 
-    They refuse a CA with no key usage extension, which is what `openssl req -x509` makes, and
-    which the servers' own clients accept. Signatures, dates and names are still verified.
+    Python 3.13 refuses a CA with no key usage extension, which is what `openssl req -x509` makes.
+    Earlier versions refuse a CA that is not a root, even if it is the one that was given.
     """
     context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN

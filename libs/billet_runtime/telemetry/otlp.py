@@ -105,7 +105,9 @@ def _meter_provider(resource: "Resource") -> "MeterProvider":
     from opentelemetry.sdk.metrics.export import PeriodicExportingMetricReader
     from opentelemetry.sdk.metrics.view import View
 
-    reader = PeriodicExportingMetricReader(OTLPMetricExporter())
+    from billet_runtime.telemetry.collector_session import collector_session
+
+    reader = PeriodicExportingMetricReader(OTLPMetricExporter(session=collector_session("METRICS")))
     wide = View(instrument_name="*", aggregation_cardinality_limit=_SERIES_PER_METRIC)
     return MeterProvider([reader], resource, shutdown_on_exit=False, views=[wide])
 

@@ -12,6 +12,7 @@ from opentelemetry.sdk.trace.id_generator import IdGenerator
 from opentelemetry.sdk.trace.sampling import ALWAYS_ON, Decision
 
 from billet._traceparent import Traceparent
+from billet_runtime.telemetry.collector_session import collector_session
 from billet_runtime.telemetry.spans import Span
 from billet_scheduling.model.time import SECOND
 
@@ -43,7 +44,8 @@ class SpanWriter:
         self.provider = TracerProvider(
             ALWAYS_ON, resource, shutdown_on_exit=False, id_generator=self._ids
         )
-        self.provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
+        exporter = OTLPSpanExporter(session=collector_session("TRACES"))
+        self.provider.add_span_processor(BatchSpanProcessor(exporter))
         self._tracer = self.provider.get_tracer("billet")
         self._allowance, self._allowance_at = float(QUIET_AT_ONCE), 0
 
