@@ -9,6 +9,7 @@ from typing import Generic, TypeVar
 import httpx
 import msgspec
 
+from billet._transport.tls import client_context
 from billet.errors import invalid, quoted
 from billet_services.agents.snapshot import CollectionFailed
 
@@ -90,19 +91,13 @@ def _authorization(token: str) -> str:
 
 
 def _tls_context(ca_file: Path | None) -> ssl.SSLContext:
-    if ca_file is None:
-        return ssl.create_default_context()
     try:
-        context = ssl.create_default_context(cafile=ca_file)
+        return client_context(ca_file)
     except OSError as error:
         raise invalid(
             f"--ca-file {quoted(str(ca_file))} holds no PEM certificate ({error}); "
             "copy /etc/pve/pve-root-ca.pem from a host"
         ) from error
-    # The CA that Proxmox makes may lack the key usage extension, which Python 3.13 demands.
-    # The chain and the host's name are still verified.
-    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
-    return context
 
 
 def _unreachable(error: Exception) -> str:
