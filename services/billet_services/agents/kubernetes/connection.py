@@ -12,6 +12,7 @@ from typing import Any
 import httpx2
 from socksio import SOCKSError
 
+from billet._transport.tls import accept_private_cas
 from billet.errors import Rejected, invalid
 from billet_services.agents.kubernetes.credentials import (
     Credential,
@@ -163,9 +164,7 @@ def _server_trust(authority: bytes, *, is_insecure: bool) -> ssl.SSLContext:
             raise invalid("`certificate-authority` holds no PEM certificate") from None
     else:
         tls = httpx2.create_ssl_context(verify=not is_insecure)
-    # Python 3.13 demands extensions that the CAs of many clusters lack, and Python 3.11 demands a
-    # root CA. kubectl demands neither. The chain and the server's name are still verified.
-    tls.verify_flags = tls.verify_flags & ~ssl.VERIFY_X509_STRICT | ssl.VERIFY_X509_PARTIAL_CHAIN
+    accept_private_cas(tls)
     return tls
 
 
