@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 import trustme
 
-from billet_services.agents.kubernetes import kubeconfig
+from billet_services.agents.kubernetes import connection, kubeconfig
 from tests.support.agents import dry_run
 from tests.support.kubernetes import a_kubeconfig, a_plugin, as_data, issued
 from tests.support.kubernetes_api import a_cluster
@@ -155,6 +155,12 @@ def test_a_server_on_loopback_is_not_called_through_the_proxy_of_the_environment
         monkeypatch.setenv("no_proxy", "")
         assert look(cluster).report["current"]
     assert not proxy.tunnels
+
+
+def test_no_proxy_may_name_a_range_of_addresses(monkeypatch):
+    monkeypatch.setenv("no_proxy", ".test, 192.0.2.0/24")
+    assert connection._is_reached_directly("192.0.2.7")
+    assert not connection._is_reached_directly("198.51.100.7")
 
 
 def test_every_call_is_made_as_the_impersonated_user(cluster):
