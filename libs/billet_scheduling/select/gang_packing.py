@@ -71,11 +71,13 @@ def why_gang_waits(start: Trial, claim: Claim) -> Blocked:
             break
     assert claim.first.request.gang
     # This pass may happen to place every member, although the bounded search did not.
-    gave_up = Wait(WaitReason.INSUFFICIENT_CAPACITY, "the search for their places gave up")
+    gave_up = Wait(WaitReason.INSUFFICIENT_CAPACITY, "the search gave up; free some room")
     blocked = blocked or Blocked(gave_up)
+    found = len(trial.assignments) if len(trial.assignments) < claim.count else 0
+    progress = f"only {found} could be found; for the next" if found else "none was found"
     message = (
-        f"gang {quoted(claim.first.request.gang.name)} needs {claim.count} places at once; "
-        f"after {len(trial.assignments)}: {blocked.wait.message}"
+        f"gang {quoted(claim.first.request.gang.name)} needs {claim.count} places at once, "
+        f"and {progress}: {blocked.wait.message}"
     )
     return replace(blocked, wait=replace(blocked.wait, message=message))
 
