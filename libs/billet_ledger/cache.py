@@ -120,6 +120,8 @@ class PoolCache(Generic[View]):
     def _can_catch_up(self, head: Head) -> bool:
         """Whether reading the rows past its own revision would bring the cache up to this head."""
         is_same_history = head.incarnation == self._incarnation
+        if self._loaded and head.now < self._loaded[0].now:
+            return False  # The clock fell, and an index only follows one that goes forward.
         return is_same_history and head.pruned_revision <= self.revision <= head.revision
 
     async def _changes(self, session: Session, head: Head) -> list[Row]:

@@ -6,20 +6,23 @@ from typing import Any
 import asyncpg
 
 from billet_ledger.database import FROZEN_AFTER_S, NOW, Database, as_outage
-from billet_ledger.transaction import Lease, locked
+from billet_ledger.transaction import Lease, Position, locked
 
+_LIFE_US = FROZEN_AFTER_S * 1_000_000
 # A replica holds an advisory lock on its own number while its connection lives. So a dead one
-# is removed at the next heartbeat of any other, and only a frozen one has to time out.
+# is removed at the next heartbeat of any other, and only a frozen one has to time out. A row that
+# expires later than a new one would was written before the clock fell, and proves nothing.
 _HEARTBEAT = f"""
 WITH beat AS (
-    INSERT INTO replicas VALUES ($1, $2, {NOW} + {FROZEN_AFTER_S * 1_000_000})
+    INSERT INTO replicas VALUES ($1, $2, {NOW} + {_LIFE_US})
     ON CONFLICT (replica) DO UPDATE SET expires_at = excluded.expires_at
     RETURNING replica),
 gone AS (
     DELETE FROM replicas WHERE replica = ANY (ARRAY(
         SELECT replica FROM replicas
         WHERE stream = $2 AND CASE WHEN replica = (SELECT replica FROM beat) THEN false
-            ELSE expires_at < {NOW} OR pg_try_advisory_xact_lock(replica) END
+            ELSE expires_at - {NOW} NOT BETWEEN 0 AND {_LIFE_US}
+                OR pg_try_advisory_xact_lock(replica) END
         FOR UPDATE SKIP LOCKED))
     RETURNING replica)
 SELECT replica FROM replicas WHERE stream = $2 AND replica NOT IN (SELECT replica FROM gone)
@@ -33,6 +36,9 @@ WHERE old.replica = $3 OR NOT EXISTS (SELECT FROM replicas WHERE replica = old.r
 RETURNING epoch
 """
 _GIVE_UP = "UPDATE leases SET replica = NULL WHERE pool = $1 AND stream = $2 AND replica = $3"
+_OF_LEASE = "WHERE pool = $1 AND stream = $2 AND epoch = $3"
+_CURSOR = f"SELECT cursor_sequence, cursor_time_ns FROM leases {_OF_LEASE}"
+_FORGET_CURSOR = f"UPDATE leases SET cursor_sequence = 0, cursor_time_ns = 0 {_OF_LEASE}"
 
 
 class Replica:
@@ -75,3 +81,13 @@ class Replica:
 
     async def give_up(self, pool: str) -> None:
         await self._database.fetch(_GIVE_UP, pool, self._stream, self.number)
+
+
+async def cursor_of(database: Database, lease: Lease) -> Position | None:
+    """The last message that was applied, unless the lease is lost."""
+    rows = await database.fetch(_CURSOR, lease.pool, lease.stream, lease.epoch)
+    return Position(*rows[0]) if rows else None
+
+
+async def forget_cursor(database: Database, lease: Lease) -> None:
+    await database.fetch(_FORGET_CURSOR, lease.pool, lease.stream, lease.epoch)

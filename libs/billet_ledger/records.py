@@ -33,7 +33,7 @@ SELECT {NOW},
     coalesce(revision, 0), coalesce(pruned_revision, 0), coalesce(seq, 0), next_round_at,
     state, coalesce(state_revision, 0),
     (SELECT o.seq FROM outbox o WHERE o.pool = $1 AND o.seq = last_event_seq),
-    epoch, cursor_sequence, cursor_time_ns
+    epoch, cursor_sequence, cursor_time_ns, coalesce(written_at, 0)
 FROM (SELECT) AS always
 LEFT JOIN pools ON pools.pool = $1
 LEFT JOIN leases ON leases.pool = $1 AND stream = $2
@@ -57,6 +57,8 @@ class Head(Struct, frozen=True, gc=False):
     epoch: int | None
     cursor_sequence: int | None
     cursor_time_ns: int | None
+    written_at: int
+    """The latest time at which the pool was written. It is after `now` if the clock fell."""
 
     def apply_to(self, pool: Pool, since_revision: int = 0) -> None:
         """Set the time and `seq` of a pool, and its state if that changed after this revision."""

@@ -35,11 +35,12 @@ def _delete_by_key(table: str, *key: str) -> str:
 # In every part, $1 is the pool, $2 its new revision and $3 the time. Each {} is an argument.
 _POOL = f"""
     INSERT INTO pools AS old (pool, revision, seq, last_event_seq, next_round_at, state,
-        state_revision)
-    SELECT $1::text, $2::bigint, $4, $5, $6, {_json("$7")}, CASE WHEN $7 IS NULL THEN 0 ELSE $2 END
-    WHERE $3::bigint > 0
+        state_revision, written_at)
+    SELECT $1::text, $2::bigint, $4, $5, $6, {_json("$7")}, CASE WHEN $7 IS NULL THEN 0 ELSE $2 END,
+        $3::bigint
     ON CONFLICT (pool) DO UPDATE SET revision = $2, seq = $4, next_round_at = $6,
         last_event_seq = greatest(old.last_event_seq, $5),
+        written_at = greatest(old.written_at, $3),
         state = coalesce(excluded.state, old.state),
         state_revision = greatest(old.state_revision, excluded.state_revision)"""
 _CURSOR = """

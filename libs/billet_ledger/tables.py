@@ -63,6 +63,7 @@ pools = Table(
     Column("next_round_at", BigInteger),
     Column("state", JSON),
     _number("state_revision"),
+    _number("written_at"),
     CheckConstraint("revision >= greatest(pruned_revision, state_revision)", name="revisions"),
     CheckConstraint("last_event_seq <= seq AND seq < 9007199254740992", name="seq_in_range"),
     Index("pools_due", "next_round_at", postgresql_where=text("next_round_at IS NOT NULL")),

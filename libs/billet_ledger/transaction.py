@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator, Sequence
 import asyncpg
 from msgspec import Struct
 
+from billet_ledger.clock_fall import bring_pool_back, has_fallen
 from billet_ledger.database import FROZEN_AFTER_S, Database, Outage, Session
 from billet_ledger.outbox import OutboxEvent
 from billet_ledger.records import Head, read_head
@@ -14,14 +15,16 @@ from billet_ledger.storing import Statement, store_records
 from billet_scheduling.state.pool import Pool
 
 # Postgres times out a session that is idle in its transaction, but not one whose client froze
-# halfway through sending a statement or reading a result.
+# halfway through sending a statement or reading a result. A state that changed in the future did
+# so before the clock was set back, and may be of any age.
 _END_FROZEN_HOLDER = """
 SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid)
 WHERE locktype = 'advisory' AND granted AND objsubid = 1
     AND (classid::bigint << 32 | objid::bigint) = $1
     AND datname = current_database() AND usename = current_user
     AND application_name LIKE 'billet%' AND wait_event_type = 'Client'
-    AND state_change < clock_timestamp() - $2 * interval '1 s'
+    AND state_change NOT BETWEEN pg_catalog.clock_timestamp() - $2 * interval '1 s'
+        AND pg_catalog.clock_timestamp()
 """
 
 
@@ -93,24 +96,31 @@ async def locked(
     database: Database, pool: str, lease: Lease | None = None
 ) -> AsyncIterator[Transaction]:
     """Begin a transaction with the pool's lock. Raises `Outage`, or `LeaseLost`."""
-    key = lock_key(pool)
     async with database.session() as session:
-        try:
-            # The lock has its own statement, so that the next sees what the last holder wrote.
-            await session.execute(f"BEGIN; SELECT pg_advisory_xact_lock({key})")
-        except asyncpg.LockNotAvailableError:
-            # Give the connection back between tries: other pools need it.
-            await session.execute("ROLLBACK")
-            await session.execute(_END_FROZEN_HOLDER, key, FROZEN_AFTER_S)
-        else:
+        while await _begin_with_lock(session, lock_key(pool)):
             head = await read_head(session, pool, lease.stream if lease else None)
+            if has_fallen(head):
+                await bring_pool_back(session, pool, head)
+                continue
             if lease and head.epoch != lease.epoch:
                 raise LeaseLost
             yield Transaction(session, pool, head, lease)
             if session.is_in_transaction():
                 await session.execute("ROLLBACK")
             return
+    # The connection is given back between tries, because other pools need it.
     raise Outage(f"another transaction holds the lock of pool {pool}")
+
+
+async def _begin_with_lock(session: Session, key: int) -> bool:
+    try:
+        # The lock has its own statement, so that the next sees what the last holder wrote.
+        await session.execute(f"BEGIN; SELECT pg_advisory_xact_lock({key})")
+    except asyncpg.LockNotAvailableError:
+        await session.execute("ROLLBACK")
+        await session.execute(_END_FROZEN_HOLDER, key, FROZEN_AFTER_S)
+        return False
+    return True
 
 
 def lock_key(pool: str) -> int:

@@ -39,6 +39,8 @@ async def postpone_first_timer(database: Database, pool: str, by_us: int) -> Non
         first = due.order_by(workloads.c.due_at).limit(1).scalar_subquery()
         update = workloads.update().where(in_pool, workloads.c.workload == first)
         await sql.fetch(transaction.session, update.values(due_at=now + by_us))
+        written = pools.update().values(written_at=func.greatest(pools.c.written_at, _NOW))
+        await sql.fetch(transaction.session, written.where(pools.c.pool == pool))
         await transaction.session.execute("COMMIT")
 
 

@@ -5,9 +5,10 @@ import logging
 from functools import partial
 from typing import NoReturn
 
-from billet_ledger import upkeep
+from billet_ledger import clock_fall, upkeep
 from billet_ledger.database import Database
 from billet_ledger.slices import load_due
+from billet_ledger.transaction import locked
 from billet_runtime import outages
 from billet_runtime.process import Process
 from billet_runtime.writer import Batch, Writer
@@ -20,6 +21,7 @@ _POSTPONE_US = MINUTE
 _SWEEP_EVERY_S = 5.0
 _PRUNE_EVERY_S = 10.0
 _TOMBSTONES_KEPT_US = 10 * MINUTE
+_CLOCK_TASK = "bring times back after the clock fell"
 
 _log = logging.getLogger(__name__)
 
@@ -27,10 +29,12 @@ _log = logging.getLogger(__name__)
 async def serve(process: Process) -> None:
     database = process.database
     prune = partial(upkeep.prune_tombstones, database, _TOMBSTONES_KEPT_US)
+    bring_back = partial(_bring_idle_pools_back, database)
     async with Writer.running(process) as writer:
         ping = partial(_ping_due_pools, writer)
         writer.tasks.create_task(outages.every(_TICK_S, "wake placement", ping))
         writer.tasks.create_task(outages.every(_PRUNE_EVERY_S, "prune tombstones", prune))
+        writer.tasks.create_task(outages.every(_TICK_S, _CLOCK_TASK, bring_back))
         writer.tasks.create_task(_sweep(database, "reservations"))
         writer.tasks.create_task(_sweep(database, "watches"))
         await outages.every(_TICK_S, "fire timers", _Timers(writer).tick)
@@ -88,6 +92,16 @@ class _Timers:
 async def _ping_due_pools(writer: Writer) -> None:
     for pool in await upkeep.pools_due_a_round(writer.process.database):
         writer.ping(pool)
+
+
+async def _bring_idle_pools_back(database: Database) -> None:
+    """Taking a pool's lock mends it after the clock fell, but nobody else may have cause to."""
+    for pool in await clock_fall.pools_written_in_the_future(database):
+        try:
+            async with locked(database, pool):
+                pass
+        except outages.OUTAGES as error:
+            outages.log_throttled(_CLOCK_TASK, error)
 
 
 async def _sweep(database: Database, table: upkeep.LinkTable) -> NoReturn:

@@ -81,6 +81,13 @@ def test_a_wait_grows_by_itself_and_does_not_count_the_time_that_a_workload_ran(
     assert shown(read(pool), "longest_wait", elapsed_s=10) == {"queued": 70, "quota": 11}
 
 
+def test_a_wait_is_counted_though_seq_is_ahead_of_a_clock_that_was_set_back():
+    pool, request = a_pool(), Request(id="a")
+    times = {"arrival": NOON + 60 * MINUTE, "changed_at": NOON - MINUTE}
+    pool.load_workload("a", Workload(key="a", request=request, phase="waiting", **times))
+    assert shown(read(pool), "longest_wait") == {"queued": 60}
+
+
 def test_a_huge_pool_has_a_bounded_number_of_series():
     pool = a_pool(*(a_target(f"t{number}") for number in range(10_000)))
     assert len(read(pool).values) == 6

@@ -99,7 +99,10 @@ async def test_events_stay_in_the_outbox_while_their_stream_refuses_them(billet)
     await answer_to(pool, ref)
 
 
-async def test_streams_are_made_again_after_nats_is_wiped(database_url, start_nats, inside):
+@pytest.mark.parametrize("clock_fell_s", [0, 3600])
+async def test_streams_are_made_again_after_nats_is_wiped(
+    database_url, start_nats, inside, clock_fell_s
+):
     server = start_nats()
     billet = await inside.migrate(database_url, server.url)
     await billet.start()
@@ -110,6 +113,8 @@ async def test_streams_are_made_again_after_nats_is_wiped(database_url, start_na
 
     server.kill()
     shutil.rmtree(server.store)
+    ahead = "UPDATE leases SET cursor_time_ns = cursor_time_ns + $1"
+    await billet.database.fetch(ahead, clock_fell_s * 10**9)
     await asyncio.to_thread(server.start)
     await eventually(lambda: without_outage(billet.is_drained))
     await eventually(lambda: jetstream.call_if_found(billet.bus, "STREAM.INFO.BILLET_EVENTS"))

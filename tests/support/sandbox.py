@@ -6,6 +6,7 @@ import msgspec
 
 from billet_scheduling.agenda import Agenda
 from billet_scheduling.facts.apply import apply_fact
+from billet_scheduling.facts.clock_fall import bring_times_back
 from billet_scheduling.facts.timers import due_at, fire_timers
 from billet_scheduling.messages import parse_message
 from billet_scheduling.model.time import to_datetime
@@ -116,6 +117,14 @@ class Sandbox:
             self._begin()
             self._timers(sorted(k for k, at in dues.items() if at is not None and at <= self.now))
             self.settle()
+
+    def set_clock_back(self, seconds):
+        """Do what the ledger does when it finds that the clock fell."""
+        fell_from, self.now = self.now, self.now - int(seconds * 10**6)
+        self._begin()
+        bring_times_back(self.pool, fell_from)
+        self.agenda, self.round_at = Agenda(self.pool), self.now
+        self.settle()
 
     def _begin(self):
         self.now += 1000

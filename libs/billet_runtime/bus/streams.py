@@ -90,11 +90,15 @@ async def set_up(bus: Connection, stream: str, settings: StreamSettings) -> bool
         ) from None
 
 
-async def create_consumer(bus: Connection, stream: str, name: str, **config: object) -> None:
-    """Create a durable pull consumer, each of whose messages is acknowledged by itself."""
+async def create_consumer(bus: Connection, stream: str, name: str, **config: object) -> datetime:
+    """Create a durable pull consumer, each of whose messages is acknowledged by itself.
+
+    Returns when it was created, by NATS's clock.
+    """
     config |= {"durable_name": name, "ack_policy": "explicit", "max_ack_pending": -1}
     request = {"stream_name": stream, "config": config}
-    await call(bus, f"CONSUMER.DURABLE.CREATE.{stream}.{name}", request)
+    info = await call(bus, f"CONSUMER.DURABLE.CREATE.{stream}.{name}", request)
+    return datetime.fromisoformat(info["created"])
 
 
 async def backlog_subjects(bus: Connection, stream: str) -> list[str]:

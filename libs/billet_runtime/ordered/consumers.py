@@ -1,5 +1,7 @@
 """A pool's consumer in NATS. No name is used twice, so a former owner cannot read from it."""
 
+from datetime import datetime
+
 from billet import subjects
 from billet._transport.jetstream import FILTER_IN_USE, Refused, call, call_if_found
 from billet.connection import Connection
@@ -28,14 +30,17 @@ def name_of(lease: Lease) -> str:
     return f"{lease.pool}-{lease.epoch}"
 
 
-async def create(bus: Connection, lease: Lease) -> None:
-    """Replace the pool's consumers of lower epochs. What they left is redelivered in order."""
+async def create(bus: Connection, lease: Lease) -> datetime:
+    """Replace the pool's consumers of lower epochs. What they left is redelivered in order.
+
+    Returns the time by NATS's clock.
+    """
     for name in await _names(bus, lease.stream):
         pool, _, epoch = name.rpartition("-")
         if pool == lease.pool and epoch.isdecimal() and int(epoch) < lease.epoch:
             await delete(bus, lease.stream, name)
     try:
-        await streams.create_consumer(
+        return await streams.create_consumer(
             bus,
             lease.stream,
             name_of(lease),

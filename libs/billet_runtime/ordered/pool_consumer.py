@@ -10,7 +10,7 @@ from billet_ledger.leases import Replica
 from billet_ledger.transaction import Lease, LeaseLost
 from billet_runtime import outages
 from billet_runtime.bus.pull_consumer import ConsumerUnreliable, Delivery, PullConsumer, acknowledge
-from billet_runtime.ordered import consumers
+from billet_runtime.ordered import consumers, cursors
 from billet_runtime.writer import Batch, Writer
 
 OrderedHandler = Callable[[Batch], Awaitable[float | None]]
@@ -97,7 +97,8 @@ class PoolConsumer:
             pull_for_s=_PULL_FOR_S,
             in_order=True,
         )
-        await consumers.create(self._bus, lease)
+        nats_time = await consumers.create(self._bus, lease)
+        await cursors.forget_if_obsolete(self._writer.process.database, self._bus, lease, nats_time)
         self._consumer, self._backlog_since = consumer, None
         try:
             async with consumer.open():

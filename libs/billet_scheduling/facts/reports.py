@@ -9,15 +9,13 @@ from billet_scheduling.facts import departures
 from billet_scheduling.facts.adoption_and_drift import reconcile
 from billet_scheduling.model.policy import Basis
 from billet_scheduling.model.reasons import ReleaseReason
-from billet_scheduling.model.target import Observation, Report, Target, TargetConfig
-from billet_scheduling.model.time import MINUTE, SECOND, to_datetime
+from billet_scheduling.model.target import CLOCK_SKEW_US, Observation, Report, Target, TargetConfig
+from billet_scheduling.model.time import SECOND, to_datetime
 from billet_scheduling.model.workload import PLACELESS, Workload
 from billet_scheduling.state import lifecycle
 from billet_scheduling.state.capacity import account_of
 from billet_scheduling.state.pool import Pool
 from billet_scheduling.state.resource_names import admit_resources
-
-CLOCK_SKEW_US = MINUTE
 
 
 def apply_report(pool: Pool, observation: Observation) -> None:
@@ -81,6 +79,8 @@ def _check_time(pool: Pool, target: Target, observation: Observation) -> None:
         raise Rejected(
             "clock_skew", f"observed_at is {ahead_s} s ahead of Billet; set the agent's clock"
         )
+    if target.is_dated_ahead(pool.now):
+        return
     if target.observed_at is not None and observed_at < target.observed_at:
         stored = to_datetime(target.observed_at).isoformat()
         raise Rejected(

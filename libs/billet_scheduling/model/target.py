@@ -3,6 +3,10 @@
 from msgspec import Struct
 
 from billet_scheduling.model.amounts import Amounts
+from billet_scheduling.model.time import MINUTE
+
+CLOCK_SKEW_US = MINUTE
+"""How far ahead of the clock a report may be dated."""
 
 
 class TargetConfig(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
@@ -95,6 +99,10 @@ class Target(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
         if name == "name":
             return self.name
         return self.config.labels.get(name, self.report.labels.get(name))
+
+    def is_dated_ahead(self, now: int) -> bool:
+        """Whether its report is dated further ahead than any may be, because the clock fell."""
+        return self.observed_at is not None and self.observed_at > now + CLOCK_SKEW_US
 
     def stale_at(self, ttl_us: int) -> int:
         """The first moment at which it is stale."""

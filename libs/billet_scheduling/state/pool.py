@@ -125,11 +125,12 @@ class Pool:
 
     def is_fresh(self, target: Target) -> bool:
         """Whether its figures and lists can be relied on."""
-        return target.current and self.now < target.stale_at(self.policy.report_ttl_us)
+        return target.current and not self.is_stale(target)
 
     def is_stale(self, target: Target) -> bool:
         """A target that was lately reported as down is neither fresh nor stale."""
-        return self.now >= target.stale_at(self.policy.report_ttl_us)
+        now = self.now
+        return now >= target.stale_at(self.policy.report_ttl_us) or target.is_dated_ahead(now)
 
     def size_of(self, workload: Workload) -> Amounts:
         """Its fixed size, or the one that it would get now."""

@@ -109,7 +109,7 @@ def judge_pool(pool: Pool) -> Iterator[Finding]:
     name, targets = pool.name, [target for target in pool.targets.values() if not target.removed]
     if (skew_us := pool.seq - pool.now) > _AHEAD_US:
         found = f"the seq of pool {name} is {skew_us // SECOND:,} s ahead, so Postgres's clock fell"
-        fix = "correct it before any restore, or a seq could be used twice"
+        fix = "the pool works, but until the clock has caught up, a restore could use a seq twice"
         yield warning("clocks", found, fix)
     if early := [t.name for t in targets if (t.observed_at or 0) > pool.now + _AHEAD_US]:
         found = f"in pool {name}, the reports of {some_of(sorted(early))} are dated ahead"

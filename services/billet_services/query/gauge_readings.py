@@ -86,9 +86,11 @@ def _read_delays(reading: Reading, pool: Pool) -> None:
 
 def _waiting_since(workload: Workload) -> int:
     # `arrival` follows the clock, but one that lost its place has not been waiting all along.
+    since = workload.short_since or workload.changed_at
     if workload.placement is None:
-        return workload.arrival
-    return workload.short_since or workload.changed_at
+        # After the clock is set back, `arrival` stays ahead of it until the clock has caught up.
+        return min(workload.arrival, since or workload.arrival)
+    return since
 
 
 def _read_queues(reading: Reading, tree: QueueTree) -> None:
