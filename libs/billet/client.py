@@ -177,7 +177,7 @@ class Client(Questions):
             yield events
 
     async def workloads(self) -> AsyncIterator[AnyWorkloadEvent]:
-        """Every workload's state, as the event for its phase. Released ones stay for 7 days."""
+        """Every workload's state, as the event for its phase. Released ones stay for a while."""
         after = None
         while True:
             page = await self.query("workloads", {"limit": limits.PAGE_SIZE, "after": after}, _Page)

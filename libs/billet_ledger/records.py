@@ -9,6 +9,7 @@ from msgspec.json import Decoder
 
 from billet.errors import quoted
 from billet_ledger.database import NOW, Outage, Session
+from billet_scheduling.messages.recall import NO_RECALL, Recall
 from billet_scheduling.model.gang import PlacedGang
 from billet_scheduling.model.pool import PoolState
 from billet_scheduling.model.queue import Queue
@@ -27,13 +28,26 @@ _DECODERS: dict[str, Decoder[Any]] = {
     "gang": Decoder(PlacedGang),
 }
 
+# OFFSET 0 keeps each key a lookup of its own. As a join, it may read all of the pool's rows.
+_RECALLED = """
+    SELECT ARRAY[key, document::text] FROM (
+        SELECT unnest($3::text[])
+        UNION ALL SELECT workload FROM unnest($4::text[]) AS given, LATERAL (
+            SELECT workload FROM watches WHERE pool = $1 AND target = given OFFSET 0) AS leaving
+    ) AS wanted (key), LATERAL (
+        SELECT archived, document FROM workloads WHERE pool = $1 AND workload = key OFFSET 0
+    ) AS found
+    WHERE archived"""
 _HEAD = f"""
 SELECT {NOW},
-    date_part('epoch', pg_postmaster_start_time()) || ' ' || 'pools'::regclass::oid,
+    concat_ws(' ', date_part('epoch', pg_postmaster_start_time()), 'pools'::regclass::oid,
+        removed_at),
     coalesce(revision, 0), coalesce(pruned_revision, 0), coalesce(seq, 0), next_round_at,
     state, coalesce(state_revision, 0),
     (SELECT o.seq FROM outbox o WHERE o.pool = $1 AND o.seq = last_event_seq),
-    epoch, cursor_sequence, cursor_time_ns, coalesce(written_at, 0)
+    epoch, cursor_sequence, cursor_time_ns, coalesce(written_at, 0),
+    coalesce(archived_workloads, 0),
+    CASE WHEN archived_workloads > 0 THEN ARRAY({_RECALLED}) ELSE '{{}}' END
 FROM (SELECT) AS always
 LEFT JOIN pools ON pools.pool = $1
 LEFT JOIN leases ON leases.pool = $1 AND stream = $2
@@ -45,7 +59,8 @@ class Head(Struct, frozen=True, gc=False):
 
     now: int
     incarnation: str
-    """Changes when Postgres restarts or is restored, after which a revision may be used again."""
+    """Changes when Postgres restarts or is restored, or the pool is removed. After any of these,
+    a revision may be used again."""
     revision: int
     pruned_revision: int
     seq: int
@@ -59,6 +74,9 @@ class Head(Struct, frozen=True, gc=False):
     cursor_time_ns: int | None
     written_at: int
     """The latest time at which the pool was written. It is after `now` if the clock fell."""
+    archived_workloads: int
+    recalled: list[tuple[str, str]]
+    """The keys and documents of the archived workloads that were asked for."""
 
     def apply_to(self, pool: Pool, since_revision: int = 0) -> None:
         """Set the time and `seq` of a pool, and its state if that changed after this revision."""
@@ -68,9 +86,12 @@ class Head(Struct, frozen=True, gc=False):
             pool.load_state(decode("pool", pool.name, self.state))
 
 
-async def read_head(session: Session, pool: str, stream: str | None = None) -> Head:
-    """The pool's head, with its lease on that stream."""
-    return Head(*(await session.fetch(_HEAD, pool, stream))[0])
+async def read_head(
+    session: Session, pool: str, stream: str | None = None, recall: Recall = NO_RECALL
+) -> Head:
+    """The pool's head, with its lease on that stream and some archived workloads, in one trip."""
+    keys = [key for key in recall.keys if "\0" not in key]  # No ID has one. Postgres refuses it.
+    return Head(*(await session.fetch(_HEAD, pool, stream, keys, recall.targets))[0])
 
 
 def decode(kind: str, name: str, document: str) -> Any:
@@ -85,7 +106,8 @@ def load_rows(pool: Pool, rows: Iterable[Row]) -> None:
     for kind, name, document in rows:
         record: Any = None if document is None else decode(kind, name, document)
         if kind == "workload":
-            pool.load_workload(record.key if record else name, record)
+            if record or name in pool.workloads:
+                pool.load_workload(record.key if record else name, record)
         elif kind == "target":
             pool.load_target(record)
         elif kind == "queue":

@@ -52,6 +52,9 @@ _REFERRED_TO = f"""
 _DUE = """
     SELECT 'workload', workload, document FROM workloads
     WHERE pool = $1 AND due_at <= $2 ORDER BY due_at LIMIT $3"""
+_EXPIRED = """
+    SELECT 'workload', workload, document FROM workloads
+    WHERE pool = $1 AND kept_since <= $2 ORDER BY kept_since LIMIT $3"""
 
 
 async def load_for_facts(transaction: Transaction, messages: Sequence[ParsedMessage]) -> Pool:
@@ -63,8 +66,21 @@ async def load_for_facts(transaction: Transaction, messages: Sequence[ParsedMess
 
 async def load_due(transaction: Transaction, limit: int) -> tuple[Pool, list[str]]:
     """The keys of the workloads whose timers have run out, earliest first, and their slice."""
+    return await _load_up_to(transaction, _DUE, transaction.head.now, limit)
+
+
+async def load_expired(
+    transaction: Transaction, retention_us: int, limit: int
+) -> tuple[Pool, list[str]]:
+    """The keys of the released workloads that have been kept for this long, and their slice."""
+    return await _load_up_to(transaction, _EXPIRED, transaction.head.now - retention_us, limit)
+
+
+async def _load_up_to(
+    transaction: Transaction, statement: str, time_us: int, limit: int
+) -> tuple[Pool, list[str]]:
     pool = transaction.empty_slice()
-    load_rows(pool, await transaction.session.fetch(_DUE, pool.name, pool.now, limit))
+    load_rows(pool, await transaction.session.fetch(statement, pool.name, time_us, limit))
     keys = list(pool.workloads)
     await _load(transaction, pool, lookups_for_references(pool))
     return pool, keys

@@ -35,14 +35,15 @@ def _delete_by_key(table: str, *key: str) -> str:
 # In every part, $1 is the pool, $2 its new revision and $3 the time. Each {} is an argument.
 _POOL = f"""
     INSERT INTO pools AS old (pool, revision, seq, last_event_seq, next_round_at, state,
-        state_revision, written_at)
+        state_revision, written_at, archived_workloads)
     SELECT $1::text, $2::bigint, $4, $5, $6, {_json("$7")}, CASE WHEN $7 IS NULL THEN 0 ELSE $2 END,
-        $3::bigint
+        $3::bigint, $8
     ON CONFLICT (pool) DO UPDATE SET revision = $2, seq = $4, next_round_at = $6,
         last_event_seq = greatest(old.last_event_seq, $5),
         written_at = greatest(old.written_at, $3),
         state = coalesce(excluded.state, old.state),
-        state_revision = greatest(old.state_revision, excluded.state_revision)"""
+        state_revision = greatest(old.state_revision, excluded.state_revision),
+        archived_workloads = old.archived_workloads + $8"""
 _CURSOR = """
     UPDATE leases SET cursor_sequence = {}, cursor_time_ns = {} WHERE pool = $1 AND stream = {}"""
 _EVENTS = """
@@ -61,7 +62,16 @@ _NEW_WORKLOADS = f"""
         AS given (workload, phase, target, due_at, document)"""
 _CHANGED_WORKLOADS = f"""{_NEW_WORKLOADS}
     ON CONFLICT (pool, workload) DO UPDATE SET revision = $2, phase = excluded.phase,
-        target = excluded.target, due_at = excluded.due_at, document = excluded.document"""
+        target = excluded.target, due_at = excluded.due_at, document = excluded.document,
+        archived = false, kept_since = NULL"""
+_RELEASED_WORKLOADS = f"""
+    INSERT INTO workloads (pool, revision, workload, phase, archived, kept_since, document)
+    SELECT $1, $2, workload, 'released', archived, kept_since, {_json("document")}
+    FROM unnest({{}}::text[], {{}}::boolean[], {{}}::bigint[], {{}}::bytea[])
+        AS given (workload, archived, kept_since, document)
+    ON CONFLICT (pool, workload) DO UPDATE SET revision = $2, phase = 'released', target = NULL,
+        due_at = NULL, document = excluded.document,
+        archived = excluded.archived, kept_since = excluded.kept_since"""
 _DOCUMENTS = {
     kind: f"""
     INSERT INTO {kind}s (pool, revision, {kind}, document)
@@ -105,6 +115,8 @@ class Statement:
         last_event_seq = events[-1][0] if events else 0
         self._arguments: list[Any] = [pool.name, revision, pool.now, pool.seq, last_event_seq]
         self._arguments += [_clamped(next_round_at), state]
+        self.more_archived = 0
+        """How many more workloads are archived than before. It may be negative."""
         if events:
             self._parts[_EVENTS] = list(events)
 
@@ -120,13 +132,14 @@ class Statement:
 
     async def run(self, session: Session) -> None:
         parts = sorted(self._parts)
-        arguments = self._arguments.copy()
+        arguments = [*self._arguments, self.more_archived]
+        arguments_taken = len(arguments)
         for part in parts:
             arguments += zip(*self._parts[part], strict=True)
         if self._cursor:
             parts.append(_CURSOR)
             arguments += self._cursor
-        await session.execute(_compose(tuple(parts), len(self._arguments)), *arguments)
+        await session.execute(_compose(tuple(parts), arguments_taken), *arguments)
 
 
 @lru_cache(maxsize=256)
@@ -161,9 +174,13 @@ def _store_workloads(statement: Statement, pool: Pool) -> None:
         new = pool.workloads.get(key)
         before, after = reserved_by(old), reserved_by(new)
         if new:
-            part = _CHANGED_WORKLOADS if old else _NEW_WORKLOADS
-            due = _clamped(due_at(new, pool.policy))
-            statement.add(part, key, new.phase, new.target, due, _encode(new))
+            if new.phase == "released":
+                statement.add(_RELEASED_WORKLOADS, key, new.is_archived, new.since, _encode(new))
+                statement.more_archived += new.is_archived
+            else:
+                part = _CHANGED_WORKLOADS if old else _NEW_WORKLOADS
+                due = _clamped(due_at(new, pool.policy))
+                statement.add(part, key, new.phase, new.target, due, _encode(new))
             for target, size in after.items():
                 if before.get(target) != size:
                     statement.add(_RESERVATIONS, target, key, _encode(size))
@@ -173,6 +190,7 @@ def _store_workloads(statement: Statement, pool: Pool) -> None:
         elif old:
             statement.remove("workload", key)
         if old:
+            statement.more_archived -= old.is_archived
             for target in before.keys() - after.keys():
                 statement.add(_UNLINKED["reservations"], target, key)
             for target in old.watched:

@@ -10,6 +10,7 @@ from typing import Any
 from sqlalchemy import (
     JSON,
     BigInteger,
+    Boolean,
     CheckConstraint,
     Column,
     Index,
@@ -64,6 +65,9 @@ pools = Table(
     Column("state", JSON),
     _number("state_revision"),
     _number("written_at"),
+    _number("archived_workloads"),
+    Column("removed", Boolean, nullable=False, server_default=text("false")),
+    Column("removed_at", BigInteger, comment="When a pool of this name was last removed"),
     CheckConstraint("revision >= greatest(pruned_revision, state_revision)", name="revisions"),
     CheckConstraint("last_event_seq <= seq AND seq < 9007199254740992", name="seq_in_range"),
     Index("pools_due", "next_round_at", postgresql_where=text("next_round_at IS NOT NULL")),
@@ -88,6 +92,8 @@ workloads = Table(
     Column("target", Name),
     Column("due_at", BigInteger),
     *_record("workloads"),
+    Column("archived", Boolean, nullable=False, server_default=text("false")),
+    Column("kept_since", BigInteger, comment="When the retention of a released workload began"),
     CheckConstraint(
         "CASE WHEN phase IN ('waiting', 'released') THEN target IS NULL"
         " WHEN phase IN ('probing', 'nominated', 'placed', 'running', 'evicting')"
@@ -95,6 +101,7 @@ workloads = Table(
         name="target_suits_phase",
     ),
     Index("workloads_due", "due_at", "pool", postgresql_where=text("due_at IS NOT NULL")),
+    Index("workloads_kept", "pool", "kept_since", postgresql_where=text("kept_since IS NOT NULL")),
 )
 
 queues = Table("queues", metadata, *_key("pool", "queue"), *_record("queues"))

@@ -12,6 +12,7 @@ from billet_ledger.database import FROZEN_AFTER_S, Database, Outage, Session
 from billet_ledger.outbox import OutboxEvent
 from billet_ledger.records import Head, read_head
 from billet_ledger.storing import Statement, store_records
+from billet_scheduling.messages.recall import NO_RECALL, Recall
 from billet_scheduling.state.pool import Pool
 
 # Postgres times out a session that is idle in its transaction, but not one whose client froze
@@ -93,12 +94,12 @@ class Transaction:
 
 @contextlib.asynccontextmanager
 async def locked(
-    database: Database, pool: str, lease: Lease | None = None
+    database: Database, pool: str, lease: Lease | None = None, recall: Recall = NO_RECALL
 ) -> AsyncIterator[Transaction]:
     """Begin a transaction with the pool's lock. Raises `Outage`, or `LeaseLost`."""
     async with database.session() as session:
         while await _begin_with_lock(session, lock_key(pool)):
-            head = await read_head(session, pool, lease.stream if lease else None)
+            head = await read_head(session, pool, lease.stream if lease else None, recall)
             if has_fallen(head):
                 await bring_pool_back(session, pool, head)
                 continue

@@ -8,7 +8,7 @@ from billet_ledger import sql
 from billet_ledger.database import NOW, Database, Session
 from billet_ledger.records import decode
 from billet_ledger.tables import IS_STAMPED, metadata, pools, tombstones, workloads
-from billet_ledger.transaction import locked
+from billet_ledger.transaction import Transaction, locked
 from billet_scheduling.model.holds import reserved_by
 
 LinkTable = Literal["reservations", "watches"]
@@ -30,6 +30,19 @@ async def pools_due_a_round(database: Database) -> list[str]:
 async def pools_with_due_timers(database: Database) -> list[str]:
     due = select(workloads.c.pool).distinct().where(workloads.c.due_at <= _NOW)
     return [row[0] for row in await sql.fetch(database, due)]
+
+
+async def pools_with_expired_workloads(database: Database, retention_us: int) -> list[str]:
+    oldest = select(func.min(workloads.c.kept_since)).where(workloads.c.pool == pools.c.pool)
+    due = select(pools.c.pool).where(oldest.scalar_subquery() <= _NOW - retention_us)
+    return [row[0] for row in await sql.fetch(database, due)]
+
+
+async def keep_longer(transaction: Transaction, keys: list[str]) -> None:
+    """Begin the retention of these released workloads again, until their records next change."""
+    is_kept = (workloads.c.pool == transaction.pool) & workloads.c.workload.in_(keys)
+    update = workloads.update().where(is_kept).values(kept_since=transaction.head.now)
+    await sql.fetch(transaction.session, update)
 
 
 async def postpone_first_timer(database: Database, pool: str, by_us: int) -> None:
@@ -80,11 +93,17 @@ async def _strays(
 
 
 async def prune_tombstones(database: Database, older_than_us: int) -> None:
-    """Delete a page of old tombstones. A cache that has not seen them will load its pool again."""
+    """Delete the old tombstones. A cache that has not seen them will load its pool again."""
+    while await _prune_page(database, older_than_us) == _TOMBSTONES_AT_A_TIME:
+        pass
+
+
+async def _prune_page(database: Database, older_than_us: int) -> int:
     old = select(tombstones).where(tombstones.c.removed_at < _NOW - older_than_us)
     page = old.order_by(tombstones.c.removed_at).limit(_TOMBSTONES_AT_A_TIME).subquery()
-    newest = select(page.c.pool, func.max(page.c.revision)).group_by(page.c.pool)
-    for pool, revision in await sql.fetch(database, newest):
+    newest = select(page.c.pool, func.max(page.c.revision), func.count()).group_by(page.c.pool)
+    found = await sql.fetch(database, newest)
+    for pool, revision, _ in found:
         is_pruned = (tombstones.c.pool == pool) & (tombstones.c.revision <= revision)
         highest = func.greatest(pools.c.pruned_revision, literal(revision, BigInteger))
         mark = pools.update().where(pools.c.pool == pool).values(pruned_revision=highest)
@@ -93,3 +112,4 @@ async def prune_tombstones(database: Database, older_than_us: int) -> None:
             await sql.fetch(session, tombstones.delete().where(is_pruned, IS_STAMPED))
             await sql.fetch(session, mark)
             await session.execute("COMMIT")
+    return sum(count for _, _, count in found)

@@ -6,9 +6,10 @@ from typing import Self
 
 from billet.connection import setting
 from billet.errors import BilletError, Rejected, quoted
-from billet.quantities import parse_quantity
+from billet.quantities import parse_duration, parse_quantity
 
 _SMALLEST_STREAM_BYTES = 4 * 1024**2
+_SHORTEST_RETENTION_US = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -16,6 +17,7 @@ class StreamSettings:
     replicas: int
     input_bytes: int
     events_bytes: int
+    events_retention_us: int
     backlog_messages: int
 
     @classmethod
@@ -24,6 +26,7 @@ class StreamSettings:
             replicas=_count("BILLET_STREAM_REPLICAS", 1, between=(1, 5)),
             input_bytes=_size("BILLET_STREAM_INPUT_SIZE", "512Mi"),
             events_bytes=_size("BILLET_STREAM_EVENTS_SIZE", "1Gi"),
+            events_retention_us=_retention("BILLET_STREAM_EVENTS_RETENTION", "7d"),
             backlog_messages=_count("BILLET_STREAM_BACKLOG", 100_000, between=(1, 10**9)),
         )
 
@@ -33,6 +36,7 @@ class Settings:
     database_url: str
     database_connections: int
     health_address: str | None
+    released_retention_us: int
     streams: StreamSettings
 
     @classmethod
@@ -42,6 +46,7 @@ class Settings:
             database_url=database_url(),
             database_connections=_count("BILLET_DATABASE_CONNECTIONS", 6, between=(3, 1000)),
             health_address=os.environ.get("BILLET_HEALTH_ADDRESS") or None,
+            released_retention_us=_retention("BILLET_RELEASED_RETENTION", "7d"),
             streams=StreamSettings.from_environment(),
         )
 
@@ -72,3 +77,14 @@ def _size(name: str, default: str) -> int:
     if size < _SMALLEST_STREAM_BYTES:
         raise BilletError(f"{name} is {quoted(text)}; use a size of 4Mi or more, such as {default}")
     return size
+
+
+def _retention(name: str, default: str) -> int:
+    text = os.environ.get(name, "").strip() or default
+    try:
+        retention_us = parse_duration(text)
+    except Rejected as error:
+        raise BilletError(f"{name}: {error}") from None
+    if retention_us < _SHORTEST_RETENTION_US:
+        raise BilletError(f"{name} is {quoted(text)}; use 1s or more, such as {default}")
+    return retention_us

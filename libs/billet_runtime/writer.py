@@ -24,6 +24,7 @@ from billet_runtime.telemetry import metrics, tracing
 from billet_scheduling.facts.apply import apply_fact
 from billet_scheduling.messages import ParsedMessage
 from billet_scheduling.messages.answers import reject
+from billet_scheduling.messages.recall import NO_RECALL, Recall
 from billet_scheduling.state.pool import Pool
 
 PING_PREFIX = "billet.internal.round"  # Only the services use it. It is not part of the contract.
@@ -110,10 +111,10 @@ class Writer:
                 yield writer
 
     @contextlib.asynccontextmanager
-    async def begin(self, batch: Batch) -> AsyncIterator[Write]:
+    async def begin(self, batch: Batch, recall: Recall = NO_RECALL) -> AsyncIterator[Write]:
         await self.relay.wait_for_room(batch.pool)
         started_ns = time.time_ns()
-        async with locked(self.process.database, batch.pool, batch.lease) as transaction:
+        async with locked(self.process.database, batch.pool, batch.lease, recall) as transaction:
             messages = [
                 delivery.message
                 for delivery in batch.deliveries

@@ -7,17 +7,20 @@ from typing import NoReturn
 
 from billet_ledger import clock_fall, upkeep
 from billet_ledger.database import Database
-from billet_ledger.slices import load_due
+from billet_ledger.slices import load_due, load_expired
 from billet_ledger.transaction import locked
 from billet_runtime import outages
 from billet_runtime.process import Process
 from billet_runtime.writer import Batch, Writer
+from billet_scheduling.facts.forgetting import forget
 from billet_scheduling.facts.timers import fire_timers
 from billet_scheduling.model.time import MINUTE
 
 _TICK_S = 0.5
 _TIMERS_AT_A_TIME = 500
 _POSTPONE_US = MINUTE
+_FORGET_EVERY_S = 2.0
+_FORGOTTEN_AT_A_TIME = 500
 _SWEEP_EVERY_S = 5.0
 _PRUNE_EVERY_S = 10.0
 _TOMBSTONES_KEPT_US = 10 * MINUTE
@@ -35,6 +38,8 @@ async def serve(process: Process) -> None:
         writer.tasks.create_task(outages.every(_TICK_S, "wake placement", ping))
         writer.tasks.create_task(outages.every(_PRUNE_EVERY_S, "prune tombstones", prune))
         writer.tasks.create_task(outages.every(_TICK_S, _CLOCK_TASK, bring_back))
+        expire = partial(_forget_expired, writer)
+        writer.tasks.create_task(outages.every(_FORGET_EVERY_S, "forget released IDs", expire))
         writer.tasks.create_task(_sweep(database, "reservations"))
         writer.tasks.create_task(_sweep(database, "watches"))
         await outages.every(_TICK_S, "fire timers", _Timers(writer).tick)
@@ -87,6 +92,30 @@ class _Timers:
                     pool.put_workload(key, pool.workloads[key])
             await write.commit(pool)
         return len(keys)
+
+
+async def _forget_expired(writer: Writer) -> None:
+    """Forget the released workloads whose retention is over. The pools take turns, a page each."""
+    database, retention_us = writer.process.database, writer.process.settings.released_retention_us
+    has_more = True
+    while has_more:
+        has_more = False
+        for name in await upkeep.pools_with_expired_workloads(database, retention_us):
+            try:
+                has_more |= await _forget_page(writer, name, retention_us) == _FORGOTTEN_AT_A_TIME
+            except outages.OUTAGES as error:
+                outages.log_throttled("forget released IDs", error)
+            except Exception:
+                _log.exception("released IDs could not be forgotten", extra={"pool": name})
+
+
+async def _forget_page(writer: Writer, name: str, retention_us: int) -> int:
+    async with writer.begin(Batch(name)) as write:
+        pool, keys = await load_expired(write.transaction, retention_us, _FORGOTTEN_AT_A_TIME)
+        if needed := [key for key in keys if not forget(pool, key)]:
+            await upkeep.keep_longer(write.transaction, needed)
+        await write.commit(pool)
+    return len(keys)
 
 
 async def _ping_due_pools(writer: Writer) -> None:

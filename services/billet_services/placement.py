@@ -14,6 +14,7 @@ from billet_runtime.process import Process
 from billet_runtime.telemetry import tracing
 from billet_runtime.writer import PING_PREFIX, Batch, Writer
 from billet_scheduling.agenda import Agenda
+from billet_scheduling.messages.recall import recall_for
 from billet_scheduling.model.time import SECOND
 from billet_scheduling.round import run_round
 
@@ -43,7 +44,8 @@ async def serve(process: Process) -> None:
 async def place_batch(writer: Writer, caches: PoolCaches[Agenda], batch: Batch) -> float | None:
     """Apply a batch of intents and run the actions. Returns the seconds until the next round."""
     cache = caches.cache_of(batch.pool)
-    async with cache.reserved(), writer.begin(batch) as write:
+    recall = recall_for(delivery.message for delivery in batch.deliveries)
+    async with cache.reserved(), writer.begin(batch, recall) as write:
         now, round_at = write.transaction.head.now, write.transaction.head.next_round_at
         if write.messages or (round_at is not None and round_at <= now):
             async with cache.changing(write.transaction) as agenda:

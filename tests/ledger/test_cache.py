@@ -3,10 +3,12 @@ import random
 import pytest
 from msgspec.structs import replace
 
+from billet_ledger import cache as cache_module
 from billet_ledger import upkeep
 from billet_ledger.cache import PoolCache, PoolCaches, revisions
 from billet_ledger.database import Outage
 from billet_ledger.transaction import locked
+from billet_scheduling.messages.recall import Recall
 from billet_scheduling.model.gang import PlacedGang
 from billet_scheduling.model.queue import Queue
 from tests.support.ledger import a_target, a_workload, load, put, rows
@@ -125,6 +127,47 @@ async def test_a_cache_is_dropped_after_a_restore_that_reuses_its_revision(datab
             DELETE FROM workloads""")
     await put(database, a_workload("after"))
     assert await keys_in(cache) == {"after"}
+
+
+def a_released(key, **fields):
+    return a_workload(key, phase="released", release_reason="deleted", **fields)
+
+
+async def test_an_archived_workload_is_in_a_cache_only_while_it_is_asked_for(database, cache):
+    await put(database, a_workload("live"), a_workload("ends"), a_released("old"))
+    assert await keys_in(cache) == {"live", "ends"}
+    await put(database, a_released("ends"), a_released("listed", still_listed=True))
+
+    async with cache.snapshot(Recall(frozenset(["old", "live", "never", "\0"]))) as pool:
+        assert (set(pool.workloads), pool.archived) == ({"live", "listed", "old"}, 1)
+    for found in (pool, await load(database)):
+        assert (set(found.workloads), found.archived) == ({"live", "listed"}, 2)
+
+
+async def test_a_writer_recalls_archived_workloads_and_keeps_their_count(database, cache):
+    await put(database, a_released("again"), a_released("leaving", watched=("t1",)))
+    recall = Recall(frozenset(["again"]), frozenset(["t1"]))
+    async with (
+        cache.reserved(),
+        locked(database, "p", recall=recall) as transaction,
+        cache.changing(transaction) as pool,
+    ):
+        assert pool.watchers["t1"] == {"leaving"}
+        pool.put_workload("again", a_workload("again"))
+        pool.put_workload("new", a_released("new"))
+        await transaction.commit(pool, [], next_round_at=None)
+    for found in (pool, await load(database)):
+        assert (set(found.workloads), found.archived) == ({"again"}, 2)
+    assert not pool.watchers["t1"]
+
+
+async def test_a_cache_that_is_far_behind_is_loaded_again(database, cache, cold_loads, monkeypatch):
+    monkeypatch.setattr(cache_module, "_MOST_CHANGES", 5)
+    await put(database, a_workload("w"))
+    assert await keys_in(cache) == {"w"}
+    await put(database, *(a_released(f"r{n}") for n in range(9)), a_workload("last"))
+    assert await keys_in(cache) == {"w", "last"}
+    assert len(cold_loads) == 2
 
 
 async def test_a_damaged_record_is_an_outage_and_not_the_fault_of_a_message(database):

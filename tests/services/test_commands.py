@@ -37,6 +37,8 @@ def test_migrate_reads_the_url_from_a_file_and_can_run_again(database_url, nats_
         ({"BILLET_STREAM_REPLICAS": "3"}, "check BILLET_STREAM_REPLICAS"),
         ({"BILLET_STREAM_INPUT_SIZE": "1GB"}, "BILLET_STREAM_INPUT_SIZE: "),
         ({"BILLET_STREAM_EVENTS_SIZE": "900Ti"}, "their storage"),
+        ({"BILLET_STREAM_EVENTS_RETENTION": "0"}, "use 1s or more"),
+        ({"BILLET_RELEASED_RETENTION": "a week"}, "BILLET_RELEASED_RETENTION: "),
     ],
 )
 def test_a_setting_that_cannot_be_used_is_named(database_url, nats_url, env, advice):

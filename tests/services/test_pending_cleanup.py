@@ -1,3 +1,5 @@
+import time
+
 from billet_runtime.writer import Writer
 from billet_services import pending_cleanup
 from tests.support.ledger import (
@@ -48,6 +50,28 @@ async def test_a_workload_released_long_ago_is_forgotten(billet):
     await billet.start(["pending_cleanup"])
     await eventually(lambda: rows(billet.database, "SELECT name FROM tombstones"))
     assert await rows(billet.database, "SELECT workload FROM workloads") == []
+
+
+async def test_a_shorter_retention_applies_to_what_is_stored(inside, database_url, nats_url):
+    billet = await inside.migrate(database_url, nats_url, BILLET_RELEASED_RETENTION="1h")
+
+    def released(key, minutes_ago, **fields):
+        at = time.time_ns() // 1000 - minutes_ago * 60 * 10**6
+        return a_workload(key, phase="released", release_reason="deleted", since=at, **fields)
+
+    # More than a page of each, so that those which must stay cannot hold up the rest.
+    listed = [released(f"listed-{n}", 120, still_listed=True) for n in range(600)]
+    stale = a_target(ready=[workload.key for workload in listed], observed_at=1)
+    expired = [released(f"expired-{n}", 61) for n in range(600)]
+    await put(billet.database, stale, *listed, *expired, released("recent", 50))
+    await billet.start(["pending_cleanup"])
+
+    async def has_only_the_recent_one_archived():
+        return await rows(billet.database, "SELECT archived_workloads FROM pools") == [(1,)]
+
+    await eventually(has_only_the_recent_one_archived)
+    left = await rows(billet.database, "SELECT workload FROM workloads")
+    assert {key for (key,) in left} == {"recent", *stale.report.ready}
 
 
 async def test_placement_is_woken_even_if_a_ping_was_lost(billet, monkeypatch):

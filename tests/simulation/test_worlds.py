@@ -40,6 +40,7 @@ def test_the_sweep_that_large_gangs_use_keeps_the_rules_too(monkeypatch):
         pytest.param(twins.WithColdAgenda, id="by an agenda built cold"),
         pytest.param(twins.WithReplica, id="by a replica that loads the facts"),
         pytest.param(twins.WithStandby, id="by a standby that takes over"),
+        pytest.param(twins.WithoutArchived, id="without the archived workloads"),
         pytest.param(twins.WithSlices, id="on a slice of the pool"),
         pytest.param(twins.WithBatches, id="wherever a batch is cut"),
     ],

@@ -14,6 +14,7 @@ from billet_scheduling.facts.slices import (
     lookups_for_references,
 )
 from billet_scheduling.facts.timers import fire_timers
+from billet_scheduling.messages.recall import recall_for
 from billet_scheduling.round import run_round
 from billet_scheduling.state.pool import Pool
 from tests.simulation.judged import Stage
@@ -151,6 +152,49 @@ class WithStandby(WithReplica):
             assert decisions(self.replica.pool.changes.events) == decisions(
                 self.pool.changes.events
             )
+
+
+class WithoutArchived(WithReplica):
+    """The second agenda has an archived workload only in a round that asks for it."""
+
+    def _round(self, messages):
+        self._catch_up()
+        twin, recall = self.replica.pool, recall_for(messages)
+        assert twin.workloads.keys() == {
+            key for key, workload in self.pool.workloads.items() if not workload.is_archived
+        }
+        keys = recall.keys.union(*(self.pool.watchers[name] for name in recall.targets))
+        for key in (keys & self.pool.workloads.keys()) - twin.workloads.keys():
+            twin.recall(stored(self.pool.workloads[key]))
+        run_round(self.replica, messages)
+        Stage._round(self, messages)
+        assert outcome(twin) == outcome(self.pool)
+        twin.drop_archived([*keys, *twin.changes.workloads])
+        self._behind = {kind: set() for kind in _KINDS}
+
+    def _catch_up(self):
+        archived = self._behind["workloads"] & self._archived()
+        self._behind["workloads"] -= archived
+        super()._catch_up()
+        for key in sorted(archived & self.replica.pool.workloads.keys()):
+            self.replica.pool.load_workload(key, None)
+
+    def _archived(self):
+        return {key for key, workload in self.pool.workloads.items() if workload.is_archived}
+
+    def rest(self):
+        super().rest()
+        for key, workload in self.pool.workloads.items():
+            assert workload.is_archived == (
+                workload.phase == "released" and key not in self.pool.listed_on
+            )
+        self.pool.begin(self.now)
+        lean = reloaded(self.pool)
+        lean.drop_archived(self._archived())
+        cold = Agenda(lean)
+        assert indexes(cold) == indexes(Agenda(self.pool.copy()))
+        run_round(cold, ())
+        assert decisions(lean.changes.events) == []
 
 
 def slice_of(pool, part, lookups):

@@ -7,6 +7,7 @@ import msgspec
 from billet_scheduling.agenda import Agenda
 from billet_scheduling.facts.apply import apply_fact
 from billet_scheduling.facts.clock_fall import bring_times_back
+from billet_scheduling.facts.forgetting import forget
 from billet_scheduling.facts.timers import due_at, fire_timers
 from billet_scheduling.messages import parse_message
 from billet_scheduling.model.time import to_datetime
@@ -125,6 +126,14 @@ class Sandbox:
         bring_times_back(self.pool, fell_from)
         self.agenda, self.round_at = Agenda(self.pool), self.now
         self.settle()
+
+    def expire(self, workload):
+        """End the retention of a released workload. Returns whether it was forgotten."""
+        self._begin()
+        is_forgotten = forget(self.pool, workload)
+        self._commit()
+        self.settle()
+        return is_forgotten
 
     def _begin(self):
         self.now += 1000

@@ -30,7 +30,7 @@ WORK_QUEUES = {
 """The streams that keep a message only until it is handled, and the service that reads each."""
 
 _REPORTS_KEPT = 16
-_EVENTS_KEPT_NS = 7 * 24 * 3600 * 10**9
+_DUPLICATE_WINDOW_NS = 120 * 10**9
 _ELECTION_S = 30.0
 """How long a cluster that has just started may take to find its leader and its peers."""
 
@@ -43,7 +43,13 @@ def configuration(stream: str, settings: StreamSettings) -> dict[str, Any]:
         "num_replicas": settings.replicas,
     }
     if stream == subjects.EVENTS_STREAM:
-        return shared | {"max_age": _EVENTS_KEPT_NS, "max_bytes": settings.events_bytes}
+        max_age_ns = settings.events_retention_us * 1000
+        return shared | {
+            "max_age": max_age_ns,
+            "max_bytes": settings.events_bytes,
+            # JetStream refuses a window that is longer than the age.
+            "duplicate_window": min(_DUPLICATE_WINDOW_NS, max_age_ns),
+        }
     shared |= {
         "retention": "workqueue",
         "max_bytes": settings.input_bytes,

@@ -1,4 +1,4 @@
-"""A workload's timers: overdue, lost, an unanswered probe, and the end of a skip or a release."""
+"""A workload's timers: overdue, lost, an unanswered probe, and the end of a skip."""
 
 from msgspec.structs import replace
 
@@ -6,14 +6,11 @@ from billet.events import WorkloadOverdue
 from billet_scheduling.facts.adoption_and_drift import reconcile
 from billet_scheduling.model.policy import Policy
 from billet_scheduling.model.reasons import ReleaseReason, SkipCause
-from billet_scheduling.model.time import MINUTE
 from billet_scheduling.model.workload import Workload
 from billet_scheduling.state import lifecycle
 from billet_scheduling.state.events import announce
 from billet_scheduling.state.pool import Pool
 from billet_scheduling.state.reservations import store_workload
-
-REMEMBER_RELEASED_US = 7 * 24 * 60 * MINUTE
 
 
 def due_at(workload: Workload, policy: Policy) -> int | None:
@@ -34,8 +31,6 @@ def _deadline(workload: Workload, policy: Policy) -> int | None:
             return workload.since + policy.provision_timeout_us
         case "probing" if not workload.probes[workload.target or ""]:
             return workload.since + policy.probe_timeout_us
-        case "released":
-            return workload.since + REMEMBER_RELEASED_US
     return None
 
 
@@ -58,8 +53,6 @@ def _pass_deadline(pool: Pool, workload: Workload) -> None:
         _still_missing(pool, workload)
     elif workload.phase == "probing":
         lifecycle.wait_again(pool, workload, skipping=SkipCause.PROBE_TIMEOUT)
-    elif workload.phase == "released":
-        pool.put_workload(workload.key, None)
     else:
         workload = announce(pool, replace(workload, overdue=True), WorkloadOverdue)
         if pool.policy.on_overdue == "release":

@@ -43,9 +43,11 @@ def remove(index: PoolIndex, message: TargetRemoved) -> None:
             f"target {name} holds {len(holders)} workloads, such as "
             f"{quoted(pool.workloads[holders[0]].id)}; drain it, or remove it with force",
         )
+    listed = map(pool.workloads.get, pool.targets[name].report.listed)
+    released = [workload.key for workload in listed if workload and workload.still_listed]
     pool.put_target(Target(config=TargetConfig(name=name, shard=name), removed=True))
     confirm_config(pool, "target", name)
-    for key in sorted({*holders, *pool.watchers[name]}):
+    for key in sorted({*holders, *released, *pool.watchers[name]}):
         workload = pool.workloads[key]
         departures = {other: mark for other, mark in workload.departures.items() if other != name}
         workload = replace(workload, departures=departures)

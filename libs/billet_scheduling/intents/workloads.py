@@ -90,7 +90,7 @@ def _ask_again(pool: Pool, old: Workload, asked: Request, ref: str | None) -> No
     workload = replace(old, request=asked, refs=_with_ref(old, ref))
     if old.restraint and asked.queue != old.request.queue:
         # Only releases from now on may lift its restraint, not earlier ones in its new queue.
-        workload = replace(workload, restraint=replace(old.restraint, since_seq=pool.seq))
+        workload = lifecycle.restrained(pool, workload, old.restraint.claimant)
     if old.phase != "waiting":
         announce(pool, workload)
         return

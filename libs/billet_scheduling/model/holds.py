@@ -37,7 +37,8 @@ _NOTHING = Holds((), {}, {}, {}, [])
 
 
 def holds(workload: Workload | None) -> Holds:
-    if workload is None:
+    # A workload that is leaving a target takes room there only while the target lists it.
+    if workload is None or workload.is_archived:
         return _NOTHING
     targets, eviction, releasing = workload.held_targets, workload.eviction, []
     size = allocated = workload.size if targets else {}

@@ -14,5 +14,7 @@ class PoolState(Struct, frozen=True, kw_only=True):
     """The resource names in use, which are limited in number."""
     configured_seq: int = 0
     """The `seq` at which the pool or a queue was last configured."""
+    last_release: dict[str, int] = {}
+    """For each queue with a restrained workload, the `seq` of the latest release in it, or 0."""
     attentive: bool = False
     """Placement has work that a new fact could help, so writers must wake it."""

@@ -192,6 +192,8 @@ class Workload(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     refusal: Refusal | None = None
     release_reason: ReleaseReason | None = None
     released_seq: int = 0
+    still_listed: bool = False
+    """It is released, and the last report of some target lists it."""
 
     seen: bool = False
     """A report of its target has listed it."""
@@ -220,6 +222,11 @@ class Workload(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     @property
     def id(self) -> str:
         return self.request.id
+
+    @property
+    def is_archived(self) -> bool:
+        """It affects no other workload and no target, so it is kept only in the ledger."""
+        return self.phase == "released" and not self.still_listed
 
     @property
     def moving_to(self) -> str | None:

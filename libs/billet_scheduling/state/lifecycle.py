@@ -150,8 +150,19 @@ def evict(
         decision=decision,
     )
     if reason == EvictionReason.RECLAIM and claimant:
-        workload = replace(workload, restraint=Restraint(pool.seq, claimant.key))
+        workload = restrained(pool, workload, claimant.key)
     return announce(pool, replace(workload, phase="evicting", eviction=eviction))
+
+
+def restrained(pool: Pool, workload: Workload, claimant: str) -> Workload:
+    """The workload, restrained from now on. It is not stored. Releases in its queue are noted."""
+    if workload.request.queue not in pool.state.last_release:
+        _note_last_release(pool, workload.request.queue, 0)
+    return replace(workload, restraint=Restraint(pool.seq, claimant))
+
+
+def _note_last_release(pool: Pool, queue: str, seq: int) -> None:
+    pool.put_state(replace(pool.state, last_release=pool.state.last_release | {queue: seq}))
 
 
 def end_eviction(pool: Pool, workload: Workload) -> Workload:
@@ -192,6 +203,8 @@ def release(pool: Pool, workload: Workload, reason: ReleaseReason) -> Workload:
         refs=workload.refs,
         traceparent=workload.traceparent,
     )
+    if workload.request.queue in pool.state.last_release:
+        _note_last_release(pool, workload.request.queue, released.released_seq)
     released = announce(pool, released)
     _send_cancellations(pool, released, workload.probes)
     return released

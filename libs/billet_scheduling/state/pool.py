@@ -1,7 +1,7 @@
 """A pool's records, with a log of what changed and of the events to publish."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, Protocol, Self, TypeVar
 
 from msgspec import Struct
@@ -60,6 +60,9 @@ class Pool:
 
     Records are immutable. Rules replace them with `put_*`, which logs the change; the ledger
     brings in stored ones with `load_*`, which does not. None stands for a removed record.
+
+    Even a whole pool lacks its archived workloads, of which there may be millions. Whoever runs a
+    rule or a view must first `recall` those that it names.
     """
 
     def __init__(self, name: str) -> None:
@@ -72,6 +75,8 @@ class Pool:
         self.default_size: Amounts = {}
         self.targets: dict[str, Target] = {}
         self.workloads: dict[str, Workload] = {}
+        self.archived = 0
+        """How many more workloads the ledger has. All of them are released."""
         self.queues: dict[str, Queue] = {}
         self.gangs: dict[str, PlacedGang] = {}
         self.changes = Changes()
@@ -142,7 +147,7 @@ class Pool:
     def copy(self) -> Self:
         """A pool that can be changed without touching this one."""
         copy = type(self)(self.name)
-        copy.seq = self.seq
+        copy.seq, copy.archived = self.seq, self.archived
         copy.begin(self.now)
         copy.load_state(self.state)
         copy.queues, copy.gangs = dict(self.queues), dict(self.gangs)
@@ -211,6 +216,22 @@ class Pool:
                 self.watchers[name].add(key)
         if self.observer:
             self.observer.workload_changed(change)
+
+    def recall(self, workload: Workload) -> None:
+        """Bring in an archived workload. No index holds one, so the observer is not told."""
+        self.workloads[workload.key] = workload
+        self.archived -= 1
+        for name in workload.watched:
+            self.watchers[name].add(workload.key)
+
+    def drop_archived(self, keys: Iterable[str]) -> None:
+        """Let go of those of these workloads that are archived. It is the reverse of `recall`."""
+        for key in keys:
+            if (workload := self.workloads.get(key)) and workload.is_archived:
+                del self.workloads[key]
+                self.archived += 1
+                for name in workload.watched:
+                    self.watchers[name].remove(key)
 
     def load_queue(self, name: str, queue: Queue | None) -> None:
         _swap(self.queues, name, queue)

@@ -19,8 +19,13 @@ def store_workload(pool: Pool, workload: Workload) -> Workload:
         present_on = workload.held_targets if workload.phase in PRESENT else ()
         reserved = tuple(name for name in reserved if name not in listing or name not in present_on)
         watched = _targets_to_watch(workload, listing, own=present_on[:1])
-    if reserved != workload.reserved or watched != workload.watched:
-        workload = replace(workload, reserved=reserved, watched=watched)
+    still_listed = bool(listing) and workload.phase == "released"
+    if (reserved, watched, still_listed) != (
+        workload.reserved,
+        workload.watched,
+        workload.still_listed,
+    ):
+        workload = replace(workload, reserved=reserved, watched=watched, still_listed=still_listed)
     if workload is not pool.workloads.get(workload.key):
         pool.put_workload(workload.key, workload)
     return workload

@@ -14,6 +14,7 @@ from billet.messages import Strategy
 from billet_scheduling.agenda import Agenda
 from billet_scheduling.facts.apply import apply_fact
 from billet_scheduling.messages import ParsedMessage, parse_message
+from billet_scheduling.messages.recall import Recall
 from billet_scheduling.model.policy import Actions
 from billet_scheduling.round import run_round
 from billet_scheduling.state.pool import Pool
@@ -118,6 +119,16 @@ class DryRun:
             return ParsedMessage(
                 "", invalid("the message is nested too deeply; send its type's fields")
             )
+
+
+def recall_for_documents(documents: Iterable[Document]) -> Recall:
+    """The archived workloads that these unchecked messages name or list. No other can matter."""
+    ids: list[object] = []
+    for document in documents:
+        ids.append(document.get("workload"))
+        for listed in (document.get("ready"), document.get("not_ready")):
+            ids += listed if isinstance(listed, list) else ()
+    return Recall(frozenset(subjects.workload_key(id_) for id_ in ids if isinstance(id_, str)))
 
 
 def _stream_of(document: Document) -> str:

@@ -114,7 +114,7 @@ def summarize(pool: Pool, targets: list[TargetFigures]) -> queries.Summary:
         queues=len(pool.queues),
         states=Counter(figures.state for figures in targets),
         resources=_totals(targets),
-        phases=Counter(workload.phase for workload in workloads),
+        phases=Counter(workload.phase for workload in workloads) + Counter(released=pool.archived),
         reasons=Counter((w.wait or QUEUED).reason for w in workloads if w.phase == "waiting"),
     )
 

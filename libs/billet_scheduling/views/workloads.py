@@ -65,7 +65,7 @@ def row_of(pool: Pool, workload: Workload, waits: Waits) -> dict[str, Any]:
 def find(pool: Pool, request: queries.FindRequest, waits: Waits) -> queries.Found:
     part = workload_key(request.name)
     target, queue = (name and name.lower() for name in (request.target, request.queue))
-    queues = _with_descendants(pool, queue) if queue else None
+    queues = with_descendants(pool, queue) if queue else None
     keys = set(map(workload_key, request.workloads))
     found = [
         workload
@@ -87,7 +87,7 @@ def find(pool: Pool, request: queries.FindRequest, waits: Waits) -> queries.Foun
     )
 
 
-def _with_descendants(pool: Pool, queue: str) -> set[str]:
+def with_descendants(pool: Pool, queue: str) -> set[str]:
     names = {queue}
     while children := {n for n, one in pool.queues.items() if one.parent in names} - names:
         names |= children

@@ -1,7 +1,6 @@
 """Checks and repairs the stored reservations, by the rule that makes them: `store_workload`."""
 
 from dataclasses import dataclass
-from itertools import chain
 from typing import Self
 
 from msgspec import json, structs
@@ -23,7 +22,7 @@ _REPAIRS_AT_ONCE = 500
 
 @dataclass(frozen=True)
 class ReservationAudit:
-    """A pool's targets and workloads, beside its rows of reservations."""
+    """A pool's targets and unarchived workloads, beside its rows of reservations."""
 
     pool: Pool
     rows: dict[str, dict[str, Amounts]]
@@ -37,11 +36,12 @@ class ReservationAudit:
         async with database.session() as session:
             await session.execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
             head = await read_head(session, name)
-            records = [await sql.read(session, name, table) for table in (targets, workloads)]
+            records = await sql.read(session, name, targets)
+            records += await sql.read(session, name, workloads, ~workloads.c.archived)
             rows = await sql.fetch(session, stored)
             await session.execute("COMMIT")
         head.apply_to(pool)
-        load_rows(pool, chain(*records))
+        load_rows(pool, records)
         for row in rows:
             audit.rows.setdefault(row["workload"], {})[row["target"]] = json.decode(row["size"])
         return audit
@@ -59,7 +59,8 @@ class ReservationAudit:
             elif rows != expected:
                 found[key] = f"{quoted(stored.id)} has a reservation of the wrong size"
         for key in sorted(self.rows.keys() - pool.workloads.keys()):
-            found[key] = f"{quoted(key)} is unknown, but has a reservation on {min(self.rows[key])}"
+            target = min(self.rows[key])
+            found[key] = f"{quoted(key)} is unknown or released, but has a reservation on {target}"
         return found
 
 

@@ -8,12 +8,15 @@ import msgspec
 from billet import queries
 from billet._transport.query_parts import Query
 from billet.errors import invalid, quoted
+from billet.subjects import workload_key
 from billet_ledger.cache import revisions
 from billet_runtime.telemetry.spans import trace_id_of
+from billet_scheduling.messages.recall import NO_RECALL, Recall
 from billet_scheduling.views import drains, explain, fill, queues, targets, waiting_line, workloads
+from billet_scheduling.views.dry_run import recall_for_documents
 from billet_scheduling.views.plan import plan
 from billet_scheduling.views.without import without
-from billet_services.query import matches, workload_pages
+from billet_services.query import matches, released, workload_pages
 from billet_services.query.snapshots import Snapshot, Snapshots
 
 _REQUESTS: dict[str, type[Any]] = {
@@ -65,14 +68,27 @@ async def answer(snapshots: Snapshots, query: Query) -> bytes:
                 raise invalid(f"`pools` is about no one pool; ask it of {queries.EVERY_POOL}")
             names = list(await revisions(snapshots.database))
             return msgspec.json.encode(queries.Pools(pools=names))
+        case "find" if released.reaches_the_archive(request):
+            return await released.find(snapshots, pool, request)
         case "plan":
-            return await snapshots.dry_run(pool, plan, request)
+            return await snapshots.dry_run(pool, plan, request, _recall_for(request))
         case "without":
-            return await snapshots.dry_run(pool, without, request)
+            return await snapshots.dry_run(pool, without, request, _recall_for(request))
         case "fill" if request.messages:
-            return await snapshots.dry_run(pool, fill.fill_after, request)
+            return await snapshots.dry_run(pool, fill.fill_after, request, _recall_for(request))
     reader = _READERS[query.name]
-    return await snapshots.read(pool, lambda at: msgspec.json.encode(reader(at, request)))
+    recall = _recall_for(request)
+    return await snapshots.read(pool, lambda at: msgspec.json.encode(reader(at, request)), recall)
+
+
+def _recall_for(request: object) -> Recall:
+    """The archived workloads that a request may be about."""
+    match request:
+        case queries.ShowRequest() | queries.ExplainRequest():
+            return Recall(frozenset([workload_key(request.workload)]))
+        case queries.PlanRequest() | queries.WithoutRequest() | queries.FillRequest():
+            return recall_for_documents(request.messages)
+    return NO_RECALL
 
 
 def _request_of(query: Query) -> Any:

@@ -13,6 +13,7 @@ from billet.errors import too_large
 from billet_ledger.cache import PoolCaches
 from billet_ledger.database import Database
 from billet_scheduling.index.pool_index import PoolIndex
+from billet_scheduling.messages.recall import NO_RECALL, Recall
 from billet_scheduling.state.pool import Pool
 from billet_scheduling.views.current_waits import Waits
 from billet_scheduling.views.dry_run import Checkpoint
@@ -55,11 +56,13 @@ class Snapshots(PoolCaches[Snapshot]):
         super().__init__(database, Snapshot)
         self._dry_run_slots = asyncio.Semaphore(_DRY_RUNS_AT_ONCE)
 
-    async def read(self, pool: str, reader: Callable[[Snapshot], Result]) -> Result:
+    async def read(
+        self, pool: str, reader: Callable[[Snapshot], Result], recall: Recall = NO_RECALL
+    ) -> Result:
         """Run `reader` on the pool as of its latest commit: off the event loop, if it is large."""
         cache = self.cache_of(pool)
         try:
-            async with cache.snapshot() as snapshot:
+            async with cache.snapshot(recall) as snapshot:
                 snapshot.drop_an_old_index()
                 if len(snapshot.pool.targets) + len(snapshot.pool.workloads) <= _LARGE_POOL:
                     return reader(snapshot)
@@ -69,11 +72,15 @@ class Snapshots(PoolCaches[Snapshot]):
                 self.by_name.pop(pool, None)  # Anyone can name a pool that was never written.
 
     async def dry_run(
-        self, pool: str, rule: Callable[[Pool, Request, Checkpoint], object], request: Request
+        self,
+        pool: str,
+        rule: Callable[[Pool, Request, Checkpoint], object],
+        request: Request,
+        recall: Recall = NO_RECALL,
     ) -> bytes:
         """Run a plan on a copy of its own, in a thread, so that no other query waits for it."""
         async with self._dry_run_slots:
-            copy = await self.read(pool, lambda snapshot: snapshot.pool.copy())
+            copy = await self.read(pool, lambda snapshot: snapshot.pool.copy(), recall)
             deadline, abandoned = time.monotonic() + _LONGEST_PLAN_S, threading.Event()
 
             def checkpoint() -> None:

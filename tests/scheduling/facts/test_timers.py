@@ -66,15 +66,6 @@ def test_a_waiting_workload_hears_when_a_target_goes_stale():
     assert pool.state("next") == "waiting capacity_unknown"
 
 
-def test_a_released_workload_is_forgotten_after_seven_days():
-    pool = with_one_placed()
-    pool.send("workload.deleted", workload="w")
-    pool.wait(7 * 86400 - 1)
-    assert "w" in pool.pool.workloads
-    pool.wait(2)
-    assert not pool.pool.workloads
-
-
 def test_an_idle_pool_asks_for_no_round():
     assert with_one_placed().round_at is None
 

@@ -161,7 +161,7 @@ def test_a_nominated_member_does_not_keep_a_short_gang_alive():
 def test_a_finishing_gang_stays_even_after_its_released_member_is_forgotten():
     pool = whole_gang()
     pool.report("a", gpu(3), ready=["x", "y"], finished=["z"])
-    pool.wait(8 * 86400)
+    pool.expire("z")
     pool.send("pool.configured")
     pool.wait(100)
     assert "z" not in pool.pool.workloads
