@@ -123,6 +123,14 @@ channels:
     messages:
       workload.running:
         $ref: '#/components/messages/workload.running'
+  workload.not_ready:
+    address: billet.v1.event.{pool}.workload.not_ready
+    parameters:
+      pool:
+        description: The pool's name.
+    messages:
+      workload.not_ready:
+        $ref: '#/components/messages/workload.not_ready'
   workload.overdue:
     address: billet.v1.event.{pool}.workload.overdue
     parameters:
@@ -264,9 +272,14 @@ operations:
       $ref: '#/channels/workload.drifted'
   send-workload.running:
     action: send
-    summary: A report lists it as ready.
+    summary: A report has listed it as ready. With `not_ready`, a later one lists it as not ready.
     channel:
       $ref: '#/channels/workload.running'
+  send-workload.not_ready:
+    action: send
+    summary: It was ready, and is not any more. `workload.running` follows if it is ready again.
+    channel:
+      $ref: '#/channels/workload.not_ready'
   send-workload.overdue:
     action: send
     summary: No report showed it within `provision_timeout`.
@@ -446,6 +459,12 @@ components:
       name: workload.running
       payload:
         $ref: '#/components/schemas/WorkloadRunning'
+      headers:
+        $ref: '#/components/schemas/EventHeaders'
+    workload.not_ready:
+      name: workload.not_ready
+      payload:
+        $ref: '#/components/schemas/WorkloadNotReady'
       headers:
         $ref: '#/components/schemas/EventHeaders'
     workload.overdue:
@@ -1469,12 +1488,62 @@ components:
       - intended
     WorkloadRunning:
       title: WorkloadRunning
-      description: A report lists it as ready.
+      description: A report has listed it as ready. With `not_ready`, a later one lists it as not ready.
       type: object
       properties:
         type:
           enum:
           - workload.running
+        pool:
+          type: string
+        time:
+          type: string
+          format: date-time
+        seq:
+          type: integer
+        ref:
+          anyOf:
+          - type: string
+          - type: 'null'
+          default: null
+        workload:
+          type: string
+        phase:
+          enum:
+          - evicting
+          - lost
+          - nominated
+          - placed
+          - probing
+          - released
+          - running
+          - waiting
+        attempt:
+          type: integer
+        target:
+          anyOf:
+          - type: string
+          - type: 'null'
+        not_ready:
+          type: boolean
+          default: false
+      required:
+      - type
+      - pool
+      - time
+      - seq
+      - workload
+      - phase
+      - attempt
+      - target
+    WorkloadNotReady:
+      title: WorkloadNotReady
+      description: It was ready, and is not any more. `workload.running` follows if it is ready again.
+      type: object
+      properties:
+        type:
+          enum:
+          - workload.not_ready
         pool:
           type: string
         time:
@@ -1912,6 +1981,7 @@ components:
             - $ref: '#/components/schemas/WorkloadConfirmed'
             - $ref: '#/components/schemas/WorkloadDrifted'
             - $ref: '#/components/schemas/WorkloadRunning'
+            - $ref: '#/components/schemas/WorkloadNotReady'
             - $ref: '#/components/schemas/WorkloadOverdue'
             - $ref: '#/components/schemas/WorkloadEvicting'
             - $ref: '#/components/schemas/WorkloadLost'

@@ -73,7 +73,13 @@ class WorkloadDrifted(WorkloadEvent, kw_only=True, tag="workload.drifted"):
 
 
 class WorkloadRunning(WorkloadEvent, kw_only=True, tag="workload.running"):
-    """A report lists it as ready."""
+    """A report has listed it as ready. With `not_ready`, a later one lists it as not ready."""
+
+    not_ready: bool = False
+
+
+class WorkloadNotReady(WorkloadEvent, kw_only=True, tag="workload.not_ready"):
+    """It was ready, and is not any more. `workload.running` follows if it is ready again."""
 
 
 class WorkloadOverdue(WorkloadEvent, kw_only=True, tag="workload.overdue"):
@@ -141,6 +147,7 @@ AnyWorkloadEvent = (
     | WorkloadConfirmed
     | WorkloadDrifted
     | WorkloadRunning
+    | WorkloadNotReady
     | WorkloadOverdue
     | WorkloadEvicting
     | WorkloadLost

@@ -13,3 +13,5 @@ QUANTITY = 1024**5
 GANG_SIZE = 4096
 QUEUE_DEPTH = 16
 PAGE_SIZE = 500
+WARNINGS = 20
+"""A reply has at most this many. The rest are left out."""

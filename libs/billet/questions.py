@@ -71,12 +71,14 @@ class Questions(ABC):
         target: str | None = None,
         queue: str | None = None,
         workloads: Iterable[str] = (),
+        problems: Sequence[queries.Problem] = (),
         offset: int = 0,
         limit: int | None = 100,
     ) -> queries.Found:
         """The workloads whose ID contains `name`. Released ones only if `phases` asks for them.
 
-        A `queue` includes those below it. `workloads`, unless it is empty, keeps only those IDs.
+        A `queue` includes those below it. `workloads`, unless it is empty, keeps only those IDs,
+        and `problems` only the workloads that have one of them.
         """
         request = queries.FindRequest(
             name=name,
@@ -84,6 +86,7 @@ class Questions(ABC):
             target=target,
             queue=queue,
             workloads=list(workloads),
+            problems=list(problems),
             offset=offset,
             limit=limit,
         )
@@ -112,6 +115,15 @@ class Questions(ABC):
         """Why a workload waits or went where it did, with the targets whose name has `target`."""
         request = queries.ExplainRequest(workload=workload, target=target, limit=limit)
         return await self.query("explain", request, queries.Explanation)
+
+    async def warnings(
+        self, workloads: Iterable[str] = (), *, targets: Iterable[str] = (), settings: bool = False
+    ) -> list[queries.Slip]:
+        """Likely slips in these workloads and targets, and with `settings` in all the settings."""
+        request = queries.WarningsRequest(
+            workloads=list(workloads), targets=list(targets), settings=settings
+        )
+        return (await self.query("warnings", request, queries.Warnings)).warnings
 
     async def drain_progress(self, target: str) -> queries.Drain:
         """What is leaving a target, and what a drain cannot move and why. It starts no drain."""

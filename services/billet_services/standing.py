@@ -3,10 +3,30 @@
 from collections import Counter
 
 from billet import queries
-from billet_services.formatting import tally
+from billet_services.formatting import counted, tally
 
 _ARRIVALS = {"adoption": "adopted", "drift": "drifted", "move": "moved"}
 _DRAIN_GROUPS = {"turn": "yet to move", "protected": "yet to move", "left": "leaving"}
+
+SHARED_ROOM = (
+    "That leaves out room that no queue can get: what is free on cordoned or unhealthy targets, "
+    "and what is held outside the queues"
+)
+IF_LOST = (
+    "If it is gone for good, release it. To have it placed again, send workload.stopped. "
+    "If it still runs, check its target's agent"
+)
+IF_OVERDUE = (
+    "Check that its provisioner runs, and that the agent knows it by this ID. "
+    "If it will never exist, release it"
+)
+IF_LEAVING = "waiting for a report that shows it gone; if it is still there, delete it"
+IF_NOT_READY = "Check on its target whether it is switched on and healthy"
+_RELEASES = {
+    "finished": "its target reported that it has finished",
+    "refused": "its provisioner refused it for good; see why with `billet show`",
+    "overdue": "no report listed it within provision_timeout; check its provisioner",
+}
 
 
 def phase_in_words(row: queries.WorkloadView) -> str:
@@ -30,15 +50,63 @@ def headline(row: queries.WorkloadView) -> str:
 def remarks(row: queries.WorkloadView) -> str:
     """What the phases `placed` and `running` leave unsaid: `drifted from a, not ready`."""
     if row.phase not in ("placed", "running"):
-        return ""
+        return _listed_twice(row)
     said = []
     # Once it runs, only a drift is still worth a remark.
     if row.arrived_by in _ARRIVALS and (row.phase == "placed" or row.arrived_by == "drift"):
         source = f" from {row.came_from}" if row.came_from else ""
         said.append(_ARRIVALS[row.arrived_by] + source)
-    if row.not_ready:
-        said.append("not ready")
-    return ", ".join(said)
+    said += ["not ready" if row.not_ready else "", "overdue" if row.overdue else ""]
+    return ", ".join(filter(None, (*said, _listed_twice(row))))
+
+
+def _listed_twice(row: queries.WorkloadView) -> str:
+    return f"listed by {' and '.join(row.listed_twice)}" if row.listed_twice else ""
+
+
+def next_steps(row: queries.WorkloadView) -> list[str]:
+    """What is wrong with a workload that does not wait, and what to do. Each is a paragraph."""
+    steps = []
+    if row.phase == "lost":
+        steps.append(f"{why_lost(row.target)}. {IF_LOST}.")
+    if row.overdue:
+        steps.append(f"It is overdue: {why_overdue(row.target)}. {IF_OVERDUE}.")
+    if row.not_ready and row.phase != "evicting":
+        steps.append(f"{row.target} lists it as not ready. {IF_NOT_READY}.")
+    if row.listed_twice:
+        steps.append(
+            f"It is {_listed_twice(row)}. Remove the copy that should not be there, "
+            "or give it an ID of its own."
+        )
+    if row.phase == "evicting":
+        how = f"move it to {row.to}" if row.to else "stop it"
+        steps.append(f"Its provisioner was told to {how}. If that takes long, read its log.")
+    return steps
+
+
+def why_lost(target: str | None) -> str:
+    return f"{target} has stopped reporting it, so Billet freed its room"
+
+
+def why_overdue(target: str | None) -> str:
+    return f"{target} has not listed it within provision_timeout"
+
+
+def why_released(reason: str | None) -> str:
+    """It is empty where the code says it all."""
+    return _RELEASES.get(reason or "", "")
+
+
+def slip_in_words(slip: queries.Slip) -> str:
+    others = f" and {counted(slip.others, 'other')}" if slip.others else ""
+    return f"{slip.kind} {slip.name}{others}: {slip.message}"
+
+
+def causes_in_words(causes: dict[str, int], ruled_out: list[queries.RuledOut]) -> dict[str, int]:
+    """The counts of `causes`, with a filter's words in place of its code."""
+    worded = {one.cause for one in ruled_out}
+    others = {cause: count for cause, count in causes.items() if cause not in worded}
+    return others | {one.message: one.count for one in ruled_out}
 
 
 def place_in_queue(why: queries.Explanation) -> str:

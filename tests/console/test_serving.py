@@ -246,3 +246,32 @@ def test_without_its_extra_it_says_what_to_install():
     assert done.stderr == (
         "error: the console needs uvicorn; install it with: pip install 'billet[console]'\n"
     )
+
+
+async def test_the_pages_warn_of_slips_and_find_workloads_with_a_problem(
+    console, billet_url, pool_name
+):
+    async with billet.connect(billet_url, pool=pool_name) as client:
+        for name in ("a", "b"):
+            await client.report(*report(name, capacity={"cpu": 8, "memory": "8Gi"}, ready=["twin"]))
+        await client.configure(
+            billet.PoolConfigured(overcommit={"cpu": 400}),
+            billet.TargetConfigured(name="a", headroom={"memory": 512}),
+            billet.QueueConfigured(name="default", limit={"cpus": 1}),
+        )
+        await client.place("twin")
+        await client.place("wide", {"cpu": 12})
+    expected = {
+        "": "did you mean cpu?",
+        "/queues": "did you mean cpu?",
+        "/targets/a": "did you mean 512Mi?",
+        "/waiting": "workload wide: can never fit",
+        "/workloads": "1 listed twice",
+        "/workload?id=wide": "insufficient cpu (it really has 8 cpu",
+        "/workload?id=twin": "Remove the copy",
+        "/fit?r.memory=64": "did you mean 64Mi?",
+    }
+    for path, words in expected.items():
+        assert words in words_on(console, f"/pools/{pool_name}{path}"), path
+    twins = words_on(console, f"/pools/{pool_name}/workloads?problem=listed_twice")
+    assert ("listed by a and b" in twins, "wide" in twins) == (True, False)

@@ -237,7 +237,8 @@ def test_a_workload_that_billet_did_not_put_on_its_target_is_not_called_placed(r
 
     off, explained = run("show", "off"), lines_of(run("explain", "w"))
 
-    assert lines_of(off)[:2] == ["off is adopted on a", "not ready"]
+    assert lines_of(off)[0] == "off is adopted on a"
+    assert lines_of(off)[1].startswith("a lists it as not ready.")
     assert not re.search("placed|starting", off.stdout)
     assert lines_of(run("workloads", "off"))[1].endswith("adopted, not ready")
     assert explained[0] == "w has drifted from a to b"

@@ -3,7 +3,7 @@
 from datetime import datetime
 
 from billet.events import Phase
-from billet.queries.views import Figures, Number, Reply, Summary, TargetView, WorkloadView
+from billet.queries.views import Figures, Number, Reply, Slip, Summary, TargetView, WorkloadView
 
 
 class Step(Reply, frozen=True, kw_only=True):
@@ -57,6 +57,18 @@ class Verdict(Reply, frozen=True, kw_only=True):
     score: float | None
     free: Figures
     free_at_ceiling: Figures
+    why: str = ""
+    """What `causes` and `free` leave unsaid, such as the labels that do not match."""
+
+
+class RuledOut(Reply, frozen=True, kw_only=True):
+    """Some targets that are ruled out, whatever their room. Several may share a `cause`."""
+
+    cause: str
+    count: int
+    message: str
+    """The words that follow the count."""
+    advice: str
 
 
 class Explanation(WorkloadView, frozen=True, kw_only=True):
@@ -79,6 +91,8 @@ class Explanation(WorkloadView, frozen=True, kw_only=True):
     queue_position: int | None = None
     """Its place among the `queue_in_line` of those that are in its own queue."""
     queue_in_line: int = 0
+    ruled_out: list[RuledOut] = []
+    warnings: list[Slip] = []
 
 
 class Staying(WorkloadView, frozen=True, kw_only=True):
@@ -139,6 +153,8 @@ class Plan(Reply, frozen=True, kw_only=True):
     targets: list[TargetChange]
     targets_in_use: int
     """How many targets would have a workload."""
+    warnings: list[Slip] = []
+    """About what the messages name, as it would be afterwards."""
 
 
 class Without(Plan, frozen=True, kw_only=True):
@@ -172,3 +188,5 @@ class Fill(Reply, frozen=True, kw_only=True):
     workloads: list[Outcome]
     """What the request's messages would do first, as in a plan."""
     rejected: list[Refusal]
+    ruled_out: list[RuledOut] = []
+    warnings: list[Slip] = []

@@ -13,6 +13,7 @@ EVERY_POOL = "every-pool"
 
 Count = Annotated[int, Meta(ge=0, le=10**9)]
 TargetState = Literal["ready", "draining", "cordoned", "stale", "unhealthy"]
+Problem = Literal["overdue", "listed_twice", "not_ready"]
 
 
 class _Request(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -52,8 +53,18 @@ class FindRequest(_Request, frozen=True, kw_only=True):
     """The queues below it are included."""
     workloads: list[str] = []
     """If not empty, only those with these IDs."""
+    problems: list[Problem] = []
+    """If not empty, only those that have one of these."""
     offset: Count = 0
     limit: Count | None = None
+
+
+class WarningsRequest(_Request, frozen=True, kw_only=True):
+    workloads: list[str] = []
+    """The IDs of the workloads to check."""
+    targets: list[str] = []
+    settings: bool = False
+    """Also check the pool's policy, and all its queues and targets."""
 
 
 class MatchRequest(_Request, frozen=True, kw_only=True):

@@ -31,6 +31,24 @@ class Pools(Reply, frozen=True, kw_only=True):
     pools: list[str]
 
 
+class Slip(Reply, frozen=True, kw_only=True):
+    """A warning of something that is valid, but is probably not what was meant."""
+
+    code: str
+    """`wrong_unit`, `unknown_resource`, `unknown_label`, `unknown_value`, `never_fits` or
+    `slow_clock`."""
+    kind: str
+    """What it is about: a `workload`, `queue`, `target` or `pool`."""
+    name: str
+    others: int
+    """How many more of that kind have the same warning."""
+    message: str
+
+
+class Warnings(Reply, frozen=True, kw_only=True):
+    warnings: list[Slip]
+
+
 class Usage(Reply, frozen=True, kw_only=True):
     """One resource of a target or of many. `limit` and `ceiling` include overcommit and headroom.
 
@@ -84,6 +102,8 @@ class Targets(Reply, frozen=True, kw_only=True):
     states: dict[str, int]
     resources: dict[str, Usage]
     targets: list[TargetView]
+    warnings: list[Slip] = []
+    """About the matching targets, and the pool's policy."""
 
 
 class Summary(Reply, frozen=True, kw_only=True):
@@ -124,6 +144,10 @@ class WorkloadView(Reply, frozen=True, kw_only=True):
     """The target that it moved or drifted from."""
     not_ready: bool = False
     """Its target lists it as not ready. It may be starting, powered off or broken."""
+    overdue: bool = False
+    """It was placed, and no report has listed it within `provision_timeout`, or since."""
+    listed_twice: list[str] = []
+    """The targets that list it, if more than one does."""
 
 
 class Found(Reply, frozen=True, kw_only=True):
@@ -133,6 +157,8 @@ class Found(Reply, frozen=True, kw_only=True):
     workloads: list[WorkloadView]
     arrivals: dict[str, int] = {}
     """Those in the phase `placed`, counted by `arrived_by`."""
+    problems: dict[str, int] = {}
+    """How many are `overdue`, `listed_twice` or `not_ready`."""
 
 
 class Matches(Reply, frozen=True, kw_only=True):
@@ -176,9 +202,10 @@ class QueueView(Reply, frozen=True, kw_only=True):
 class Queues(Reply, frozen=True, kw_only=True):
     governed: list[str]
     totals: Figures
-    """The amounts that fair share divides among the queues."""
+    """The amounts that fair share divides. Room that no queue can get is left out."""
     queues: list[QueueView]
     """Each is followed by its subtree."""
+    warnings: list[Slip] = []
 
 
 class Intent(Reply, frozen=True, kw_only=True):

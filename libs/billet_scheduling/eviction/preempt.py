@@ -39,5 +39,5 @@ class _Preempt(Struct, frozen=True):
         requests = (workload.request for workload in workloads)
         if any(r.queue != self.queue or r.priority >= self.priority for r in requests):
             return None
-        rule = f"the claimant's priority, {self.priority}, is higher in queue {self.queue}"
+        rule = f"a workload of higher priority ({self.priority}) in queue {self.queue} needs room"
         return Victim(workloads, EvictionReason.PREEMPT, rule)

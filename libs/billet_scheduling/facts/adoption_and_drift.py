@@ -2,10 +2,12 @@
 
 from msgspec.structs import replace
 
+from billet.events import WorkloadNotReady
 from billet_scheduling.facts.departures import is_leaving
 from billet_scheduling.model.target import Target
 from billet_scheduling.model.workload import PLACELESS, PRESENT, Workload
 from billet_scheduling.state import lifecycle
+from billet_scheduling.state.events import announce
 from billet_scheduling.state.pool import Pool
 from billet_scheduling.state.reservations import store_workload
 
@@ -48,10 +50,25 @@ def _follow_own_report(pool: Pool, workload: Workload, target: Target) -> Worklo
     if not workload.seen or workload.missing_since is not None:
         placement = replace(workload.placement, confirmed=True)
         workload = replace(workload, seen=True, missing_since=None, placement=placement)
-    if workload.key not in target.report.ready:
+    is_ready = workload.key in target.report.ready
+    workload = _follow_readiness(pool, workload, is_ready=is_ready)
+    if not is_ready:
         return workload
     if workload.phase == "placed":
         return lifecycle.mark_running(pool, workload)
     if workload.eviction and workload.eviction.from_phase == "placed":
         return replace(workload, eviction=replace(workload.eviction, from_phase="running"))
     return workload
+
+
+def _follow_readiness(pool: Pool, workload: Workload, *, is_ready: bool) -> Workload:
+    """Tell when a running workload turns not ready, and when it is ready again."""
+    eviction = workload.eviction if workload.phase == "evicting" else None
+    has_run = (eviction.from_phase if eviction else workload.phase) == "running"
+    if not has_run or workload.turned_not_ready != is_ready:
+        return workload
+    workload = replace(workload, turned_not_ready=not is_ready)
+    if eviction:
+        # It is expected to stop. If the eviction is called off, that event says how it is.
+        return workload
+    return announce(pool, workload, None if is_ready else WorkloadNotReady)

@@ -84,11 +84,15 @@ def _check_time(pool: Pool, target: Target, observation: Observation) -> None:
     if target.observed_at is not None and observed_at < target.observed_at:
         stored = to_datetime(target.observed_at).isoformat()
         raise Rejected(
-            "outdated", f"observed_at is before that of the stored report, {stored}; send a new one"
+            "outdated",
+            f"observed_at is before that of the stored report, {stored}; send a new one, "
+            "and if this goes on, check the agent's clock and that the target has only one agent",
         )
     # Replicas share the reports, so two of one time can be handled in either order.
     if observed_at == target.observed_at and 0 < observation.sent_ns < target.sent_ns:
-        raise Rejected("outdated", "a report with the same observed_at was sent later, and stands")
+        raise Rejected(
+            "outdated", "a later report had the same observed_at; give each report its own time"
+        )
 
 
 def _revisit(pool: Pool, workload: Workload, target: Target, *, is_repeat: bool) -> None:

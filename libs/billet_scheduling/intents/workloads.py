@@ -130,7 +130,7 @@ def _check_quota(index: PoolIndex, held: Workload, asked: Request) -> None:
     if excesses := over_quota(tree, asked.queue, needs_of(held.size)):
         raise Rejected(
             "immutable",
-            f"preemptible: it must stay true, because the workload {excesses[0].wait.message}; "
+            f"preemptible: it must stay true, because the workload {excesses[0].words}; "
             "raise that quota first",
         )
 

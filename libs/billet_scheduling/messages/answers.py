@@ -28,6 +28,8 @@ def answer(pool: Pool, message: ParsedMessage, first_event: int) -> None:
 def _is_about(event: AnyEvent, key: str | None) -> bool:
     if key is None:
         return isinstance(event, events.ConfigApplied | events.CapacityUpdated)
+    if isinstance(event, events.WorkloadNotReady):
+        return False  # An older client skips this type, and would never see its answer.
     return isinstance(event, events.WorkloadEvent) and workload_key(event.workload) == key
 
 

@@ -199,6 +199,8 @@ class Workload(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     """A report of its target has listed it."""
     missing_since: int | None = None
     overdue: bool = False
+    turned_not_ready: bool = False
+    """Its target listed it as ready, and has since listed it as not ready."""
     spared_until: int = 0
     """It refused to stop, and is not asked again before this time."""
     restraint: Restraint | None = None
@@ -237,6 +239,11 @@ class Workload(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
         if self.target is None or self.phase not in HOLDING:
             return ()
         return (self.target, to) if (to := self.moving_to) else (self.target,)
+
+    @property
+    def is_overdue(self) -> bool:
+        """It became overdue, and no report has listed it since."""
+        return self.overdue and self.phase == "placed" and not self.seen
 
     @property
     def is_staying(self) -> bool:

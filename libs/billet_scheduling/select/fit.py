@@ -134,6 +134,23 @@ def nearest_large_enough(room: Availability, needs: Amounts, rows: Ints) -> str 
     return room.targets.names[rows[distance(room, needs, rows).argmin()]] if len(rows) else None
 
 
+def most_when_empty(room: Availability, resource: str, rows: Ints) -> int:
+    """The most of a resource that one workload could get on any of these targets, if empty."""
+    return int(_largest(room, resource, room.widest)[rows].max(initial=0))
+
+
+def copies_when_empty(room: Availability, needs: Amounts, most: int) -> Ints:
+    """Like `copies`, if every target were empty."""
+    counts = np.full(len(room.targets.names), most, np.int64)
+    limits = [room.targets.accounts[name].limits[room.widest] for name in room.targets.names]
+    for resource, amount in needs.items():
+        largest = _largest(room, resource, room.widest)
+        fitting = [min(most, limit.get(resource, 0) // amount) for limit in limits]
+        counts = np.minimum(counts, np.where(largest >= UNCHECKED, most, fitting))
+        counts *= largest >= amount
+    return counts
+
+
 def _lacking(needs: Amounts, has: Amounts) -> Amounts:
     return {r: needs[r] - amount for r, amount in has.items() if amount < needs.get(r, amount)}
 

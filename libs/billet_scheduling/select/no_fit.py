@@ -1,21 +1,23 @@
 """Saying why a workload fits no target."""
 
-from collections import Counter
-
 import numpy as np
 from msgspec import Struct
 
 from billet_scheduling.index.columns import Ints, Mask
 from billet_scheduling.model.amounts import Amounts, in_words
 from billet_scheduling.model.reasons import WaitReason
+from billet_scheduling.model.wording import some_of
 from billet_scheduling.model.workload import Wait, Workload
 from billet_scheduling.select import fit
 from billet_scheduling.select.availability import Availability
-from billet_scheduling.select.filters import describe, verdicts
-from billet_scheduling.select.filters.filter import terms_of
+from billet_scheduling.select.filters import verdicts
+from billet_scheduling.select.filters.filter import Filter, Terms, terms_of
 from billet_scheduling.select.scope import Scope
 
 _MOST_RESOURCES_NAMED = 3
+_MOST_TARGETS_NAMED = 3
+_MOST_ADVICE = 3
+_TOO_LARGE = "ask for less or add a larger target"
 
 
 class Blocked(Struct, frozen=True):
@@ -24,15 +26,45 @@ class Blocked(Struct, frozen=True):
     """Some eligible target has too little of a resource."""
 
 
+class Exclusion(Struct, frozen=True):
+    """The targets that one filter rules out."""
+
+    by: Filter
+    terms: Terms
+    first: Mask
+    """Those that no earlier filter rules out. They are the ones that are counted under it."""
+    every: Mask
+
+    @property
+    def count(self) -> int:
+        return int(np.count_nonzero(self.first))
+
+    def in_words(self, room: Availability) -> str:
+        """What follows the count: the filter's words, with its detail or else the targets."""
+        if self.by.detail:
+            detail = self.by.detail(room, self.terms, np.flatnonzero(self.every))
+        else:
+            rows = np.flatnonzero(self.first)
+            names = [room.targets.names[row] for row in rows[:_MOST_TARGETS_NAMED]]
+            detail = some_of(names, total=len(rows))
+        return f"{self.by.words} ({detail})"
+
+
 class Causes(Struct, frozen=True):
     """How many targets each cause rules out for one workload."""
 
-    filtered: dict[str, int]
-    """By cause. Each target is counted under the first filter that rules it out."""
+    exclusions: list[Exclusion]
     short: dict[str, int]
     """By resource. An eligible target is counted once for each resource that it lacks."""
     eligible: Mask
-    is_capacity_hidden: bool
+
+    @property
+    def filtered(self) -> dict[str, int]:
+        """By cause. Each target is counted under the first filter that rules it out."""
+        counts: dict[str, int] = {}
+        for exclusion in self.exclusions:
+            counts[exclusion.by.cause] = counts.get(exclusion.by.cause, 0) + exclusion.count
+        return counts
 
     @property
     def counts(self) -> dict[str, int]:
@@ -45,34 +77,50 @@ def insufficient(resource: str) -> str:
 
 
 def count_causes(room: Availability, workload: Workload, needs: Amounts, scope: Scope) -> Causes:
-    eligible, is_hidden = np.ones(len(room.targets.names), np.bool_), False
-    filtered: Counter[str] = Counter()
-    for one, ruled_out in verdicts(room, terms_of(workload, scope, room.pool.now)):
-        if count := int(np.count_nonzero(eligible & ruled_out)):
-            filtered[one.cause] += count
+    terms = terms_of(workload, scope, room.pool.now)
+    # The target that a workload is moving away from is no candidate, so it needs no cause.
+    eligible, exclusions = ~room.targets.named(scope.leaving), []
+    for one, ruled_out in verdicts(room, terms):
+        if np.count_nonzero(first := eligible & ruled_out):
+            exclusions.append(Exclusion(one, terms, first, ruled_out))
             eligible &= ~ruled_out
-            is_hidden |= one.hides_capacity
     short = {
         resource: count
         for resource, is_short in fit.short_of(room, needs).items()
         if (count := int(np.count_nonzero(eligible & is_short)))
     }
-    return Causes(dict(filtered), short, eligible, is_hidden)
+    return Causes(exclusions, short, eligible)
 
 
 def why_no_fit(room: Availability, workload: Workload, needs: Amounts, scope: Scope) -> Blocked:
     causes = count_causes(room, workload, needs, scope)
-    if causes.is_capacity_hidden:
+    if any(exclusion.by.hides_capacity for exclusion in causes.exclusions):
         reason = WaitReason.CAPACITY_UNKNOWN
     else:
         reason = WaitReason.INSUFFICIENT_CAPACITY if causes.short else WaitReason.NO_ELIGIBLE_TARGET
-    others = ", ".join(f"{count} {describe(cause)}" for cause, count in causes.filtered.items())
-    if len(rows := np.flatnonzero(causes.eligible)):
-        miss = _nearest_miss(room, needs, rows, causes.short)
-        message = f"{miss} (ruled out: {others})" if others else miss
-    else:
-        message = f"every target is ruled out: {others}" if others else "the pool has no targets"
+    message = _message(room, needs, causes, is_move=bool(scope.leaving))
     return Blocked(Wait(reason, message, causes.counts), lacks_room=bool(causes.short))
+
+
+def _message(room: Availability, needs: Amounts, causes: Causes, *, is_move: bool) -> str:
+    """What stands in the way, and then what to do about it."""
+    others = ", ".join(f"{one.count} {one.in_words(room)}" for one in causes.exclusions)
+    target = "other target" if is_move else "target"
+    # A workload's own constraints are usually meant, so the advice about them comes last.
+    filters = sorted((one.by for one in causes.exclusions), key=lambda one: one.is_lasting)
+    advice = [one.advice for one in filters if one.advice]
+    if len(rows := np.flatnonzero(causes.eligible)):
+        problem = _nearest_miss(room, needs, rows, causes.short)
+        problem += f"; ruled out: {others}" if others else ""
+        could_fit = fit.nearest_large_enough(room, needs, rows) is not None
+        advice.insert(0, "free some room or add a target" if could_fit else _TOO_LARGE)
+    elif others:
+        problem = f"every {target} is ruled out: {others}"
+    else:
+        problem = f"the pool has no {target}s"
+        advice = ["add one with `billet agent` or `billet report`"]
+    steps = ", or ".join(advice[:_MOST_ADVICE]) or "add a target"
+    return f"{problem}. To {'move' if is_move else 'place'} it, {steps}"
 
 
 def _nearest_miss(room: Availability, needs: Amounts, rows: Ints, short: dict[str, int]) -> str:

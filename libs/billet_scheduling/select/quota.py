@@ -8,6 +8,7 @@ from msgspec import Struct
 from billet_scheduling.index.queues import QueueTree
 from billet_scheduling.model.amounts import Amounts, in_words
 from billet_scheduling.model.reasons import WaitReason
+from billet_scheduling.model.wording import some_of
 from billet_scheduling.model.workload import Wait
 
 ByQueue = Mapping[str, Amounts]
@@ -25,7 +26,12 @@ class Excess(Struct, frozen=True):
     needed: int
 
     @property
-    def wait(self) -> Wait:
+    def is_lasting(self) -> bool:
+        """It would pass the bound even if the queue held nothing."""
+        return self.needed > self.bound
+
+    @property
+    def words(self) -> str:
         needed, held = (in_words(amount, round_up=True) for amount in (self.needed, self.held))
         bound = in_words(self.bound)
         state = f"holds {held} of its limit of {bound}"
@@ -33,7 +39,18 @@ class Excess(Struct, frozen=True):
             state = (
                 f"has a quota of {bound} for work that is not preemptible, and uses {held} of it"
             )
-        return Wait(WaitReason.QUOTA, f"needs {needed} {self.resource}; queue {self.queue} {state}")
+        return f"needs {needed} {self.resource}; queue {self.queue} {state}"
+
+    @property
+    def advice(self) -> str:
+        first = "ask for less" if self.is_lasting else "release another of the queue's workloads"
+        if self.kind == "quota":
+            return f"{first}, raise the quota, or request it as preemptible"
+        return f"{first}, or raise the limit"
+
+    @property
+    def wait(self) -> Wait:
+        return Wait(WaitReason.QUOTA, f"{self.words}. To place it, {self.advice}")
 
 
 def why_unknown(tree: QueueTree | None, name: str) -> Wait | None:
@@ -41,10 +58,15 @@ def why_unknown(tree: QueueTree | None, name: str) -> Wait | None:
     if tree and not tree.is_rooted(name):
         path = tree.path(name)
         missing = tree.queues[path[-1]].parent if path else name
-        message = f"queue {missing} does not exist; send queue.configured"
+        message = (
+            f"queue {missing} does not exist; create it with queue.configured, "
+            "or name one that `billet queues` lists"
+        )
         return Wait(WaitReason.UNKNOWN_QUEUE, message)
     if tree and name in tree.children:
-        return Wait(WaitReason.UNKNOWN_QUEUE, f"queue {name} has children; name one of its leaves")
+        below = some_of(tree.children[name])
+        message = f"queue {name} has queues below it ({below}); name a queue that has none"
+        return Wait(WaitReason.UNKNOWN_QUEUE, message)
     return None
 
 

@@ -10,7 +10,7 @@ from billet_scheduling.select.no_fit import Blocked, why_no_fit
 from billet_scheduling.select.quota import why_unknown
 from billet_scheduling.select.trial import Trial
 
-_PAUSED = Wait(WaitReason.PAUSED, "the pool is paused; resume it to place again")
+_PAUSED = Wait(WaitReason.PAUSED, "the pool is paused; run `billet resume` to place again")
 
 
 def why_barred(index: PoolIndex, claim: Claim) -> Wait | None:
@@ -20,12 +20,15 @@ def why_barred(index: PoolIndex, claim: Claim) -> Wait | None:
         return _PAUSED
     if request.gates:
         gates = ", ".join(map(quoted, request.gates[:8]))
-        return Wait(WaitReason.GATED, f"held by {gates}; request it again with no gates")
+        noun = "gate" if len(request.gates) == 1 else "gates"
+        return Wait(WaitReason.GATED, f"held by the {noun} {gates}; request it again with no gates")
     if wait := why_unknown(index.queues, request.queue):
         return wait
     if request.gang and len(claim.members) < claim.count:
         name, size = quoted(request.gang.name), request.gang.size
-        message = f"gang {name} has fewer than {size} members that are ready to go"
+        message = (
+            f"gang {name} needs {size} members, and has fewer; request the rest, with no gates"
+        )
         return Wait(WaitReason.GANG_INCOMPLETE, message)
     return None
 

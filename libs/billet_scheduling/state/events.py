@@ -53,7 +53,7 @@ def event_for_phase(pool: Pool, workload: Workload) -> AnyWorkloadEvent:
         case "nominated":
             return events.WorkloadNominated(**envelope)
         case "running":
-            return events.WorkloadRunning(**envelope)
+            return events.WorkloadRunning(**envelope, not_ready=workload.turned_not_ready)
         case "evicting":
             assert eviction
             return events.WorkloadEvicting(

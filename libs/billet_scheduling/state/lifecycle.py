@@ -253,6 +253,7 @@ def _arriving(pool: Pool, workload: Workload, target: str) -> Workload:
         seen=False,
         missing_since=None,
         overdue=False,
+        turned_not_ready=False,
         probe_decision=None,
         departures=departures,
     )

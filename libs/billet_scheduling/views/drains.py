@@ -53,16 +53,17 @@ def _listed(pool: Pool, key: str, cause: str) -> queries.Listed:
 def _why_it_stays(index: PoolIndex, workload: Workload, name: str) -> tuple[str, str]:
     pool = index.pool
     if workload.phase in PLACELESS or workload.target != name:
-        return "turn", "it is on its way there, and is judged when it arrives"
+        return "turn", "it is on its way to this target; look again once it has arrived"
     if not workload.request.movable:
         return "not_movable", "it is not movable; request it again as movable, or release it"
     if not pool.policy.max_moves:
         return "not_movable", "the pool's max_moves is 0; raise it"
     if pool.state.paused:
-        return "paused", "the pool is paused; resume it to move anything"
+        return "paused", "the pool is paused; run `billet resume` to move anything"
     if destination(Trial(index), workload) is None:
         return "no_room", why_no_destination(Trial(index), workload).message
     if (until := safe_until(pool, workload)) > pool.now:
-        cause = "it refused to stop" if until == workload.spared_until else "min_runtime"
-        return "protected", f"it is left alone for {-(-(until - pool.now) // SECOND)} s ({cause})"
-    return "turn", f"it waits its turn; up to {pool.policy.max_moves} move at a time"
+        has_refused = until == workload.spared_until
+        cause = "it refused to stop" if has_refused else "it is younger than the pool's min_runtime"
+        return "protected", f"{cause}; wait {-(-(until - pool.now) // SECOND)} s for it to be moved"
+    return "turn", f"only {pool.policy.max_moves} may move at a time; wait, or raise max_moves"

@@ -18,6 +18,7 @@ from billet_scheduling.messages.recall import Recall
 from billet_scheduling.model.policy import Actions
 from billet_scheduling.round import run_round
 from billet_scheduling.state.pool import Pool
+from billet_scheduling.views.warnings import list_warnings
 
 Document = dict[str, Any]
 Checkpoint = Callable[[], None]
@@ -44,6 +45,7 @@ class DryRun:
         self.rejected: list[queries.Refusal] = []
         self.named: dict[str, None] = {}
         """The keys of the workloads that the messages were about, in order."""
+        self._has_new_settings = False
         self._checkpoint, self._strategy = checkpoint, strategy
         if strategy:
             policy = pool.policy
@@ -72,6 +74,11 @@ class DryRun:
                     self.settle()
             self.settle()
 
+    def warnings(self) -> list[queries.Slip]:
+        """The likely slips in what was played."""
+        asked = queries.WarningsRequest(workloads=list(self.named), settings=self._has_new_settings)
+        return list_warnings(self.agenda.index, asked).warnings
+
     def settle(self) -> None:
         """Run rounds until none is due."""
         while True:
@@ -97,6 +104,8 @@ class DryRun:
             self.rejected.append(refusal)
         elif message.workload is not None:
             self.named[subjects.workload_key(message.workload)] = None
+        else:
+            self._has_new_settings = True
 
     def _parse(self, document: Document) -> ParsedMessage:
         kind, body = str(document.get("type")), dict(document)

@@ -16,8 +16,6 @@ from billet_scheduling.model.workload import PLACELESS, Decision, Workload
 from billet_scheduling.select import fit
 from billet_scheduling.select.availability import Availability
 from billet_scheduling.select.choose import choose_among
-from billet_scheduling.select.filters import verdicts
-from billet_scheduling.select.filters.filter import terms_of
 from billet_scheduling.select.no_fit import count_causes, insufficient
 from billet_scheduling.select.ranking import criteria_for, describe_step
 from billet_scheduling.select.ranking.criterion import Ranking
@@ -27,7 +25,9 @@ from billet_scheduling.views.arrival import first_target, last_change_of_target
 from billet_scheduling.views.current_waits import Waits
 from billet_scheduling.views.numbers import figures
 from billet_scheduling.views.queues import quota_stop
+from billet_scheduling.views.ruled_out import ruled_out, why_not
 from billet_scheduling.views.waiting_line import place_in_line
+from billet_scheduling.views.warnings import about_workload
 from billet_scheduling.views.workloads import row_of, workload_named
 
 _STEPS = {
@@ -64,7 +64,9 @@ def explain(index: PoolIndex, request: queries.ExplainRequest) -> queries.Explan
         victims=[queries.WorkloadView(**row_of(pool, w, waits)) for w in _victims(index, workload)],
         total=len(names),
         fitting=len(judged.ranks),
-        causes=judged.causes,
+        causes=judged.causes.counts,
+        ruled_out=ruled_out(trial.room, judged.causes),
+        warnings=about_workload(index, workload),
         targets=[judged.verdict(row) for row in islice(listed, request.limit)],
     )
 
@@ -76,9 +78,8 @@ class _Verdicts:
         self, room: Availability, workload: Workload, needs: Amounts, scope: Scope
     ) -> None:
         self._room, self._workload, self._needs = room, workload, needs
-        self._ruled_out = verdicts(room, terms_of(workload, scope, room.pool.now))
-        causes = count_causes(room, workload, needs, scope)
-        self.causes, self._eligible = causes.counts, causes.eligible
+        self.causes = count_causes(room, workload, needs, scope)
+        self._eligible = self.causes.eligible
         self._scores: dict[int, float] = {}
         self._unranked = self._eligible.copy()
         ranked = [row for basis in room.pool.policy.bases for row in self._rank(basis)]
@@ -93,7 +94,7 @@ class _Verdicts:
 
     def verdict(self, row: int) -> queries.Verdict:
         room, name = self._room, self._room.targets.names[row]
-        first = islice((one.cause for one, mask in self._ruled_out if mask[row]), 1)
+        first = (one.by.cause for one in self.causes.exclusions if one.first[row])
         short = (insufficient(resource) for resource in fit.shortfall(room, name, self._needs))
         grows = row in self.ranks and bool(fit.shortfall(room, name, self._needs, Basis.CURRENT))
         return queries.Verdict(
@@ -104,6 +105,7 @@ class _Verdicts:
             score=self._scores.get(row),
             free=figures(fit.available_on(room, name, self._needs, Basis.CURRENT)),
             free_at_ceiling=figures(fit.available_on(room, name, self._needs, Basis.CEILING)),
+            why=why_not(room, self.causes, self._needs, row),
         )
 
     def _rank(self, basis: Basis) -> list[int]:

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 import msgspec
 import numpy as np
 
-from billet import queries, subjects
+from billet import limits, queries, subjects
 from billet.errors import invalid
 from billet.messages import WorkloadRequested
 from billet.quantities import format_resources
@@ -24,6 +24,8 @@ from billet_scheduling.state.pool import Pool
 from billet_scheduling.views.dry_run import Checkpoint, DryRun
 from billet_scheduling.views.plan import outcomes, touched
 from billet_scheduling.views.queues import quota_stop
+from billet_scheduling.views.ruled_out import ruled_out
+from billet_scheduling.views.warnings import about_workload
 
 _ENDLESS = 2**200
 """More than any pool has room for, and more than any quota allows."""
@@ -34,8 +36,10 @@ def fill_after(pool: Pool, request: queries.FillRequest, checkpoint: Checkpoint)
     before = dict(pool.workloads)
     dry_run = DryRun(pool, checkpoint)
     dry_run.play(request.messages)
+    answer = fill(dry_run.agenda.index, request)
     return msgspec.structs.replace(
-        fill(dry_run.agenda.index, request),
+        answer,
+        warnings=(answer.warnings + dry_run.warnings())[: limits.WARNINGS],
         workloads=outcomes(before, dry_run, touched(before, dry_run)),
         rejected=dry_run.rejected,
     )
@@ -64,6 +68,8 @@ def fill(index: PoolIndex, request: queries.FillRequest) -> queries.Fill:
         causes=causes.filtered,
         workloads=[],
         rejected=[],
+        ruled_out=ruled_out(room, causes),
+        warnings=about_workload(index, workload),
     )
 
 
@@ -74,6 +80,10 @@ def _example(pool: Pool, request: queries.FillRequest) -> Workload:
     message = msgspec.json.encode(WorkloadRequested(workload="example", **fields))
     asked = read_message(subjects.workload(pool.name), message)
     assert isinstance(asked, Request)
+    # With no queue, it takes a name that no queue can have, so that no quota counts.
+    asked = msgspec.structs.replace(
+        asked, id="to count", queue=asked.queue if request.queue else ""
+    )
     return Workload(key="", request=asked, arrival=0, phase="waiting")
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from billet_scheduling.model.target import Target
+from billet_scheduling.model.workload import Departure, Workload
 from billet_scheduling.state.pool import Pool
 
 
@@ -14,11 +15,30 @@ def guests_not_held(pool: Pool, target: Target) -> Iterator[tuple[str, str]]:
         if workload is None or workload.phase == "released":
             yield key, "unknown"
         elif departure := workload.departures.get(target.name):
-            # A report from before the workload left says nothing against its having left.
-            if target.current and (target.observed_at or 0) > departure.since:
+            if _has_reported_since(target, departure):
                 yield key, "left"
         elif target.name not in workload.held_targets:
             yield key, "duplicate"
+
+
+def listed_twice(pool: Pool, workload: Workload) -> list[str]:
+    """The targets that list it, if more than one does. Both ends of a live move are expected to."""
+    names = pool.listed_on.get(workload.key, ())
+    if len(names) < 2:
+        return []
+    left = workload.departures
+    listing = sorted(
+        name
+        for name in names
+        if name != workload.moving_to
+        and (name not in left or _has_reported_since(pool.targets[name], left[name]))
+    )
+    return listing if len(listing) > 1 else []
+
+
+def _has_reported_since(target: Target, departure: Departure) -> bool:
+    """A report from before a workload left says nothing against its having left."""
+    return target.current and (target.observed_at or 0) > departure.since
 
 
 def unknown_guests(pool: Pool, target: Target) -> int:

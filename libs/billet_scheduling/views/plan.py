@@ -17,7 +17,7 @@ def plan(pool: Pool, request: queries.PlanRequest, checkpoint: Checkpoint) -> qu
     dry_run = DryRun(pool, checkpoint, request.strategy)
     dry_run.play(request.messages)
     keys = touched(before.workloads, dry_run)
-    return queries.Plan(**before.compared_with(dry_run, keys))
+    return queries.Plan(**before.compared_with(dry_run, keys), warnings=dry_run.warnings())
 
 
 def touched(before: dict[str, Workload], dry_run: DryRun) -> Iterable[str]:

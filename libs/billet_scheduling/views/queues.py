@@ -8,6 +8,7 @@ from billet_scheduling.index.pool_index import PoolIndex
 from billet_scheduling.index.queues import QueueTree
 from billet_scheduling.select.quota import Excess
 from billet_scheduling.views.numbers import figures, number
+from billet_scheduling.views.warnings import about_queues
 
 NO_QUEUES = queries.Queues(governed=[], totals={}, queues=[])
 
@@ -46,6 +47,7 @@ def list_queues(index: PoolIndex) -> queries.Queues:
         governed=sorted(tree.governed),
         totals=figures(tree.totals),
         queues=[view for top in _tops(tree) for view in subtree(top, 0)],
+        warnings=about_queues(index.pool),
     )
 
 

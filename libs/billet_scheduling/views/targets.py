@@ -16,6 +16,7 @@ from billet_scheduling.state.capacity import account_of, guests_on
 from billet_scheduling.state.pool import Pool
 from billet_scheduling.views.listed_guests import is_drained
 from billet_scheduling.views.numbers import number
+from billet_scheduling.views.warnings import about_targets
 
 
 class ExactUsage(Struct, gc=False):
@@ -99,6 +100,7 @@ def list_targets(pool: Pool, request: queries.TargetsRequest) -> queries.Targets
         states=Counter(figures.state for figures in found),
         resources=_totals(found),
         targets=[figures.shown() for figures in found[request.offset :][: request.limit]],
+        warnings=about_targets(pool, [figures.target for figures in found]),
     )
 
 

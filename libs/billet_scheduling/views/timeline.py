@@ -31,9 +31,9 @@ def _moments(workload: Workload) -> Iterator[tuple[int, str, str]]:
     if workload.refusal:
         yield workload.refusal.at, "refused", workload.refusal.message
     for name, departure in sorted(workload.departures.items()):
-        yield departure.since, "leaving", f"{name}, until a later report omits it"
+        yield departure.since, "leaving", f"{name}; waiting for a report that shows it gone"
     if workload.missing_since:
-        yield workload.missing_since, "missing", f"the reports of {workload.target} omit it"
+        yield workload.missing_since, "missing", f"{workload.target} stopped listing it"
     yield from _latest(workload)
 
 
@@ -43,7 +43,9 @@ def _attempt(workload: Workload, placement: Placement) -> Iterator[tuple[int, st
         yield placement.at, what, ""
         yield workload.since, "moved", f"to {placement.target}"
         return
-    before = f", after {placement.previous_target}" if placement.previous_target else ""
+    before = (
+        f"; before that it was on {placement.previous_target}" if placement.previous_target else ""
+    )
     yield placement.at, what, f"on {first_target(workload)}{before}"
     yield from map(_relocated, placement.relocations)
 
@@ -63,15 +65,17 @@ def _latest(workload: Workload) -> Iterator[tuple[int, str, str]]:
             yield workload.short_since or at, "waiting", (workload.wait or QUEUED).reason
         case "probing" | "nominated":
             yield workload.since, workload.phase, f"on {target}"
-        case "placed" if workload.overdue and not workload.seen:
-            yield at, "overdue", f"no report of {target} shows it"
+        case "placed" if workload.is_overdue:
+            yield at, "overdue", f"{target} did not list it within provision_timeout"
         case "placed" if placement and placement.confirmed:
             # An adoption or a relocation is its own confirmation.
             if placement.decision and not placement.relocations:
                 yield at, "confirmed", f"on {target}"
+        case "running" if workload.turned_not_ready:
+            yield at, "not_ready", f"it was ready, and then {target} listed it as not ready"
         case "running":
             yield at, "running", f"a report of {target} listed it as ready"
         case "lost":
-            yield at, "lost", "no report shows it any more"
+            yield at, "lost", f"{target} no longer reports it, so Billet freed its room"
         case "released":
             yield workload.since, "released", workload.release_reason or ""

@@ -28,7 +28,7 @@ def without(pool: Pool, request: queries.WithoutRequest, checkpoint: Checkpoint)
     for name in names:
         if not pool.live_target(name):
             raise unknown_target("targets", name)
-    before = Before(pool)
+    before, warnings = Before(pool), dry_run.warnings()
     unknown = sum(unknown_guests(pool, pool.targets[name]) for name in names)
     holders = (
         pool.workloads[key]
@@ -45,7 +45,9 @@ def without(pool: Pool, request: queries.WithoutRequest, checkpoint: Checkpoint)
 
     keys = sorted(displaced)
     fits = all(pool.workloads[key].held_targets for key in keys)
-    return queries.Without(**before.compared_with(dry_run, keys), fits=fits, unknown=unknown)
+    return queries.Without(
+        **before.compared_with(dry_run, keys), fits=fits, unknown=unknown, warnings=warnings
+    )
 
 
 def _queue_only_the_displaced(pool: Pool, displaced: dict[str, Workload]) -> None:

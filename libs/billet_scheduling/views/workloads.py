@@ -1,6 +1,7 @@
 """Workloads: a row for each, and one with its intent beside reality."""
 
 from collections import Counter
+from collections.abc import Iterator
 from typing import Any
 
 from msgspec.structs import asdict
@@ -10,12 +11,12 @@ from billet.errors import Rejected, quoted
 from billet.messages import LabelMatch
 from billet.quantities import format_resources
 from billet.subjects import workload_key
-from billet_scheduling.model.target import NO_REPORT
 from billet_scheduling.model.time import to_datetime
 from billet_scheduling.model.workload import PRESENT, Match, Request, Workload
 from billet_scheduling.state.pool import Pool
 from billet_scheduling.views.arrival import arrival_of, first_target
 from billet_scheduling.views.current_waits import Waits
+from billet_scheduling.views.listed_guests import listed_twice
 from billet_scheduling.views.timeline import timeline_of
 
 
@@ -42,7 +43,6 @@ def row_of(pool: Pool, workload: Workload, waits: Waits) -> dict[str, Any]:
     arrived_by, came_from = arrival_of(workload)
     placement = workload.placement
     decision = placement.decision if placement and arrived_by == "placement" else None
-    report = pool.targets[workload.target].report if workload.target else NO_REPORT
     return {
         "workload": workload.id,
         "phase": workload.phase,
@@ -58,15 +58,31 @@ def row_of(pool: Pool, workload: Workload, waits: Waits) -> dict[str, Any]:
         "changed_at": to_datetime(workload.changed_at),
         "arrived_by": arrived_by,
         "came_from": came_from,
-        "not_ready": workload.phase in PRESENT and workload.key in report.not_ready,
+        "not_ready": _is_not_ready(pool, workload),
+        "overdue": workload.is_overdue,
+        "listed_twice": listed_twice(pool, workload),
     }
+
+
+def _is_not_ready(pool: Pool, workload: Workload) -> bool:
+    is_there = workload.phase in PRESENT and workload.target is not None
+    return is_there and workload.key in pool.targets[workload.target or ""].report.not_ready
+
+
+def _problems_of(pool: Pool, workload: Workload) -> Iterator[queries.Problem]:
+    if workload.is_overdue:
+        yield "overdue"
+    if listed_twice(pool, workload):
+        yield "listed_twice"
+    if _is_not_ready(pool, workload):
+        yield "not_ready"
 
 
 def find(pool: Pool, request: queries.FindRequest, waits: Waits) -> queries.Found:
     part = workload_key(request.name)
     target, queue = (name and name.lower() for name in (request.target, request.queue))
     queues = with_descendants(pool, queue) if queue else None
-    keys = set(map(workload_key, request.workloads))
+    keys, problems = set(map(workload_key, request.workloads)), set(request.problems)
     found = [
         workload
         for key, workload in pool.workloads.items()
@@ -75,6 +91,7 @@ def find(pool: Pool, request: queries.FindRequest, waits: Waits) -> queries.Foun
         and (not target or target in (workload.target, workload.moving_to))
         and (not queues or workload.request.queue in queues)
         and (not keys or key in keys)
+        and (not problems or not problems.isdisjoint(_problems_of(pool, workload)))
     ]
     found.sort(key=lambda workload: workload.key)
     page = found[request.offset :][: request.limit]
@@ -84,6 +101,7 @@ def find(pool: Pool, request: queries.FindRequest, waits: Waits) -> queries.Foun
         phases=Counter(workload.phase for workload in found),
         workloads=[queries.WorkloadView(**row_of(pool, workload, waits)) for workload in page],
         arrivals=Counter(filter(None, (arrival_of(w)[0] for w in found if w.phase == "placed"))),
+        problems=Counter(problem for w in found for problem in _problems_of(pool, w)),
     )
 
 
@@ -120,7 +138,7 @@ def show(pool: Pool, workload: Workload, waits: Waits, trace_id: str) -> queries
             reserved_on=list(workload.reserved),
             leaving=sorted(workload.departures),
             probes_on=sorted(workload.probes),
-            overdue=workload.overdue and workload.phase == "placed" and not workload.seen,
+            overdue=workload.is_overdue,
             missing_since=to_datetime(workload.missing_since) if workload.missing_since else None,
         ),
         timeline=timeline_of(workload),

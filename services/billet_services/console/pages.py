@@ -10,7 +10,7 @@ import msgspec
 from billet import Client, Rejected, subjects
 from billet.errors import invalid, quoted
 from billet.events import Phase
-from billet.queries import Fill, FillRequest, Summary
+from billet.queries import Fill, FillRequest, Found, Line, Problem, Slip, Summary
 from billet_services.console import columns, fit_form
 from billet_services.console.fleet_map import MARKS, Fleet, MapOptions, lay_out, tile_of
 from billet_services.console.query_cache import QueryCache
@@ -21,6 +21,7 @@ Answer = TypeVar("Answer")
 Content = dict[str, Any]
 
 PHASES: tuple[str, ...] = get_args(Phase)
+PROBLEMS: tuple[str, ...] = get_args(Problem)
 
 _WAITING_SHOWN = 8
 _VERDICTS_SHOWN = 10
@@ -70,7 +71,19 @@ async def fleet(context: PageContext) -> Content:
         "offset": offset,
         "line": line,
         "tree": tree,
+        "warnings": await context.ask(_warnings, (), settings=True),
     }
+
+
+def _ids_in(listed: Line | Found) -> tuple[str, ...]:
+    return tuple(row.workload for row in listed.workloads)
+
+
+async def _warnings(client: Client, ids: tuple[str, ...], **others: Any) -> list[Slip]:
+    try:
+        return await client.warnings(ids, **others)
+    except Rejected:
+        return []  # An earlier version of Billet does not have this query.
 
 
 async def _whole_fleet(client: Client, to_ceiling: bool) -> Fleet:
@@ -88,26 +101,42 @@ async def target(context: PageContext) -> Content:
     tile = tile_of(view, to_ceiling=context.to_ceiling)
     found = await context.ask(Client.find, target=name, offset=offset, limit=PAGE_ROWS)
     drain = await context.ask(Client.drain_progress, name) if view.state == "draining" else None
-    return {"target": view, "tile": tile, "found": found, "drain": drain, "offset": offset}
+    warnings = await context.ask(_warnings, _ids_in(found), targets=(name,))
+    return {
+        "target": view,
+        "tile": tile,
+        "found": found,
+        "drain": drain,
+        "offset": offset,
+        "warnings": warnings,
+    }
 
 
 async def waiting(context: PageContext) -> Content:
     offset = offset_in(context.query)
     line = await context.ask(Client.line, offset=offset, limit=PAGE_ROWS)
-    return {"line": line, "offset": offset}
+    return {"line": line, "offset": offset, "warnings": await context.ask(_warnings, _ids_in(line))}
 
 
 async def workloads(context: PageContext) -> Content:
     phase, offset = choice_in(context.query, "phase", PHASES), offset_in(context.query)
+    problem = choice_in(context.query, "problem", PROBLEMS)
     found = await context.ask(
         Client.find,
         context.text("q"),
         phases=(phase,) if phase else (),
         queue=context.text("queue") or None,
+        problems=(problem,) if problem else (),
         offset=offset,
         limit=PAGE_ROWS,
     )
-    return {"found": found, "phases": PHASES, "offset": offset}
+    return {
+        "found": found,
+        "phases": PHASES,
+        "problems": PROBLEMS,
+        "offset": offset,
+        "warnings": await context.ask(_warnings, _ids_in(found)),
+    }
 
 
 async def workload(context: PageContext) -> Content:
@@ -123,11 +152,13 @@ async def workload(context: PageContext) -> Content:
         "explanation": explanation,
         "columns": columns.of_verdicts(explanation),
         "request": msgspec.to_builtins(shown.request),
+        "warnings": explanation.warnings,
     }
 
 
 async def queues(context: PageContext) -> Content:
-    return {"tree": await context.ask(Client.queues), "offset": offset_in(context.query)}
+    tree = await context.ask(Client.queues)
+    return {"tree": tree, "offset": offset_in(context.query), "warnings": tree.warnings}
 
 
 async def fit(context: PageContext) -> Content:
@@ -142,6 +173,7 @@ async def fit(context: PageContext) -> Content:
         try:
             request = msgspec.json.encode(fit_form.request_in(context.query))
             content["fill"] = await context.ask(_fill, request)
+            content["warnings"] = content["fill"].warnings
         except Rejected as error:
             content["fault"] = str(error)  # Shown beside the form, which keeps what was typed.
     return content

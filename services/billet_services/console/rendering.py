@@ -16,14 +16,14 @@ from billet_services.console.short_names import short_names
 
 _REASONS = {
     "queued": "In line, and not yet tried.",
-    "paused": "The pool is paused.",
+    "paused": "The pool is paused. Resume it to place again.",
     "gated": "It has gates, and holds nothing until it is requested without them.",
-    "unknown_queue": "Its queue is not a leaf of the tree.",
-    "gang_incomplete": "Not all of its gang has been requested.",
-    "quota": "It would pass a queue's quota or limit.",
-    "capacity_unknown": "A target that might take it is stale.",
-    "insufficient_capacity": "No eligible target has room.",
-    "no_eligible_target": "Every target is ruled out, whatever its room.",
+    "unknown_queue": "Its queue is missing, or has queues below it. Create it, or name another.",
+    "gang_incomplete": "Not all of its gang has been requested. Request the rest.",
+    "quota": "It would pass a queue's quota or limit. Raise that, or release a workload.",
+    "capacity_unknown": "A target that might take it has no fresh report. Check its agent.",
+    "insufficient_capacity": "No target that it may use has room. Free some, or add a target.",
+    "no_eligible_target": "Every target is ruled out. Change the request, or a target.",
 }
 
 MEDIA_TYPES = {

@@ -15,6 +15,7 @@ from billet_scheduling.messages.recall import NO_RECALL, Recall
 from billet_scheduling.views import drains, explain, fill, queues, targets, waiting_line, workloads
 from billet_scheduling.views.dry_run import recall_for_documents
 from billet_scheduling.views.plan import plan
+from billet_scheduling.views.warnings import list_warnings
 from billet_scheduling.views.without import without
 from billet_services.query import matches, released, workload_pages
 from billet_services.query.snapshots import Snapshot, Snapshots
@@ -30,6 +31,7 @@ _REQUESTS: dict[str, type[Any]] = {
     "queues": queries.NoRequest,
     "show": queries.ShowRequest,
     "explain": queries.ExplainRequest,
+    "warnings": queries.WarningsRequest,
     "drain": queries.DrainRequest,
     "fill": queries.FillRequest,
     "plan": queries.PlanRequest,
@@ -51,6 +53,7 @@ _READERS: dict[str, Callable[[Snapshot, Any], object]] = {
     "queues": lambda at, _: queues.list_queues(at.index()) if at.pool.queues else queues.NO_QUEUES,
     "show": _show,
     "explain": lambda at, request: explain.explain(at.index(), request),
+    "warnings": lambda at, request: list_warnings(at.index(), request),
     "drain": lambda at, request: drains.drain_progress(at.index(), request),
     "fill": lambda at, request: fill.fill(at.index(), request),
 }

@@ -76,7 +76,7 @@ def _read_delays(reading: Reading, pool: Pool) -> None:
         if workload.phase == "waiting":
             reason = (workload.wait or QUEUED).reason
             since[reason] = min(_waiting_since(workload), since.get(reason, pool.now))
-        elif workload.overdue and workload.phase == "placed" and not workload.seen:
+        elif workload.is_overdue:
             overdue += 1
     if overdue:
         reading.values[reading.series("workloads.overdue")] = overdue

@@ -20,8 +20,9 @@ _encode = msgspec.json.Encoder().encode
 
 
 def reaches_the_archive(request: queries.FindRequest) -> bool:
-    # A released workload has no target, and no ID has a NUL.
-    return "released" in request.phases and not request.target and "\0" not in request.name
+    # An archived workload has no target and no problem, and no ID has a NUL.
+    could_match = not request.target and not request.problems and "\0" not in request.name
+    return "released" in request.phases and could_match
 
 
 async def find(snapshots: Snapshots, pool: str, request: queries.FindRequest) -> bytes:

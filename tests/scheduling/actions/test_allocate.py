@@ -47,7 +47,10 @@ def test_the_message_gives_the_nearest_miss():
     pool = Sandbox()
     pool.hosts(a={"memory": "8Gi"}, b={"memory": "12Gi"})
     message = pool.request("w", {"memory": "16Gi"})["message"]
-    assert message == "needs 16Gi memory; the most free is 12Gi, on b"
+    assert message == (
+        "needs 16Gi memory; the most free is 12Gi, on b. "
+        "To place it, ask for less or add a larger target"
+    )
 
 
 def test_the_reason_is_the_first_that_holds():

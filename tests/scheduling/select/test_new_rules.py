@@ -35,7 +35,7 @@ def test_a_new_filter_is_named_in_the_event_and_in_explain(box):
 
     answer = box.request("w", {"cpu": 1})
 
-    assert answer["message"] == "every target is ruled out: 1 with an old report"
+    assert answer["message"].startswith("every target is ruled out: 1 with an old report (a).")
     assert answer["detail"] == explained(box, "w").causes == {"old": 1}
     assert explained(box, "w").targets[0].causes == ["old"]
 

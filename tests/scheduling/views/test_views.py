@@ -57,7 +57,7 @@ def test_a_waiting_workload_is_told_in_todays_figures_though_no_event_was_sent()
     box.report("b", {"cpu": 12})
 
     assert box.states["big"]["detail"] == {"insufficient:cpu": 1}
-    assert why(box, "big").message == "needs 16 cpu; the most free is 12, on b"
+    assert why(box, "big").message.startswith("needs 16 cpu; the most free is 12, on b.")
 
 
 def test_a_reason_never_rounds_too_little_up_to_what_is_needed():

@@ -30,7 +30,9 @@ FILTERS: list[Filter] = [
         "probes:PROBE_GATED",
         "probes:PROBE_UNSCHEDULABLE",
         "probes:PROBE_TIMEOUT",
+        "domains:GANG_LABEL",
         "domains:GANG_DOMAIN",
+        "domains:GROUP_LABEL",
         "domains:GROUP_SPREAD",
     )
 ]
@@ -70,8 +72,3 @@ def topics_for(index: PoolIndex, workload: Workload) -> set[Topic]:
 def recheck_at(topics: set[Topic], now: int) -> int:
     """Nothing announces the end of a verdict that depends on time, so it is checked each second."""
     return now + SECOND if Change.TIME in topics else NEVER
-
-
-def describe(cause: str) -> str:
-    """The words that follow a count of the targets which a cause rules out."""
-    return next((one.words for one in FILTERS if one.cause == cause), cause)

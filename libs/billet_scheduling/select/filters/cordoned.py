@@ -5,6 +5,7 @@ from billet_scheduling.select.filters.filter import Filter, eligibility
 CORDONED = Filter(
     cause="cordoned",
     words="cordoned",
+    advice="uncordon a target",
     rules_out=lambda room, _: room.targets.status["cordoned"],
     depends_on=eligibility,
 )

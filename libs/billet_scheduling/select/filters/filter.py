@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from msgspec import Struct
 
 from billet_scheduling.index.changes import Change, Topic
-from billet_scheduling.index.columns import Mask
+from billet_scheduling.index.columns import Ints, Mask
 from billet_scheduling.model.workload import Constraints, Workload
 from billet_scheduling.select.availability import Availability
 from billet_scheduling.select.scope import Scope
@@ -35,7 +35,11 @@ class Filter(Struct, frozen=True, kw_only=True):
     cause: str
     """The code that events and `explain` give for a target that it rules out."""
     words: str
-    """What follows a count of such targets: "3 cordoned"."""
+    """What follows a count of such targets: "3 cordoned". It must also suit a count of 1."""
+    detail: Callable[[Availability, Terms, Ints], str] | None = None
+    """Says what it found on some rows that it rules out. Keep it short, and quick to build."""
+    advice: str = ""
+    """What to do about it. It follows "to place it,"."""
     rules_out: Callable[[Availability, Terms], Mask]
     """Gives True for each target that the workload may not use."""
     applies: Callable[[Terms], object] = lambda _: True
@@ -49,6 +53,8 @@ class Filter(Struct, frozen=True, kw_only=True):
     """The cause tends to pass by itself, so a nominee goes on waiting for such a target."""
     hides_capacity: bool = False
     """Such a target might have room, so a workload that fits nowhere has `capacity_unknown`."""
+    is_lasting: bool = False
+    """Waiting never changes its verdict: the request, or a target's settings, must change."""
 
 
 def eligibility(_: Terms) -> Iterable[Topic]:

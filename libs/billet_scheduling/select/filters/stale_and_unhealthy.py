@@ -8,6 +8,7 @@ from billet_scheduling.select.filters.filter import Filter, eligibility
 STALE = Filter(
     cause="stale",
     words="with no fresh report",
+    advice="check that the target's agent runs and has the right time",
     rules_out=lambda room, _: room.targets.status["stale"],
     depends_on=eligibility,
     keeps_nominees=True,
@@ -16,6 +17,7 @@ STALE = Filter(
 UNHEALTHY = Filter(
     cause="unhealthy",
     words="unhealthy",
+    advice="repair an unhealthy target",
     rules_out=lambda room, _: room.targets.status["unhealthy"],
     depends_on=eligibility,
     keeps_nominees=True,

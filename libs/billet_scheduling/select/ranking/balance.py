@@ -40,7 +40,7 @@ def _by_imbalance(ranking: Ranking) -> Ranker:
 
 BALANCE = Criterion(
     step="balance",
-    words="that would strand the least",
+    words="that would leave the least room unusable",
     applies=lambda policy, _: policy.strategy == "balance",
     ranker=_by_imbalance,
     is_cacheable=True,

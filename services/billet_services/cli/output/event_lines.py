@@ -1,6 +1,7 @@
 """Describes each event in one line."""
 
 from billet import events
+from billet_services import standing
 from billet_services.cli.output.terminal import print_json, say
 from billet_services.formatting import assignments
 
@@ -27,9 +28,9 @@ def _about_workload(event: events.AnyWorkloadEvent) -> str:
         case events.WorkloadWaiting():
             return f"is waiting ({event.reason}): {event.message}"
         case events.WorkloadProbing():
-            return f"is probing {event.target}"
+            return f"is probing {event.target}: that target is asked whether it can take it"
         case events.WorkloadNominated():
-            return f"is nominated on {event.target}, where room is being made"
+            return f"is nominated on {event.target}, where room is being made; wait for that"
         case events.WorkloadPlaced():
             shard = f" (shard {event.shard})" if event.shard != event.target else ""
             scale_up = ", which must scale up first" if event.needs_scale_up else ""
@@ -37,20 +38,26 @@ def _about_workload(event: events.AnyWorkloadEvent) -> str:
         case events.WorkloadConfirmed():
             return f"is confirmed on {event.target}"
         case events.WorkloadDrifted():
-            return f"is on {event.target}, though Billet expected it on {event.intended}"
+            return (
+                f"is on {event.target}, though Billet expected it on {event.intended}. "
+                "Billet has followed it; if nobody moved it, check the provisioner"
+            )
         case events.WorkloadRunning():
-            return f"is running on {event.target}"
+            return f"is running on {event.target}" + (", but not ready" if event.not_ready else "")
+        case events.WorkloadNotReady():
+            return f"is no longer ready on {event.target}. {standing.IF_NOT_READY}"
         case events.WorkloadOverdue():
-            return f"is overdue: no report of {event.target} shows it"
+            return f"is overdue: {standing.why_overdue(event.target)}. {standing.IF_OVERDUE}"
         case events.WorkloadEvicting():
             how = f"moving from {event.target} to {event.to}"
             how = how if event.to else f"being evicted from {event.target}"
             claimant = f", for {event.for_workload}" if event.for_workload else ""
             return f"is {how} ({event.reason}{claimant})"
         case events.WorkloadLost():
-            return "is lost: no report shows it any more"
+            return f"is lost: {standing.why_lost(event.target)}. {standing.IF_LOST}"
         case events.WorkloadReleased():
-            return f"is released ({event.reason})"
+            why = standing.why_released(event.reason)
+            return f"is released ({event.reason})" + (f": {why}" if why else "")
 
 
 def print_event(event: events.AnyEvent, *, as_json: bool) -> None:

@@ -7,10 +7,11 @@ from billet_services.cli.options import Options, client_command
 from billet_services.cli.output import tables
 from billet_services.cli.output.tables import Cell
 from billet_services.cli.output.terminal import print_json
+from billet_services.cli.output.warnings import print_warnings
 from billet_services.cli.read.ids import whole_id
 from billet_services.cli.read.workloads import note, print_headline
 from billet_services.formatting import amount_available, amount_needed, counted, tally, timestamp
-from billet_services.standing import place_in_queue
+from billet_services.standing import causes_in_words, place_in_queue
 
 _LISTED = 15
 
@@ -31,7 +32,12 @@ async def explain(workload: str, target: str, show_all: bool, options: Options) 
         why = await client.explain(await whole_id(client, workload), target=target, limit=limit)
     if options.json:
         print_json(why)
-        return
+    else:
+        _print_explanation(why, limit, is_filtered=bool(target))
+    print_warnings(why.warnings)
+
+
+def _print_explanation(why: queries.Explanation, limit: int | None, *, is_filtered: bool) -> None:
     print_headline(why)
     if why.position:
         line = "line" if why.queue == "default" and not place_in_queue(why) else "the pool's line"
@@ -55,7 +61,7 @@ async def explain(workload: str, target: str, show_all: bool, options: Options) 
         where = "on its first target" if why.came_from else "there"
         tables.print_text(f"it was adopted {where}, so Billet made no choice", "  ")
     if why.phase != "released" and why.total:
-        _print_targets(why, is_filtered=bool(target))
+        _print_targets(why, is_filtered=is_filtered)
 
 
 def quota_in_words(quota: queries.QuotaStop) -> str:
@@ -96,7 +102,8 @@ def _print_targets(why: queries.Explanation, *, is_filtered: bool) -> None:
     tables.print_heading(
         "What the targets have free now" + (", its own room included" if why.target else "")
     )
-    ruled_out = f"; ruled out: {tally(why.causes)}" if why.causes else ""
+    causes = causes_in_words(why.causes, why.ruled_out)
+    ruled_out = f"; ruled out: {tally(causes)}" if causes else ""
     tables.print_text(f"{why.fitting:,} of {counted(why.total, 'target')} fit{ruled_out}", "  ")
     click.echo()
     needs = [amount_needed(figure, resource) for resource, figure in why.needs.items()]
@@ -124,5 +131,5 @@ def _free(verdict: queries.Verdict, resource: str, needed: queries.Number) -> Ce
 
 def _verdict(verdict: queries.Verdict) -> Cell:
     if verdict.causes:
-        return ", ".join(verdict.causes)
+        return ", ".join(verdict.causes) + (f" ({verdict.why})" if verdict.why else "")
     return tables.coloured("fits if it scales up" if verdict.needs_scale_up else "fits", "green")

@@ -22,6 +22,7 @@ from billet_services.cli.options import (
     resources_option,
 )
 from billet_services.cli.output.terminal import print_json, warn
+from billet_services.cli.output.warnings import print_warnings
 from billet_services.cli.read import plan_output
 
 Reply = TypeVar("Reply")
@@ -85,6 +86,7 @@ def plan(
             if compare:
                 plans = {s: await pool.plan(messages, strategy=s) for s in get_args(Strategy)}
                 _print_comparison(plans, entries, options)
+                print_warnings(plans["spread"].warnings)
                 return _print_rejections(
                     entries, [refusal for one in plans.values() for refusal in one.rejected]
                 )
@@ -100,6 +102,7 @@ def plan(
             plan_output.print_fill(reply)
         else:
             plan_output.print_plan(reply, show_all=show_all)
+        print_warnings(reply.warnings)
         is_no = check and isinstance(reply, queries.Without) and not reply.fits
         return _print_rejections(entries, reply.rejected) or (Exit.NOT_PLACED if is_no else Exit.OK)
 

@@ -13,7 +13,7 @@ from billet_services.cli.output.usage_bars import bar, print_legend
 from billet_services.cli.read.explain import quota_in_words
 from billet_services.cli.read.workloads import note
 from billet_services.formatting import amount_available, assignments, counted, tally
-from billet_services.standing import phase_in_words, states_in_words
+from billet_services.standing import causes_in_words, phase_in_words, states_in_words
 
 _WORKLOADS_LISTED = 30
 _TARGETS_LISTED = 10
@@ -142,11 +142,14 @@ def print_fill(fill: queries.Fill) -> None:
         rows.append([f"by {resource} alone", *(f"{r.by_resource[resource]:,}" for r in rooms)])
     tables.print_table(("", ">NOW", ">AT THE CEILING"), rows)
     notes = [
-        fill.causes and f"Targets ruled out: {tally(fill.causes)}.",
-        not fill.causes and not fill.eligible and "The pool has no targets.",
+        fill.causes
+        and f"Targets ruled out: {tally(causes_in_words(fill.causes, fill.ruled_out))}.",
+        not fill.causes
+        and not fill.eligible
+        and "The pool has no targets. Add one with `billet agent` or `billet report`.",
         fill.quota and f"The tightest bound: {quota_in_words(fill.quota)}.",
         scaled and fill.fit_against == "current" and "This pool places only what fits now.",
-        fill.paused and "The pool is paused.",
+        fill.paused and "The pool is paused, and places nothing until `billet resume`.",
     ]
     if any(notes):
         click.echo()

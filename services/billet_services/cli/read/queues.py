@@ -9,7 +9,9 @@ from billet_services.cli.options import Options, client_command
 from billet_services.cli.output import tables
 from billet_services.cli.output.tables import Cell
 from billet_services.cli.output.terminal import print_json
+from billet_services.cli.output.warnings import print_warnings
 from billet_services.formatting import amount, amount_available, amount_needed, assignments
+from billet_services.standing import SHARED_ROOM
 
 _HEADERS = (
     *("QUEUE", ">PRIO", ">WEIGHT", "RESOURCE", ">QUOTA", ">LIMIT"),
@@ -24,14 +26,19 @@ async def queues(options: Options) -> None:
         tree = await client.queues()
     if options.json:
         print_json(tree)
-        return
-    if not tree.queues:
+    elif tree.queues:
+        _print_tree(tree)
+    else:
         tables.print_text(f"pool {options.pool} has no queues, so no quota rules apply")
-        return
+    print_warnings(tree.warnings)
+
+
+def _print_tree(tree: queries.Queues) -> None:
     tables.print_table(_HEADERS, (row for queue in tree.queues for row in _rows(tree, queue)))
     if shared := {r: amount(tree.totals.get(r, 0), r) for r in tree.governed}:
         click.echo()
         tables.print_text(f"The shares divide {assignments(shared)}.")
+        tables.print_text(f"{SHARED_ROOM}.")
     for queue in tree.queues:
         if not queue.rooted and not queue.depth:
             missing = f"{queue.name} takes nothing until its parent {queue.parent} is configured."

@@ -12,6 +12,7 @@ from billet_services.cli.output import tables
 from billet_services.cli.output.tables import Cell
 from billet_services.cli.output.terminal import print_json
 from billet_services.cli.output.usage_bars import bar, print_legend
+from billet_services.cli.output.warnings import print_warnings
 from billet_services.formatting import amount, amount_available, counted, tally
 from billet_services.standing import states_in_words
 
@@ -36,7 +37,9 @@ async def targets(
     """
     async with options.connect() as client:
         if options.json:
-            print_json(await client.targets(name, state=state))
+            fleet = await client.targets(name, state=state)
+            print_json(fleet)
+            print_warnings(fleet.warnings)
         else:
             await show_targets(client, name, state=state, show_all=show_all)
 
@@ -55,6 +58,7 @@ async def show_targets(
         tables.print_text(
             f"pool {client.pool} has no " + ("such target" if name or state else f"targets{advice}")
         )
+        print_warnings(fleet.warnings)
         return
     is_whole = len(fleet.targets) == fleet.total
     shown = sorted(fleet.targets, key=lambda t: t.name) if is_whole else fleet.targets[:_FULLEST]
@@ -67,6 +71,7 @@ async def show_targets(
     print_legend(fleet.resources)
     fullest = "" if is_whole else f"; these are the {len(shown)} fullest, and --all lists all"
     tables.print_text(f"{counted(fleet.total, 'target')}: {tally(fleet.states)}{fullest}")
+    print_warnings(fleet.warnings)
 
 
 def _state(target: queries.TargetView) -> Cell:

@@ -11,9 +11,10 @@ from billet_services.cli.options import TARGET, Options, client_command
 from billet_services.cli.output import tables
 from billet_services.cli.output.tables import Cell
 from billet_services.cli.output.terminal import print_json
+from billet_services.cli.output.warnings import check_for_slips
 from billet_services.cli.read.ids import whole_id
-from billet_services.formatting import age, assignments, counted, tally, timestamp
-from billet_services.standing import headline, phase_in_words, remarks
+from billet_services.formatting import age, assignments, counted, tally, timestamp, words
+from billet_services.standing import IF_LEAVING, headline, next_steps, remarks, why_released
 
 _LISTED = 100
 
@@ -29,6 +30,9 @@ _LISTED = 100
 )
 @click.option("--target", type=TARGET, help="Only those on this target.")
 @click.option("--queue", help="Only those of this queue, or of one below it.")
+@click.option("--overdue", is_flag=True, help="Only those that no report has listed in time.")
+@click.option("--listed-twice", is_flag=True, help="Only those that more than one target lists.")
+@click.option("--not-ready", is_flag=True, help="Only those that their target lists as not ready.")
 @click.option("--line", is_flag=True, help="Show those that wait, in serving order.")
 @click.option("--all", "show_all", is_flag=True, help=f"List more than the first {_LISTED}.")
 async def workloads(
@@ -39,9 +43,14 @@ async def workloads(
     line: bool,
     show_all: bool,
     options: Options,
+    **flags: bool,
 ) -> None:
-    """List workloads, with where each is or why it waits. NAME keeps those whose ID contains it."""
-    is_filtered = bool(name or phases or target or queue)
+    """List workloads, with where each is or why it waits. NAME keeps those whose ID contains it.
+
+    Given several of --overdue, --listed-twice and --not-ready, it lists those that are any of them.
+    """
+    problems = [problem for problem in get_args(queries.Problem) if flags[problem]]
+    is_filtered = bool(name or phases or target or queue or problems)
     if line and is_filtered:
         raise click.UsageError("--line shows the whole line; leave out the filters")
     limit = None if show_all or options.json else _LISTED
@@ -49,7 +58,9 @@ async def workloads(
         found = await (
             client.line(limit=limit)
             if line
-            else client.find(name, phases=phases, target=target, queue=queue, limit=limit)
+            else client.find(
+                name, phases=phases, target=target, queue=queue, problems=problems, limit=limit
+            )
         )
     if options.json:
         print_json(found)
@@ -82,25 +93,35 @@ def _print_list(found: queries.Found | queries.Line) -> None:
     phases = found.phases if isinstance(found, queries.Found) else {"waiting": found.total}
     click.echo()
     tables.print_text(f"{counted(found.total, 'workload')}: {tally(phases)}")
+    for problem, count in found.problems.items() if isinstance(found, queries.Found) else ():
+        flag = f"--{problem.replace('_', '-')}"
+        advice = f"list them with {flag}, and see what to do with `billet show ID`"
+        tables.print_text(f"{count:,} {words(problem)}; {advice}", colour="yellow")
 
 
 def note(row: queries.WorkloadView) -> str:
     """Why a workload waits or is being evicted, or what else its phase leaves unsaid."""
+    return ", ".join(filter(None, (_reason_of(row), remarks(row))))
+
+
+def _reason_of(row: queries.WorkloadView) -> str:
     if row.phase == "evicting":
         claimant = f" for {row.for_workload}" if row.for_workload else ""
         return f"{f'moving to {row.to}, ' if row.to else ''}{row.reason}{claimant}: {row.message}"
     if row.needs_scale_up:
-        return ", ".join(filter(None, ("the target must scale up", remarks(row))))
-    return ": ".join(filter(None, (row.reason, row.message))) or remarks(row)
+        return "the target must scale up"
+    message = why_released(row.reason) if row.phase == "released" else row.message
+    return ": ".join(filter(None, (row.reason, message)))
 
 
 def print_headline(row: queries.WorkloadView) -> None:
     tables.print_bold(headline(row))
-    more = note(row)
-    if phase_in_words(row) != row.phase:  # The headline has said how it came there.
-        more = "not ready" if row.not_ready else ""
-    if more:
+    # The headline says how it came to be `placed`, and `next_steps` what is wrong with it.
+    is_drifted = row.phase == "running" and row.arrived_by == "drift"
+    if more := f"drifted from {row.came_from}" if is_drifted else _reason_of(row):
         tables.print_text(more, "  ")
+    for step in next_steps(row):
+        tables.print_text(step, "  ", "yellow")
 
 
 @client_command
@@ -112,9 +133,15 @@ async def show(workload: str, options: Options) -> None:
     """
     async with options.connect() as client:
         shown = await client.show(await whole_id(client, workload))
-    if options.json:
-        print_json(shown)
-        return
+        if options.json:
+            print_json(shown)
+        else:
+            _print_shown(shown)
+        # They are not a part of the reply to `show`, which provisioners need to be quick.
+        await check_for_slips(client, [shown.workload])
+
+
+def _print_shown(shown: queries.Shown) -> None:
     print_headline(shown)
     tables.print_heading("Request")
     tables.print_table(("", ""), _request(shown), "  ")
@@ -154,7 +181,8 @@ def _intent_and_reality(shown: queries.Shown) -> list[tuple[str, Cell, Cell]]:
         return []
     reported: Cell = ", ".join(seen) or "in no report"
     if reality.missing_since:
-        reported = tables.coloured(f"missing since {timestamp(reality.missing_since)}", "red")
+        missing = f"missing since {timestamp(reality.missing_since)}; check that it still runs"
+        reported = tables.coloured(missing, "red")
     elif reality.overdue:
         reported = tables.coloured("in no report, and overdue", "red")
     target = f"{shown.target}, then {shown.to}" if shown.to else shown.target or "none"
@@ -168,7 +196,7 @@ def _intent_and_reality(shown: queries.Shown) -> list[tuple[str, Cell, Cell]]:
         reserved = f"reserved on {', '.join(reality.reserved_on)}"
         rows.append(("room", "held", reserved if reality.reserved_on else "counted by the report"))
     if reality.leaving:
-        rows.append(("leaving", ", ".join(reality.leaving), "no later report omits it yet"))
+        rows.append(("leaving", ", ".join(reality.leaving), IF_LEAVING))
     if reality.probes_on:
-        rows.append(("probes", "", f"standing on {', '.join(reality.probes_on)}"))
+        rows.append(("probes", "", f"still open on {', '.join(reality.probes_on)}"))
     return rows

@@ -17,6 +17,7 @@ from billet_services.cli.files.messages import Entry, read_files
 from billet_services.cli.options import Options, client_command, files_option
 from billet_services.cli.output.event_lines import print_event
 from billet_services.cli.output.terminal import say, warn
+from billet_services.cli.output.warnings import check_for_slips
 from billet_services.formatting import counted, tally
 from billet_services.standing import headline, phase_counts
 
@@ -74,6 +75,8 @@ async def _send(entries: list[Entry], options: Options) -> Exit:
         if not options.json:
             counts = await _catch_up(client, phases, is_quiet=len(entries) > _LONG_FILE)
             say(_summary(len(entries), rejected, counts))
+        has_settings = any(not hasattr(entry.message, "workload") for entry in entries)
+        await check_for_slips(client, phases, settings=has_settings)
     return Exit.FAILED if rejected else Exit.OK
 
 

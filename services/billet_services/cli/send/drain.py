@@ -43,7 +43,10 @@ async def drain(target: str, wait: bool, options: Options) -> Exit:
     else:
         _print(progress)
     if not progress.fresh:
-        warn(f"warning: {target} has no fresh report, so it may have guests that are not listed")
+        warn(
+            f"warning: {target} has no fresh report, so it may have guests that are not listed; "
+            "check its agent"
+        )
     return Exit.NOT_PLACED if wait and not progress.is_empty else Exit.OK
 
 

@@ -18,6 +18,7 @@ from billet_services.cli.options import (
 )
 from billet_services.cli.output.event_lines import print_event, sentence
 from billet_services.cli.output.terminal import warn
+from billet_services.cli.output.warnings import check_for_slips
 
 _HAS_A_PLACE = ("placed", "running", "evicting")
 
@@ -64,14 +65,18 @@ async def place(options: Options, wait: bool, ref: str | None, **fields: Any) ->
     ref = uuid.uuid4().hex if ref is None else ref
     async with options.connect() as client:
         state = await client.place(request, ref=ref)
-        if wait and state.phase not in (*_HAS_A_PLACE, "released"):
+        if must_wait := wait and state.phase not in (*_HAS_A_PLACE, "released"):
             warn(sentence(state))
+        else:
+            print_event(state, as_json=options.json)
+        await check_for_slips(client, [request.workload])
+        if must_wait:
             try:
                 async with asyncio.timeout(options.longest_wait_s):
                     state = await client.place(request, ref=ref, wait=True)
             except TimeoutError:
                 state = await client.place(request, ref=ref)
-    print_event(state, as_json=options.json)
+            print_event(state, as_json=options.json)
     return Exit.OK if state.phase in _HAS_A_PLACE else Exit.NOT_PLACED
 
 

@@ -1,0 +1,43 @@
+"""What a pool's targets have between them, whatever their state. Settings are held against it."""
+
+from collections import defaultdict
+from functools import cached_property
+
+from billet_scheduling.model.amounts import Amounts, add_to, larger
+from billet_scheduling.state.pool import Pool
+
+
+class Inventory:
+    def __init__(self, pool: Pool) -> None:
+        self.targets = [target for target in pool.targets.values() if not target.removed]
+        self.largest: Amounts = {}
+        """The most that one target reports of each resource, today or at its ceiling."""
+        self.totals: Amounts = {}
+        self.resources: set[str] = set()
+        """Those that a target has, could scale up to, or is told not to check."""
+        for target in self.targets:
+            most = larger(target.report.capacity, target.report.ceiling)
+            self.largest = larger(self.largest, most)
+            add_to(self.totals, most)
+            self.resources.update(target.report.capacity, most, target.config.ceiling)
+            self.resources.update(_unchecked(target.config.overcommit))
+        self.resources.update(_unchecked(pool.policy.overcommit))
+
+    @property
+    def is_empty(self) -> bool:
+        """No target has reported a capacity yet, so nothing can be called a slip."""
+        return not self.largest
+
+    @cached_property
+    def labels(self) -> dict[str, set[str]]:
+        """Each label, with its values."""
+        labels: defaultdict[str, set[str]] = defaultdict(set)
+        for target in self.targets:
+            own = target.report.labels | target.config.labels | {"name": target.name}
+            for label, value in own.items():
+                labels[label].add(value)
+        return dict(labels)
+
+
+def _unchecked(overcommit: dict[str, int]) -> list[str]:
+    return [resource for resource, share in overcommit.items() if not share]

@@ -1,0 +1,28 @@
+"""Warnings of likely slips. They go to standard error, and never change an exit code."""
+
+import asyncio
+import contextlib
+from collections.abc import Iterable
+
+import billet
+from billet import limits, queries
+from billet_services.cli.output.terminal import warn
+from billet_services.standing import slip_in_words
+
+_LONGEST_WAIT_S = 2.0
+
+
+def print_warnings(slips: list[queries.Slip]) -> None:
+    for slip in slips:
+        warn(f"warning: {slip_in_words(slip)}")
+    if len(slips) >= limits.WARNINGS:
+        warn(f"warning: these are the first {len(slips)}; put them right to see any others")
+
+
+async def check_for_slips(
+    client: billet.Client, workloads: Iterable[str], *, settings: bool = False
+) -> None:
+    """The command's own work is done, so a query service that is slow or away is no failure."""
+    with contextlib.suppress(billet.BilletError, TimeoutError):
+        async with asyncio.timeout(_LONGEST_WAIT_S):
+            print_warnings(await client.warnings(workloads, settings=settings))
