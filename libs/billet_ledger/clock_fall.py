@@ -1,10 +1,12 @@
 """Notices that Postgres's clock was set back, and brings a pool's stored times back with it.
 
 A pool's row keeps the latest time at which the pool was written. Whoever takes the lock and finds
-that time in the future mends the pool first. So no rule ever writes to a pool that has not been.
+that time in the future mends the pool first. So every rule that writes sees a mended pool.
 """
 
 import logging
+
+import msgspec
 
 from billet_ledger.database import NOW, Database, Session
 from billet_ledger.records import Head, load_rows
@@ -28,12 +30,21 @@ _PAGES = [
 # Raising `pruned_revision` has every cache load the pool again, which also resets the times that
 # it keeps in its index and its alarms. No cache needs the tombstones after that.
 _FINISH = """
-WITH pruned AS (DELETE FROM tombstones WHERE pool = $1)
+WITH pruned AS (DELETE FROM tombstones WHERE pool = $1),
+kept AS (UPDATE workloads SET kept_since = $3 WHERE pool = $1 AND kept_since > $3)
 UPDATE pools SET revision = $2, pruned_revision = $2, written_at = $3, next_round_at = $3
 WHERE pool = $1
 """
 
 _log = logging.getLogger(__name__)
+
+
+class _LatestEvent(msgspec.Struct, gc=False):
+    phase: str = ""
+    changed_at: int = 0
+
+
+_decode_latest_event = msgspec.json.Decoder(_LatestEvent).decode
 
 
 def has_fallen(head: Head) -> bool:
@@ -50,6 +61,8 @@ async def bring_pool_back(session: Session, name: str, head: Head) -> None:
     for page in _PAGES:
         after = ""
         while rows := await session.fetch(page, name, after, _ROWS_AT_A_TIME):
+            after = rows[-1][1]
+            rows = [row for row in rows if not _was_released_before(row[2], head.now)]
             head.apply_to(pool := Pool(name))
             load_rows(pool, (row[:3] for row in rows))
             bring_times_back(pool, head.written_at)
@@ -61,7 +74,6 @@ async def bring_pool_back(session: Session, name: str, head: Head) -> None:
                 statement = Statement(pool, revision, (), pool.now)
                 store_records(statement, pool)
                 await statement.run(session)
-            after = rows[-1][1]
     await session.execute(_FINISH, name, revision, head.now)
     await session.execute("COMMIT")
     _log.warning(
@@ -69,3 +81,12 @@ async def bring_pool_back(session: Session, name: str, head: Head) -> None:
         (head.written_at - head.now) // SECOND,
         extra={"pool": name},
     )
+
+
+def _was_released_before(document: str, now: int) -> bool:
+    """Most rows are released workloads, which hold no time after that of their latest event."""
+    try:
+        latest = _decode_latest_event(document)
+    except msgspec.MsgspecError:
+        return False  # Loading it says which record is damaged.
+    return latest.phase == "released" and latest.changed_at <= now

@@ -43,6 +43,7 @@ async def keep_longer(transaction: Transaction, keys: list[str]) -> None:
     is_kept = (workloads.c.pool == transaction.pool) & workloads.c.workload.in_(keys)
     update = workloads.update().where(is_kept).values(kept_since=transaction.head.now)
     await sql.fetch(transaction.session, update)
+    await _note_write(transaction)
 
 
 async def postpone_first_timer(database: Database, pool: str, by_us: int) -> None:
@@ -52,9 +53,14 @@ async def postpone_first_timer(database: Database, pool: str, by_us: int) -> Non
         first = due.order_by(workloads.c.due_at).limit(1).scalar_subquery()
         update = workloads.update().where(in_pool, workloads.c.workload == first)
         await sql.fetch(transaction.session, update.values(due_at=now + by_us))
-        written = pools.update().values(written_at=func.greatest(pools.c.written_at, _NOW))
-        await sql.fetch(transaction.session, written.where(pools.c.pool == pool))
+        await _note_write(transaction)
         await transaction.session.execute("COMMIT")
+
+
+async def _note_write(transaction: Transaction) -> None:
+    """A time that is stored outside a commit must also be found, if the clock is set back."""
+    written = pools.update().values(written_at=func.greatest(pools.c.written_at, _NOW))
+    await sql.fetch(transaction.session, written.where(pools.c.pool == transaction.pool))
 
 
 async def sweep(database: Database, table: LinkTable, after: Link) -> tuple[list[Link], Link]:

@@ -1,6 +1,7 @@
 """Postgres's clock jumps while the services run."""
 
 from datetime import datetime, timedelta
+from functools import partial
 
 import pytest
 from msgspec.structs import replace
@@ -34,6 +35,8 @@ from tests.support.ledger import (
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.xdist_group("clock jumps")
+
+_LATER = "SELECT FROM workloads WHERE greatest(kept_since, (document->>'gone_at')::bigint) > $1"
 
 
 @pytest.fixture(scope="module")
@@ -116,6 +119,30 @@ async def test_a_timer_that_was_put_off_is_not_put_off_for_a_year(billet, server
     assert await rows(database, "SELECT due_at FROM workloads") == [(due,)]
 
 
+async def test_released_workloads_are_brought_back_though_no_cache_holds_them(billet, server):
+    database = billet.database
+    await put(database, a_target())
+    now = (await load(database)).now
+    later = now + YEAR_S * SECOND
+    released = partial(a_workload, phase="released", since=now, gone_at=now, changed_at=now)
+    await put(database, released("kept-longer"))
+    server.set_clock(YEAR_S)
+    async with locked(database, "p") as transaction:
+        await upkeep.keep_longer(transaction, ["kept-longer"])
+        await transaction.session.execute("COMMIT")
+    server.set_clock(0)
+    async with locked(database, "p") as transaction:
+        assert not await database.fetch(_LATER, transaction.head.now)
+
+    server.set_clock(YEAR_S)
+    deleted_again = released("deleted-again", gone_at=later, changed_at=later)
+    await put(database, deleted_again, replace(deleted_again, key="late", since=later))
+    server.set_clock(0)
+    async with locked(database, "p") as transaction:
+        assert not await database.fetch(_LATER, transaction.head.now)
+    assert await rows(database, "SELECT archived_workloads FROM pools") == [(3,)]
+
+
 async def test_an_index_that_saw_a_wrong_time_is_right_again_without_a_write(billet, server):
     async def is_open():
         async with cache.snapshot() as snapshot:
@@ -154,6 +181,8 @@ async def test_a_frozen_replica_loses_its_lease_whichever_way_the_clock_jumps(
 async def test_a_writer_that_froze_before_the_clock_fell_loses_the_lock(billet, server):
     pool = await billet.new_pool()
     frozen = await billet.database.connect()
+    # Postgres's own timeout must not be what ends it.
+    await frozen.execute("SET idle_in_transaction_session_timeout = 0")
     await frozen.execute(f"BEGIN; SELECT pg_advisory_xact_lock({lock_key(pool.name)})")
     server.set_clock(-HOUR_S)
     await billet.start(["placement"])

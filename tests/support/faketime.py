@@ -1,4 +1,8 @@
-"""A Postgres whose clock can be set while it runs, through libfaketime."""
+"""A Postgres whose clock can be set while it runs, through libfaketime.
+
+While the clock is behind the machine's, libfaketime can make a busy session's
+`idle_in_transaction_session_timeout` fire early. So keep long transactions out of that time.
+"""
 
 from pathlib import Path
 
