@@ -23,6 +23,8 @@ channels:
         $ref: '#/components/messages/pool.configured'
       pool.paused:
         $ref: '#/components/messages/pool.paused'
+      pool.removed:
+        $ref: '#/components/messages/pool.removed'
       target.configured:
         $ref: '#/components/messages/target.configured'
       target.cordoned:
@@ -297,7 +299,7 @@ operations:
       $ref: '#/channels/workload.lost'
   send-workload.released:
     action: send
-    summary: 'Billet holds nothing for it: `deleted`, `finished`, `refused` or `overdue`.'
+    summary: 'Billet holds nothing for it: `deleted`, `finished`, `refused`, `overdue`, `pool_removed`.'
     channel:
       $ref: '#/channels/workload.released'
   send-probe.cancelled:
@@ -345,6 +347,12 @@ components:
       name: pool.paused
       payload:
         $ref: '#/components/schemas/PoolPaused'
+      headers:
+        $ref: '#/components/schemas/MessageHeaders'
+    pool.removed:
+      name: pool.removed
+      payload:
+        $ref: '#/components/schemas/PoolRemoved'
       headers:
         $ref: '#/components/schemas/MessageHeaders'
     target.configured:
@@ -693,6 +701,20 @@ components:
         paused:
           type: boolean
           default: true
+      required:
+      - type
+      additionalProperties: false
+    PoolRemoved:
+      title: PoolRemoved
+      description: Release every workload, and delete the pool. It needs `force` if any holds a target.
+      type: object
+      properties:
+        type:
+          enum:
+          - pool.removed
+        force:
+          type: boolean
+          default: false
       required:
       - type
       additionalProperties: false
@@ -1744,7 +1766,7 @@ components:
       - target
     WorkloadReleased:
       title: WorkloadReleased
-      description: 'Billet holds nothing for it: `deleted`, `finished`, `refused` or `overdue`.'
+      description: 'Billet holds nothing for it: `deleted`, `finished`, `refused`, `overdue`, `pool_removed`.'
       type: object
       properties:
         type:

@@ -30,6 +30,7 @@ from billet.messages import (
     CapacityReported,
     ConfigMessage,
     Message,
+    PoolRemoved,
     WorkloadDeleted,
     WorkloadRequested,
 )
@@ -125,6 +126,14 @@ class Client(Questions):
         for message in messages:
             await self.send(message)
 
+    async def remove_pool(self, *, force: bool = False, ref: str | None = None) -> AnyEvent:
+        """Release every workload, and delete all that Billet knows of this pool.
+
+        Without `force`, it raises `Rejected` (`in_use`) while a workload holds a target. It
+        destroys nothing on the targets. A later message or report makes a new, empty pool.
+        """
+        return await self.send(PoolRemoved(force=force), ref=ref)
+
     async def send(
         self, message: Message, *, target: str | None = None, ref: str | None = None
     ) -> AnyEvent:
@@ -140,8 +149,8 @@ class Client(Questions):
         """Send many messages in order, and yield each one's answer. Pair a report with its target.
 
         Thousands are in flight at once. A message waits for all earlier answers if it goes to
-        another stream, and for the answer to an earlier message about the same thing. A rejection
-        is yielded as `input.rejected`, and the rest are still sent.
+        another stream, and for the answer to an earlier message about the same thing. A pool's
+        removal is sent alone. A rejection is yielded as `input.rejected`, and the rest are sent.
         """
         batch = [
             prepare(one[1], self.pool, target=one[0])

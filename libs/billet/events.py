@@ -100,7 +100,7 @@ class WorkloadLost(WorkloadEvent, kw_only=True, tag="workload.lost"):
 
 
 class WorkloadReleased(WorkloadEvent, kw_only=True, tag="workload.released"):
-    """Billet holds nothing for it: `deleted`, `finished`, `refused` or `overdue`."""
+    """Billet holds nothing for it: `deleted`, `finished`, `refused`, `overdue`, `pool_removed`."""
 
     reason: str
 

@@ -56,6 +56,12 @@ class PoolPaused(_Intent, frozen=True, kw_only=True, tag="pool.paused"):
     paused: bool = True
 
 
+class PoolRemoved(_Intent, frozen=True, kw_only=True, tag="pool.removed"):
+    """Release every workload, and delete the pool. It needs `force` if any holds a target."""
+
+    force: bool = False
+
+
 class TargetConfigured(_Intent, frozen=True, kw_only=True, tag="target.configured"):
     """The whole of a target's configuration. It leaves a cordon as it is."""
 
@@ -192,6 +198,7 @@ class ProbeAnswered(_Message, frozen=True, kw_only=True, tag="probe.answered"):
 ConfigMessage = (
     PoolConfigured
     | PoolPaused
+    | PoolRemoved
     | TargetConfigured
     | TargetCordoned
     | TargetRemoved

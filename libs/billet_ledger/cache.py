@@ -22,6 +22,7 @@ _ROWS_AT_A_TIME = 500
 _MOST_CHANGES = 50_000
 """If a cache is behind by this many rows more than it holds, it is cheaper to load it again."""
 _SINCE = "WHERE pool = $1 AND revision > $2 AND revision > 0"
+_REVISIONS = "SELECT pool, revision FROM pools WHERE NOT removed ORDER BY pool"
 _OTHER_RECORDS = " UNION ALL ".join(
     f"(SELECT '{kind}', {kind}, document FROM {kind}s {_SINCE} ORDER BY revision)"
     for kind in ("queue", "target", "gang")
@@ -42,8 +43,8 @@ LIMIT $3
 
 
 async def revisions(database: Database) -> dict[str, int]:
-    """Every pool that was ever written, in name order, with its revision."""
-    return dict(await database.fetch("SELECT pool, revision FROM pools ORDER BY pool"))
+    """Every pool that was written and is not removed, in name order, with its revision."""
+    return dict(await database.fetch(_REVISIONS))
 
 
 class PoolCache(Generic[View]):

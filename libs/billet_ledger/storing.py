@@ -11,7 +11,7 @@ from billet_ledger.outbox import OutboxEvent
 from billet_scheduling.facts.timers import due_at
 from billet_scheduling.model.holds import reserved_by
 from billet_scheduling.model.target import NO_REPORT
-from billet_scheduling.state.pool import Pool
+from billet_scheduling.state.pool import Changes, Pool
 
 _encode = Encoder().encode
 _LARGEST_BIGINT = 2**63 - 1
@@ -35,15 +35,17 @@ def _delete_by_key(table: str, *key: str) -> str:
 # In every part, $1 is the pool, $2 its new revision and $3 the time. Each {} is an argument.
 _POOL = f"""
     INSERT INTO pools AS old (pool, revision, seq, last_event_seq, next_round_at, state,
-        state_revision, written_at, archived_workloads)
+        state_revision, written_at, archived_workloads, removed, removed_at)
     SELECT $1::text, $2::bigint, $4, $5, $6, {_json("$7")}, CASE WHEN $7 IS NULL THEN 0 ELSE $2 END,
-        $3::bigint, $8
+        $3::bigint, $9, coalesce($8, false), CASE WHEN $8 THEN $3 END
     ON CONFLICT (pool) DO UPDATE SET revision = $2, seq = $4, next_round_at = $6,
         last_event_seq = greatest(old.last_event_seq, $5),
         written_at = greatest(old.written_at, $3),
         state = coalesce(excluded.state, old.state),
         state_revision = greatest(old.state_revision, excluded.state_revision),
-        archived_workloads = old.archived_workloads + $8"""
+        archived_workloads = old.archived_workloads + $9,
+        removed = coalesce($8, old.removed),
+        removed_at = coalesce(excluded.removed_at, old.removed_at)"""
 _CURSOR = """
     UPDATE leases SET cursor_sequence = {}, cursor_time_ns = {} WHERE pool = $1 AND stream = {}"""
 _EVENTS = """
@@ -114,7 +116,7 @@ class Statement:
         state = _encode(pool.state) if pool.changes.state else None
         last_event_seq = events[-1][0] if events else 0
         self._arguments: list[Any] = [pool.name, revision, pool.now, pool.seq, last_event_seq]
-        self._arguments += [_clamped(next_round_at), state]
+        self._arguments += [_clamped(next_round_at), state, _is_removed(pool.changes)]
         self.more_archived = 0
         """How many more workloads are archived than before. It may be negative."""
         if events:
@@ -140,6 +142,13 @@ class Statement:
             parts.append(_CURSOR)
             arguments += self._cursor
         await session.execute(_compose(tuple(parts), arguments_taken), *arguments)
+
+
+def _is_removed(changes: Changes) -> bool | None:
+    """None if that stays as it is. A message that changes nothing does not make the pool anew."""
+    if changes.removes_pool:
+        return True
+    return False if changes.has_records else None
 
 
 @lru_cache(maxsize=256)

@@ -78,9 +78,7 @@ class Transaction:
         cursor: Position | None = None,
     ) -> None:
         """Store the pool's changes and events in one statement, and commit."""
-        changes = pool.changes
-        records = (changes.state, changes.targets, changes.workloads, changes.queues, changes.gangs)
-        has_changes = bool(events) or any(records)
+        has_changes = bool(events) or pool.changes.has_records
         revision = self.head.revision + has_changes
         if has_changes or cursor or next_round_at != self.head.next_round_at:
             statement = Statement(pool, revision, events, next_round_at)

@@ -7,7 +7,7 @@ from sqlalchemy import BigInteger, func, literal, literal_column, select, tuple_
 from billet_ledger import sql
 from billet_ledger.database import NOW, Database, Session
 from billet_ledger.records import decode
-from billet_ledger.tables import IS_STAMPED, metadata, pools, tombstones, workloads
+from billet_ledger.tables import IS_STAMPED, leases, metadata, outbox, pools, tombstones, workloads
 from billet_ledger.transaction import Transaction, locked
 from billet_scheduling.model.holds import reserved_by
 
@@ -119,3 +119,16 @@ async def _prune_page(database: Database, older_than_us: int) -> int:
             await sql.fetch(session, mark)
             await session.execute("COMMIT")
     return sum(count for _, _, count in found)
+
+
+async def forget_removed_pools(database: Database, older_than_us: int) -> None:
+    """Delete the last rows of the removed pools that have had no event for this long."""
+    has_events = select(outbox.c.seq).where(outbox.c.pool == pools.c.pool).exists()
+    # `seq` follows the clock, so a new pool of that name begins above it without being told.
+    is_over = pools.c.removed & (pools.c.seq < _NOW - older_than_us) & ~has_events
+    for (pool,) in await sql.fetch(database, select(pools.c.pool).where(is_over)):
+        async with locked(database, pool) as transaction:
+            session, row = transaction.session, pools.delete().where(pools.c.pool == pool, is_over)
+            if await sql.fetch(session, row.returning(pools.c.pool)):
+                await sql.fetch(session, leases.delete().where(leases.c.pool == pool))
+            await session.execute("COMMIT")

@@ -24,6 +24,9 @@ _FORGOTTEN_AT_A_TIME = 500
 _SWEEP_EVERY_S = 5.0
 _PRUNE_EVERY_S = 10.0
 _TOMBSTONES_KEPT_US = 10 * MINUTE
+_FORGET_POOLS_EVERY_S = 60.0
+_REMOVED_POOLS_KEPT_US = 7 * 24 * 60 * MINUTE
+"""Far longer than any resend of a removal may take, and than any cache is kept."""
 _CLOCK_TASK = "bring times back after the clock fell"
 
 _log = logging.getLogger(__name__)
@@ -33,6 +36,7 @@ async def serve(process: Process) -> None:
     database = process.database
     prune = partial(upkeep.prune_tombstones, database, _TOMBSTONES_KEPT_US)
     bring_back = partial(_bring_idle_pools_back, database)
+    forget_pools = partial(upkeep.forget_removed_pools, database, _REMOVED_POOLS_KEPT_US)
     async with Writer.running(process) as writer:
         ping = partial(_ping_due_pools, writer)
         writer.tasks.create_task(outages.every(_TICK_S, "wake placement", ping))
@@ -40,6 +44,7 @@ async def serve(process: Process) -> None:
         writer.tasks.create_task(outages.every(_TICK_S, _CLOCK_TASK, bring_back))
         expire = partial(_forget_expired, writer)
         writer.tasks.create_task(outages.every(_FORGET_EVERY_S, "forget released IDs", expire))
+        writer.tasks.create_task(outages.every(_FORGET_POOLS_EVERY_S, "forget pools", forget_pools))
         writer.tasks.create_task(_sweep(database, "reservations"))
         writer.tasks.create_task(_sweep(database, "watches"))
         await outages.every(_TICK_S, "fire timers", _Timers(writer).tick)

@@ -17,6 +17,7 @@ from billet_scheduling.agenda import Agenda
 from billet_scheduling.messages.recall import recall_for
 from billet_scheduling.model.time import SECOND
 from billet_scheduling.round import run_round
+from billet_services.pool_removal import remove_or_place
 
 _CATCH_UP_EVERY_S = 2.0
 _KEPT_FOR_S = 30 * 60.0
@@ -32,9 +33,8 @@ async def serve(process: Process) -> None:
 
     caches = PoolCaches(process.database, Agenda)
     async with Writer.running(process) as writer:
-        reader = OrderedReader(
-            writer, subjects.INTENTS_STREAM, partial(place_batch, writer, caches)
-        )
+        handle = partial(remove_or_place, writer, caches, partial(place_batch, writer, caches))
+        reader = OrderedReader(writer, subjects.INTENTS_STREAM, handle)
         catch_up = partial(_catch_up, caches, reader.is_mine)
         writer.tasks.create_task(outages.every(_CATCH_UP_EVERY_S, "catch up with pools", catch_up))
         async with RawConnection.of(process.bus).listening(f"{PING_PREFIX}.*", on_ping):

@@ -33,6 +33,9 @@ _LONGEST_RESEND_S = 30.0
 _NO_STREAM_S = 3.0
 _NO_STREAM = "NATS has no stream for it; run `billet migrate`, or start Billet with `billet up`"
 
+_EVERYTHING = ("pool", "*")
+"""What a pool's removal is about."""
+
 WORKLOAD_ANSWERS = ("workload.*", "input.*")
 
 
@@ -66,6 +69,8 @@ def prepare(
     elif isinstance(message, messages.ConfigMessage):
         kind = str(message.__struct_config__.tag).partition(".")[0]
         stream, about = subjects.INTENTS_STREAM, (kind, getattr(message, "name", "").lower())
+        if isinstance(message, messages.PoolRemoved):
+            about = _EVERYTHING
         answers = ("config.applied", "input.*")
     else:
         stream, about = subjects.INTENTS_STREAM, ("workload", message.workload.lower())
@@ -148,6 +153,7 @@ class _Window:
             and prepared.stream == oldest.prepared.stream
             # Otherwise a resend of the earlier message could undo this one.
             and prepared.about not in self.about
+            and _EVERYTHING not in (prepared.about, oldest.prepared.about)
         )
 
 

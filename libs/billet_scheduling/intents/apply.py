@@ -3,7 +3,7 @@
 from billet import messages
 from billet.errors import Rejected
 from billet_scheduling.index.pool_index import PoolIndex
-from billet_scheduling.intents import pools, queues, targets, workloads
+from billet_scheduling.intents import pool_removal, pools, queues, targets, workloads
 from billet_scheduling.messages import ParsedMessage
 from billet_scheduling.model.policy import Policy
 from billet_scheduling.model.queue import Queue
@@ -23,6 +23,8 @@ def apply_intent(index: PoolIndex, message: ParsedMessage) -> None:
             pools.configure(pool, command)
         case messages.PoolPaused():
             pools.pause(pool, command.paused)
+        case messages.PoolRemoved():
+            pool_removal.remove_at_once(index, command, message.ref)
         case TargetConfig():
             targets.configure(pool, command)
         case messages.TargetCordoned():

@@ -27,5 +27,5 @@ def configure(pool: Pool, policy: Policy) -> None:
 
 
 def pause(pool: Pool, paused: bool) -> None:
-    pool.put_state(replace(pool.state, paused=paused))
+    pool.put_state(replace(pool.state, paused=paused, removing=False))
     confirm_config(pool, "pool", pool.name)

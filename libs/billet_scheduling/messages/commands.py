@@ -18,6 +18,7 @@ from billet_scheduling.model.workload import UNCONSTRAINED, Constraints, Request
 Configuration = (
     Policy
     | messages.PoolPaused
+    | messages.PoolRemoved
     | TargetConfig
     | messages.TargetCordoned
     | messages.TargetRemoved
@@ -43,7 +44,7 @@ def to_command(message: messages.Message, target: str) -> Command:
             return _target_config(message)
         case messages.QueueConfigured():
             return _queue(message)
-        case messages.PoolPaused():
+        case messages.PoolPaused() | messages.PoolRemoved():
             return message
         case messages.TargetCordoned(drain=True, cordoned=False):
             raise invalid("drain: only a cordoned target can drain; leave out `cordoned: false`")

@@ -9,6 +9,10 @@ from billet_scheduling.model.policy import Policy
 class PoolState(Struct, frozen=True, kw_only=True):
     policy: Policy = Policy()
     paused: bool = False
+    removing: bool = False
+    """Its removal has begun, and is not checked again. It is paused meanwhile."""
+    removal_refs: tuple[str, ...] = ()
+    """The refs of the latest removals of a pool of this name, so that a resend removes nothing."""
     learned: Amounts = {}
     resources: frozenset[str] = frozenset()
     """The resource names in use, which are limited in number."""

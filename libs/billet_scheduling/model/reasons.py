@@ -32,6 +32,7 @@ class ReleaseReason(StrEnum):
     FINISHED = auto()
     REFUSED = auto()
     OVERDUE = auto()
+    POOL_REMOVED = auto()
 
 
 class SkipCause(StrEnum):

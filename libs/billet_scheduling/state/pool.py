@@ -28,10 +28,18 @@ class Changes(Struct):
     queues: dict[str, Queue | None] = {}
     gangs: dict[str, PlacedGang | None] = {}
     events: list[AnyEvent] = []
+    removes_pool: bool = False
+    """This transaction ends the pool's removal."""
+    cleared: dict[str, Workload] = {}
+    """The workloads that `Pool.clear` dropped, as they last were. It is not stored."""
     round_at: int | None = None
     """When placement should next run a round, if there is a reason to."""
     free_room: dict[int, Amounts] = {}
     """What the chosen target had free, by the `seq` of each traced decision. It is not stored."""
+
+    @property
+    def has_records(self) -> bool:
+        return any((self.state, self.targets, self.workloads, self.queues, self.gangs))
 
 
 class WorkloadChange(Struct, frozen=True, gc=False):
@@ -156,6 +164,17 @@ class Pool:
         for key, workload in self.workloads.items():
             copy.load_workload(key, workload)
         return copy
+
+    def clear(self) -> None:
+        """Drop every record, and the observer. It cannot be stored, so it is only for a copy."""
+        self.observe(None)
+        self.changes.cleared |= self.workloads
+        self.archived = 0
+        for records in (self.targets, self.workloads, self.queues, self.gangs):
+            records.clear()
+        for derived in (self.shards, self.listed_on, self.reserved, self.reservations):
+            derived.clear()
+        self.watchers.clear()
 
     def put_state(self, state: PoolState) -> None:
         self.changes.state = True

@@ -16,6 +16,7 @@ from billet_scheduling.facts.apply import apply_fact
 from billet_scheduling.messages import ParsedMessage, parse_message
 from billet_scheduling.messages.recall import Recall
 from billet_scheduling.model.policy import Actions
+from billet_scheduling.model.workload import Workload
 from billet_scheduling.round import run_round
 from billet_scheduling.state.pool import Pool
 from billet_scheduling.views.warnings import list_warnings
@@ -47,13 +48,22 @@ class DryRun:
         """The keys of the workloads that the messages were about, in order."""
         self._has_new_settings = False
         self._checkpoint, self._strategy = checkpoint, strategy
-        if strategy:
-            policy = pool.policy
+        self._cleared: dict[str, Workload] = {}
+        self._use_strategy()
+        self.agenda = Agenda(pool)
+
+    @property
+    def workloads(self) -> dict[str, Workload]:
+        """The pool's, and those that went with a removal of the pool."""
+        return self._cleared | self.pool.workloads if self._cleared else self.pool.workloads
+
+    def _use_strategy(self) -> None:
+        if strategy := self._strategy:
+            policy = self.pool.policy
             is_default = policy.actions == Actions.default(policy.strategy)
             actions = Actions.default(strategy) if is_default else policy.actions
             policy = replace(policy, strategy=strategy, actions=actions)
-            pool.load_state(replace(pool.state, policy=policy))
-        self.agenda = Agenda(pool)
+            self.pool.load_state(replace(self.pool.state, policy=policy))
 
     def play(self, documents: Iterable[Document]) -> None:
         """Each intent gets rounds of its own, so that no budget of steps changes the outcome.
@@ -98,6 +108,9 @@ class DryRun:
         self.agenda.learn_sizes.rests_until = 0
 
     def _note(self, index: int, message: ParsedMessage) -> None:
+        if self.pool.changes.removes_pool:
+            self._cleared |= self.pool.changes.cleared
+            self._use_strategy()
         events = self.pool.changes.events
         if found := next((event for event in events if isinstance(event, InputRejected)), None):
             refusal = queries.Refusal(index=index, reason=found.reason, message=found.message)

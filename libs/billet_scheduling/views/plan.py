@@ -22,7 +22,7 @@ def plan(pool: Pool, request: queries.PlanRequest, checkpoint: Checkpoint) -> qu
 
 def touched(before: dict[str, Workload], dry_run: DryRun) -> Iterable[str]:
     """The keys of the workloads that the messages named, then of any other that changed."""
-    changed = (k for k, now in dry_run.pool.workloads.items() if _differs(before.get(k), now))
+    changed = (k for k, now in dry_run.workloads.items() if _differs(before.get(k), now))
     return dry_run.named | dict.fromkeys(sorted(changed))
 
 
@@ -30,9 +30,10 @@ def outcomes(
     before: dict[str, Workload], dry_run: DryRun, keys: Iterable[str]
 ) -> list[queries.Outcome]:
     pool, waits = dry_run.pool, Waits(lambda: dry_run.agenda.index)
+    workloads = dry_run.workloads
     return [
         queries.Outcome(
-            **row_of(pool, pool.workloads[key], waits),
+            **row_of(pool, workloads[key], waits),
             phase_before=before[key].phase if key in before else None,
             target_before=before[key].target if key in before else None,
         )

@@ -24,6 +24,7 @@ COMMANDS = {
     "drain": "send.drain:drain",
     "pause": "send.cordon_and_pause:pause",
     "resume": "send.cordon_and_pause:resume",
+    "remove-pool": "send.remove_pool:remove_pool",
     "agent": "agent.commands:agent",
     "provisioner": "provisioner.command:provisioner",
     "console": "operate.console:console",

@@ -87,7 +87,10 @@ class _Fleet:
             return
         ages_us = await outbox.ages_us(self._database)
         metrics.record_gauge("outbox.age", (), max(ages_us.values(), default=0) / SECOND)
-        for name, revision in (await revisions(self._database)).items():
+        latest = await revisions(self._database)
+        for name in self._pools.keys() - latest.keys():
+            self._pools.pop(name).end()
+        for name, revision in latest.items():
             if name not in self._pools:
                 self._pools[name] = _PoolGauges(self._snapshots, name)
             await _logging_errors(partial(self._pools[name].measure, revision))
@@ -126,6 +129,11 @@ class _PoolGauges:
             self._revision = revision
         if is_due or self._reading.waits_s or now >= self._repeat_at:
             self._send()
+
+    def end(self) -> None:
+        """End every series, because the pool was removed."""
+        self._reading = Reading(self._reading.pool)
+        self._send()
 
     def _read(self, snapshot: Snapshot) -> None:
         self._read_at = time.monotonic()

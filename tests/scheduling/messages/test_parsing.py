@@ -13,6 +13,7 @@ NOON = "2030-03-17T12:00:00Z"
 LEAST = {
     messages.PoolConfigured: {},
     messages.PoolPaused: {},
+    messages.PoolRemoved: {},
     messages.TargetConfigured: {"name": "a"},
     messages.TargetCordoned: {"name": "a"},
     messages.TargetRemoved: {"name": "a"},
