@@ -11,7 +11,7 @@ import statistics
 import tempfile
 from pathlib import Path
 
-from benchmarks import evictions, fleets, floor, kube_scheduler, loads, replay
+from benchmarks import evictions, fleets, floor, kube_scheduler, loads, released, replay
 from tests.support.servers import Deployment
 
 MEASURES = (
@@ -23,6 +23,7 @@ MEASURES = (
     "evictions",
     "replicas",
     "idle",
+    "released",
 )
 
 
@@ -63,6 +64,8 @@ async def measure(name: str, folder: Path, trace: fleets.Trace, strategy: str, r
         billet.start(replicas=2 if name == "replicas" else 1)
         if name == "scale":
             return await loads.at_scale(billet, trace, strategy)
+        if name == "released":
+            return await released.measure(billet)
         return await (evictions.measure if name == "evictions" else getattr(loads, name))(billet)
 
 
