@@ -20,6 +20,12 @@ from billet_scheduling.state.pool import Pool
 Row = tuple[str, str, str | None]
 """A record's kind, its name, and its document, or None if it was removed."""
 
+MOST_DEPARTURES = 10_000
+"""How many archived workloads that are leaving one target a message loads, unless it names them.
+
+A departure that stays only keeps that ID off that target until a later report ends it.
+"""
+
 _DECODERS: dict[str, Decoder[Any]] = {
     "pool": Decoder(PoolState),
     "target": Decoder(Target),
@@ -33,7 +39,7 @@ _RECALLED = """
     SELECT ARRAY[key, document::text] FROM (
         SELECT unnest($3::text[])
         UNION ALL SELECT workload FROM unnest($4::text[]) AS given, LATERAL (
-            SELECT workload FROM watches WHERE pool = $1 AND target = given OFFSET 0) AS leaving
+            SELECT workload FROM watches WHERE pool = $1 AND target = given LIMIT $5) AS leaving
     ) AS wanted (key), LATERAL (
         SELECT archived, document FROM workloads WHERE pool = $1 AND workload = key OFFSET 0
     ) AS found
@@ -91,7 +97,8 @@ async def read_head(
 ) -> Head:
     """The pool's head, with its lease on that stream and some archived workloads, in one trip."""
     keys = [key for key in recall.keys if "\0" not in key]  # No ID has one. Postgres refuses it.
-    return Head(*(await session.fetch(_HEAD, pool, stream, keys, recall.targets))[0])
+    [row] = await session.fetch(_HEAD, pool, stream, keys, recall.targets, MOST_DEPARTURES)
+    return Head(*row)
 
 
 def decode(kind: str, name: str, document: str) -> Any:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from billet_ledger.records import load_rows
+from billet_ledger.records import MOST_DEPARTURES, load_rows
 from billet_ledger.transaction import Transaction
 from billet_scheduling.facts.slices import (
     Lookup,
@@ -35,12 +35,23 @@ _OWNERS_OF_SHARDS = """
         SELECT target FROM targets
         WHERE shard = given AND (shard, pool) BETWEEN (given, $1) AND (given, $1)
         LIMIT 1) AS found"""
+# A target that does not report for long may have been left by any number of archived workloads.
+# A report then ends only some of those departures, and leaves the rest to the next reports.
+_WATCHERS = """
+    SELECT workload FROM unnest($3::text[]) AS given, LATERAL (
+        SELECT workload, archived, count(*) OVER () AS total,
+            count(*) FILTER (WHERE archived) OVER (ROWS UNBOUNDED PRECEDING) AS archived_so_far
+        FROM (
+            SELECT workload, (
+                SELECT archived FROM workloads WHERE pool = $1 AND workload = watches.workload)
+            FROM watches WHERE pool = $1 AND target = given OFFSET 0) AS watchers) AS found
+    WHERE NOT archived OR archived_so_far <= greatest($4::bigint, total / 20)"""
 _TARGETS = _by_name("target", f"SELECT unnest($2::text[]) UNION {_OWNERS_OF_SHARDS}")
 _WORKLOADS = _by_name(
     "workload",
     f"""SELECT unnest($2::text[])
     UNION {_linked("reservations", "workload", "target", "$3")}
-    UNION {_linked("watches", "workload", "target", "$3")}""",
+    UNION {_WATCHERS}""",
 )
 _LISTING_OR_NAMED = f"""
     SELECT unnest($2::text[]) UNION {_linked("listings", "target", "workload", "$3")}
@@ -93,7 +104,7 @@ async def _load(transaction: Transaction, pool: Pool, lookups: Iterator[Lookup])
             case TargetLookup(names, shards):
                 rows = await fetch(_TARGETS, pool.name, names, shards)
             case WorkloadLookup(keys, targets):
-                rows = await fetch(_WORKLOADS, pool.name, keys, targets)
+                rows = await fetch(_WORKLOADS, pool.name, keys, targets, MOST_DEPARTURES)
             case ReferenceLookup(listed, targets, gangs, keys):
                 loaded = list(pool.targets)
                 rows = await fetch(_REFERRED_TO, pool.name, targets, listed, loaded, gangs, keys)

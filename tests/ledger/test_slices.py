@@ -1,6 +1,6 @@
 import pytest
 
-from billet_ledger import upkeep
+from billet_ledger import slices, upkeep
 from billet_ledger.cache import PoolCache
 from billet_ledger.slices import load_due, load_for_facts
 from billet_ledger.storing import Statement, store_records
@@ -51,6 +51,16 @@ async def test_a_report_loads_what_it_changes_and_all_that_this_refers_to(databa
     pool = await slice_for(database, a_letter("report.p.t1", a_report(ready=["listed", "alien"])))
     assert set(pool.workloads) == {"reserved", "watching", "listed", "next"}
     assert set(pool.targets) == {"t1", "lister", "own", "claimed"}
+
+
+async def test_a_report_loads_only_some_of_very_many_archived_departures(database, monkeypatch):
+    monkeypatch.setattr(slices, "MOST_DEPARTURES", 3)
+    gone = [a_workload(f"gone-{n}", phase="released", watched=("t1",)) for n in range(9)]
+    watching = [a_workload(f"watching-{n}", watched=("t1",)) for n in range(5)]
+    await put(database, a_target("t1"), *gone, *watching)
+    pool = await slice_for(database, a_letter("report.p.t1", a_report(ready=["gone-8"])))
+    keys = {"gone-0", "gone-1", "gone-2", "gone-8"} | {workload.key for workload in watching}
+    assert set(pool.workloads) == keys
 
 
 async def test_a_provisioner_can_name_a_target_by_its_shard(database):

@@ -107,9 +107,10 @@ def test_each_role_does_its_job_through_the_command(secured):
         done = secured.run(login, *command.split(), input=text)
         assert (done.returncode, printed in done.stdout) == (0, True), (command, done.stderr)
 
-    denied = secured.run("requester", "pause")
-    assert denied.returncode == 1
-    assert "does not let these credentials use billet.v1.intent.default.config" in denied.stderr
+    for command in (["pause"], ["remove-pool", "default"]):
+        denied = secured.run("requester", *command)
+        assert denied.returncode == 1
+        assert "does not let these credentials use billet.v1.intent.default.config" in denied.stderr
 
 
 async def test_the_viewer_role_is_enough_for_the_console_in_its_pool_and_no_other(
