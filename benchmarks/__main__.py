@@ -11,7 +11,7 @@ import statistics
 import tempfile
 from pathlib import Path
 
-from benchmarks import evictions, fleets, floor, kube_scheduler, loads, released, replay
+from benchmarks import evictions, fleets, floor, kube_scheduler, limits, loads, released, replay
 from tests.support.servers import Deployment
 
 MEASURES = (
@@ -21,6 +21,7 @@ MEASURES = (
     "reports",
     "tracing",
     "evictions",
+    "limits",
     "replicas",
     "idle",
     "released",
@@ -58,6 +59,8 @@ async def measure(name: str, folder: Path, trace: fleets.Trace, strategy: str, r
             return await speed(folder, trace, strategy, runs)
         case "kube-scheduler":
             return kube_scheduler.measure(folder, trace)
+        case "limits":
+            return await asyncio.to_thread(limits.measure)
         case "tracing":
             return await loads.tracing(folder, trace, strategy, runs)
     with Deployment(folder) as billet:

@@ -46,6 +46,18 @@ groups:
           summary: "Workloads in pool {{ $labels.pool }} are not where they were placed"
           runbook: docs/operations/runbook.md#billetdrift
 
+      - alert: BilletRuleFailed
+        expr: >-
+          sum by (pool, task, cause) (
+            (billet_rule_failures_total
+              unless last_over_time(billet_rule_failures_total[1h] offset 15m))
+            or increase(billet_rule_failures_total[15m])
+          ) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "In pool {{ $labels.pool }}, {{ $labels.task }} {{ $labels.cause }}"
+          runbook: docs/operations/runbook.md#billetrulefailed
+
       - alert: BilletPoolNearlyFull
         expr: >-
           max by (pool, resource) (billet_capacity_room)

@@ -75,6 +75,22 @@ tests:
       - {alertname: BilletDrift, eval_time: 42m, exp_alerts: *drifted}
       - {alertname: BilletDrift, eval_time: 65m}
 
+  - name: a rule that failed once
+    interval: 1m
+    input_series:
+      - series: 'billet_rule_failures_total{pool="gpu", task="preempt", cause="took over 20 s"}'
+        values: _x5 1x30
+    alert_rule_test:
+      - {alertname: BilletRuleFailed, eval_time: 4m}
+      - alertname: BilletRuleFailed
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {pool: gpu, task: preempt, cause: took over 20 s, severity: warning}
+            exp_annotations:
+              summary: In pool gpu, preempt took over 20 s
+              runbook: docs/operations/runbook.md#billetrulefailed
+      - {alertname: BilletRuleFailed, eval_time: 30m}
+
   - name: a pool that is nearly full of one resource, but not of one that it lacks
     interval: 1m
     input_series:

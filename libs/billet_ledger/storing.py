@@ -171,10 +171,10 @@ def _store_targets(statement: Statement, pool: Pool) -> None:
         target = pool.targets[name]
         shard = None if target.removed else target.config.shard
         statement.add(_TARGETS, name, shard, _encode(target))
-        before, after = (old.report if old else NO_REPORT).listed, target.report.listed
-        for key in after - before:
+        gone, come = (old.report if old else NO_REPORT).listing_changes(target.report)
+        for key in come:
             statement.add(_LINKED["listings"], name, key)
-        for key in before - after:
+        for key in gone:
             statement.add(_UNLINKED["listings"], name, key)
 
 

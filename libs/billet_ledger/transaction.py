@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from billet_ledger.clock_fall import bring_pool_back, has_fallen
 from billet_ledger.database import FROZEN_AFTER_S, Database, Outage, Session
+from billet_ledger.errors import as_outage
 from billet_ledger.outbox import OutboxEvent
 from billet_ledger.records import Head, read_head
 from billet_ledger.storing import Statement, store_records
@@ -62,6 +63,11 @@ class Transaction:
         """Whether the cursor is past this message. The times tell a remade stream from the old."""
         sequence, time_ns = self.head.cursor_sequence or 0, self.head.cursor_time_ns or 0
         return position.sequence <= sequence and position.time_ns <= time_ns
+
+    async def keep_alive(self) -> None:
+        """Show Postgres that this writer is not frozen. Raises `Outage`."""
+        with as_outage():
+            await self.session.execute("SELECT")
 
     def empty_slice(self) -> Pool:
         """The pool with its own state loaded, and no other record."""

@@ -5,6 +5,7 @@ import contextlib
 import gc
 import logging
 import signal
+import sys
 import time
 from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
@@ -54,6 +55,8 @@ def run(service: str, serve: Serve) -> None:
         # A pool's records hold no cycles, but by default a burst makes the collector rescan them.
         gc.freeze()
         gc.set_threshold(50_000, 20, 100)
+        # A slow rule has a thread of its own. The event loop must not wait long for its turn.
+        sys.setswitchinterval(0.001)
         uvloop.run(_run_until_signal(service, settings, serve))
 
 

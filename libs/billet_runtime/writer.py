@@ -3,9 +3,11 @@
 import asyncio
 import contextlib
 import logging
+import math
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 from msgspec.json import Encoder
@@ -14,17 +16,22 @@ from billet._transport.nats_client import RawConnection, frame
 from billet.errors import invalid
 from billet.events import WorkloadDrifted
 from billet_ledger.database import FROZEN_AFTER_S
+from billet_ledger.large_targets import LargeTargetCache
 from billet_ledger.slices import load_for_facts
 from billet_ledger.transaction import Lease, LeaseLost, Transaction, locked
 from billet_runtime import outages
 from billet_runtime.bus.pull_consumer import CANNOT_HANDLE, Delivery
 from billet_runtime.bus.relay import Relay
 from billet_runtime.process import Process
+from billet_runtime.rule_runner import Rule, RuleFailed, RuleRunner, cause_of
 from billet_runtime.telemetry import metrics, tracing
-from billet_scheduling.facts.apply import apply_fact
+from billet_scheduling.facts.apply import apply_facts
 from billet_scheduling.messages import ParsedMessage
 from billet_scheduling.messages.answers import reject
 from billet_scheduling.messages.recall import NO_RECALL, Recall
+from billet_scheduling.model.fault import ROUND
+from billet_scheduling.model.time import NEVER
+from billet_scheduling.state.faults import note_fault
 from billet_scheduling.state.pool import Pool
 
 PING_PREFIX = "billet.internal.round"  # Only the services use it. It is not part of the contract.
@@ -44,6 +51,9 @@ class Batch:
     deliveries: Sequence[Delivery] = ()
     lease: Lease | None = None
 
+    def delivery_of(self, message: ParsedMessage) -> Delivery:
+        return next(one for one in reversed(self.deliveries) if one.message is message)
+
 
 Handler = Callable[[Batch], Awaitable[object]]
 
@@ -58,6 +68,22 @@ class Write:
     messages: list[ParsedMessage]
     """Those of the batch that have not been applied before."""
     started_ns: int
+    is_whole: bool = True
+    """False if `decide` left some of the messages for another transaction."""
+
+    async def decide(
+        self,
+        rule: Rule,
+        *,
+        for_s: float = math.inf,
+        hurry: Callable[[], None] = lambda: None,
+    ) -> None:
+        """Run a rule on the messages, in a thread. Raises `RuleFailed`.
+
+        After `for_s`, `hurry` is called again and again, and the messages soon end.
+        """
+        taken = await self.writer.rules.run(self.transaction, rule, self.messages, for_s, hurry)
+        self.is_whole, self.messages = len(taken) == len(self.messages), taken
 
     async def commit(self, pool: Pool, *, ends_round: bool = False) -> None:
         """Store the pool's changes. Only the end of a round can postpone the next round."""
@@ -69,7 +95,7 @@ class Write:
             (event.seq, event.type, header, _encode(event))
             for event, header in zip(pool.changes.events, trace.headers, strict=True)
         ]
-        cursor = self.batch.deliveries[-1].position if self.messages else None
+        cursor = self.batch.delivery_of(self.messages[-1]).position if self.messages else None
         await self.transaction.commit(pool, events, next_round_at=round_at, cursor=cursor)
 
         if events:
@@ -98,6 +124,8 @@ class Writer:
         self.process = process
         self.tasks = tasks
         self.relay = Relay(process.database, process.bus, tasks)
+        self.large_targets = LargeTargetCache()
+        self.rules = RuleRunner(process.settings.database_connections)
 
     @classmethod
     @contextlib.asynccontextmanager
@@ -113,8 +141,11 @@ class Writer:
     @contextlib.asynccontextmanager
     async def begin(self, batch: Batch, recall: Recall = NO_RECALL) -> AsyncIterator[Write]:
         await self.relay.wait_for_room(batch.pool)
-        started_ns = time.time_ns()
-        async with locked(self.process.database, batch.pool, batch.lease, recall) as transaction:
+        started_ns, database = time.time_ns(), self.process.database
+        async with (
+            self.rules.turn(batch.pool),
+            locked(database, batch.pool, batch.lease, recall) as transaction,
+        ):
             messages = [
                 delivery.message
                 for delivery in batch.deliveries
@@ -130,49 +161,75 @@ class Writer:
     async def apply_facts(self, batch: Batch) -> None:
         """The handler of reports and provisioning messages."""
         async with self.begin(batch) as write:
-            pool = await load_for_facts(write.transaction, write.messages)
-            for message in write.messages:
-                apply_fact(pool, message)
+            large = self.large_targets.of(write.transaction)
+            pool = await load_for_facts(write.transaction, write.messages, large)
+            await write.decide(partial(apply_facts, pool))
             await write.commit(pool)
 
     async def apply(self, handle: Handler, batch: Batch) -> None:
         """Return once every message of the batch is answered in Postgres. Raises `LeaseLost`.
 
-        An outage is waited out. Any other failure is narrowed down to one message by halving.
+        An outage is waited out. Any other failure is narrowed down to one message, by halving the
+        batch if the rule cannot tell which it was.
         """
         try:
-            await outages.retry_outages(_TASK, lambda: _unless_too_slow(handle, batch))
+            await outages.retry_outages(_TASK, lambda: _unless_it_times_out(handle, batch))
             return
         except Exception as error:
-            if isinstance(error, LeaseLost) or not batch.deliveries:
+            if isinstance(error, LeaseLost):
                 raise
-            if len(batch.deliveries) == 1:
-                extra = {"pool": batch.pool, "subject": batch.deliveries[0].message.subject}
-                _log.exception("a message cannot be handled, and is rejected", extra=extra)
-                await outages.retry_outages(_TASK, lambda: self._reject(batch))
+            deliveries, cause = batch.deliveries, cause_of(error)
+            if not deliveries:
+                self.report_failure(batch.pool, ROUND, cause)
+                await outages.retry_outages(_TASK, lambda: self._put_off_rounds(batch, cause))
                 return
-        middle = len(batch.deliveries) // 2
-        await self.apply(handle, replace(batch, deliveries=batch.deliveries[:middle]))
-        await self.apply(handle, replace(batch, deliveries=batch.deliveries[middle:]))
+            culprit = deliveries[0] if len(deliveries) == 1 else None
+            if isinstance(error, RuleFailed) and error.message:
+                culprit = batch.delivery_of(error.message)
+            if culprit:
+                subject = culprit.message.subject
+                self.report_failure(batch.pool, "message", cause, subject=subject)
+        at = deliveries.index(culprit) if culprit else len(deliveries) // 2
+        if at:
+            await self.apply(handle, replace(batch, deliveries=deliveries[:at]))
+        if culprit:
+            alone = replace(batch, deliveries=[culprit])
+            await outages.retry_outages(_TASK, lambda: self._reject(alone, cause))
+        if rest := deliveries[at + bool(culprit) :]:
+            await self.apply(handle, replace(batch, deliveries=rest))
 
-    async def _reject(self, batch: Batch) -> None:
+    def report_failure(self, pool: str, task: str, cause: str, **details: str | None) -> None:
+        """Log and count the error that is being handled."""
+        extra = {"pool": pool} | {name: value for name, value in details.items() if value}
+        _log.exception("a rule failed: %s %s", task, cause, extra=extra)
+        metrics.record_failure(self.process.service, pool, task, cause)
+
+    async def _put_off_rounds(self, batch: Batch, cause: str) -> None:
         async with self.begin(batch) as write:
             pool = write.transaction.empty_slice()
+            fault = note_fault(pool, ROUND, cause, tolerated=0)
+            pool.changes.round_at = fault.until if fault.until < NEVER else None
+            await write.commit(pool, ends_round=True)
+
+    async def _reject(self, batch: Batch, cause: str) -> None:
+        async with self.begin(batch) as write:
+            pool = write.transaction.empty_slice()
+            note_fault(pool, "message", cause)
             for message in write.messages:
                 reject(pool, message, invalid(CANNOT_HANDLE))
             await write.commit(pool)
 
 
-class _TooSlow(Exception):
+class _TimedOut(Exception):
     """The batch would be as slow at every retry, so it must be split instead."""
 
 
-async def _unless_too_slow(handle: Handler, batch: Batch) -> None:
+async def _unless_it_times_out(handle: Handler, batch: Batch) -> None:
     began = time.monotonic()
     try:
         await handle(batch)
     except outages.OUTAGES as error:
-        # Postgres ends the session of a writer that is idle in a transaction for this long.
+        # A batch may be too large to load or store before Postgres ends its session.
         if len(batch.deliveries) > 1 and time.monotonic() - began >= FROZEN_AFTER_S:
-            raise _TooSlow from error
+            raise _TimedOut from error
         raise

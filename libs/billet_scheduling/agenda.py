@@ -1,9 +1,10 @@
 """What placement keeps in memory for one pool: its index, its actions, and what they have due."""
 
-from collections import Counter
-from collections.abc import Callable
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 
-from billet_scheduling.actions.action import Action, Context
+from billet_scheduling.actions.action import Action, AtWork, Context
 from billet_scheduling.actions.allocate import Allocate
 from billet_scheduling.actions.drain import Drain
 from billet_scheduling.actions.gang_records import GangRecords
@@ -31,12 +32,14 @@ class Agenda:
 
     def __init__(self, pool: Pool) -> None:
         self.pool = pool
-        self.steps_spent: Counter[type] = Counter()
+        self.at_work = AtWork()
+        self._steps_spent: defaultdict[str, float] = defaultdict(float)
+        self._left_out_once: set[str] = set()
         self._start()
 
     def _start(self) -> None:
         self.index, self._alarm = PoolIndex(self.pool), Alarm()
-        self._context = context = Context(self.index, self._alarm, self.steps_spent)
+        self._context = context = Context(self.index, self._alarm, self._steps_spent, self.at_work)
         self.learn_sizes = LearnSizes(context)
         self.restraints = Restraints(context)
         self.gang_records = records = GangRecords(context)
@@ -62,6 +65,35 @@ class Agenda:
             action.precedes_allocate = chosen.index(action) < chosen.index(self.allocate)
         self.index.introduce_workloads()
 
+    def begin_round(self, leaving_out: Iterable[str]) -> None:
+        """Give every action its steps anew. Those that are named are not run in this round."""
+        self._steps_spent.clear()
+        self._left_out_once = set(leaving_out)
+
+    def cut_short(self) -> None:
+        """Take from the actions the rest of their steps. Another thread may call this.
+
+        `allocate` keeps them until it has begun, so that a plain request is never crowded out.
+        """
+        for action in self._context.actions:
+            if action is not self.allocate or self._steps_spent[action.name]:
+                self._steps_spent[action.name] = math.inf
+
+    def may_run(self, action: Action) -> bool:
+        """False if the action is set aside."""
+        if (fault := self.pool.state.faults.get(action.name)) and not action.is_time(fault.until):
+            return False
+        return action.name not in self._left_out_once
+
+    def run(self, action: Action, work: Callable[[], bool] | None = None) -> bool:
+        """Run an action, or some other `work` of its own, and note meanwhile that it is at work."""
+        if not self.may_run(action):
+            return work is None
+        self.at_work.action = action.name
+        outcome = work() if work else action.run()
+        self.at_work.action = self.at_work.workload = None
+        return outcome
+
     def refresh(self) -> None:
         """Bring the index up to date, and wake the actions that the changes or the time concern."""
         if self.index.is_outdated:
@@ -74,9 +106,11 @@ class Agenda:
     @property
     def is_waiting(self) -> bool:
         """Whether a fact that another service stores could give any action something to do."""
-        return any(action.is_waiting for action in self._context.actions)
+        actions = self._context.actions
+        return any(action.is_waiting or not self.may_run(action) for action in actions)
 
     @property
     def due_at(self) -> int:
         """When time alone will next give an action something to do."""
-        return min(self._alarm.at, self.index.targets.expires_at, self.learn_sizes.due_at)
+        learn_at = self.learn_sizes.due_at if self.may_run(self.learn_sizes) else NEVER
+        return min(self._alarm.at, self.index.targets.expires_at, learn_at)

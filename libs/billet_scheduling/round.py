@@ -1,60 +1,74 @@
 """A round of placement: the whole algorithm, from the top."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from functools import partial
 
 from msgspec.structs import replace
 
 from billet.errors import Rejected
+from billet_scheduling.actions.set_aside import Failure, set_aside
 from billet_scheduling.agenda import Agenda
 from billet_scheduling.intents.apply import apply_intent
 from billet_scheduling.intents.place_at_once import place_at_once
 from billet_scheduling.messages import ParsedMessage
 from billet_scheduling.messages.answers import answer, reject
+from billet_scheduling.model.fault import ROUND
 from billet_scheduling.model.time import NEVER
+from billet_scheduling.state.faults import note_success
 
 
-def run_round(agenda: Agenda, messages: Iterable[ParsedMessage]) -> None:
-    """Act on what other services changed, and then on each intent as if it had come alone."""
+def run_round(
+    agenda: Agenda, messages: Iterable[ParsedMessage], failures: Sequence[Failure] = ()
+) -> None:
+    """Act on what other services changed, and then on each intent as if it had come alone.
+
+    `failures` are those of earlier tries of this same round, which were rolled back.
+    """
     pool = agenda.pool
-    agenda.steps_spent.clear()
+    agenda.begin_round(leaving_out=(failure.action for failure in failures))
     is_settled = _settle(agenda)
     for message in messages:
         first_event = len(pool.changes.events)
         try:
-            if not (is_settled and place_at_once(agenda.allocate, message)):
+            at_once = partial(place_at_once, agenda.allocate, message)
+            if not (is_settled and agenda.run(agenda.allocate, at_once)):
                 apply_intent(agenda.index, message)
                 is_settled = _settle(agenda)
         except Rejected as rejection:
             reject(pool, message, rejection)
         else:
             answer(pool, message, first_event)
-    _plan_next_round(agenda, is_settled)
+    for failure in failures:
+        set_aside(agenda.index, failure)
+    note_success(pool, ROUND)
+    _plan_next_round(agenda, is_settled and not failures)
 
 
 def _settle(agenda: Agenda) -> bool:
     """Run the actions until none has anything left to do. False if one ran out of steps first."""
+    run = agenda.run
     # 1. Take in what changed.
     agenda.refresh()
-    agenda.learn_sizes.run()
-    agenda.restraints.run()
+    run(agenda.learn_sizes)
+    are_lifted = run(agenda.restraints)
     while True:
         # 2. Serve the workloads that were promised room, before anyone else can take it.
-        agenda.nominees.run()
+        are_served = run(agenda.nominees)
         starving = agenda.nominees.withdraw_starving()
         seq_before = agenda.pool.seq
         if starving:
             _choose_again_for(agenda, starving)
-        agenda.probes.run()
+        are_served &= run(agenda.probes)
 
         # 3. Run the pool's actions in order. One that runs out of steps holds back those after it,
         #    except `allocate`, so that a plain request never waits for a search for victims.
-        is_settled = all(action.run() for action in agenda.in_order)
+        is_settled = are_lifted and are_served and all(map(run, agenda.in_order))
         if not is_settled:
-            agenda.allocate.run()
+            run(agenda.allocate)
             break
 
         # 4. What one action did may help an earlier one, so go round again until nothing happens.
-        has_claimants = any(action.claimants for action in agenda.making_room)
+        has_claimants = any(one.claimants and agenda.may_run(one) for one in agenda.making_room)
         if not (agenda.pool.seq > seq_before or starving or has_claimants) or _is_idle(agenda):
             break
     # 5. Every new workload gets an answer, even one that no action had the steps to reach.
@@ -65,8 +79,8 @@ def _settle(agenda: Agenda) -> bool:
 def _choose_again_for(agenda: Agenda, starving: str) -> None:
     """Its nomination ran out. Look for victims for it, or else guard a starving workload anew."""
     group = agenda.index.waiting.group_of[starving]
-    if not any(action.make_room_for(group) for action in agenda.making_room):
-        agenda.starvation.run()
+    if not any(agenda.run(one, partial(one.make_room_for, group)) for one in agenda.making_room):
+        agenda.run(agenda.starvation)
 
 
 def _is_idle(agenda: Agenda) -> bool:

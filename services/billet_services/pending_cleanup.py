@@ -11,10 +11,13 @@ from billet_ledger.slices import load_due, load_expired
 from billet_ledger.transaction import locked
 from billet_runtime import outages
 from billet_runtime.process import Process
+from billet_runtime.rule_runner import cause_of
 from billet_runtime.writer import Batch, Writer
 from billet_scheduling.facts.forgetting import forget
 from billet_scheduling.facts.timers import fire_timers
 from billet_scheduling.model.time import MINUTE
+from billet_scheduling.state.faults import note_fault
+from billet_scheduling.state.pool import Pool
 
 _TICK_S = 0.5
 _TIMERS_AT_A_TIME = 500
@@ -79,24 +82,36 @@ class _Timers:
             return await self._fire(name, limit)
         except outages.OUTAGES:
             raise
-        except Exception:
+        except Exception as error:
             if limit == 1:
-                _log.exception("a timer failed, and is put off", extra={"pool": name})
+                self._writer.report_failure(name, "timer", cause_of(error))
+                await self._note_failure(name, cause_of(error))
                 await upkeep.postpone_first_timer(self._database, name, _POSTPONE_US)
                 return 1
         fired = await self._fire_or_isolate(name, limit // 2)
         return fired + await self._fire_or_isolate(name, limit - limit // 2)
 
+    async def _note_failure(self, name: str, cause: str) -> None:
+        async with self._writer.begin(Batch(name)) as write:
+            pool = write.transaction.empty_slice()
+            note_fault(pool, "timer", cause)
+            await write.commit(pool)
+
     async def _fire(self, name: str, limit: int) -> int:
         async with self._writer.begin(Batch(name)) as write:
-            pool, keys = await load_due(write.transaction, limit)
-            for key in keys:
-                fire_timers(pool, key)
-                if key not in pool.changes.workloads:
-                    # Its row's `due_at` was postponed or wrong. Storing it again corrects that.
-                    pool.put_workload(key, pool.workloads[key])
+            large = self._writer.large_targets.of(write.transaction)
+            pool, keys = await load_due(write.transaction, limit, large)
+            await write.decide(lambda _: _fire_each(pool, keys))
             await write.commit(pool)
         return len(keys)
+
+
+def _fire_each(pool: Pool, keys: list[str]) -> None:
+    for key in keys:
+        fire_timers(pool, key)
+        if key not in pool.changes.workloads:
+            # Its row's `due_at` was postponed or wrong. Storing it again corrects that.
+            pool.put_workload(key, pool.workloads[key])
 
 
 async def _forget_expired(writer: Writer) -> None:

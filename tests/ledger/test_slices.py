@@ -2,6 +2,7 @@ import pytest
 
 from billet_ledger import slices, upkeep
 from billet_ledger.cache import PoolCache
+from billet_ledger.large_targets import LargeTargetCache
 from billet_ledger.slices import load_due, load_for_facts
 from billet_ledger.storing import Statement, store_records
 from billet_ledger.transaction import locked
@@ -127,3 +128,21 @@ async def test_the_sweep_takes_stray_reservations_and_no_others_a_page_at_a_time
     second, after = await upkeep.sweep(database, "reservations", after)
     assert (first, second, after) == (strays[:1], strays[1:], upkeep.FIRST_LINK)
     assert await rows(database, "SELECT count(*) FROM reservations") == [(600,)]
+
+
+async def test_a_large_target_is_read_once_for_each_of_its_reports(database):
+    crowd = [f"workload-{n}" for n in range(1000)]
+    await put(database, a_target("t1", ready=["w1", *crowd]), a_running_workload("w1", on="t1"))
+    cache = LargeTargetCache()
+    message = {"type": "workload.provisioned", "workload": "w1", "target": "t1"}
+
+    async def load_slice():
+        async with locked(database, "p") as transaction:
+            letters = [a_letter("provisioning.p", message)]
+            return await load_for_facts(transaction, letters, cache.of(transaction))
+
+    first, second = await load_slice(), await load_slice()
+    assert first.targets["t1"] is second.targets["t1"]
+    assert first.listed_on == second.listed_on == {"w1": ("t1",)}
+    await put(database, a_target("t1", ready=crowd))
+    assert (await load_slice()).listed_on == {}

@@ -39,6 +39,7 @@ PANELS = [
     for panel in json.loads(file.read_text())["panels"]
     if panel["type"] != "row"
 ]
+ONLY_AFTER_A_BUG = "billet_rule_failures_total"  # tests/services/test_failing_rules.py sees it.
 RULES = [rule for group in yaml.safe_load(ALERTS.read_text())["groups"] for rule in group["rules"]]
 
 
@@ -277,7 +278,7 @@ def test_the_dashboards_variables_have_values(ask):
 def test_the_alerts_read_real_metrics_and_see_what_went_wrong_in_the_run(ask):
     for rule in RULES:
         for name in re.findall(r"billet_\w+", rule["expr"]):
-            assert ask(name), name
+            assert ask(name) or name == ONLY_AFTER_A_BUG, name
     pending = {rule["alert"] for rule in RULES if ask(rule["expr"])}
     assert pending == {"BilletTargetStale", "BilletWorkloadOverdue", "BilletDrift"}
 
@@ -285,7 +286,8 @@ def test_the_alerts_read_real_metrics_and_see_what_went_wrong_in_the_run(ask):
 def test_the_manual_names_every_metric(run):
     manual = (ROOT / "docs" / "operations" / "observability.md").read_text()
     assert set(re.findall(r"`(billet_\w+)`", manual)) == {
-        name_of(metric) for _, metric in run.metrics
+        ONLY_AFTER_A_BUG,
+        *(name_of(metric) for _, metric in run.metrics),
     }
 
 

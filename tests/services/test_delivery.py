@@ -138,8 +138,8 @@ async def test_pools_are_shared_with_a_replica_that_joins(billet):
 async def test_a_poison_message_is_rejected_and_its_batch_is_applied(billet, monkeypatch, caplog):
     run_round = placement.run_round
 
-    def choke(agenda, messages):
-        run_round(agenda, messages)
+    def choke(agenda, messages, failures):
+        run_round(agenda, messages, failures)
         if "poison" in agenda.pool.workloads:
             raise KeyError("a bug")
 

@@ -41,7 +41,7 @@ async def test_a_timer_that_fails_does_not_stop_the_others(billet, monkeypatch, 
     await put(billet.database, a_target(), *overdue, name=pool.name)
     await billet.start(["pending_cleanup"])
     assert await pool.until(lambda: list(pool.states) == ["w0", "w2", "w3"], 45)
-    assert "a timer failed" in caplog.text
+    assert "a rule failed: timer raised KeyError" in caplog.text
 
 
 async def test_a_workload_released_long_ago_is_forgotten(billet):

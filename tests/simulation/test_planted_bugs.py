@@ -50,7 +50,7 @@ def the_members_of_a_gang_do_not_see_each_other(patch):
 
 @planted("figures")
 def a_starting_workload_is_free(patch):
-    patch.setattr(capacity, "_starting", lambda *_: {})
+    patch.setattr(capacity, "starting_on", lambda *_: {})
 
 
 @planted("over_quota")

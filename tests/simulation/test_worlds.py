@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from billet_scheduling.actions.action import Action
+from billet_scheduling.actions.allocate import Allocate
 from billet_scheduling.eviction import search
 from tests.simulation import twins
 from tests.simulation.judged import Judged
@@ -47,6 +49,12 @@ def test_the_sweep_that_large_gangs_use_keeps_the_rules_too(monkeypatch):
 )
 def test_the_same_is_decided(stage):
     assert all(billet.events for billet in play(stage, range(40), 40))
+
+
+def test_with_one_step_a_round_nothing_is_left_undone(monkeypatch):
+    for action in (Action, Allocate):
+        monkeypatch.setattr(action, "steps_per_round", 1)
+    assert all(billet.events for billet in play(twins.WithColdAgenda, range(40), 40))
 
 
 def test_the_order_of_sets_changes_no_event():

@@ -86,7 +86,7 @@ def indexes(agenda):
         "line": {key: group.members for key, group in index.waiting.groups.items()},
         "holders": {name: keys for name, keys in index.holders.on_target.items() if keys},
         "others": (index.gangs.members, index.nominees.keys, index.evictable.keys),
-        "restrained": agenda.restraints._restrained,
+        "restrained": agenda.restraints._by_claimant,
     }
 
 

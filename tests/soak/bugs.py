@@ -48,10 +48,10 @@ def main():
         return sound(transaction, pool, events, next_round_at=next_round_at, **options)
 
     @plant(Writer, "begin")
-    def begin(sound, writer, batch):
+    def begin(sound, writer, batch, *recall):
         if batch.pool == "reorders":
             batch = dataclasses.replace(batch, deliveries=batch.deliveries[::-1])
-        return sound(writer, batch)
+        return sound(writer, batch, *recall)
 
     @plant(Relay, "_publish")
     async def publish(sound, relay, pool, events):

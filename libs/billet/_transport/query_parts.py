@@ -5,6 +5,10 @@ the header `Billet-Part: <number>/<count>`. A reply's parts all go to the same i
 first part goes to the query's subject; the replica that takes it replies `{"upload": token}`,
 and the rest go one by one to `billet.v1.query.<pool>.upload.<token>`, which only that replica
 reads. The reply to the last part is the answer.
+
+NATS does not tell a server when an asker leaves, so an asker may say so in a header. With
+`Billet-Timeout`, the query is stopped after that many seconds. With `Billet-Ping`, the replica
+sends an empty request to the inbox each second, and stops once NATS says that nobody listens there.
 """
 
 import asyncio
@@ -30,6 +34,8 @@ from billet.errors import BilletError, Rejected, Unavailable, invalid, too_large
 from billet.queries import Failure
 
 PART_HEADER = "Billet-Part"
+TIMEOUT_HEADER = "Billet-Timeout"
+PING_HEADER = "Billet-Ping"
 PART_BYTES = limits.MESSAGE_BYTES - 1024
 BODY_BYTES = 64 * 1024 * 1024
 UNAVAILABLE = "unavailable"
@@ -40,8 +46,12 @@ _HELD_BYTES = 4 * BODY_BYTES
 _UPLOADS = 64
 _UPLOAD_IDLE_S = 30.0
 _RUNNING = 256
+_RUNNING_FOR_ANY_POOL = 4
+"""A pool may run this many while others fill the replica, up to twice `_RUNNING` in all."""
+_PING_EVERY_S = 1.0
 _ANSWER_S = 600.0
 _RETRY_FOR_S = 3.0
+_SECONDS = re.compile(r"[0-9]{1,9}(\.[0-9]{1,20})?")
 _PART = re.compile(r"([1-9][0-9]{0,8})/([1-9][0-9]{0,8})")
 
 _log = logging.getLogger("billet.parts")
@@ -82,6 +92,13 @@ def _position(message: Msg) -> tuple[int, int]:
     if int(found[2]) > _MOST_PARTS:
         raise _over_the_limit("request")
     return int(found[1]), int(found[2])
+
+
+def _timeout_of(query: Query) -> float:
+    text = query.headers.get(TIMEOUT_HEADER, str(_ANSWER_S))
+    if not _SECONDS.fullmatch(text):
+        raise invalid(f"the header {TIMEOUT_HEADER} is malformed; give seconds, like 2.5")
+    return min(float(text), _ANSWER_S)
 
 
 def _failure(error: str, message: str) -> bytes:
@@ -130,7 +147,7 @@ async def _ask_once(connection: Connection, pool: str, name: str, request: bytes
     subject = subjects.query(pool, name)
     async with Inbox.open(connection) as inbox:
         for part, headers in _cut(request):
-            await inbox.request(subject, part, headers | trace_headers())
+            await inbox.request(subject, part, headers | trace_headers() | {PING_HEADER: "1"})
             reply = await _whole_reply(inbox)
             outcome = _outcome_of(reply)
             if outcome.error == UNAVAILABLE:
@@ -160,6 +177,8 @@ async def _whole_reply(inbox: Inbox) -> bytes:
                 "Billet's query service is not running; start it with `billet up` or "
                 "`billet run query`"
             )
+        if PING_HEADER in (message.headers or {}):
+            continue
         number, count = _position(message)
         if number != len(parts) + 1:
             raise Unavailable("a part of the reply was lost; ask again")
@@ -203,7 +222,7 @@ async def serving(connection: Connection, answer: Answerer) -> AsyncIterator[Non
 class _Server:
     def __init__(self, connection: Connection, answer: Answerer) -> None:
         self.replica = secrets.token_hex(8)
-        self.running: dict[asyncio.Task[None], int] = {}
+        self.running: dict[asyncio.Task[None], Query] = {}
         self._connection = connection
         self._answer = answer
         self._uploads: dict[str, _Upload] = {}
@@ -220,7 +239,7 @@ class _Server:
             return
         if isinstance(taken, Query):
             task = asyncio.create_task(self._run(taken, message.reply))
-            self.running[task] = len(taken.data)
+            self.running[task] = taken
             task.add_done_callback(self.running.pop)
         else:
             await self._reply(message.reply, msgspec.json.encode(taken))
@@ -260,18 +279,21 @@ class _Server:
         return Query(pool, upload.first.name, b"".join(upload.parts), upload.first.headers)
 
     def _is_full(self, upload: _Upload) -> bool:
-        if len(self.running) >= _RUNNING:
-            return True
+        running = self.running.values()
+        if len(running) >= _RUNNING:
+            own = sum(query.pool == upload.first.pool for query in running)
+            if own >= _RUNNING_FOR_ANY_POOL or len(running) >= 2 * _RUNNING:
+                return True
         if upload.count == 1:
             return False
         uploads = [upload, *self._uploads.values()]
-        held = sum(len(part) for one in uploads for part in one.parts) + sum(self.running.values())
+        held = sum(len(part) for one in uploads for part in one.parts)
+        held += sum(len(query.data) for query in running)
         return len(uploads) > _UPLOADS or held > _HELD_BYTES
 
     async def _run(self, query: Query, inbox: str) -> None:
         try:
-            async with asyncio.timeout(_ANSWER_S):
-                body = await self._answer(query)
+            body = await self._answer_while_awaited(query, inbox)
             if len(body) > BODY_BYTES:
                 raise _over_the_limit("reply")
         except Rejected as error:
@@ -282,6 +304,31 @@ class _Server:
             _log.exception("the query %r of pool %s failed", query.name, query.pool)
             body = _failure("internal", "the query failed; see the query service's log")
         await self._reply(inbox, body)
+
+    async def _answer_while_awaited(self, query: Query, inbox: str) -> bytes:
+        limit = asyncio.timeout(_timeout_of(query))
+        try:
+            async with limit:
+                pings = asyncio.create_task(self._expire_once_unheard(query, inbox, limit))
+                try:
+                    return await self._answer(query)
+                finally:
+                    pings.cancel()
+        except TimeoutError:
+            if limit.expired():
+                raise too_large("the query ran out of time; ask for less, or wait longer") from None
+            raise
+
+    async def _expire_once_unheard(self, query: Query, inbox: str, limit: asyncio.Timeout) -> None:
+        while PING_HEADER in query.headers and not limit.expired():
+            await asyncio.sleep(_PING_EVERY_S)
+            try:
+                await self._connection.request(inbox, b"", TICK_S, headers={PING_HEADER: "1"})
+            except nats.errors.NoRespondersError:
+                if not limit.expired():
+                    limit.reschedule(0)
+            except nats.errors.Error:
+                pass  # An asker that still listens does not reply, so this timed out.
 
     async def _reply(self, inbox: str, body: bytes) -> None:
         # If the connection is lost, so is the reply, and the client asks again.

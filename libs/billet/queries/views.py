@@ -35,8 +35,8 @@ class Slip(Reply, frozen=True, kw_only=True):
     """A warning of something that is valid, but is probably not what was meant."""
 
     code: str
-    """`wrong_unit`, `unknown_resource`, `unknown_label`, `unknown_value`, `never_fits` or
-    `slow_clock`."""
+    """`wrong_unit`, `unknown_resource`, `unknown_label`, `unknown_value`, `never_fits`,
+    `slow_clock`, or `set_aside` for an action that failed."""
     kind: str
     """What it is about: a `workload`, `queue`, `target` or `pool`."""
     name: str

@@ -73,6 +73,13 @@ def record_batch(
             instruments.rejections.add(count, labels | {"reason": reason})
 
 
+def record_failure(service: str, pool: str, task: str, cause: str) -> None:
+    if instruments := _instruments():
+        instruments.failures.add(
+            1, {"service": service, "pool": pool, "task": task, "cause": cause}
+        )
+
+
 def record_gauge(name: str, labels: Labels, value: float) -> None:
     """Set one of `GAUGES` for the next export only, so a value that is not renewed disappears."""
     if instruments := _instruments():
@@ -94,6 +101,7 @@ class _Instruments:
         self.rejections = counter("billet.rejections", "{message}", "Messages rejected")
         self.drifts = counter("billet.drifts", "{workload}", "Workloads found on another target")
         self.overdue = counter("billet.overdue", "{workload}", "Placements that no report showed")
+        self.failures = counter("billet.rule_failures", "{failure}", "Rules that raised or hung")
         self.unsent: dict[str, dict[Labels, float]] = {name: {} for name in GAUGES}
         for name, (unit, meaning) in GAUGES.items():
             observe = partial(_take_unsent, self.unsent[name])

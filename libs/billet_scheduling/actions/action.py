@@ -15,11 +15,16 @@ does its work once, and then sleeps until something happens that could change th
 
 Waking too often only wastes time, while a missed wake-up leaves a workload waiting for good. So the
 simulation checks, whenever a pool is at rest, that a new index finds nothing to do.
+
+A round holds the pool's lock, so it must be short. An action charges all its work with `spend`,
+whether or not that work bears fruit. When its steps run out it stops, and goes on from there in the
+next round. One step is about the work of choosing one target.
 """
 
 from abc import ABC, abstractmethod
-from collections import Counter
-from typing import ClassVar
+from collections import defaultdict, deque
+from collections.abc import Iterator
+from typing import ClassVar, TypeVar
 
 from msgspec import Struct
 
@@ -29,10 +34,19 @@ from billet_scheduling.model.time import Alarm
 from billet_scheduling.model.workload import Workload
 from billet_scheduling.select.filters import recheck_at, topics_for
 
+_Item = TypeVar("_Item")
+
 _OF_TARGETS: set[Topic] = {Change.ROOM, Change.RELEASING, Change.ELIGIBILITY}
 _OF_POOL: set[Topic] = {Change.QUEUES, Change.DEFAULT_SIZE, Change.PAUSE, Change.TIME}
 MAY_GIVE_ROOM = frozenset(_OF_TARGETS | _OF_POOL | {Change.HOLD_ENDED, Change.HOLD_BEGAN})
 """The changes after which an eviction or a move that was impossible may have become possible."""
+
+
+class AtWork(Struct):
+    """What a round is doing. If it fails or takes too long, this tells what to set aside."""
+
+    action: str | None = None
+    workload: Workload | None = None
 
 
 class Context(Struct, frozen=True):
@@ -40,22 +54,24 @@ class Context(Struct, frozen=True):
 
     index: PoolIndex
     alarm: Alarm
-    steps_spent: Counter[type]
+    steps_spent: defaultdict[str, float]
     """By each action, in this round."""
+    at_work: AtWork
     actions: list["Action"] = []
 
 
 class Action(Listener, ABC):
     """Creating one adds it to the context's actions and to the index's listeners."""
 
+    name: ClassVar[str]
     wakes_on: ClassVar[frozenset[Topic]] = frozenset()
     steps_per_round = 1000
-    """Rounds are bounded by steps and not by time, so that they decide the same on every run."""
+    """Steps, unlike time, are the same on every run. Only a slow round is cut short by time."""
 
     def __init__(self, context: Context) -> None:
         self.index, self.pool, self.alarm = context.index, context.index.pool, context.alarm
         self.is_due = True
-        self._steps_spent = context.steps_spent
+        self._steps_spent, self._at_work = context.steps_spent, context.at_work
         context.actions.append(self)
         context.index.listen(self)
 
@@ -79,10 +95,20 @@ class Action(Listener, ABC):
 
     @property
     def has_steps(self) -> bool:
-        return self._steps_spent[type(self)] < self.steps_per_round
+        return self._steps_spent[self.name] < self.steps_per_round
 
-    def spend(self, steps: int = 1) -> None:
-        self._steps_spent[type(self)] += steps
+    def spend(self, steps: float = 1) -> None:
+        self._steps_spent[self.name] += steps
+
+    def take_turns(self, line: deque[_Item]) -> Iterator[_Item]:
+        """Take items from the front of a line, at a step each, for as long as the steps last."""
+        while line and self.has_steps:
+            self.spend()
+            yield line.popleft()
+
+    def work_on(self, workload: Workload | None) -> None:
+        """Say whose turn it is, so that a rule which fails costs only that workload its turn."""
+        self._at_work.workload = workload
 
     def is_time(self, at: int) -> bool:
         """Whether that time has come. If it has not, the alarm is set for it."""

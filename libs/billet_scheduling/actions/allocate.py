@@ -16,6 +16,7 @@ from billet_scheduling.model.reasons import WaitReason
 from billet_scheduling.model.workload import QUEUED, Wait, Workload
 from billet_scheduling.select import fit
 from billet_scheduling.select.claims import Claim, claim_of
+from billet_scheduling.select.gang_packing import room_test
 from billet_scheduling.select.no_fit import Blocked
 from billet_scheduling.select.score_cache import ScoreCache
 from billet_scheduling.select.serving_order import in_order
@@ -24,15 +25,15 @@ from billet_scheduling.select.try_claim import find_targets, try_claim
 from billet_scheduling.select.wait_reasons import why_waiting
 from billet_scheduling.state.events import announce
 
-_NO_ROOM_OR_QUOTA = frozenset(
+_NO_ROOM = frozenset(
     {
-        WaitReason.QUOTA,
         WaitReason.CAPACITY_UNKNOWN,
         WaitReason.INSUFFICIENT_CAPACITY,
         WaitReason.NO_ELIGIBLE_TARGET,
     }
 )
 _TOLD_AT_ONCE = 1000
+_STEPS_TO_SORT_ONE = 0.01
 
 
 class Allocate(Action):
@@ -51,36 +52,55 @@ class Allocate(Action):
         self._need_event: defaultdict[ShapeGroup, set[tuple[int, str]]] = defaultdict(set)
         self._never_answered: set[str] = set()
         self._sleepers = Sleepers[ShapeGroup]()
+        self._gangs_short: set[ShapeGroup] = set()
+        """For these, room for one more member anywhere, or a little more quota, may be enough."""
+        self._gangs_to_test: set[ShapeGroup] = set()
+        self._room_tests: dict[ShapeGroup, Callable[[], bool]] = {}
+        """Trying a large gang is slow, so it is woken for new room only if it passes its test."""
         self._thresholds = fit.Thresholds()
         self._as_it_is = Trial(self.index)
         self._find_targets = partial(find_targets, cache=ScoreCache(self.index))
 
     def run(self) -> bool:
+        while self._gangs_to_test and self.has_steps:
+            self._wake_if_it_may_fit(self._gangs_to_test.pop())
         while self.untried and self.has_steps:
+            self.spend(len(self.untried) * _STEPS_TO_SORT_ONE)
             for group in in_order(self.index, self.untried):
                 self._try_group(group)
+                self.work_on(None)
                 if not self.has_steps:
                     break
-        return not self.untried
+        return not (self.untried or self._gangs_to_test)
 
     def try_now(self, claim: Claim) -> list[Assignment]:
         return try_claim(self._as_it_is, claim, self._find_targets)
 
     def announce_untried(self) -> None:
         """Send an event for each workload that joined the line in this round and has had none."""
+        wait, fault = QUEUED, self.pool.state.faults.get(self.name)
+        if fault and fault.until > self.pool.now:
+            message = f"nothing is placed: {fault.words}. To try now, configure the pool again"
+            wait = Wait(WaitReason.SET_ASIDE, message)
         for key in sorted(self._never_answered):
-            announce(self.pool, replace(self.pool.workloads[key], wait=QUEUED))
+            announce(self.pool, replace(self.pool.workloads[key], wait=wait))
 
     def _try_group(self, group: ShapeGroup) -> None:
+        self.work_on(self.index.waiting.head(group))
+        self._room_tests.pop(group, None)
         claim = claim_of(self.index, group)
         self.spend(len(claim.members))
         if assignments := self.try_now(claim):
             commit.place(self.index, assignments)
             return
+        self.spend(len(claim.members))
         blocked = why_waiting(self._as_it_is, claim)
-        for tried in self.index.waiting.with_its_gang(group) if len(claim.members) > 1 else [group]:
+        groups = self.index.waiting.with_its_gang(group) if len(claim.members) > 1 else [group]
+        for tried in groups:
             if self._tell(tried, blocked):
-                self._sleep(tried, blocked.wait)
+                self._sleep(tried, blocked.wait, leads=tried is groups[0])
+        if len(claim.members) > 1 and blocked.wait.reason in _NO_ROOM:
+            self._room_tests[groups[0]] = room_test(self._as_it_is.room, claim)
 
     def _tell(self, group: ShapeGroup, blocked: Blocked) -> bool:
         """Send `workload.waiting` where the reason or causes changed. False if some are left."""
@@ -88,6 +108,7 @@ class Allocate(Action):
         if not wait.has_same_causes(self.waits.get(group)):
             need_event.update(group.members)
         self.waits[group] = wait
+        self.spend(len(need_event) * _STEPS_TO_SORT_ONE)
         for member in nsmallest(_TOLD_AT_ONCE, need_event):
             need_event.remove(member)
             workload = self.pool.workloads[member[1]]
@@ -99,22 +120,35 @@ class Allocate(Action):
 
     # Sleeping and waking.
 
-    def _sleep(self, group: ShapeGroup, wait: Wait) -> None:
-        """Leave a group until something could help it. A pause or a queue change wakes them all."""
-        gang, is_short = group.request.gang, wait.reason in _NO_ROOM_OR_QUOTA
+    def _sleep(self, group: ShapeGroup, wait: Wait, *, leads: bool) -> None:
+        """Leave a group until something could help it. A pause or a queue change wakes them all.
+
+        A gang's groups are tried together, so only the one that `leads` them watches for room.
+        """
+        gang = group.request.gang
+        is_short = wait.reason in _NO_ROOM or wait.reason == WaitReason.QUOTA
         topics: list[Topic] = [(Change.GANG_READINESS, gang.name)] if gang else []
         if wait.reason == WaitReason.QUOTA and gang is None:
             topics.append(Change.HOLD_ENDED)
         elif is_short:
-            self._thresholds.add(group)
             topics += self.watch_filters(self.index.waiting.head(group))
-            if gang:
-                # Room for one more member anywhere, or a little more quota, may be all it lacks.
-                topics += [Change.ROOM, Change.HOLD_ENDED, (Change.GANG_MOVED, gang.name)]
+            if gang is None:
+                self._thresholds.add(group)
+            elif leads:
+                topics.append((Change.GANG_MOVED, gang.name))
+                self._gangs_short.add(group)
         self.untried.discard(group)
         self._sleepers.sleep(group, topics)
         for callback in self.on_blocked if is_short and self.index.evictable.keys else ():
             callback(group)
+
+    def _wake_if_it_may_fit(self, group: ShapeGroup) -> None:
+        self.spend()
+        may_fit = None if group in self.untried else self._room_tests.get(group)
+        if may_fit is None or may_fit():
+            self.untried.add(group)
+        else:
+            self._gangs_short.add(group)
 
     @property
     def is_waiting(self) -> bool:
@@ -125,6 +159,9 @@ class Allocate(Action):
         if Change.PAUSE in topics or Change.QUEUES in topics:
             self.untried.update(groups)
         self.untried.update(self._sleepers.wake(topics))
+        if self._gangs_short and (Change.ROOM in topics or Change.HOLD_ENDED in topics):
+            self._gangs_to_test |= self._gangs_short
+            self._gangs_short.clear()
 
     def room_freed(self, rises: list[Rise]) -> None:
         self.untried.update(self._thresholds.crossed_by(rises))
@@ -138,7 +175,9 @@ class Allocate(Action):
         if not group.members:
             del self._need_event[group]
             self.waits.pop(group, None)
-            self.untried.discard(group)
+            self._room_tests.pop(group, None)
+            for groups in (self.untried, self._gangs_short, self._gangs_to_test):
+                groups.discard(group)
             self._sleepers.forget(group)
             self._thresholds.discard(group)
 

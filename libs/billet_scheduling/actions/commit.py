@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from billet_scheduling.index.pool_index import PoolIndex
 from billet_scheduling.model.amounts import Amounts
+from billet_scheduling.model.fault import Fault, retry_at
 from billet_scheduling.model.workload import Workload
 from billet_scheduling.select import fit
 from billet_scheduling.select.availability import Availability
@@ -72,6 +73,17 @@ def end_probes(
         if workload.phase == "probing" and workload.target in targets:
             workload = lifecycle.wait_again(index.pool, workload)
         lifecycle.cancel_probes(index.pool, workload, targets)
+    index.refresh()
+
+
+def set_aside(index: PoolIndex, workloads: list[Workload], fault: Fault) -> None:
+    """They give up any room that is held for them. `allocate` then tells them why they wait."""
+    pool, failures = index.pool, 1 + max(workload.failures for workload in workloads)
+    fault = replace(fault, count=failures, until=retry_at(pool.now, failures))
+    for workload in workloads:
+        marked = replace(workload, fault=fault, failures=failures, wait=None)
+        waiting = lifecycle.wait_again(pool, marked) if marked.target else marked
+        lifecycle.cancel_probes(pool, waiting, waiting.probes)
     index.refresh()
 
 

@@ -10,13 +10,15 @@ from billet_scheduling.model.gang import PlacedGang
 class GangRecords(Action):
     """The actions that read the records run this first."""
 
+    name = "gang records"
+
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self.changed = {*self.pool.gangs, *self.index.gangs.members}
         self.short: set[str] = set()
         """The gangs that were whole, are short of members, and are not finishing."""
-        self.short_gangs_changed = False
-        """A short gang has changed since `stalegangeviction` last looked."""
+        self.short_and_changed: set[str] = set()
+        """Those that have changed since `stalegangeviction` last looked."""
 
     def run(self) -> bool:
         for name in sorted(self.changed):
@@ -24,9 +26,10 @@ class GangRecords(Action):
                 self.pool.put_gang(name, record)
             if record and record.short_since and not record.finishing:
                 self.short.add(name)
-                self.short_gangs_changed = True
+                self.short_and_changed.add(name)
             else:
                 self.short.discard(name)
+                self.short_and_changed.discard(name)
         self.changed.clear()
         return True
 

@@ -12,6 +12,7 @@ _REST_US_PER_TARGET = 100
 
 
 class LearnSizes(Action):
+    name = "learn"
     wakes_on = frozenset({Change.TARGET})
     rests_until = 0
 

@@ -2,7 +2,6 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from typing import ClassVar
 
 from msgspec.structs import replace
 
@@ -27,11 +26,11 @@ from billet_scheduling.select.trial import Trial
 from billet_scheduling.select.wait_reasons import why_barred
 
 _GROUPS_SCREENED_PER_STEP = 20
+_VICTIMS_SCREENED_PER_STEP = 2000
 _CHANGE_SHARES = frozenset({Change.DEMAND, Change.TOTALS, Change.SHARED_ROOM})
 
 
 class MakeRoom(Action):
-    name: ClassVar[str]
     wakes_on = MAY_GIVE_ROOM
     relieves_limits = False
     """It also evicts to bring a queue under its limit, and not only for room."""
@@ -60,9 +59,8 @@ class MakeRoom(Action):
         if not index.evictable.keys:
             claimants.clear()
         elif begins:
-            claimants.update(index.waiting.groups.values())
-            self.spend(len(claimants) // _GROUPS_SCREENED_PER_STEP)
-        if claimants and (begins or self.has_steps):
+            claimants.update(filter(self._leads, index.waiting.groups.values()))
+        if claimants and self.has_steps:
             self._try_claimants()
         self._is_mid_pass = bool(claimants)
         return not claimants and (self.has_steps or not self.is_due)
@@ -73,11 +71,13 @@ class MakeRoom(Action):
         return self._try(group)
 
     def _try(self, group: ShapeGroup) -> bool:
-        self.spend()
+        self.work_on(self.index.waiting.head(group))
         claim = claim_of(self.index, group)
+        self.spend(1 + len(claim.members) / _GROUPS_SCREENED_PER_STEP)
         if why_barred(self.index, claim) or not self._may_evict(claim):
             return False
         if trial := self.find_victims(replace(claim, scope=replace(claim.scope, may_probe=False))):
+            self.spend(len(trial.evicted) + len(trial.assignments))
             commit.evict(trial)
             self._exhausted.clear()
         return trial is not None
@@ -96,20 +96,27 @@ class MakeRoom(Action):
         if not search.has_candidates and request.gang is None:
             self._exhausted.add(policies[-1])
         trial = search.run()
-        self.spend(search.steps)
+        self.spend(search.effort.steps)
         self.alarm.set(search.retry.at)
         return trial
 
     def _try_claimants(self) -> None:
         claimants, could_help = self.claimants, victims_could_help(self.index)
+        self.spend(len(claimants) / _GROUPS_SCREENED_PER_STEP)
+        self.spend(len(self.index.evictable.keys) / _VICTIMS_SCREENED_PER_STEP)
         claimants -= {g for g in claimants if self._is_hopeless(g) or not could_help(g.needs)}
         self._exhausted.clear()
         for group in in_order(self.index, claimants):
             if not self._try(group):
                 claimants.difference_update(self.index.waiting.with_its_gang(group))
+            self.work_on(None)
             if not self.has_steps:
                 break
         claimants -= {group for group in claimants if not group.members}
+
+    def _leads(self, group: ShapeGroup) -> bool:
+        """The groups of a gang make one claim, so the first of them stands for them all."""
+        return group.request.gang is None or self.index.waiting.with_its_gang(group)[0] is group
 
     def _is_hopeless(self, group: ShapeGroup) -> bool:
         """It has gone, or has gates, or filters rule out every target whatever its room."""
@@ -124,7 +131,7 @@ class MakeRoom(Action):
         # Room is being made for the gang already. Its spare members come one by one, afterwards.
         if gang and gangs.members[gang.name].nominated and gangs.missing(gang.name):
             return False
-        return not any(member.workload.restraint for member in claim.members)
+        return not any(m.workload.restraint or m.workload.fault for m in claim.members)
 
 
 class Consolidation(MakeRoom):

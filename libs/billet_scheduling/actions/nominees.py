@@ -1,5 +1,8 @@
 """Nominees: place each once its room is really free, or let it wait again."""
 
+from collections import deque
+
+import numpy as np
 from msgspec.structs import replace
 
 from billet_scheduling.actions import commit
@@ -7,6 +10,7 @@ from billet_scheduling.actions.action import Action, Context
 from billet_scheduling.actions.gang_records import GangRecords
 from billet_scheduling.actions.sleepers import Sleepers
 from billet_scheduling.index.changes import Change, Topic
+from billet_scheduling.index.nominees import order_of
 from billet_scheduling.model.amounts import needs_of
 from billet_scheduling.model.holds import holds
 from billet_scheduling.model.policy import Basis
@@ -22,11 +26,13 @@ from billet_scheduling.select.trial import Assignment, Trial
 from billet_scheduling.select.try_claim import find_targets, try_claim
 from billet_scheduling.select.wait_reasons import may_keep_its_hold
 
+_STEPS_TO_LOOK_AT_ONE = 0.01
 _LEAST_PATIENCE_US = SECOND // 2
 """With no patience at all, a claimant would be nominated and withdrawn for ever in one round."""
 
 
 class Nominees(Action):
+    name = "nominees"
     follows = ("nominated",)
     wakes_on = frozenset({Change.PAUSE, Change.TIME})  # It then looks for those who timed out.
 
@@ -34,16 +40,21 @@ class Nominees(Action):
         super().__init__(context)
         self._gang_records = gang_records
         self._to_check: set[str] = set()
+        self._pass: deque[str] = deque()
+        """It is finished before the next begins, or the latest nominees might never be reached."""
         self._sleepers = Sleepers[str]()
         self._has_room_risen = False
 
     def run(self) -> bool:
         """Look at the nominees that something has changed for, the earliest first."""
-        while self._find_more_to_check():
-            for key in sorted(self._to_check, key=lambda key: _order(self.pool.workloads[key])):
+        self._gang_records.run()
+        while self.has_steps and (self._pass or self._begin_pass()):
+            for key in self.take_turns(self._pass):
                 if key in self._to_check:
+                    self.work_on(self.pool.workloads[key])
                     self._check(self._claim_of(self.pool.workloads[key]))
-        return True
+                    self.work_on(None)
+        return not (self._to_check or self.is_due or self._has_room_risen)
 
     def withdraw_starving(self) -> str | None:
         """Have the starving nominee wait again if its time has run out, and return its key.
@@ -61,7 +72,7 @@ class Nominees(Action):
         gang, gangs, workloads, count = nominee.request.gang, self.index.gangs, [nominee], 1
         if gang and (missing := gangs.missing(gang.name)):
             keys = gangs.members[gang.name].nominated
-            workloads = sorted((self.pool.workloads[key] for key in keys), key=_order)
+            workloads = sorted((self.pool.workloads[key] for key in keys), key=order_of)
             count = max(missing, len(workloads))
         members = [Member(workload, needs_of(workload.size)) for workload in workloads]
         scope = replace(scope_of(self.index, nominee), may_probe=False)
@@ -70,6 +81,7 @@ class Nominees(Action):
     def _check(self, claim: Claim) -> None:
         members = [member.workload for member in claim.members]
         self._to_check.difference_update(member.key for member in members)
+        self.spend(2 * len(members))
         start = Trial(self.index).give_back(members)
         if len(members) < claim.count or not may_keep_its_hold(start, claim):
             commit.withdraw(self.index, members)
@@ -101,18 +113,23 @@ class Nominees(Action):
             topics.append((Change.GANG, gang.name))
         return topics
 
-    def _find_more_to_check(self) -> bool:
-        """Add the nominees that have timed out, or that may fit new room on another target."""
+    def _begin_pass(self) -> bool:
+        """It also has the nominees that have timed out, or may fit new room on another target."""
         nominees, workloads = self.index.nominees, self.pool.workloads
         if self.take_due():
+            self.spend(len(nominees.keys) * _STEPS_TO_LOOK_AT_ONE)
             self._to_check.update(k for k in nominees.keys if self._has_timed_out(workloads[k]))
         self._gang_records.run()
         if self._has_room_risen:
             self._has_room_risen, room = False, Availability(self.index)
+            could_fit = fit.could_fit_after(room, lambda _: np.zeros(1))
+            self.spend(len(nominees.by_needs) * _STEPS_TO_LOOK_AT_ONE)
             for needs, keys in nominees.by_needs.items():
-                if (fit.fits(room, dict(needs)) & room.targets.open).any():
-                    self._to_check |= keys
-        return bool(self._to_check)
+                if could_fit(dict(needs)):
+                    self._to_check.update(keys)
+        self._pass.extend(sorted(self._to_check, key=lambda key: order_of(workloads[key])))
+        self.spend(len(self._pass) * _STEPS_TO_LOOK_AT_ONE)
+        return bool(self._pass)
 
     @property
     def is_waiting(self) -> bool:
@@ -160,14 +177,9 @@ def _elsewhere(start: Trial, claim: Claim) -> list[Assignment]:
 
 def _without_later_nominees(start: Trial, claim: Claim) -> Trial:
     """A fork in which only earlier nominees hold room on the claim's targets."""
-    trial, own = start.fork(), {member.workload.key for member in claim.members}
+    trial, order = start.fork(), order_of(claim.first)
     for name in {member.workload.target or "" for member in claim.members}:
-        for key in start.index.nominees.on_target[name] - own:
-            if _order(other := start.pool.workloads[key]) > _order(claim.first):
-                trial.room.free(name, holds(other).occupied)
+        trial.room.free(name, start.index.nominees.held_after(name, order))
+    for member in claim.members[1:]:  # `start` has given their room back already.
+        trial.room.free(member.workload.target or "", holds(member.workload).occupied, -1)
     return trial
-
-
-def _order(nominee: Workload) -> int:
-    assert nominee.nomination
-    return nominee.nomination.order

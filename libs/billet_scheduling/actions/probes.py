@@ -3,6 +3,9 @@
 That happens if their turn has passed, the pool is paused, or the target has changed.
 """
 
+from collections import deque
+from collections.abc import Iterator
+
 from msgspec.structs import replace
 
 from billet_scheduling.actions import commit
@@ -17,10 +20,13 @@ from billet_scheduling.select.trial import Trial
 from billet_scheduling.select.try_claim import try_claim
 from billet_scheduling.select.wait_reasons import may_keep_its_hold
 
+_STEPS_TO_JUDGE_AN_ANSWER = 5
+
 
 class Probes(Action):
+    name = "probes"
     follows = tuple(PLACELESS)
-    wakes_on = frozenset({Change.QUEUES, Change.QUEUE_FILLED})
+    wakes_on = frozenset({Change.QUEUES, Change.QUEUE_FILLED, Change.PAUSE})
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
@@ -31,37 +37,40 @@ class Probes(Action):
     def run(self) -> bool:
         if self.take_due():
             self._to_check |= self._probing
-        if self._to_check:
-            self._end_those_that_may_not_go_on()
-        if self._answered and not self.pool.state.paused:
-            self._place_the_answered()
-        return True
-
-    def _end_those_that_may_not_go_on(self) -> None:
-        for workload in reversed(self._in_line_order(self._to_check)):
-            start = Trial(self.index).give_back([workload])
-            if not may_keep_its_hold(start, claim_alone(self.index, workload, ANYWHERE)):
-                commit.end_probes(self.index, workload, sorted(workload.probes), None)
-        self._to_check.clear()
-
-    def _place_the_answered(self) -> None:
-        """Place each such workload there if it still may be, and cancel the probe if not."""
-        # If a target has shrunk, the last in line give up their room first.
-        for workload in reversed(self._in_line_order(self._answered)):
-            held = workload.target if workload.phase == "probing" else None
-            if held and workload.probes[held] and not may_still_use(self.pool, workload, held):
-                commit.end_probes(self.index, workload, [held], None)
+        # If a queue or a target has shrunk, the last in line give up their room first.
+        for workload in self._in_line_order(self._to_check, reverse=True):
+            self._to_check.discard(workload.key)
+            if not self._may_go_on(workload):
+                commit.end_probes(self.index, workload, [workload.target or ""], None)
+        if self.pool.state.paused:
+            return not self._to_check
         for workload in self._in_line_order(self._answered):
             names = sorted(name for name, is_reserved in workload.probes.items() if is_reserved)
             commit.end_probes(self.index, workload, names, self._best_of(workload, names))
+        return not (self._to_check or self._answered)
 
-    def _in_line_order(self, keys: set[str]) -> list[Workload]:
-        workloads = (self.pool.workloads[key] for key in keys)
-        return sorted(workloads, key=lambda w: (-w.request.priority, w.arrival))
+    def _in_line_order(self, keys: set[str], *, reverse: bool = False) -> Iterator[Workload]:
+        if not keys or not self.has_steps:
+            return
+        line = [self.pool.workloads[key] for key in keys]
+        line.sort(key=lambda w: (-w.request.priority, w.arrival), reverse=reverse)
+        for workload in self.take_turns(deque(line)):
+            self.work_on(workload)
+            yield workload
+        self.work_on(None)
+
+    def _may_go_on(self, workload: Workload) -> bool:
+        start, held = Trial(self.index).give_back([workload]), workload.target or ""
+        if not may_keep_its_hold(start, claim_alone(self.index, workload, ANYWHERE)):
+            return False
+        is_due = workload.probes[held] and not self.pool.state.paused
+        return not is_due or may_still_use(self.pool, workload, held)
 
     def _best_of(self, workload: Workload, names: list[str]) -> Choice | None:
-        if workload.probe_decision and workload.target in names:
-            return Choice(workload.target, workload.probe_decision)  # Its room is still held.
+        self.spend(_STEPS_TO_JUDGE_AN_ANSWER)
+        held, decision = workload.target or "", workload.probe_decision
+        if decision and held in names and may_still_use(self.pool, workload, held):
+            return Choice(held, decision)
         # Try it as if it selected only these targets, and none of them had said no before.
         skips = {name: skip for name, skip in workload.skips.items() if name not in names}
         selector = (*workload.request.constraints.selector, ("name", tuple(names)))

@@ -15,8 +15,11 @@ from billet_scheduling.select.serving_order import in_order
 from billet_scheduling.select.trial import Trial
 from billet_scheduling.select.wait_reasons import why_stopped
 
+_STEPS_TO_LOOK_AT_ONE = 0.01
+
 
 class StarvationGuard(Action):
+    name = "starvation"
     follows = ("waiting",)
     wakes_on = MAY_GIVE_ROOM
 
@@ -24,41 +27,60 @@ class StarvationGuard(Action):
         super().__init__(context)
         self._patience_us = self.pool.policy.starvation_after_us
         self._nobody_starves_before = 0
+        self._untried: set[ShapeGroup] = set()
+        """The starving groups that the pass under way has yet to try."""
 
     def run(self) -> bool:
         """Nominate the first in line that is starving, unless one is nominated already."""
-        if not self.take_due() or self._patience_us is None or self.pool.state.paused:
+        if self._patience_us is None or self.pool.state.paused or self.index.nominees.starving:
+            self._untried.clear()
             return True
-        if self.index.nominees.starving or not self.is_time(self._nobody_starves_before):
-            return True
-        starving = self._starving(self._patience_us)
-        groups = set(starving)
-        for group in in_order(self.index, groups):
-            groups.remove(group)
-            if target := self._target_for(group):
-                commit.nominate_starving(self.index, starving[group], target)
-                break
-        return True
+        if self._untried:
+            self._try_the_rest()
+        if not self._untried and self.has_steps and self.take_due():
+            self._begin_pass()
+        return not (self._untried or self.is_due) or bool(self.index.nominees.starving)
 
-    def _starving(self, patience_us: int) -> dict[ShapeGroup, Workload]:
-        """The first starving member of each group that has one."""
-        pool, found, next_at = self.pool, {}, NEVER
-        for group in self.index.waiting.groups.values():
-            for _, key in group.members:
-                if (since := pool.workloads[key].short_since) is None:
-                    continue
-                if since + patience_us <= pool.now:
-                    found[group] = pool.workloads[key]
-                    break
-                next_at = min(next_at, since + patience_us)
-        self.alarm.set(next_at)
-        self._nobody_starves_before = pool.now if found else next_at
-        return found
+    def _begin_pass(self) -> None:
+        if self.index.nominees.starving or not self.is_time(self._nobody_starves_before):
+            return
+        groups = self.index.waiting.groups.values()
+        self.spend(len(self.index.waiting.group_of) * _STEPS_TO_LOOK_AT_ONE)
+        self._nobody_starves_before = NEVER
+        self._untried = {group for group in groups if self._first_starving(group)}
+        self._try_the_rest()
+
+    def _try_the_rest(self) -> None:
+        untried = self._untried
+        for group in in_order(self.index, untried) if self.has_steps else ():
+            untried.difference_update(self.index.waiting.with_its_gang(group))
+            self.spend()
+            self.work_on(starving := self._first_starving(group))
+            if starving and (target := self._target_for(group)):
+                commit.nominate_starving(self.index, starving, target)
+                untried.clear()
+            self.work_on(None)
+            if not untried or not self.has_steps:
+                break
+        untried -= {group for group in untried if not group.members}
+
+    def _first_starving(self, group: ShapeGroup) -> Workload | None:
+        """It also notes when to look again."""
+        assert self._patience_us is not None
+        for _, key in group.members:
+            if (workload := self.pool.workloads[key]).short_since is None:
+                continue
+            starves_at = workload.short_since + self._patience_us
+            self._nobody_starves_before = min(self._nobody_starves_before, starves_at)
+            if self.is_time(starves_at):
+                return workload
+        return None
 
     def _target_for(self, group: ShapeGroup) -> str | None:
         claim, start = claim_of(self.index, group), Trial(self.index)
+        self.spend(len(claim.members) * _STEPS_TO_LOOK_AT_ONE)
         # A gang is not guarded, because it may hold nothing until all of it fits.
-        if len(claim.members) > 1 or why_stopped(start, claim):
+        if len(claim.members) > 1 or claim.first.fault or why_stopped(start, claim):
             return None
         eligible = eligible_for(start.room, claim.first, replace(claim.scope, may_probe=False))
         return fit.nearest_large_enough(start.room, group.needs, np.flatnonzero(eligible))

@@ -25,12 +25,18 @@ from billet_scheduling.select.wait_reasons import why_over_quota
 def consolidation_policies(index: PoolIndex, claim: Claim) -> list[EvictionPolicy]:
     if not index.pool.policy.max_moves or why_over_quota(Trial(index), claim):
         return []
-    return [_Consolidation(Availability(index))]
+    room, asked = Availability(index), claim.first.request.constraints
+    if asked.max_per_domain is None:
+        return [_Consolidation(room)]
+    # A member of its group counts at both ends of a move, which may use up the claimant's own slot.
+    return [_Consolidation(room, sparing=asked.group), _Consolidation(room)]
 
 
 class _Consolidation(Struct, eq=False):
     moves: ClassVar[bool] = True
     room: Availability
+    sparing: str | None = None
+    """A group whose members it does not move."""
     stuck: set[object] = set()
     """The shapes that no target has room for. Moves only take room, so that stays true."""
 
@@ -39,6 +45,8 @@ class _Consolidation(Struct, eq=False):
 
     def victim(self, trial: Trial, workloads: tuple[Workload, ...]) -> Victim | None:
         (workload,) = workloads
+        if self.sparing and workload.request.constraints.group == self.sparing:
+            return None
         if len(trial.victims) >= trial.pool.policy.max_moves or self._is_stuck(workload):
             return None
         to = destination(trial, workload)

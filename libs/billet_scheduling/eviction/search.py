@@ -28,6 +28,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from billet_scheduling.eviction.candidates import VictimCandidates
+from billet_scheduling.eviction.effort import Effort, GaveUp
 from billet_scheduling.eviction.policy import EvictionPolicy
 from billet_scheduling.eviction.target_search import TargetVictimSearch, room_for_several
 from billet_scheduling.eviction.victims import VictimPicker, cost
@@ -37,7 +38,7 @@ from billet_scheduling.model.amounts import Amounts, needs_of, total_of
 from billet_scheduling.model.holds import freed_by, holds
 from billet_scheduling.model.time import Alarm
 from billet_scheduling.select import fit
-from billet_scheduling.select.choose import choose_target
+from billet_scheduling.select.choose import Chooser
 from billet_scheduling.select.claims import Claim, Member
 from billet_scheduling.select.filters import eligible_for, first_against
 from billet_scheduling.select.gang_packing import (
@@ -55,14 +56,11 @@ _LARGEST_COMPARED_GANG = 32
 _LARGEST_REPACKING = 256
 """Sparing a victim may move the members elsewhere if members times victims is at most this."""
 
+_STEPS_TO_COMPARE = 2000
+"""After this much work for one member, the best that was found will do."""
 _STEPS_TO_ESTIMATE = 20
 _STEPS_TO_SEARCH_A_TARGET = 5
-_MOST_STEPS = 30_000
-"""A search runs inside the pool's transaction, so it must end. One that gives up evicts nobody."""
-
-
-class _GaveUp(Exception):
-    pass
+_STEPS_TO_SCREEN_ONE = 0.1
 
 
 class VictimSearch:
@@ -74,12 +72,13 @@ class VictimSearch:
         *,
         relieves_limits: bool,
     ) -> None:
-        self.steps = 0
+        self.effort = Effort()
         """The work that it has done, for the action to charge to its budget."""
         self.retry = Alarm()
         """When a workload that it had to pass over is worth another try."""
         self._start, self._claim, self._relieves_limits = start, claim, relieves_limits
-        self._picker = VictimPicker(policies, self.retry)
+        self._picker = VictimPicker(policies, self.retry, self.effort)
+        self._choose = Chooser().choose
         # Evicting its own gang would leave the claimant with nobody to start with.
         gang = claim.first.request.gang
         self._own_gang = start.index.gangs.members[gang.name].placed if gang else set()
@@ -91,13 +90,14 @@ class VictimSearch:
 
     def run(self) -> Trial | None:
         """A trial with the victims and the claim's targets. None if no eviction is of any use."""
-        self._spend(_STEPS_TO_ESTIMATE)
+        self.effort.spend(_STEPS_TO_ESTIMATE)
+        self.effort.spend(len(self._claim.members) * _STEPS_TO_SCREEN_ONE)
         if not self.has_candidates or pack_claim(self._start, self._claim):
             return None
         is_large = self._claim.count > _LARGEST_COMPARED_GANG
         trials = filter(None, map(self._sweep if is_large else self._assign_claim, self._scopes()))
         found: list[Trial] = []
-        with suppress(_GaveUp):
+        with suppress(GaveUp):
             found.extend(islice(trials, _DOMAINS_COMPARED))
         return min(found, key=cost, default=None)
 
@@ -137,9 +137,9 @@ class VictimSearch:
         """A fork in which one more member has a target, at the least cost."""
         workload, needs = member.workload, member.needs
         trial = self._under_limits(start, member)
-        if trial and not choose_target(trial.room, workload, needs, scope):
+        if trial and not self._choose(trial.room, workload, needs, scope):
             trial = self._with_room(trial, needs, eligible_for(trial.room, workload, scope))
-        if trial and (choice := choose_target(trial.room, workload, needs, scope)):
+        if trial and (choice := self._choose(trial.room, workload, needs, scope)):
             trial.assign(workload, choice)
             return trial
         return None
@@ -160,18 +160,22 @@ class VictimSearch:
     def _with_room(self, start: Trial, needs: Amounts, eligible: Mask) -> Trial | None:
         """Steps 3 and 4: a fork in which some target has room, by as few policies as will do."""
         for count, candidates in enumerate(self._candidates, 1):
-            self._spend(_STEPS_TO_ESTIMATE)
+            self.effort.spend(_STEPS_TO_ESTIMATE)
             picker, best, compared = self._picker.with_first(count), None, 0
+            compare_until = self.effort.steps + _STEPS_TO_COMPARE
             for estimate in candidates.estimates(start.room, needs, eligible):
                 # The estimate ignores the extra cost of the victims that later policies allow, so
                 # stop early only under the first.
                 if best and count == 1 and not estimate.may_beat(cost(best), len(start.victims)):
                     break
-                self._spend(_STEPS_TO_SEARCH_A_TARGET)
+                self.effort.spend(_STEPS_TO_SEARCH_A_TARGET)
                 search = TargetVictimSearch(start, picker, needs, estimate.target)
-                if found := search.cheapest(candidates.on(estimate.target)):
+                here = candidates.on(estimate.target)
+                self.effort.spend(len(here) * _STEPS_TO_SCREEN_ONE)
+                if found := search.cheapest(here):
                     best = min(best or found, found, key=cost)
-                    if (compared := compared + 1) == _TARGETS_COMPARED:
+                    compared += 1
+                    if compared == _TARGETS_COMPARED or self.effort.steps > compare_until:
                         break
             if best:
                 return best
@@ -210,7 +214,7 @@ class VictimSearch:
 
     def _with_assignments(self, assignments: list[Assignment], start: Trial) -> Trial | None:
         """A fork in which the members have these same targets, if they all still fit."""
-        self._spend(len(assignments) // 2)
+        self.effort.spend(len(assignments) // 2)
         trial = start.fork()
         for workload, choice in assignments:
             needs = start.index.waiting.group_of[workload.key].needs
@@ -225,12 +229,13 @@ class VictimSearch:
 
     def _sweep(self, scope: Scope) -> Trial | None:
         """Steps 1 to 5 for a large gang, taking all the members of one shape at a time."""
-        trial: Trial | None = self._start
+        trial: Trial | None = self._start.fork()
         members = hardest_first(self._start.room, self._claim)[: self._claim.count]
         for _, group in groupby(members, lambda member: scheduling_key(member.workload)):
             alike = list(group)
             total = Member(alike[0].workload, total_of(member.needs for member in alike))
-            trial = trial and self._under_limits(trial, total)
+            if trial and trial.excesses(total.workload, total.needs):
+                trial = self._under_limits(trial, total)
             while trial and alike:
                 trial = self._sweep_once(trial, alike, scope)
             if trial is None:
@@ -244,8 +249,8 @@ class VictimSearch:
         is_capped = workload.request.constraints.max_per_domain is not None
 
         def assign_those_that_fit() -> None:
-            while alike and (choice := choose_target(trial.room, workload, needs, scope)):
-                self._spend(1)
+            while alike and (choice := self._choose(trial.room, workload, needs, scope)):
+                self.effort.spend(1)
                 trial.assign(alike.pop(0).workload, choice)
 
         assign_those_that_fit()
@@ -253,12 +258,12 @@ class VictimSearch:
         for (count, policy), lowest_only in product(policies, (True, False)):
             if len(alike) < count_before:
                 break
-            self._spend(_STEPS_TO_ESTIMATE)
+            self.effort.spend(_STEPS_TO_ESTIMATE)
             picker = self._picker.with_first(count)
             candidates = self._candidates_of(policy, self._own_gang | trial.evicted)
             eligible = eligible_for(trial.room, workload, scope)
             for estimate in candidates.estimates(trial.room, needs, eligible):
-                self._spend(_STEPS_TO_SEARCH_A_TARGET)
+                self.effort.spend(_STEPS_TO_SEARCH_A_TARGET)
                 if is_capped and first_against(trial.room, workload, scope, estimate.target):
                     continue
                 here = candidates.on(estimate.target)
@@ -275,11 +280,6 @@ class VictimSearch:
         candidates = VictimCandidates(self._start.index, policy, exempt)
         self.retry.set(candidates.more_at)
         return candidates
-
-    def _spend(self, steps: int) -> None:
-        self.steps += steps
-        if self.steps > _MOST_STEPS:
-            raise _GaveUp
 
 
 def _beside_last(trial: Trial, scope: Scope) -> Scope:

@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 from msgspec import Struct
 from msgspec.structs import replace
 
+from billet_scheduling.eviction.effort import Effort
 from billet_scheduling.eviction.policy import EvictionPolicy
 from billet_scheduling.index.evictable import is_evictable
 from billet_scheduling.model.holds import holds
@@ -14,6 +15,9 @@ from billet_scheduling.model.workload import Workload
 from billet_scheduling.select.filters import recheck_at, topics_for
 from billet_scheduling.select.trial import Trial, Victim
 from billet_scheduling.state.min_runtime import safe_until
+
+_STEPS_TO_JUDGE_ONE = 0.25
+_STEPS_TO_LOOK_AT_A_MEMBER = 0.005
 
 
 class Cost(NamedTuple):
@@ -48,6 +52,9 @@ class VictimPicker(Struct, frozen=True):
     """A later one allows more, and is used only where the earlier ones are not enough."""
     retry: Alarm
     """It is set to when a workload that was passed over is worth another try."""
+    effort: Effort
+    refused_gangs: set[tuple[EvictionPolicy, str]] = set()
+    """A gang that may not be the first victim is met on many targets, and is slow to judge."""
 
     def with_first(self, count: int) -> Self:
         return replace(self, policies=self.policies[:count])
@@ -87,16 +94,22 @@ class VictimPicker(Struct, frozen=True):
         """
         picked = trial.victims[len(start.victims) :]
         for victim in sorted(picked, key=lambda victim: _cost_of([victim]), reverse=True):
-            rest = [other for other in picked if other is not victim]
-            if rest and not is_plainly_needed(trial, victim):
+            if len(picked) > 1 and not is_plainly_needed(trial, victim):
+                rest = [other for other in picked if other is not victim]
                 fewer = self._take_again(start, rest)
                 if met := fewer and goal(fewer):
                     trial, picked = met, rest
         return trial
 
     def victim(self, policy: EvictionPolicy, trial: Trial, workload: Workload) -> Victim | None:
+        gang = None if policy.moves or trial.victims else workload.request.gang
+        if gang and (policy, gang.name) in self.refused_gangs:
+            return None
         workloads = (workload,) if policy.moves else self._with_its_gang(trial, workload)
+        self.effort.spend(1 if policy.moves else _STEPS_TO_JUDGE_ONE * len(workloads))
         victim = policy.victim(trial, workloads) if workloads else None
+        if gang and victim is None and len(workloads) != 1:
+            self.refused_gangs.add((policy, gang.name))
         if policy.moves and victim is None:
             self.retry.set(recheck_at(topics_for(trial.index, workload), trial.pool.now))
         return victim
@@ -107,6 +120,7 @@ class VictimPicker(Struct, frozen=True):
         A gang may now stay whole, or an earlier policy may now be enough.
         """
         trial = start.fork()
+        self.effort.spend(_STEPS_TO_JUDGE_ONE * len(victims))
         for old in victims:
             if (picked := old.workloads[0]).key in trial.evicted:
                 continue
@@ -123,6 +137,7 @@ class VictimPicker(Struct, frozen=True):
         if gang is None:
             return (workload,)
         members = trial.index.gangs.members[gang.name]
+        self.effort.spend(_STEPS_TO_LOOK_AT_A_MEMBER * len(members.placed))
         left = members.placed - trial.evicted
         if len(left) > gang.size:
             return (workload,)

@@ -1,5 +1,7 @@
 """The entry point for reports and provisioning messages."""
 
+from collections.abc import Iterable
+
 from billet.errors import Rejected
 from billet.messages import ProvisioningMessage
 from billet_scheduling.facts.provisioning import apply_provisioning
@@ -8,6 +10,11 @@ from billet_scheduling.messages import ParsedMessage
 from billet_scheduling.messages.answers import answer, reject
 from billet_scheduling.model.target import Observation
 from billet_scheduling.state.pool import Pool
+
+
+def apply_facts(pool: Pool, messages: Iterable[ParsedMessage]) -> None:
+    for message in messages:
+        apply_fact(pool, message)
 
 
 def apply_fact(pool: Pool, message: ParsedMessage) -> None:

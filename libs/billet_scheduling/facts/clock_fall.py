@@ -8,7 +8,9 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
+from billet_scheduling.model.fault import Fault
 from billet_scheduling.model.target import Target
+from billet_scheduling.model.time import NEVER
 from billet_scheduling.model.workload import Eviction, Workload
 from billet_scheduling.state.pool import Pool
 
@@ -20,6 +22,9 @@ def bring_times_back(pool: Pool, fell_from: int) -> None:
     for target in list(pool.targets.values()):
         if (earlier := _target(pool, target, fell_from)) != target:
             pool.put_target(earlier)
+    faults = {task: _fault(fault, pool.now) for task, fault in pool.state.faults.items()}
+    if faults != pool.state.faults:
+        pool.put_state(replace(pool.state, faults=faults))
     for gang in list(pool.gangs.values()):
         if gang.short_since is not None and gang.short_since > pool.now:
             pool.put_gang(gang.name, replace(gang, short_since=pool.now))
@@ -73,12 +78,19 @@ def _workload(pool: Pool, workload: Workload) -> Workload:
             name: replace(departure, since=back(departure.since))
             for name, departure in workload.departures.items()
         },
+        fault=_fault(workload.fault, now) if workload.fault else None,
         spared_until=min(workload.spared_until, retry_at),
         skips={
             name: replace(skip, until=min(skip.until, retry_at))
             for name, skip in workload.skips.items()
         },
     )
+
+
+def _fault(fault: Fault, now: int) -> Fault:
+    early_us = max(0, fault.at - now)
+    until = max(0, fault.until - early_us) if fault.until < NEVER else NEVER
+    return replace(fault, at=fault.at - early_us, until=until)
 
 
 def _eviction(eviction: Eviction | None, now: int) -> Eviction | None:

@@ -6,6 +6,7 @@ from billet.events import WorkloadOverdue
 from billet_scheduling.facts.adoption_and_drift import reconcile
 from billet_scheduling.model.policy import Policy
 from billet_scheduling.model.reasons import ReleaseReason, SkipCause
+from billet_scheduling.model.time import NEVER
 from billet_scheduling.model.workload import Workload
 from billet_scheduling.state import lifecycle
 from billet_scheduling.state.events import announce
@@ -16,11 +17,12 @@ from billet_scheduling.state.reservations import store_workload
 def due_at(workload: Workload, policy: Policy) -> int | None:
     """When `fire_timers` next has something to do for this workload."""
     deadline = _deadline(workload, policy)
-    if not workload.skips:
+    if not workload.skips and not workload.fault:
         return deadline
     # The end of a skip can help in any phase: a nominee or a move may want that target too.
-    skip_ends_at = min(skip.until for skip in workload.skips.values())
-    return skip_ends_at if deadline is None else min(deadline, skip_ends_at)
+    ends = [one.until for one in (*workload.skips.values(), workload.fault) if one]
+    earliest = min(NEVER if deadline is None else deadline, *ends)
+    return earliest if earliest < NEVER else None
 
 
 def _deadline(workload: Workload, policy: Policy) -> int | None:
@@ -42,6 +44,9 @@ def fire_timers(pool: Pool, key: str) -> None:
     if workload.skips:
         skips = {name: skip for name, skip in workload.skips.items() if skip.until > pool.now}
         workload = store_workload(pool, replace(workload, skips=skips))
+    if workload.fault and workload.fault.until <= pool.now:
+        workload = store_workload(pool, replace(workload, fault=None))
+        pool.wake_placement()
     if (deadline := _deadline(workload, pool.policy)) is not None and deadline <= pool.now:
         _pass_deadline(pool, workload)
     if pool.changes.workloads:

@@ -28,6 +28,23 @@ def with_rows(array: NDArray[Any], removed: list[int], added: list[int]) -> NDAr
     return np.insert(np.delete(array, removed, -1), added, np.zeros((), array.dtype), -1)
 
 
+_Figures = tuple[int, ...]
+
+
+def _figures(resource: str, account: Account, releasing: Amounts) -> _Figures:
+    """Available, largest and the limit, each today and at the ceiling; then what is releasing."""
+    coming = clamp(releasing[resource]) if resource in releasing else 0
+    if resource in account.unchecked:
+        return UNCHECKED, UNCHECKED, UNCHECKED, UNCHECKED, 0, 0, coming
+    taken = account.taken(resource)
+    today, grown = account.limits[0].get(resource, 0), account.limits[1].get(resource, 0)
+    real_today = min(today, account.largest[0].get(resource, today))
+    real_grown = min(grown, account.largest[1].get(resource, grown))
+    figures = (today - taken, grown - taken, real_today, real_grown, today, grown, coming)
+    is_in_range = today - taken > -_MOST and grown < _MOST
+    return figures if is_in_range else tuple(map(clamp, figures))
+
+
 class Columns:
     """The last axis of each array is the target's row, and the one before it is the resource."""
 
@@ -46,19 +63,24 @@ class Columns:
     def change_rows(self, removed: list[int], added: list[int]) -> None:
         self._set(*(with_rows(array, removed, added) for array in self._arrays))
 
-    def write(self, row: int, resource: str, account: Account, releasing: Amounts) -> None:
-        at = self.positions[resource]
-        self.releasing[at, row] = clamp(releasing.get(resource, 0))
-        is_checked, taken = resource not in account.unchecked, account.taken(resource)
-        for basis, limits in enumerate(account.limits):
-            limit = limits.get(resource, 0)
-            self.available[basis, at, row] = clamp(limit - taken) if is_checked else UNCHECKED
-            self.weight[basis, at, row] = 1 / limit if limit > 0 else 0
-            largest = min(limit, account.largest[basis].get(resource, limit))
-            self.largest[basis, at, row] = clamp(largest) if is_checked else UNCHECKED
+    def write_row(self, row: int, account: Account, releasing: Amounts) -> None:
+        cells = [_figures(resource, account, releasing) for resource in self.positions]
+        self._write(np.s_[:, row], cells)
+
+    def write_column(self, resource: str, rows: list[tuple[Account, Amounts]]) -> None:
+        cells = [_figures(resource, account, releasing) for account, releasing in rows]
+        self._write(np.s_[self.positions[resource], :], cells)
+
+    def _write(self, where: tuple[int | slice, int | slice], cells: list[_Figures]) -> None:
+        if cells:
+            figures = np.array(cells, np.int64).T
+            limits, both = figures[4:6], (slice(None), *where)
+            self.available[both], self.largest[both] = figures[0:2], figures[2:4]
+            self.weight[both] = (limits > 0) / np.maximum(limits, 1)
+            self.releasing[where] = figures[6]
 
     def subtract(self, row: int, size: Amounts) -> bool:
-        """Take a size off a row. False if a figure was clamped, so that the row needs `write`."""
+        """Take a size off a row. False if a figure was clamped, so that it needs `write_row`."""
         cells, (_, resources, rows) = self._cells, self.available.shape
         for resource, amount in size.items():
             if amount and (at := self.positions.get(resource)) is not None:

@@ -56,7 +56,6 @@ class PoolIndex:
             self.notify({Change.QUEUES})
         if self._default_size != self.pool.default_size:
             self._default_size = self.pool.default_size
-            self.targets.default_size_changed()
             self.waiting.default_size_changed()
             self.notify({Change.DEFAULT_SIZE})
         if changes := self.targets.refresh():
@@ -88,6 +87,8 @@ class PoolIndex:
 
     def state_changed(self, old: PoolState, new: PoolState) -> None:
         self.is_outdated |= old.policy != new.policy
+        if old.learned != new.learned:
+            self.targets.default_size_changed()
         if old.paused != new.paused:
             self.notify({Change.PAUSE})
 

@@ -41,6 +41,7 @@ def scheduling_key(workload: Workload) -> Hashable:
         request.preemptible,
         request.gang,
         workload.restraint is None,
+        workload.fault,
         (workload.skips and frozenset(workload.skips.items())) or None,
         (workload.departures and frozenset(workload.departures)) or None,
     )

@@ -8,9 +8,10 @@ import numpy as np
 from msgspec import Struct
 
 from billet_scheduling.index.changes import Change, Rise, Topic
-from billet_scheduling.index.columns import Columns, Ints, Mask, with_rows
+from billet_scheduling.index.columns import UNCHECKED, Columns, Ints, Mask, with_rows
 from billet_scheduling.index.labels import Labels
 from billet_scheduling.index.releasing_room import ReleasingRoom
+from billet_scheduling.index.starting_room import StartingRoom
 from billet_scheduling.model.amounts import Amounts, add_to
 from billet_scheduling.model.policy import Basis
 from billet_scheduling.model.target import Target
@@ -65,8 +66,10 @@ class TargetIndex:
         self.epoch = 0
         self.journal: Ints = np.zeros(_JOURNAL_LENGTH, np.int64)
         self.journal_end = 0
+        self._least_largest: dict[tuple[str, Basis], int] = {}
         self._expiry: Ints = np.zeros(0, np.int64)
         self._releasing_room = ReleasingRoom(pool)
+        self._starting_room = StartingRoom(pool)
         self._dirty = set(pool.targets)
         self._have_labels_changed = False
 
@@ -74,10 +77,18 @@ class TargetIndex:
         """The position of a resource in `columns`. A new one is filled in, and begins an epoch."""
         if resource not in self.columns.positions:
             self.columns.add(resource)
-            for row, name in enumerate(self.names):
-                self.columns.write(row, resource, self.accounts[name], self.releasing.get(name, {}))
+            rows = [(self.accounts[name], self.releasing.get(name, {})) for name in self.names]
+            self.columns.write_column(resource, rows)
             self._begin_epoch()
         return self.columns.positions[resource]
+
+    def least_largest(self, resource: str, basis: Basis) -> int:
+        """A workload that needs no more of a resource than this is too large for no target."""
+        if (resource, basis) not in self._least_largest:
+            at = self.column(resource)
+            least = int(self.columns.largest[basis, at].min(initial=UNCHECKED))
+            self._least_largest[resource, basis] = least
+        return self._least_largest[resource, basis]
 
     def named(self, names: Iterable[str]) -> Mask:
         """The rows of those of these targets that exist."""
@@ -88,19 +99,21 @@ class TargetIndex:
     def target_changed(self, old: Target | None, new: Target) -> None:
         self._dirty.add(new.name)
         (self.draining.add if new.draining else self.draining.discard)(new.name)
+        if old is None or old.report is not new.report:
+            self._releasing_room.report_changed(new.name)
+            self._starting_room.report_changed(new.name)
         if old and (old.config != new.config or old.report.labels != new.report.labels):
             self._have_labels_changed = True
 
     def default_size_changed(self) -> None:
+        self._starting_room.default_size_changed()
         self._dirty.update(name for name in self.names if self.pool.targets[name].report.not_ready)
 
     def workload_changed(self, change: WorkloadChange) -> None:
-        key = change.key
         if change.old_holds.releasing or change.new_holds.releasing:
             self._dirty.update(self._releasing_room.workload_changed(change))
-        for name in self.pool.listed_on.get(key, ()):
-            if key in self.pool.targets[name].report.not_ready:
-                self._dirty.add(name)  # Its size is part of what is starting there.
+        if change.key in self.pool.listed_on:
+            self._dirty.update(self._starting_room.workload_changed(change))
         before, after = change.old_holds.reserved, change.new_holds.reserved
         if not before:
             for name, size in after.items():
@@ -140,7 +153,7 @@ class TargetIndex:
     def _refresh_row(self, name: str, changes: TargetChanges) -> None:
         pool, row, columns = self.pool, self.rows[name], self.columns
         target = pool.targets[name]
-        account = account_of(pool, target)
+        account = account_of(pool, target, self._starting_room.on(target))
         if name in self.accounts and self.accounts[name].largest != account.largest:
             changes.topics.add(Change.ELIGIBILITY)
         if self._set_account(name, account):
@@ -162,8 +175,7 @@ class TargetIndex:
 
         available = columns.available[pool.policy.widest_basis, :, row]
         before = available.tolist()
-        for resource in columns.positions:
-            columns.write(row, resource, account, releasing)
+        columns.write_row(row, account, releasing)
         after = available.tolist()
         for resource, had, has in zip(columns.positions, before, after, strict=True):
             if has > had:
@@ -218,6 +230,7 @@ class TargetIndex:
 
     def _begin_epoch(self) -> None:
         self.epoch += 1
+        self._least_largest.clear()
         self.journal_end = 0
 
 

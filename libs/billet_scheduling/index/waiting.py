@@ -3,6 +3,7 @@
 from bisect import bisect_left, insort
 from collections.abc import Hashable, Sequence
 from itertools import count
+from typing import NamedTuple
 
 from billet_scheduling.index.changes import Listener
 from billet_scheduling.index.gangs import GangIndex
@@ -11,6 +12,13 @@ from billet_scheduling.index.shapes import ShapeGroup, scheduling_key
 from billet_scheduling.model.amounts import Amounts, needs_of, total_of
 from billet_scheduling.model.workload import Workload
 from billet_scheduling.state.pool import Pool
+
+
+class _Together(NamedTuple):
+    """The groups of a gang that must be placed together, in turn, and what that takes."""
+
+    groups: list[ShapeGroup]
+    needs: Amounts
 
 
 class WaitingIndex:
@@ -26,6 +34,7 @@ class WaitingIndex:
         self.group_of: dict[str, ShapeGroup] = {}
         self._of_gang: dict[str, set[ShapeGroup]] = {}
         self._readiness: dict[str, tuple[int, bool, int]] = {}
+        self._together: dict[str, _Together] = {}
         self._numbers = count()
 
     def head(self, group: ShapeGroup) -> Workload:
@@ -33,19 +42,13 @@ class WaitingIndex:
 
     def with_its_gang(self, group: ShapeGroup) -> list[ShapeGroup]:
         """The groups whose members must be placed together with this one's, itself included."""
-        gang = group.request.gang
-        if gang is None or group.request.gates or not self._gangs.missing(gang.name):
-            return [group]
-        ungated = (other for other in self._of_gang[gang.name] if not other.request.gates)
-        return sorted(ungated, key=lambda other: other.turn)
+        together = self._together_with(group)
+        return together.groups if together else [group]
 
     def needs_to_serve(self, group: ShapeGroup) -> Amounts:
         """What serving a group's first member takes: its own needs, or those of its gang."""
-        gang = group.request.gang
-        if gang is None or not (missing := self._gangs.missing(gang.name)):
-            return group.needs
-        sizes = [other.needs for other in self.with_its_gang(group) for _ in other.members]
-        return needs_of(total_of(sizes[:missing]))
+        together = self._together_with(group) if self.is_ready(group) else None
+        return together.needs if together else group.needs
 
     def is_ready(self, group: ShapeGroup) -> bool:
         """Whether it has no gates, and is not waiting for the rest of its gang."""
@@ -69,14 +72,18 @@ class WaitingIndex:
             return False
         missing, is_incomplete = self._gangs.missing(name), self._gangs.is_incomplete(name)
         starting = len(self._gangs.members[name].ready) if missing and not is_incomplete else 0
-        if self._readiness.get(name) == (missing, is_incomplete, starting):
+        before = self._readiness.get(name)
+        if before == (missing, is_incomplete, starting):
             return False
         self._readiness[name] = missing, is_incomplete, starting
-        for group in self._of_gang[name]:
-            self._count_demand(group)
+        self._together.pop(name, None)
+        if before is None or before[1] != is_incomplete:
+            for group in self._of_gang[name]:
+                self._count_demand(group)
         return True
 
     def default_size_changed(self) -> None:
+        self._together.clear()
         for group in self.groups.values():
             needs = needs_of(self._pool.size_of(self.head(group)))
             if needs != group.needs:
@@ -85,6 +92,17 @@ class WaitingIndex:
                 self._count_demand(group)
                 for listener in self._listeners:
                     listener.needs_changed(group)
+
+    def _together_with(self, group: ShapeGroup) -> _Together | None:
+        gang = group.request.gang
+        if gang is None or group.request.gates or not (missing := self._gangs.missing(gang.name)):
+            return None
+        if gang.name not in self._together:
+            ungated = (other for other in self._of_gang[gang.name] if not other.request.gates)
+            groups = sorted(ungated, key=lambda other: other.turn)
+            sizes = [other.needs for other in groups for _ in other.members]
+            self._together[gang.name] = _Together(groups, needs_of(total_of(sizes[:missing])))
+        return self._together[gang.name]
 
     def _join(self, key: Hashable, workload: Workload) -> None:
         group = self.groups.get(key)
@@ -114,6 +132,8 @@ class WaitingIndex:
             listener.left_group(group, workload)
 
     def _count_demand(self, group: ShapeGroup) -> None:
+        if gang := group.request.gang:
+            self._together.pop(gang.name, None)
         members = len(group.members)
         self._set_counted(group, members if members and self.is_ready(group) else 0)
 

@@ -28,6 +28,7 @@ def place_at_once(allocate: Allocate, message: ParsedMessage) -> bool:
     seq = pool.seq
     workload = new_workload(pool, key, asked, message.ref, message.traceparent)
     if not _concerns_others(index, workload):
+        allocate.work_on(workload)
         found = allocate.try_now(claim_alone(index, workload, ANYWHERE))
         if found and not pool.targets[found[0].choice.target].config.probe:
             commit.place(index, found)

@@ -7,6 +7,7 @@ from billet.errors import too_large
 from billet_scheduling.facts.timers import due_at
 from billet_scheduling.messages.answers import confirm_config
 from billet_scheduling.model.policy import Policy
+from billet_scheduling.state.faults import forget_faults
 from billet_scheduling.state.pool import Pool
 from billet_scheduling.state.resource_names import resources_in_use
 
@@ -19,6 +20,7 @@ def configure(pool: Pool, policy: Policy) -> None:
     old = pool.policy
     confirm_config(pool, "pool", pool.name)
     pool.put_state(replace(pool.state, policy=policy, resources=resources, configured_seq=pool.seq))
+    forget_faults(pool)
     if policy != old:
         # The ledger works out a workload's deadline as it stores it, so have it store these again.
         for key, workload in list(pool.workloads.items()):

@@ -87,7 +87,7 @@ def delete(pool: Pool, workload_id: str, ref: str | None) -> None:
 
 
 def _ask_again(pool: Pool, old: Workload, asked: Request, ref: str | None) -> None:
-    workload = replace(old, request=asked, refs=_with_ref(old, ref))
+    workload = replace(old, request=asked, refs=_with_ref(old, ref), fault=None, failures=0)
     if old.restraint and asked.queue != old.request.queue:
         # Only releases from now on may lift its restraint, not earlier ones in its new queue.
         workload = lifecycle.restrained(pool, workload, old.restraint.claimant)

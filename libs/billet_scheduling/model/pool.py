@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 from billet_scheduling.model.amounts import Amounts
+from billet_scheduling.model.fault import Fault
 from billet_scheduling.model.policy import Policy
 
 
@@ -20,5 +21,7 @@ class PoolState(Struct, frozen=True, kw_only=True):
     """The `seq` at which the pool or a queue was last configured."""
     last_release: dict[str, int] = {}
     """For each queue with a restrained workload, the `seq` of the latest release in it, or 0."""
+    faults: dict[str, Fault] = {}
+    """The latest failure of each task."""
     attentive: bool = False
     """Placement has work that a new fact could help, so writers must wake it."""

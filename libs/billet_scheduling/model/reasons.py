@@ -11,6 +11,7 @@ class WaitReason(StrEnum):
     QUEUED = auto()
     PAUSED = auto()
     GATED = auto()
+    SET_ASIDE = auto()
     UNKNOWN_QUEUE = auto()
     GANG_INCOMPLETE = auto()
     QUOTA = auto()

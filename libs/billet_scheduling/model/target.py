@@ -43,6 +43,13 @@ class Report(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     def listed(self) -> frozenset[str]:
         return self.ready.union(self.not_ready) if self.not_ready else self.ready
 
+    def listing_changes(self, new: "Report") -> tuple[frozenset[str], frozenset[str]]:
+        """The keys that only this report lists, and those that only the new one does."""
+        if new is self:
+            return frozenset(), frozenset()
+        before, after = self.listed, new.listed
+        return before - after, after - before
+
     def lists(self, key: str) -> bool:
         return key in self.ready or key in self.not_ready
 

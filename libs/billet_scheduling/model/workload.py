@@ -5,6 +5,7 @@ from msgspec import Struct
 from billet.events import Phase
 from billet.messages import Gang
 from billet_scheduling.model.amounts import Amounts
+from billet_scheduling.model.fault import Fault
 from billet_scheduling.model.policy import Basis
 from billet_scheduling.model.reasons import EvictionReason, ReleaseReason, SkipCause, WaitReason
 
@@ -204,6 +205,10 @@ class Workload(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     spared_until: int = 0
     """It refused to stop, and is not asked again before this time."""
     restraint: Restraint | None = None
+    fault: Fault | None = None
+    """A rule failed on its turn, so it is set aside."""
+    failures: int = 0
+    """How often that has happened since it was last requested or placed."""
     probes: dict[str, bool] = {}
     """The targets that it has an open probe on, and whether each has answered `reserved`."""
     probe_decision: Decision | None = None

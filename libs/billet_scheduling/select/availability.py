@@ -13,6 +13,8 @@ from billet_scheduling.index.pool_index import PoolIndex
 from billet_scheduling.model.amounts import Amounts, add_to
 from billet_scheduling.model.policy import Basis
 
+_FAR_FROM_CLAMPED = UNCHECKED // 2
+
 
 class Table(Struct, frozen=True):
     """What is available, indexed by resource and then by row."""
@@ -40,6 +42,8 @@ class Availability:
         self._freed: dict[str, Amounts] = {}
         self._guests: dict[str | None, Ints] = {}
         self._arrays: dict[tuple[str, Basis], Ints] = {}
+        self._table: tuple[Basis, Table] | None = None
+        """The last one made. Its rows are among `_arrays`, so it follows the changes."""
 
     @property
     def is_hypothetical(self) -> bool:
@@ -51,14 +55,19 @@ class Availability:
         fork._freed = dict(self._freed)
         fork._guests = {group: counts.copy() for group, counts in self._guests.items()}
         fork._arrays = {key: array.copy() for key, array in self._arrays.items()}
+        fork._table = None
         return fork
 
     def free(self, target: str, size: Amounts, times: int = 1) -> None:
         self._freed[target] = freed = dict(self._freed.get(target, ()))
         add_to(freed, size, times)
+        row = self.targets.rows[target] if self._arrays else 0
         for (resource, basis), array in self._arrays.items():
             if resource in size:
-                array[self.targets.rows[target]] = self._cell(target, resource, basis)
+                before = array.item(row)
+                after = before + size[resource] * times
+                is_exact = abs(before) + abs(after) < _FAR_FROM_CLAMPED
+                array[row] = after if is_exact else self._cell(target, resource, basis)
 
     def take(self, target: str, size: Amounts, group: str | None, times: int = 1) -> None:
         """Put a workload of this size and group on a target. With `times` of -1, take it off."""
@@ -93,9 +102,16 @@ class Availability:
 
     def table(self, resources: Collection[str], basis: Basis) -> Table:
         """A table with at least these resources."""
-        at = [self.targets.column(resource) for resource in resources]
-        available = np.array([self.available(r, basis) for r in resources], np.int64)
-        return Table(list(resources), at, available.reshape(len(at), len(self.targets.names)))
+        names = list(resources)
+        if self._table and self._table[0] == basis and self._table[1].resources == names:
+            return self._table[1]
+        at = [self.targets.column(resource) for resource in names]
+        available = np.array([self.available(r, basis) for r in names], np.int64)
+        table = Table(names, at, available.reshape(len(at), len(self.targets.names)))
+        if self.is_hypothetical:
+            self._arrays |= {(r, basis): row for r, row in zip(names, table.available, strict=True)}
+            self._table = basis, table
+        return table
 
     def guests(self, group: str | None = None) -> Ints:
         """The members of a group on each target; or, with no group, the guests of any kind."""

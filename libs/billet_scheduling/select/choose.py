@@ -3,13 +3,15 @@
 import numpy as np
 from msgspec import Struct
 
+from billet_scheduling.index.changes import Change
 from billet_scheduling.index.columns import Mask
 from billet_scheduling.model.amounts import Amounts
 from billet_scheduling.model.policy import Basis, Policy
 from billet_scheduling.model.workload import Decision, Workload
 from billet_scheduling.select import fit
 from billet_scheduling.select.availability import Availability
-from billet_scheduling.select.filters import eligible_for
+from billet_scheduling.select.filters import eligible_for, eligible_under, topics_of
+from billet_scheduling.select.filters.filter import Terms, terms_of
 from billet_scheduling.select.ranking import criteria_for
 from billet_scheduling.select.ranking.criterion import TIE, Ranking
 from billet_scheduling.select.scope import Scope
@@ -29,6 +31,24 @@ def choose_target(
 ) -> Choice | None:
     """Pick the best eligible target with room. `policy` ranks them, in place of the pool's own."""
     return choose_among(room, workload, needs, eligible_for(room, workload, scope), policy)
+
+
+class Chooser:
+    """`choose_target` for many workloads in one trial. It keeps the verdicts that cannot change."""
+
+    def __init__(self, policy: Policy | None = None) -> None:
+        self._policy = policy
+        self._eligible: dict[Terms, Mask] = {}
+
+    def choose(
+        self, room: Availability, workload: Workload, needs: Amounts, scope: Scope
+    ) -> Choice | None:
+        terms = terms_of(workload, scope, room.pool.now)
+        if (eligible := self._eligible.get(terms)) is None:
+            eligible = eligible_under(room, terms)
+            if topics_of(terms) == {Change.ELIGIBILITY}:
+                self._eligible[terms] = eligible
+        return choose_among(room, workload, needs, eligible, self._policy)
 
 
 def choose_among(

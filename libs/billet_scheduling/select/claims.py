@@ -39,8 +39,10 @@ class Claim(Struct, frozen=True, gc=False):
         if len(self.members) == 1:
             return self.members[0].needs
         total = {}
-        for resource in {resource for member in self.members for resource in member.needs}:
-            amounts = sorted((m.needs.get(resource, 0) for m in self.members), reverse=largest)
+        for resource in set[str]().union(*(member.needs for member in self.members)):
+            amounts = [member.needs.get(resource, 0) for member in self.members]
+            if self.count < len(amounts):
+                amounts.sort(reverse=largest)
             total[resource] = sum(amounts[: self.count])
         return needs_of(total)
 

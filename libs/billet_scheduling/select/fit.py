@@ -6,7 +6,7 @@ Where a function's `basis` is left out, it is the widest that the pool's `fit_ag
 """
 
 from bisect import bisect_left, insort
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
 from operator import le
 
@@ -18,6 +18,8 @@ from billet_scheduling.index.shapes import ShapeGroup
 from billet_scheduling.model.amounts import Amounts
 from billet_scheduling.model.policy import Basis
 from billet_scheduling.select.availability import Availability
+
+_SIZES_AT_ONCE = 256
 
 # Exact answers.
 
@@ -41,6 +43,20 @@ def fit_test(room: Availability, needs: Amounts, basis: Basis) -> Callable[[Ints
 def fits(room: Availability, needs: Amounts, basis: Basis | None = None) -> Mask:
     """The targets that have room for these needs."""
     return fit_test(room, needs, room.widest if basis is None else basis)(None)
+
+
+def count_fitting(room: Availability, sizes: Sequence[Amounts], among: Mask) -> list[int]:
+    """For each of many sizes, how many of these targets have room for it."""
+    counts = np.zeros(len(sizes), np.int64)
+    for start in range(0, len(sizes), _SIZES_AT_ONCE):
+        some = sizes[start : start + _SIZES_AT_ONCE]
+        has_room = np.ones((len(some), np.count_nonzero(among)), np.bool_)
+        for resource in {resource for size in some for resource in size}:
+            needs = np.array([size.get(resource, -UNCHECKED) for size in some])
+            if (has := _most_for_one(room, resource)[among]).min(initial=UNCHECKED) < needs.max():
+                has_room &= has >= needs[:, None]
+        counts[start : start + len(some)] = has_room.sum(1)
+    return list(map(int, counts))
 
 
 def short_of(room: Availability, needs: Amounts) -> dict[str, Mask]:
@@ -171,7 +187,11 @@ def _most_for_one(room: Availability, resource: str) -> Ints:
 def _too_small(room: Availability, needs: Amounts, basis: Basis) -> Mask | None:
     """The targets that may show enough available, but could not hold the needs even if empty."""
     is_in_doubt = needs.get if room.is_hypothetical else room.targets.overcommitted.get
-    masks = [_largest(room, r, basis) < need for r, need in needs.items() if is_in_doubt(r)]
+    masks = [
+        _largest(room, resource, basis) < need
+        for resource, need in needs.items()
+        if is_in_doubt(resource) and need > room.targets.least_largest(resource, basis)
+    ]
     return np.logical_or.reduce(masks) if masks else None
 
 
@@ -214,6 +234,14 @@ def copies_after(room: Availability, needs: Amounts, most: int, freed: Sizes) ->
         fitting = np.where(available >= UNCHECKED, most, free / amount)
         counts = np.minimum(counts, np.floor(fitting * SLACK))
     return counts
+
+
+def could_hold_in_all(room: Availability, total: Amounts, among: Mask) -> bool:
+    """Whether what these targets have available comes to this much, if it is all added up."""
+    return all(
+        np.maximum(room.available(r, room.widest)[among], 0).sum(dtype=float) * SLACK >= amount
+        for r, amount in total.items()
+    )
 
 
 def could_fit_after(room: Availability, freed: Sizes) -> Callable[[Amounts], bool]:

@@ -6,7 +6,7 @@ and for a small gang some steps of backtracking.
 """
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice
 
 import numpy as np
@@ -21,9 +21,10 @@ from billet_scheduling.model.reasons import WaitReason
 from billet_scheduling.model.workload import Wait
 from billet_scheduling.select import fit
 from billet_scheduling.select.availability import Availability
-from billet_scheduling.select.choose import choose_among, choose_target
+from billet_scheduling.select.choose import Chooser, choose_among
 from billet_scheduling.select.claims import Claim, Member
-from billet_scheduling.select.filters import eligible_for
+from billet_scheduling.select.filters import eligible_for, eligible_under
+from billet_scheduling.select.filters.filter import Terms, terms_of
 from billet_scheduling.select.no_fit import Blocked, why_no_fit
 from billet_scheduling.select.scope import Scope
 from billet_scheduling.select.trial import Trial
@@ -38,6 +39,8 @@ _SIZES_CHECKED = 8
 
 def pack_claim(start: Trial, claim: Claim) -> Trial | None:
     """A fork of the trial in which the claim has its targets, if there is room for it."""
+    if len(claim.members) > 1 and not room_test(start.room, claim)():
+        return None
     members, policy = hardest_first(start.room, claim), start.pool.policy
     is_mixed = len({scheduling_key(member.workload) for member in members}) > 1
     steps = iter(range(_BACKTRACKING_STEPS))
@@ -57,9 +60,9 @@ def pack_claim(start: Trial, claim: Claim) -> Trial | None:
 def why_gang_waits(start: Trial, claim: Claim) -> Blocked:
     """What stops the first member that finds no place, once those before it have theirs."""
     trial, scope = start.fork(), claim.scope
-    blocked = None
+    blocked, chooser = None, Chooser()
     for member in hardest_first(trial.room, claim):
-        choice = choose_target(trial.room, member.workload, member.needs, scope)
+        choice = chooser.choose(trial.room, member.workload, member.needs, scope)
         if excesses := trial.excesses(member.workload, member.needs):
             blocked = blocked or Blocked(excesses[0].wait)
         elif choice is None:
@@ -87,14 +90,14 @@ def hardest_first(room: Availability, claim: Claim) -> list[Member]:
     if len(claim.members) == 1 or claim.count < len(claim.members):
         return claim.members  # With members to spare, their place in line says who goes.
     totals = room.targets.totals[room.widest]
-    hardness: dict[object, tuple[int, float]] = {}
-    for member in claim.members:
-        if (key := scheduling_key(member.workload)) not in hardness:
-            eligible = eligible_for(room, member.workload, claim.scope)
-            options = int(np.count_nonzero(eligible & fit.fits(room, member.needs)))
+    hardness: dict[str, tuple[int, float]] = {}
+    for terms, members in _by_terms(room, claim).items():
+        sizes = [member.needs for member in members]
+        counts = fit.count_fitting(room, sizes, eligible_under(room, terms))
+        for member, options in zip(members, counts, strict=True):
             size = sum(amount / totals[r] for r, amount in member.needs.items() if r in totals)
-            hardness[key] = (options, -size)
-    return sorted(claim.members, key=lambda member: hardness[scheduling_key(member.workload)])
+            hardness[member.workload.key] = (options, -size)
+    return sorted(claim.members, key=lambda member: hardness[member.workload.key])
 
 
 def smallest_needs(claim: Claim) -> Amounts:
@@ -105,23 +108,39 @@ def smallest_needs(claim: Claim) -> Amounts:
 
 def eligible_for_any(room: Availability, claim: Claim) -> Mask:
     eligible = np.zeros(len(room.targets.names), np.bool_)
-    for workload in {scheduling_key(m.workload): m.workload for m in claim.members}.values():
-        eligible |= eligible_for(room, workload, claim.scope)
+    for terms in _by_terms(room, claim):
+        eligible |= eligible_under(room, terms)
     return eligible
+
+
+def room_test(room: Availability, claim: Claim) -> Callable[[], bool]:
+    """A quick test of whether a gang may fit. It holds until the filters' verdicts change."""
+    smallest, total = smallest_needs(claim), claim.least_needs
+    eligible, label = eligible_for_any(room, claim), claim.scope.together_by
+
+    def may_fit() -> bool:
+        copies = fit.copies(room, smallest, claim.count) * eligible
+        most = room.targets.labels.domains(label).sum_per_domain(copies) if label else copies.sum()
+        return bool(np.any(most >= claim.count)) and fit.could_hold_in_all(room, total, eligible)
+
+    return may_fit
+
+
+def _by_terms(room: Availability, claim: Claim) -> dict[Terms, list[Member]]:
+    found: dict[Terms, list[Member]] = {}
+    for member in claim.members:
+        found.setdefault(terms_of(member.workload, claim.scope, room.pool.now), []).append(member)
+    return found
 
 
 def _scopes_with_room(room: Availability, claim: Claim) -> Iterator[Scope]:
     """The scopes that are worth a try. With `together_by`, each is one domain, the best first."""
     scope = claim.scope
-    if len(claim.members) == 1:
+    if len(claim.members) == 1 or scope.together_by is None or scope.domain is not None:
         yield scope
         return
     smallest, eligible = smallest_needs(claim), eligible_for_any(room, claim)
     copies = fit.copies(room, smallest, claim.count) * eligible
-    if scope.together_by is None or scope.domain is not None:
-        if copies.sum() >= claim.count:
-            yield scope
-        return
     domains = room.targets.labels.domains(scope.together_by)
     eligible &= domains.sum_per_domain(copies) >= claim.count
     if claim.count == len(claim.members):
@@ -138,8 +157,9 @@ def _greedily(
     start: Trial, members: list[Member], count: int, scope: Scope, policy: Policy
 ) -> Trial | None:
     trial, to_spare = start.fork(), len(members) - count
+    chooser = Chooser(policy)
     for member in members:
-        choice = choose_target(trial.room, member.workload, member.needs, scope, policy)
+        choice = chooser.choose(trial.room, member.workload, member.needs, scope)
         if choice and not trial.excesses(member.workload, member.needs):
             trial.assign(member.workload, choice)
             if not (count := count - 1):

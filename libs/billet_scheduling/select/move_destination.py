@@ -6,6 +6,7 @@ from billet_scheduling.model.amounts import Amounts, needs_of
 from billet_scheduling.model.workload import Wait, Workload
 from billet_scheduling.select.availability import Availability
 from billet_scheduling.select.choose import Choice, choose_target
+from billet_scheduling.select.filters import eligible_for
 from billet_scheduling.select.no_fit import why_no_fit
 from billet_scheduling.select.scope import Scope, scope_of
 from billet_scheduling.select.trial import Trial
@@ -14,6 +15,12 @@ from billet_scheduling.select.trial import Trial
 def destination(trial: Trial, workload: Workload) -> Choice | None:
     """The best other target that has room for it now."""
     return choose_target(*_move_of(trial, workload))
+
+
+def has_eligible_destination(trial: Trial, workload: Workload) -> bool:
+    """Whether the filters leave it any other target, with or without room."""
+    room, _, _, scope = _move_of(trial, workload)
+    return bool(eligible_for(room, workload, scope).any())
 
 
 def why_no_destination(trial: Trial, workload: Workload) -> Wait:

@@ -1,7 +1,10 @@
 """Why a claim waits. If several reasons apply, it is the first in this module."""
 
+from msgspec.structs import replace
+
 from billet.errors import quoted
 from billet_scheduling.index.pool_index import PoolIndex
+from billet_scheduling.model.fault import PLACING
 from billet_scheduling.model.reasons import WaitReason
 from billet_scheduling.model.workload import Wait
 from billet_scheduling.select.claims import Claim
@@ -22,6 +25,9 @@ def why_barred(index: PoolIndex, claim: Claim) -> Wait | None:
         gates = ", ".join(map(quoted, request.gates[:8]))
         noun = "gate" if len(request.gates) == 1 else "gates"
         return Wait(WaitReason.GATED, f"held by the {noun} {gates}; request it again with no gates")
+    if (fault := claim.first.fault) and fault.task in PLACING:
+        message = f"it is set aside: {fault.words}. To try it now, request it again"
+        return Wait(WaitReason.SET_ASIDE, message)
     if wait := why_unknown(index.queues, request.queue):
         return wait
     if request.gang and len(claim.members) < claim.count:
@@ -54,6 +60,14 @@ def may_keep_its_hold(start: Trial, claim: Claim) -> bool:
 
 def why_waiting(start: Trial, claim: Claim) -> Blocked:
     """Why `try_claim` found no place. This is slow, so ask only if somebody will be told."""
+    blocked = _why_it_has_no_place(start, claim)
+    if (fault := claim.first.fault) and fault.task not in PLACING:
+        message = f"{blocked.wait.message}. No room is made for it: {fault.words}"
+        return replace(blocked, wait=replace(blocked.wait, message=message))
+    return blocked
+
+
+def _why_it_has_no_place(start: Trial, claim: Claim) -> Blocked:
     if wait := why_stopped(start, claim):
         return Blocked(wait)
     if len(claim.members) > 1:

@@ -6,9 +6,10 @@ available = limit - reported - starting - reserved
 
 from msgspec import Struct
 
-from billet_scheduling.model.amounts import Amounts, add_to, larger
+from billet_scheduling.model.amounts import Amounts, larger, total_of
 from billet_scheduling.model.policy import HUNDRED_PERCENT, Basis
 from billet_scheduling.model.target import Target
+from billet_scheduling.model.workload import Workload
 from billet_scheduling.state.pool import Pool
 
 
@@ -44,7 +45,8 @@ class Account(Struct, frozen=True):
         return {r: self.available(r, basis) for r in sorted(named - self.unchecked)}
 
 
-def account_of(pool: Pool, target: Target) -> Account:
+def account_of(pool: Pool, target: Target, starting: Amounts | None = None) -> Account:
+    """Give `starting` if it is known already, since it takes long to sum on a large target."""
     config, report = target.config, target.report
     overcommit = pool.policy.overcommit | config.overcommit
     unchecked = frozenset(resource for resource, share in overcommit.items() if not share)
@@ -66,7 +68,7 @@ def account_of(pool: Pool, target: Target) -> Account:
         largest=(largest(report.capacity), largest(ceiling)) if overcommit else ({}, {}),
         unchecked=unchecked,
         reported=larger(report.requested, report.usage),
-        starting=_starting(pool, target),
+        starting=starting_on(pool, target) if starting is None else starting,
         reserved=pool.reserved[target.name],
     )
 
@@ -77,19 +79,20 @@ def guests_on(pool: Pool, target: Target) -> int:
     return len(report.ready) + len(report.not_ready) + len(pool.reservations[target.name])
 
 
-def _starting(pool: Pool, target: Target) -> Amounts:
-    total: Amounts = {}
-    for key, counted in target.report.not_ready.items():
-        size = _size_of_listing(pool, key, target.name)
-        add_to(total, {r: max(0, amount - counted.get(r, 0)) for r, amount in size.items()})
-    return total
+def starting_on(pool: Pool, target: Target) -> Amounts:
+    """What the target's not-ready workloads will add to its report."""
+    keys = target.report.not_ready
+    return total_of(yet_to_take(pool, target, key, pool.workloads.get(key)) for key in keys)
 
 
-def _size_of_listing(pool: Pool, key: str, target: str) -> Amounts:
-    workload = pool.workloads.get(key)
-    if workload and target in workload.departures:
+def yet_to_take(pool: Pool, target: Target, key: str, workload: Workload | None) -> Amounts:
+    """What one of them will add."""
+    if workload and target.name in workload.departures:
         # The ID may have been requested again at another size; what is listed is the old one.
-        return workload.departures[target].size
-    if workload is None or workload.phase == "released":
-        return pool.default_size
-    return pool.size_of(workload)
+        size = workload.departures[target.name].size
+    elif workload is None or workload.phase == "released":
+        size = pool.default_size
+    else:
+        size = pool.size_of(workload)
+    counted = target.report.not_ready[key]
+    return {r: max(0, amount - counted.get(r, 0)) for r, amount in size.items()}

@@ -48,6 +48,8 @@ def place(pool: Pool, workload: Workload, target: str, decision: Decision | None
         nomination=None,
         eviction=None,
         spared_until=0,
+        fault=None,
+        failures=0,
         probes={},
     )
     placed = announce(pool, placed)

@@ -92,6 +92,7 @@ class Pool:
         self.is_traced: Callable[[Pool, Workload], bool] | None = None
         """Whether to note `Changes.free_room` for a workload. None while tracing is off."""
 
+        self._large_targets: list[Target] = []
         self.shards: dict[str, str] = {}
         self.listed_on: dict[str, tuple[str, ...]] = {}
         """For each workload key, the targets whose last current report lists it."""
@@ -210,16 +211,29 @@ class Pool:
             del self.shards[old.config.shard]
         if not target.removed:
             self.shards[target.config.shard] = name
-        before, after = (old.report if old else NO_REPORT).listed, target.report.listed
-        for key in before - after:
+        gone, come = (old.report if old else NO_REPORT).listing_changes(target.report)
+        for key in gone:
             _swap(self.listed_on, key, tuple(t for t in self.listed_on[key] if t != name) or None)
-        for key in after - before:
-            self.listed_on[key] = (*self.listed_on.get(key, ()), name)
+        self._note_listings(name, come)
         if self.observer:
             self.observer.target_changed(old, target)
 
+    def load_large_target(self, target: Target) -> None:
+        """For a slice that will not change it. `listed_on` gets only the slice's own workloads."""
+        if target.name not in self.targets:
+            self.targets[target.name], self.shards[target.config.shard] = target, target.name
+            self._large_targets.append(target)
+            self._note_listings(target.name, filter(target.report.lists, self.workloads))
+
+    def _note_listings(self, name: str, keys: Iterable[str]) -> None:
+        for key in keys:
+            self.listed_on[key] = (*self.listed_on.get(key, ()), name)
+
     def load_workload(self, key: str, workload: Workload | None) -> None:
         old = _swap(self.workloads, key, workload)
+        for target in self._large_targets:
+            if old is None and target.report.lists(key):
+                self._note_listings(target.name, [key])
         change = WorkloadChange(key, old, workload, holds(old), holds(workload))
         if old:
             for name, size in change.old_holds.reserved.items():

@@ -1,6 +1,6 @@
 """A dry run: messages applied by the real rules, to a pool that can be thrown away."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from itertools import groupby
 from typing import Any, get_args
 
@@ -22,8 +22,6 @@ from billet_scheduling.state.pool import Pool
 from billet_scheduling.views.warnings import list_warnings
 
 Document = dict[str, Any]
-Checkpoint = Callable[[], None]
-"""Called before each round. It raises to give a dry run up."""
 
 _SUBJECTS = {
     kind.__struct_config__.tag: subject
@@ -39,15 +37,13 @@ _SUBJECTS = {
 class DryRun:
     """It changes the pool that it is given. Nobody provisions, and no timer runs out."""
 
-    def __init__(
-        self, pool: Pool, checkpoint: Checkpoint = lambda: None, strategy: Strategy | None = None
-    ) -> None:
+    def __init__(self, pool: Pool, strategy: Strategy | None = None) -> None:
         self.pool = pool
         self.rejected: list[queries.Refusal] = []
         self.named: dict[str, None] = {}
         """The keys of the workloads that the messages were about, in order."""
         self._has_new_settings = False
-        self._checkpoint, self._strategy = checkpoint, strategy
+        self._strategy = strategy
         self._cleared: dict[str, Workload] = {}
         self._use_strategy()
         self.agenda = Agenda(pool)
@@ -102,7 +98,6 @@ class DryRun:
         return self.pool.changes.round_at == self.pool.now
 
     def _begin(self) -> None:
-        self._checkpoint()
         # Time must move, for a report to count as observed after what went before it.
         self.pool.begin(self.pool.now + 1)
         self.agenda.learn_sizes.rests_until = 0

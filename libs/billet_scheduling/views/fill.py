@@ -21,7 +21,7 @@ from billet_scheduling.select.no_fit import count_causes
 from billet_scheduling.select.quota import Excess, over_limit, over_quota, why_unknown
 from billet_scheduling.select.scope import ANYWHERE
 from billet_scheduling.state.pool import Pool
-from billet_scheduling.views.dry_run import Checkpoint, DryRun
+from billet_scheduling.views.dry_run import DryRun
 from billet_scheduling.views.plan import outcomes, touched
 from billet_scheduling.views.queues import quota_stop
 from billet_scheduling.views.ruled_out import ruled_out
@@ -31,10 +31,10 @@ _ENDLESS = 2**200
 """More than any pool has room for, and more than any quota allows."""
 
 
-def fill_after(pool: Pool, request: queries.FillRequest, checkpoint: Checkpoint) -> queries.Fill:
+def fill_after(pool: Pool, request: queries.FillRequest) -> queries.Fill:
     """As `fill`, once the request's messages are applied. The pool is changed: give it a copy."""
     before = dict(pool.workloads)
-    dry_run = DryRun(pool, checkpoint)
+    dry_run = DryRun(pool)
     dry_run.play(request.messages)
     answer = fill(dry_run.agenda.index, request)
     return msgspec.structs.replace(

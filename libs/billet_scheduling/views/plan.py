@@ -7,14 +7,14 @@ from billet import queries
 from billet_scheduling.model.workload import Workload
 from billet_scheduling.state.pool import Pool
 from billet_scheduling.views.current_waits import Waits
-from billet_scheduling.views.dry_run import Checkpoint, DryRun
+from billet_scheduling.views.dry_run import DryRun
 from billet_scheduling.views.targets import summarize, target_figures
 from billet_scheduling.views.workloads import row_of
 
 
-def plan(pool: Pool, request: queries.PlanRequest, checkpoint: Checkpoint) -> queries.Plan:
+def plan(pool: Pool, request: queries.PlanRequest) -> queries.Plan:
     before = Before(pool)
-    dry_run = DryRun(pool, checkpoint, request.strategy)
+    dry_run = DryRun(pool, request.strategy)
     dry_run.play(request.messages)
     keys = touched(before.workloads, dry_run)
     return queries.Plan(**before.compared_with(dry_run, keys), warnings=dry_run.warnings())

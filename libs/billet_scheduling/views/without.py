@@ -13,16 +13,16 @@ from billet_scheduling.model.workload import Workload
 from billet_scheduling.state import lifecycle
 from billet_scheduling.state.pool import Pool
 from billet_scheduling.state.reservations import store_workload
-from billet_scheduling.views.dry_run import Checkpoint, DryRun
+from billet_scheduling.views.dry_run import DryRun
 from billet_scheduling.views.listed_guests import unknown_guests
 from billet_scheduling.views.plan import Before
 
 
-def without(pool: Pool, request: queries.WithoutRequest, checkpoint: Checkpoint) -> queries.Without:
+def without(pool: Pool, request: queries.WithoutRequest) -> queries.Without:
     """They are placed again in line order, by the pool's strategy, and nobody is evicted."""
     if not request.targets:
         raise invalid("targets: name one or more")
-    dry_run = DryRun(pool, checkpoint)
+    dry_run = DryRun(pool)
     dry_run.play(request.messages)
     names = sorted(set(map(subjects.dotted_name, request.targets)))
     for name in names:

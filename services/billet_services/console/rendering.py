@@ -19,6 +19,7 @@ _REASONS = {
     "paused": "The pool is paused. Resume it to place again.",
     "gated": "It has gates, and holds nothing until it is requested without them.",
     "unknown_queue": "Its queue is missing, or has queues below it. Create it, or name another.",
+    "set_aside": "One of Billet's rules failed on its turn. Run billet doctor.",
     "gang_incomplete": "Not all of its gang has been requested. Request the rest.",
     "quota": "It would pass a queue's quota or limit. Raise that, or release a workload.",
     "capacity_unknown": "A target that might take it has no fresh report. Check its agent.",

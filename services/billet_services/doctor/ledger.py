@@ -19,6 +19,7 @@ from billet_scheduling.model.time import SECOND
 from billet_scheduling.state.pool import Pool
 from billet_services.doctor import reservations
 from billet_services.doctor.clocks import offset_s
+from billet_services.doctor.faults import judge_faults
 from billet_services.doctor.findings import Finding, failed, ok, some_of, warning
 from billet_services.embedded.binaries import OLDEST_POSTGRES
 from billet_services.embedded.service import SERVICES
@@ -114,6 +115,7 @@ def judge_pool(pool: Pool) -> Iterator[Finding]:
     if early := [t.name for t in targets if (t.observed_at or 0) > pool.now + _AHEAD_US]:
         found = f"in pool {name}, the reports of {some_of(sorted(early))} are dated ahead"
         yield warning("clocks", found, "run NTP where their agents are")
+    yield from judge_faults(pool)
     stale = some_of(sorted(target.name for target in targets if not pool.is_fresh(target)))
     if pool.state.paused and stale:
         found = f"{name} is paused, with no fresh report of {stale}"

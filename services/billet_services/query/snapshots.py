@@ -1,30 +1,31 @@
 """Runs queries on this replica's copy of each pool, which is caught up when it is asked about."""
 
 import asyncio
-import contextlib
-import threading
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
+from functools import partial
 from typing import TypeVar
+from weakref import WeakValueDictionary
 
 import msgspec
 
 from billet.errors import too_large
 from billet_ledger.cache import PoolCaches
 from billet_ledger.database import Database
+from billet_runtime.rule_threads import RuleThreads, TooSlow
 from billet_scheduling.index.pool_index import PoolIndex
 from billet_scheduling.messages.recall import NO_RECALL, Recall
 from billet_scheduling.state.pool import Pool
 from billet_scheduling.views.current_waits import Waits
-from billet_scheduling.views.dry_run import Checkpoint
 
 Request = TypeVar("Request")
 Result = TypeVar("Result")
 
 _INDEX_KEPT_S = 600.0
 """An index gains a column for each resource that anyone asks about, so it is not kept for ever."""
-_LARGE_POOL = 200
-_DRY_RUNS_AT_ONCE = 2
+_BLOCKING_S = 0.005
+_DRY_RUNS_PER_POOL = 2
+_LONGEST_READ_S = 60.0
 _LONGEST_PLAN_S = 300.0
 
 
@@ -47,26 +48,36 @@ class Snapshot:
 
     def drop_an_old_index(self) -> None:
         if time.monotonic() > self._built_at + _INDEX_KEPT_S:
-            self._index = None
-            self.pool.observe(None)
+            self.drop_index()
+
+    def drop_index(self) -> None:
+        self._index = None
+        self.pool.observe(None)
 
 
 class Snapshots(PoolCaches[Snapshot]):
+    """Each pool's queries wait only for each other. They run in threads, which share the time."""
+
     def __init__(self, database: Database) -> None:
         super().__init__(database, Snapshot)
-        self._dry_run_slots = asyncio.Semaphore(_DRY_RUNS_AT_ONCE)
+        self._threads = RuleThreads()
+        self._dry_run_slots = WeakValueDictionary[str, asyncio.Semaphore]()
 
     async def read(
         self, pool: str, reader: Callable[[Snapshot], Result], recall: Recall = NO_RECALL
     ) -> Result:
-        """Run `reader` on the pool as of its latest commit: off the event loop, if it is large."""
+        """Run `reader` on the pool as of its latest commit."""
         cache = self.cache_of(pool)
         try:
             async with cache.snapshot(recall) as snapshot:
                 snapshot.drop_an_old_index()
-                if len(snapshot.pool.targets) + len(snapshot.pool.workloads) <= _LARGE_POOL:
-                    return reader(snapshot)
-                return await _even_if_cancelled(asyncio.to_thread(reader, snapshot))
+                try:
+                    return await self._in_thread(partial(reader, snapshot), _LONGEST_READ_S)
+                except (TooSlow, asyncio.CancelledError):
+                    snapshot.drop_index()  # The reader may have been stopped while updating it.
+                    raise
+        except TooSlow as error:
+            raise too_large(f"the query {error}; ask for less at once") from None
         finally:
             if not cache.revision:
                 self.by_name.pop(pool, None)  # Anyone can name a pool that was never written.
@@ -74,37 +85,25 @@ class Snapshots(PoolCaches[Snapshot]):
     async def dry_run(
         self,
         pool: str,
-        rule: Callable[[Pool, Request, Checkpoint], object],
+        rule: Callable[[Pool, Request], object],
         request: Request,
         recall: Recall = NO_RECALL,
     ) -> bytes:
-        """Run a plan on a copy of its own, in a thread, so that no other query waits for it."""
-        async with self._dry_run_slots:
+        """Run a plan on a copy of its own, so that no other query waits for it."""
+        slots = self._dry_run_slots.setdefault(pool, asyncio.Semaphore(_DRY_RUNS_PER_POOL))
+        async with slots:
             copy = await self.read(pool, lambda snapshot: snapshot.pool.copy(), recall)
-            deadline, abandoned = time.monotonic() + _LONGEST_PLAN_S, threading.Event()
-
-            def checkpoint() -> None:
-                if abandoned.is_set() or time.monotonic() > deadline:
-                    raise too_large(f"the plan takes over {_LONGEST_PLAN_S:g} s; plan less at once")
 
             def run_rule() -> bytes:
                 try:
-                    return msgspec.json.encode(rule(copy, request, checkpoint))
+                    return msgspec.json.encode(rule(copy, request))
                 finally:
                     copy.observe(None)  # Frees the copy now, and not at the next collection.
 
             try:
-                return await asyncio.to_thread(run_rule)
-            finally:
-                abandoned.set()
+                return await self._in_thread(run_rule, _LONGEST_PLAN_S)
+            except TooSlow as error:
+                raise too_large(f"the plan {error}; plan less at once") from None
 
-
-async def _even_if_cancelled(in_thread: Awaitable[Result]) -> Result:
-    """Wait for the thread to end. It cannot be cancelled, and the pool must not change under it."""
-    reading = asyncio.ensure_future(in_thread)
-    try:
-        return await asyncio.shield(reading)
-    except asyncio.CancelledError:
-        with contextlib.suppress(Exception):
-            await reading
-        raise
+    async def _in_thread(self, work: Callable[[], Result], limit_s: float) -> Result:
+        return await self._threads.run(work, limit_s=limit_s, blocking_s=_BLOCKING_S)

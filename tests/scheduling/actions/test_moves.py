@@ -102,3 +102,16 @@ def test_an_action_that_is_listed_before_allocate_has_the_first_try():
     pool.adopt("x", "a", cpu(1), **MOVABLE)
     pool.request("whole", cpu(2))
     assert (pool.victims(), pool.seen("workload.waiting")) == (["x"], [])
+
+
+def test_a_move_that_would_fill_the_claimants_domain_is_passed_over():
+    pool, spread = (
+        Sandbox(strategy="pack"),
+        {"group": "g", "spread_by": "zone", "max_per_domain": 2},
+    )
+    for name in "ab":
+        pool.report(name, cpu(3), labels={"zone": "z"})
+    pool.adopt("member", "a", cpu(2), **MOVABLE, group="g")
+    pool.adopt("stranger", "b", cpu(1), **MOVABLE, priority=1)
+    pool.request("claim", cpu(3), **spread)
+    assert pool.victims() == ["stranger"]

@@ -12,11 +12,11 @@ from tests.support.sandbox import Sandbox
 
 
 def planned(box, *messages, **fields):
-    return plan(box.pool.copy(), queries.PlanRequest(messages=messages, **fields), lambda: None)
+    return plan(box.pool.copy(), queries.PlanRequest(messages=messages, **fields))
 
 
 def lacking(box, *targets):
-    return without(box.pool.copy(), queries.WithoutRequest(targets=targets), lambda: None)
+    return without(box.pool.copy(), queries.WithoutRequest(targets=targets))
 
 
 def filled(box, **fields):

@@ -47,7 +47,10 @@ def about_targets(pool: Pool, targets: list[Target]) -> list[queries.Slip]:
 
 
 def _of_policy(fleet: Inventory, pool: Pool) -> Slips:
-    return _slips("pool", pool.name, settings.in_policy(fleet, pool.policy))
+    faults = (fault for fault in pool.state.faults.values() if fault.until > pool.now)
+    advice = "To try it now, configure the pool again"
+    set_aside = [Finding("set_aside", f"{fault.words}. {advice}") for fault in faults]
+    return _slips("pool", pool.name, chain(set_aside, settings.in_policy(fleet, pool.policy)))
 
 
 def _of_queues(fleet: Inventory, pool: Pool) -> Slips:

@@ -1,8 +1,9 @@
 """`billet plan`: what would happen, with nothing written."""
 
-import asyncio
+import math
 from contextlib import nullcontext
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any, TypeVar, cast, get_args
 
 import click
@@ -11,6 +12,7 @@ import msgspec
 from billet import queries
 from billet.messages import PoolConfigured, Strategy
 from billet.questions import Questions
+from billet_runtime.rule_threads import RuleThreads
 from billet_services.cli.errors import Exit
 from billet_services.cli.files.messages import Entry, read_files
 from billet_services.cli.options import (
@@ -157,10 +159,6 @@ class _Offline(Questions):
             "without": without.without,
             "fill": fill.fill_after,
         }
-        return cast(Reply, rules[name](pool, request, _stop_if_interrupted))
-
-
-def _stop_if_interrupted() -> None:
-    # Ctrl-C cancels the task, but a dry run never awaits, so it would not notice.
-    if (task := asyncio.current_task()) and task.cancelling():
-        raise asyncio.CancelledError
+        # In a thread, since Ctrl-C cancels the task, and a dry run would never notice that.
+        rule = partial(rules[name], pool, request)
+        return cast(Reply, await RuleThreads().run(rule, limit_s=math.inf))
