@@ -2,8 +2,8 @@
 
 from bisect import bisect_left, insort
 from collections.abc import Hashable, Sequence
+from functools import cached_property
 from itertools import count
-from typing import NamedTuple
 
 from billet_scheduling.index.changes import Listener
 from billet_scheduling.index.gangs import GangIndex
@@ -14,11 +14,16 @@ from billet_scheduling.model.workload import Workload
 from billet_scheduling.state.pool import Pool
 
 
-class _Together(NamedTuple):
+class _Together:
     """The groups of a gang that must be placed together, in turn, and what that takes."""
 
-    groups: list[ShapeGroup]
-    needs: Amounts
+    def __init__(self, groups: list[ShapeGroup], missing: int) -> None:
+        self.groups, self._missing = groups, missing
+
+    @cached_property
+    def needs(self) -> Amounts:
+        sizes = [group.needs for group in self.groups for _ in group.members]
+        return needs_of(total_of(sizes[: self._missing]))
 
 
 class WaitingIndex:
@@ -99,9 +104,7 @@ class WaitingIndex:
             return None
         if gang.name not in self._together:
             ungated = (other for other in self._of_gang[gang.name] if not other.request.gates)
-            groups = sorted(ungated, key=lambda other: other.turn)
-            sizes = [other.needs for other in groups for _ in other.members]
-            self._together[gang.name] = _Together(groups, needs_of(total_of(sizes[:missing])))
+            self._together[gang.name] = _Together(sorted(ungated, key=lambda g: g.turn), missing)
         return self._together[gang.name]
 
     def _join(self, key: Hashable, workload: Workload) -> None:

@@ -45,15 +45,15 @@ def fits(room: Availability, needs: Amounts, basis: Basis | None = None) -> Mask
     return fit_test(room, needs, room.widest if basis is None else basis)(None)
 
 
-def count_fitting(room: Availability, sizes: Sequence[Amounts], among: Mask) -> list[int]:
-    """For each of many sizes, how many of these targets have room for it."""
+def count_fitting(room: Availability, sizes: Sequence[Amounts], among: Sequence[Mask]) -> list[int]:
+    """For each of many sizes, how many of the targets in its own mask have room for it."""
     counts = np.zeros(len(sizes), np.int64)
     for start in range(0, len(sizes), _SIZES_AT_ONCE):
         some = sizes[start : start + _SIZES_AT_ONCE]
-        has_room = np.ones((len(some), np.count_nonzero(among)), np.bool_)
-        for resource in {resource for size in some for resource in size}:
+        has_room = np.array(among[start : start + _SIZES_AT_ONCE])
+        for resource in set[str]().union(*some):
             needs = np.array([size.get(resource, -UNCHECKED) for size in some])
-            if (has := _most_for_one(room, resource)[among]).min(initial=UNCHECKED) < needs.max():
+            if (has := _most_for_one(room, resource)).min(initial=UNCHECKED) < needs.max():
                 has_room &= has >= needs[:, None]
         counts[start : start + len(some)] = has_room.sum(1)
     return list(map(int, counts))

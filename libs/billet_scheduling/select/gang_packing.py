@@ -7,6 +7,7 @@ and for a small gang some steps of backtracking.
 
 from collections import Counter
 from collections.abc import Callable, Iterator
+from functools import cache, partial
 from itertools import islice
 
 import numpy as np
@@ -90,13 +91,12 @@ def hardest_first(room: Availability, claim: Claim) -> list[Member]:
     if len(claim.members) == 1 or claim.count < len(claim.members):
         return claim.members  # With members to spare, their place in line says who goes.
     totals = room.targets.totals[room.widest]
+    eligible = list(map(cache(partial(eligible_under, room)), _terms_of_each(room, claim)))
+    counts = fit.count_fitting(room, [member.needs for member in claim.members], eligible)
     hardness: dict[str, tuple[int, float]] = {}
-    for terms, members in _by_terms(room, claim).items():
-        sizes = [member.needs for member in members]
-        counts = fit.count_fitting(room, sizes, eligible_under(room, terms))
-        for member, options in zip(members, counts, strict=True):
-            size = sum(amount / totals[r] for r, amount in member.needs.items() if r in totals)
-            hardness[member.workload.key] = (options, -size)
+    for member, options in zip(claim.members, counts, strict=True):
+        size = sum(amount / totals[r] for r, amount in member.needs.items() if r in totals)
+        hardness[member.workload.key] = (options, -size)
     return sorted(claim.members, key=lambda member: hardness[member.workload.key])
 
 
@@ -108,7 +108,7 @@ def smallest_needs(claim: Claim) -> Amounts:
 
 def eligible_for_any(room: Availability, claim: Claim) -> Mask:
     eligible = np.zeros(len(room.targets.names), np.bool_)
-    for terms in _by_terms(room, claim):
+    for terms in set(_terms_of_each(room, claim)):
         eligible |= eligible_under(room, terms)
     return eligible
 
@@ -126,11 +126,8 @@ def room_test(room: Availability, claim: Claim) -> Callable[[], bool]:
     return may_fit
 
 
-def _by_terms(room: Availability, claim: Claim) -> dict[Terms, list[Member]]:
-    found: dict[Terms, list[Member]] = {}
-    for member in claim.members:
-        found.setdefault(terms_of(member.workload, claim.scope, room.pool.now), []).append(member)
-    return found
+def _terms_of_each(room: Availability, claim: Claim) -> list[Terms]:
+    return [terms_of(member.workload, claim.scope, room.pool.now) for member in claim.members]
 
 
 def _scopes_with_room(room: Availability, claim: Claim) -> Iterator[Scope]:

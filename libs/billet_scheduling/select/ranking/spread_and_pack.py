@@ -9,6 +9,9 @@ import numpy as np
 from billet_scheduling.index.columns import Floats, Ints
 from billet_scheduling.select.ranking.criterion import TINY, Criterion, Ranker, Ranking
 
+_MOST_CELLS_COPIED = 16_000
+"""Copying more than this out of the table takes longer than scoring every target in place."""
+
 
 def _by_load(ranking: Ranking, sign: float) -> Ranker:
     room, needs, basis = ranking.room, ranking.needs, ranking.basis
@@ -18,13 +21,18 @@ def _by_load(ranking: Ranking, sign: float) -> Ranker:
     size, is_all_checked = table.vector(needs)[:, None], not any(room.targets.unchecked.values())
     # Arithmetic on an array with no axes is quicker than on a Python number.
     usual = np.array(float(len(needs))), np.array(sign / (len(needs) + TINY))
+    most_rows_copied = _MOST_CELLS_COPIED // max(1, len(is_needed))
 
     def load(rows: Ints) -> Floats:
-        weights, (checked, scale) = weight.take(rows, 1), usual
+        checked, scale = usual
         if not is_all_checked:
-            checked = is_needed.dot(np.sign(weights))
+            checked = is_needed.dot(np.sign(weight.take(rows, 1)))
             scale = sign / (checked + TINY)
-        spare = is_needed.dot((available.take(rows, 1) - size) * weights)
+        if len(rows) <= most_rows_copied:
+            spare = is_needed.dot((available.take(rows, 1) - size) * weight.take(rows, 1))
+        else:
+            before = np.einsum("r,rt,rt->t", is_needed, available, weight)
+            spare = (before - size[:, 0].dot(weight))[rows]
         loads: Floats = (checked - spare) * scale
         return loads
 
