@@ -133,8 +133,6 @@ def _judge_claim(books, reasons, moves, seats):
         raise Broken("protected", f"only preempt can help {first.name} under its queue's bounds")
     plan = Plan(books, hopeful=True)
     shares = fair_shares(books) if "reclaim" in reasons.values() else None
-    # What its own queue gives up counts before anything is reclaimed.
-    units.sort(key=lambda unit: reasons[unit[0]] != "preempt")
     for unit in units:
         reason = reasons[unit[0]]
         if reason == "reclaim" and not reclaim_rule(plan, shares, first.queue, needs, unit):
@@ -148,6 +146,9 @@ def _judge_claim(books, reasons, moves, seats):
             plan.evict(victim, moves[victim])
     for claimant, target in seats.items():
         judge_seat(plan, claimant, target)
+    # What the claimant's own branch gives up counts when other branches are judged.
+    own_path = set(path(books, first.queue))
+    units.sort(key=lambda unit: -len(own_path.intersection(path(books, unit[0].queue))))
     for unit in units:
         spared, gang = unit, unit[0].gang
         mates = [mate for mate in books.members(gang) if mate.is_settled] if gang else []
@@ -155,7 +156,7 @@ def _judge_claim(books, reasons, moves, seats):
             spared = mates  # Its spare members cannot stay once the rest of a gang goes.
         plan, is_allowed = Plan(books, hopeful=True), True
         for other in (other for other in units if other[0] not in spared):
-            if reasons[unit[0]] == "preempt" and reasons[other[0]] == "reclaim":
+            if reasons[other[0]] == "reclaim":
                 is_allowed = is_allowed and reclaim_rule(plan, shares, first.queue, needs, other)
             for victim in other:
                 plan.evict(victim, moves[victim])

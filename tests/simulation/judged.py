@@ -3,7 +3,7 @@
 from tests.simulation.checker import Checker
 from tests.simulation.rest import judge_picture, judge_rest
 from tests.simulation.world import World
-from tests.support.sandbox import PROVISIONING, Sandbox, parsed
+from tests.support.sandbox import PROVISIONING, TRANSACTION_US, Sandbox, parsed
 
 STEPS = 18
 
@@ -39,8 +39,11 @@ class Judged(Stage):
         self._rested_at = 0
 
     def tell(self, message):
-        if self.round_at is not None and message["type"] not in _FACTS:
-            self.settle()  # So that the checker can tell what the intent itself led to.
+        if message["type"] not in _FACTS:
+            # So that the checker can tell what the intent itself led to, no round may be due when
+            # its transaction begins.
+            while self.round_at is not None and self.round_at <= self.now + TRANSACTION_US:
+                self.wait(TRANSACTION_US / 10**6)
         self._message = message
         super().tell(message)
 

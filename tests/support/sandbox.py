@@ -14,6 +14,7 @@ from billet_scheduling.model.time import to_datetime
 from billet_scheduling.round import run_round
 from billet_scheduling.state.pool import Pool
 
+TRANSACTION_US = 1000
 START_US = 1_900_000_000 * 10**6
 PROVISIONING = ("workload.provisioned", "workload.refused", "workload.stopped", "probe.answered")
 
@@ -136,7 +137,7 @@ class Sandbox:
         return is_forgotten
 
     def _begin(self):
-        self.now += 1000
+        self.now += TRANSACTION_US
         self.pool.begin(self.now)
 
     def _round(self, messages):

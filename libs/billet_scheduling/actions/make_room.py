@@ -12,13 +12,14 @@ from billet_scheduling.actions.gang_records import GangRecords
 from billet_scheduling.eviction.candidates import victims_could_help
 from billet_scheduling.eviction.combined import combined_policies
 from billet_scheduling.eviction.consolidation import consolidation_policies
+from billet_scheduling.eviction.giving_up import Bound, OwnBranch
 from billet_scheduling.eviction.policy import EvictionPolicy
 from billet_scheduling.eviction.preempt import preempt_policies
 from billet_scheduling.eviction.reclaim import reclaim_policies
 from billet_scheduling.eviction.search import VictimSearch
+from billet_scheduling.eviction.victims import Cost, cost
 from billet_scheduling.index.changes import Change
 from billet_scheduling.index.shapes import ShapeGroup
-from billet_scheduling.model.amounts import Amounts
 from billet_scheduling.model.reasons import EvictionReason, WaitReason
 from billet_scheduling.select.claims import Claim, claim_of
 from billet_scheduling.select.serving_order import in_order
@@ -62,8 +63,10 @@ class MakeRoom(Action):
             claimants.update(filter(self._leads, index.waiting.groups.values()))
         if claimants and self.has_steps:
             self._try_claimants()
+        # What woke it in the middle of a pass may concern those who were tried before that.
+        owes_a_pass = self.is_due and (self._is_mid_pass or not self.has_steps)
         self._is_mid_pass = bool(claimants)
-        return not claimants and (self.has_steps or not self.is_due)
+        return not claimants and not owes_a_pass
 
     def make_room_for(self, group: ShapeGroup) -> bool:
         """Nominate a group's first member, or its gang, if victims can be found."""
@@ -83,15 +86,13 @@ class MakeRoom(Action):
         return trial is not None
 
     def search(
-        self, claim: Claim, policies: Sequence[EvictionPolicy], limit: Amounts | None = None
+        self, claim: Claim, policies: Sequence[EvictionPolicy], bounds: Sequence[Bound] = ()
     ) -> Trial | None:
-        """Search for victims. `limit` is the most that the claimant's queue may hold afterwards."""
         if not policies or policies[-1] in self._exhausted:
             return None
         start, request = Trial(self.index, include_releasing=True), claim.first.request
-        if limit:
-            start.extra_limits = {request.queue: limit}
-        search = VictimSearch(start, claim, policies, relieves_limits=self.relieves_limits)
+        start.claimed = claim.most_needs
+        search = VictimSearch(start, claim, policies, bounds, relieves_limits=self.relieves_limits)
         # A gang's own members are no candidates for it, but they may be for another claimant.
         if not search.has_candidates and request.gang is None:
             self._exhausted.add(policies[-1])
@@ -141,14 +142,6 @@ class Consolidation(MakeRoom):
         return self.search(claim, consolidation_policies(self.index, claim))
 
 
-class Reclaim(MakeRoom):
-    name = "reclaim"
-    wakes_on = MAY_GIVE_ROOM | _CHANGE_SHARES
-
-    def find_victims(self, claim: Claim) -> Trial | None:
-        return self.search(claim, reclaim_policies(self.index, claim))
-
-
 class Preempt(MakeRoom):
     name = "preempt"
     relieves_limits = True
@@ -157,17 +150,38 @@ class Preempt(MakeRoom):
         return self.search(claim, preempt_policies(self.index, claim))
 
 
-class ReclaimAndPreempt(MakeRoom):
+class Reclaim(MakeRoom):
+    name = "reclaim"
+    wakes_on = MAY_GIVE_ROOM | _CHANGE_SHARES
+    may_preempt = False
+
+    def find_victims(self, claim: Claim) -> Trial | None:
+        """Of the sets of victims found, the one that takes least from the claimant's branch."""
+        if not self.index.queues:
+            return None
+        branch, best = OwnBranch(self.index.queues, claim), None
+
+        def rank(trial: Trial) -> tuple[int, list[float], Cost]:
+            return cost(trial).in_quota, branch.losses(trial), cost(trial)
+
+        for bounds in branch.bounds_to_try(may_preempt=self.may_preempt):
+            may_do_better = best is None or branch.gives_up_too_much(best, bounds)
+            if may_do_better and (trial := self.search_within(claim, bounds)):
+                best = min(best or trial, trial, key=rank)
+        return best
+
+    def search_within(self, claim: Claim, bounds: list[Bound]) -> Trial | None:
+        return self.search(claim, reclaim_policies(self.index, claim, bounds), bounds)
+
+
+class ReclaimAndPreempt(Reclaim):
     """It runs after both of them, in a pool that has queues and both actions."""
 
     name = "reclaim with preempt"
-    wakes_on = Reclaim.wakes_on
-    relieves_limits = True
+    relieves_limits = may_preempt = True
 
-    def find_victims(self, claim: Claim) -> Trial | None:
-        for policies, limit in combined_policies(self.index, claim):
-            trial = self.search(claim, policies, limit)
-            # With nothing to reclaim, it would be preempting only to get under the extra limit.
-            if trial and any(victim.reason == EvictionReason.RECLAIM for victim in trial.victims):
-                return trial
-        return None
+    def search_within(self, claim: Claim, bounds: list[Bound]) -> Trial | None:
+        trial = self.search(claim, combined_policies(self.index, claim, bounds), bounds)
+        # Reclaim alone has had its turn, and it may not evict to get under a limit.
+        preempts = trial and any(v.reason == EvictionReason.PREEMPT for v in trial.victims)
+        return trial if preempts else None

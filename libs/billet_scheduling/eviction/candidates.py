@@ -50,7 +50,7 @@ class VictimCandidates:
     """The workloads that one policy might take now, apart from the `exempt` keys."""
 
     def __init__(self, index: PoolIndex, policy: EvictionPolicy, exempt: Collection[str]) -> None:
-        self._pool, self._targets = index.pool, index.targets
+        self._pool, self._targets, self._queues = index.pool, index.targets, index.queues
         self._table = table = index.evictable.table
         allowed, safe_until = policy.candidates(table), table.slots["safe_until"]
         if exempt:
@@ -66,7 +66,10 @@ class VictimCandidates:
         return len(self._slots)
 
     def in_queue(self, queue: str) -> list[Workload]:
-        is_in = self._table.slots["queue"][self._slots] == self._table.queue_codes.get(queue)
+        """Those in a queue, or in any queue below it."""
+        tree, codes = self._queues, self._table.queue_codes
+        inside = [code for name, code in codes.items() if tree and queue in tree.path(name)]
+        is_in = np.isin(self._table.slots["queue"][self._slots], inside)
         return self._cheapest_first(self._slots[is_in])
 
     def on(self, target: str) -> list[Workload]:

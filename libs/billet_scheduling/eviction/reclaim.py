@@ -9,23 +9,23 @@ another team kept what it had borrowed.
 """
 
 from functools import partial
-from itertools import zip_longest
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 from msgspec import Struct
 
+from billet_scheduling.eviction.giving_up import Bound
 from billet_scheduling.eviction.policy import EvictionPolicy
 from billet_scheduling.index.columns import Mask
 from billet_scheduling.index.evictable import EvictableTable
 from billet_scheduling.index.pool_index import PoolIndex
 from billet_scheduling.index.queues import QueueTree
-from billet_scheduling.model.amounts import Amounts, total_of
+from billet_scheduling.model.amounts import Amounts, add_to, total_of
 from billet_scheduling.model.holds import holds
 from billet_scheduling.model.reasons import EvictionReason
 from billet_scheduling.model.workload import Workload
 from billet_scheduling.select.claims import Claim
-from billet_scheduling.select.quota import stays_within
+from billet_scheduling.select.quota import excess_over
 from billet_scheduling.select.trial import Trial, Victim
 from billet_scheduling.select.wait_reasons import why_over_quota
 
@@ -36,37 +36,52 @@ _RULES = {
 }
 
 
-def reclaim_policies(index: PoolIndex, claim: Claim) -> list[EvictionPolicy]:
+def reclaim_policies(index: PoolIndex, claim: Claim, bounds: list[Bound]) -> list[EvictionPolicy]:
     if why_over_quota(Trial(index), claim):
         return []
-    ordinary, in_quota = reclaim_policies_after(index, claim, {})
+    ordinary, in_quota = reclaim_policies_within(index, claim, bounds)
     return ordinary + in_quota
 
 
-def reclaim_policies_after(
-    index: PoolIndex, claim: Claim, given_up: Amounts
+def reclaim_policies_within(
+    index: PoolIndex, claim: Claim, bounds: list[Bound]
 ) -> tuple[list[EvictionPolicy], list[EvictionPolicy]]:
-    """What a claim may reclaim once its queue has given up this much, from the root down.
+    """What a claim may reclaim once its queues are within these bounds, from the root down.
 
     The first list has rules 1 and 2. The second adds rule 3, if `in_quota_reclaim` is on.
     """
-    tree, leaf, needs = index.queues, claim.first.request.queue, claim.most_needs
+    tree, needs = index.queues, claim.most_needs
     if tree is None or tree.governed.isdisjoint(needs):
         return [], []
-    growth = {resource: amount - given_up.get(resource, 0) for resource, amount in needs.items()}
-
-    def is_within(name: str, bound: Amounts) -> bool:
-        return stays_within(tree, tree.allocation[name], growth, bound)
-
-    if not is_within(leaf, tree.share(leaf)):
-        return [], []
-    path = tree.path(leaf)[::-1]
-    within_share = frozenset(name for name in path if is_within(name, tree.share(name)))
-    within_quota = frozenset(name for name in path if is_within(name, tree.queues[name].quota))
-    forks = [n for n, name in enumerate(path) if len(tree.children[tree.queues[name].parent]) > 1]
-    policy = partial(_Reclaim, tree, path, within_share, within_quota)
+    path = tree.path(claim.first.request.queue)[::-1]
+    given_up: Amounts = {}
+    within_share, within_quota = set[str](), set[str]()
+    for name in reversed(path):
+        for bound in (bound for bound in bounds if bound.queue == name):
+            add_to(given_up, excess_over(tree, name, needs, bound.amounts, given_up))
+        if not excess_over(tree, name, needs, tree.share(name), given_up):
+            within_share.add(name)
+        if not excess_over(tree, name, needs, tree.queues[name].quota, given_up):
+            within_quota.add(name)
+    forks = [depth for depth, name in enumerate(path) if tree.has_siblings(name)]
+    policy = partial(_Reclaim, tree, path, frozenset(within_share), frozenset(within_quota))
     in_quota = forks if index.pool.policy.in_quota_reclaim else []
     return [policy(depth) for depth in forks], [policy(forks[-1], depth) for depth in in_quota]
+
+
+class _Fork(NamedTuple):
+    """The two queues just below the point where the claimant's branch and another meet."""
+
+    depth: int
+    own: str
+    other: str
+
+
+class _Standing(NamedTuple):
+    """How one of the claimant's queues would stand with the claim placed."""
+
+    is_within_share: bool
+    is_within_quota: bool
 
 
 class _Reclaim(Struct, frozen=True):
@@ -75,7 +90,7 @@ class _Reclaim(Struct, frozen=True):
     path: tuple[str, ...]
     """The claimant's queues, from the top down."""
     within_share: frozenset[str]
-    """Those of them that stay within their fair share once the claimant is placed."""
+    """Those of them that the search means to keep within their fair share."""
     within_quota: frozenset[str]
     depth: int
     """It takes from the branches that have at most this many queues in common with `path`."""
@@ -85,42 +100,50 @@ class _Reclaim(Struct, frozen=True):
     def candidates(self, table: EvictableTable) -> Mask:
         allowed = np.zeros(len(table.queue_codes) + 1, np.bool_)
         for queue, code in table.queue_codes.items():
-            allowed[code] = self._rule(queue, self.tree.governed, {}) is not None
+            if fork := self._fork(queue):
+                standing = _Standing(fork.own in self.within_share, fork.own in self.within_quota)
+                allowed[code] = bool(self._rule(fork, standing, self.tree.governed, {}))
         mask: Mask = table.slots["preemptible"] & allowed[table.slots["queue"]]
         return mask
 
     def victim(self, trial: Trial, workloads: tuple[Workload, ...]) -> Victim | None:
-        held = self.tree.governed.intersection(total_of(holds(w).allocated for w in workloads))
-        found = self._rule(workloads[0].request.queue, held, trial.allocation)
-        if found is None:
+        fork = self._fork(workloads[0].request.queue)
+        if fork is None or not self._standing(trial, self.path[-1]).is_within_share:
             return None
-        number, own, other = found
-        rule = _RULES[number].format(own=own, other=other)
-        depth = self.path.index(own)
-        return Victim(workloads, EvictionReason.RECLAIM, rule, is_in_quota=number == 3, depth=depth)
+        held = self.tree.governed.intersection(total_of(holds(w).allocated for w in workloads))
+        standing, given_up = self._standing(trial, fork.own), trial.given_up(fork.other)
+        if not (number := self._rule(fork, standing, held, given_up)):
+            return None
+        rule = _RULES[number].format(own=fork.own, other=fork.other)
+        return Victim(
+            workloads, EvictionReason.RECLAIM, rule, is_in_quota=number == 3, depth=fork.depth
+        )
+
+    def _fork(self, queue: str) -> _Fork | None:
+        """Where this queue's branch parts from the claimant's, if the policy reaches that far."""
+        pairs = enumerate(zip(self.path, self.tree.path(queue)[::-1], strict=False))
+        fork = next((_Fork(n, own, other) for n, (own, other) in pairs if own != other), None)
+        return fork if fork and fork.depth <= self.depth and self.tree.is_rooted(queue) else None
+
+    def _standing(self, trial: Trial, name: str) -> _Standing:
+        tree = self.tree
+        excess = partial(excess_over, tree, name, trial.claimed, given_up=trial.given_up(name))
+        return _Standing(not excess(tree.share(name)), not excess(tree.queues[name].quota))
 
     def _rule(
-        self, queue: str, resources: frozenset[str], change: dict[str, Amounts]
-    ) -> tuple[int, str, str] | None:
-        """The number of the rule that lets a workload of this queue go, and the queues compared."""
-        tree = self.tree
-        pairs = zip_longest(self.path, tree.path(queue)[::-1])
-        own, other = next((pair for pair in pairs if pair[0] != pair[1]), (None, None))
-        if own is None or other is None or not tree.is_rooted(queue):
-            return None
-        if (depth := self.path.index(own)) > self.depth:
-            return None
+        self, fork: _Fork, own: _Standing, resources: frozenset[str], given_up: Amounts
+    ) -> int | None:
+        """The number of the rule that lets the other branch lose these resources."""
+        queues, held = self.tree.queues, self.tree.allocation[fork.other]
 
         def is_above(bound: Amounts) -> bool:
-            held, taken = tree.allocation[other], change.get(other, {})
-            return any(held.get(r, 0) + taken.get(r, 0) > bound.get(r, 0) for r in resources)
+            return any(held.get(r, 0) - given_up.get(r, 0) > bound.get(r, 0) for r in resources)
 
-        if own in self.within_share and is_above(tree.share(other)):
-            return 1, own, other
-        if own not in self.within_quota:
+        if own.is_within_share and is_above(self.tree.share(fork.other)):
+            return 1
+        if not own.is_within_quota:
             return None
-        if is_above(tree.queues[other].quota):
-            return 2, own, other
-        if depth <= self.in_quota_depth and tree.queues[own].priority > tree.queues[other].priority:
-            return 3, own, other
-        return None
+        if is_above(queues[fork.other].quota):
+            return 2
+        outranks = queues[fork.own].priority > queues[fork.other].priority
+        return 3 if outranks and fork.depth <= self.in_quota_depth else None

@@ -4,7 +4,9 @@ Trying every set of victims would take exponential time, so the search is greedy
 itself. Everything happens on a trial, which counts the room that is already being released. If the
 claim fits that room, nobody is evicted. Otherwise:
 
-1. Take the claim's members one after another, the hardest to place first.
+1. If the claimant's queues must get back within some bounds before they may reclaim, take the
+   cheapest victims inside them, on any target. Then take the claim's members one after another,
+   the hardest to place first.
 2. If a member would pass a queue's limit, and the action may do so, take the cheapest victims of
    its own queue, on any target, until it would not.
 3. If the member then fits nowhere, estimate for every target the least that victims there could
@@ -29,6 +31,7 @@ from msgspec.structs import replace
 
 from billet_scheduling.eviction.candidates import VictimCandidates
 from billet_scheduling.eviction.effort import Effort, GaveUp
+from billet_scheduling.eviction.giving_up import Bound, excess_in, is_needed_for
 from billet_scheduling.eviction.policy import EvictionPolicy
 from billet_scheduling.eviction.target_search import TargetVictimSearch, room_for_several
 from billet_scheduling.eviction.victims import VictimPicker, cost
@@ -69,6 +72,7 @@ class VictimSearch:
         start: Trial,
         claim: Claim,
         policies: Sequence[EvictionPolicy],
+        bounds: Sequence[Bound],
         *,
         relieves_limits: bool,
     ) -> None:
@@ -77,6 +81,7 @@ class VictimSearch:
         self.retry = Alarm()
         """When a workload that it had to pass over is worth another try."""
         self._start, self._claim, self._relieves_limits = start, claim, relieves_limits
+        self._bounds = bounds
         self._picker = VictimPicker(policies, self.retry, self.effort)
         self._choose = Chooser().choose
         # Evicting its own gang would leave the claimant with nobody to start with.
@@ -95,10 +100,10 @@ class VictimSearch:
         if not self.has_candidates or pack_claim(self._start, self._claim):
             return None
         is_large = self._claim.count > _LARGEST_COMPARED_GANG
-        trials = filter(None, map(self._sweep if is_large else self._assign_claim, self._scopes()))
         found: list[Trial] = []
         with suppress(GaveUp):
-            found.extend(islice(trials, _DOMAINS_COMPARED))
+            search = partial(self._sweep if is_large else self._assign_claim, self._within_bounds())
+            found.extend(islice(filter(None, map(search, self._scopes())), _DOMAINS_COMPARED))
         return min(found, key=cost, default=None)
 
     def _scopes(self) -> Iterator[Scope]:
@@ -120,9 +125,18 @@ class VictimSearch:
             if per_domain[code] >= claim.count:
                 yield replace(scope, domain=value)
 
-    def _assign_claim(self, scope: Scope) -> Trial | None:
-        """Step 1."""
-        trial, claim = self._start, self._claim
+    def _within_bounds(self) -> Trial:
+        """Step 1: a trial in which the claimant's queues are within each bound that can be met."""
+        trial = self._start
+        for bound in self._bounds:
+            if excess_in(trial, bound):
+                inside = self._candidates[-1].in_queue(bound.queue)
+                self.effort.spend(len(inside) * _STEPS_TO_SCREEN_ONE)
+                trial = self._picker.take(trial, inside, partial(excess_in, bound=bound)) or trial
+        return trial
+
+    def _assign_claim(self, trial: Trial, scope: Scope) -> Trial | None:
+        claim = self._claim
         to_spare = len(claim.members) - claim.count
         for member in hardest_first(trial.room, claim):
             if assigned := self._assign_member(trial, member, scope):
@@ -204,6 +218,8 @@ class VictimSearch:
             is_own = victim.workloads[0].request.queue == queue
             if self._relieves_limits and is_own and trial.over_limit(queue, freed):
                 return True
+            if any(is_needed_for(trial, victim, bound) for bound in self._bounds):
+                return True
             return any(
                 fit.to_free(trial.room, workload.target, needs_of(holds(workload).occupied))
                 for workload in victim.workloads
@@ -227,9 +243,9 @@ class VictimSearch:
             trial.assign(workload, choice)
         return trial
 
-    def _sweep(self, scope: Scope) -> Trial | None:
+    def _sweep(self, start: Trial, scope: Scope) -> Trial | None:
         """Steps 1 to 5 for a large gang, taking all the members of one shape at a time."""
-        trial: Trial | None = self._start.fork()
+        trial: Trial | None = start.fork()
         members = hardest_first(self._start.room, self._claim)[: self._claim.count]
         for _, group in groupby(members, lambda member: scheduling_key(member.workload)):
             alike = list(group)

@@ -117,11 +117,12 @@ class VictimPicker(Struct, frozen=True):
     def _take_again(self, start: Trial, victims: list[Victim]) -> Trial | None:
         """Judge these victims again, without the one that was spared.
 
-        A gang may now stay whole, or an earlier policy may now be enough.
+        A gang may now stay whole, or an earlier policy may now be enough. Those nearest to the
+        claimant's queue go first, since what they give up counts when the others are judged.
         """
         trial = start.fork()
         self.effort.spend(_STEPS_TO_JUDGE_ONE * len(victims))
-        for old in victims:
+        for old in sorted(victims, key=lambda victim: -victim.depth):
             if (picked := old.workloads[0]).key in trial.evicted:
                 continue
             # A move keeps its destination, which has no less room now.

@@ -77,6 +77,9 @@ class QueueTree:
         path = self.path(name)
         return bool(path) and self.queues[path[-1]].parent is None
 
+    def has_siblings(self, name: str) -> bool:
+        return len(self.children[self.queues[name].parent]) > 1
+
     def demand(self, name: str) -> Amounts:
         self._apply_new_demand()
         if name not in self._demands:

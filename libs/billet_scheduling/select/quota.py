@@ -70,12 +70,9 @@ def why_unknown(tree: QueueTree | None, name: str) -> Wait | None:
     return None
 
 
-def over_limit(
-    tree: QueueTree, leaf: str, needs: Amounts, change: ByQueue = _NONE, extra: ByQueue = _NONE
-) -> list[Excess]:
-    """Each limit that these needs would pass, given a trial's `change` and its `extra` limits."""
-    bounds = [(n, r, limit) for n in tree.path(leaf) for r, limit in tree.queues[n].limit.items()]
-    bounds += ((n, r, limit) for n, limits in extra.items() for r, limit in limits.items())
+def over_limit(tree: QueueTree, leaf: str, needs: Amounts, change: ByQueue = _NONE) -> list[Excess]:
+    """Each limit that these needs would pass, given a trial's `change` in the allocations."""
+    bounds = ((n, r, limit) for n in tree.path(leaf) for r, limit in tree.queues[n].limit.items())
     return _excesses("limit", bounds, tree.allocation, change, needs)
 
 
@@ -90,6 +87,15 @@ def stays_within(tree: QueueTree, held: Amounts, needs: Amounts, bound: Amounts)
     """Whether a queue that holds this much keeps within a bound, in each governed need."""
     governed = tree.governed.intersection(needs)
     return all(held.get(r, 0) + needs[r] <= bound.get(r, 0) for r in governed)
+
+
+def excess_over(
+    tree: QueueTree, name: str, needs: Amounts, bound: Amounts, given_up: Amounts
+) -> Amounts:
+    """By how much a queue that gives up this much would pass a bound, in each governed need."""
+    held, governed = tree.allocation[name], tree.governed.intersection(needs)
+    over = {r: held.get(r, 0) - given_up.get(r, 0) + needs[r] - bound.get(r, 0) for r in governed}
+    return {resource: amount for resource, amount in over.items() if amount > 0}
 
 
 def _excesses(

@@ -13,7 +13,7 @@ from billet_scheduling.model.reasons import EvictionReason
 from billet_scheduling.model.workload import Workload
 from billet_scheduling.select.availability import Availability
 from billet_scheduling.select.choose import Choice
-from billet_scheduling.select.quota import ByQueue, Excess, over_limit, over_quota
+from billet_scheduling.select.quota import Excess, over_limit, over_quota
 
 
 class Assignment(NamedTuple):
@@ -49,8 +49,8 @@ class Trial:
         self.assignments: list[Assignment] = []
         self.victims: list[Victim] = []
         self.evicted: set[str] = set()
-        self.extra_limits: ByQueue = {}
-        """Limits that hold in this trial alone, on top of the queues' own."""
+        self.claimed: Amounts = {}
+        """The most that the claim needs in all, if this is a search for victims."""
         self._assigned: dict[str, Amounts] = {}
 
     def fork(self) -> Self:
@@ -84,6 +84,12 @@ class Trial:
             else:
                 self._allocate(self.allocation, workload, holds(workload).allocated, -1)
 
+    def given_up(self, queue: str) -> Amounts:
+        """What the victims in a queue, and in the queues below it, hold."""
+        given_up = dict(self._assigned.get(queue, ()))
+        add_to(given_up, self.allocation.get(queue, {}), -1)
+        return given_up
+
     def excesses(self, workload: Workload, needs: Amounts) -> list[Excess]:
         """The limits, or else the quotas, that these needs of a workload would pass."""
         tree, queue = self.index.queues, workload.request.queue
@@ -97,7 +103,7 @@ class Trial:
 
     def over_limit(self, queue: str, needs: Amounts) -> list[Excess]:
         tree = self.index.queues
-        return over_limit(tree, queue, needs, self.allocation, self.extra_limits) if tree else []
+        return over_limit(tree, queue, needs, self.allocation) if tree else []
 
     def _count(self, workload: Workload, target: str, size: Amounts, times: int) -> None:
         self._take_room(workload, target, size, times)

@@ -1,3 +1,5 @@
+from collections import Counter
+
 import pytest
 
 from tests.support.sandbox import Sandbox
@@ -161,3 +163,61 @@ def test_nobody_is_evicted_from_a_target_that_the_claimant_could_never_fit():
     pool.adopt("overstated", "host", gpu(4))
     pool.report("host", gpu(2), requested=gpu(1), ready=["overstated"])
     assert pool.request("claim", gpu(3), priority=1)["phase"] == "waiting"
+
+
+def team_and_borrower(quota):
+    """A team whose firm queue has all of its quota, and a borrower that has none."""
+    pool = Sandbox()
+    pool.queue("team", quota={"gpu": quota})
+    pool.queue("firm", parent="team", quota={"gpu": quota})
+    pool.queue("spot", parent="team")
+    pool.queue("borrower")
+    return pool
+
+
+def test_what_a_sibling_queue_gives_up_lets_the_team_reclaim_from_a_borrower():
+    pool = team_and_borrower(quota=8)
+    pool.hosts(host={"gpu": 8})
+    pool.adopt("spot", "host", {"gpu": 2}, queue="spot")
+    pool.adopt("borrowed", "host", {"gpu": 6}, queue="borrower")
+    assert pool.request("new", {"gpu": 8}, queue="firm")["phase"] == "nominated"
+    assert sorted(pool.victims()) == ["borrowed", "spot"]
+
+
+@pytest.mark.parametrize("hosts", [1, 40])
+def test_a_team_gives_up_only_what_its_quota_has_no_room_for(hosts):
+    pool = team_and_borrower(quota=8 * hosts)
+    for n in range(hosts):
+        pool.report(f"t{n}", {"gpu": 8})
+        pool.adopt(f"borrowed{n}", f"t{n}", {"gpu": 2}, queue="borrower", priority=9)
+        for m in range(3):
+            pool.adopt(f"spot{n}-{m}", f"t{n}", {"gpu": 2}, queue="spot")
+    for n in range(2 * hosts):
+        pool.request(f"new{n}", {"gpu": 2}, queue="firm", gang={"name": "g", "size": 2 * hosts})
+    kinds = Counter(victim.rstrip("0123456789-") for victim in pool.victims())
+    assert kinds == {"borrowed": hosts, "spot": hosts}
+
+
+def test_a_team_that_is_at_its_quota_takes_the_room_from_itself():
+    pool = team_and_borrower(quota=4)
+    pool.queue("borrower", quota={"gpu": 4})
+    pool.hosts(ours={"gpu": 4}, theirs={"gpu": 4})
+    pool.adopt("spot", "ours", {"gpu": 4}, queue="spot")
+    pool.adopt("other", "theirs", {"gpu": 4}, queue="borrower")
+    pool.request("new", {"gpu": 4}, queue="firm")
+    assert pool.victims() == ["spot"]
+
+
+def test_each_level_of_a_deep_tree_gives_up_its_own_part():
+    pool = Sandbox()
+    pool.queue("borrower")
+    pool.queue("org", quota={"gpu": 8})
+    pool.queue("org-spot", parent="org")
+    pool.queue("team", parent="org", quota={"gpu": 8})
+    pool.queue("team-spot", parent="team")
+    pool.queue("firm", parent="team", quota={"gpu": 8})
+    pool.hosts(host={"gpu": 8})
+    for queue, size in {"team-spot": 2, "org-spot": 2, "borrower": 4}.items():
+        pool.adopt(queue, "host", {"gpu": size}, queue=queue)
+    pool.request("new", {"gpu": 8}, queue="firm")
+    assert pool.victims() == ["team-spot", "org-spot", "borrower"]
