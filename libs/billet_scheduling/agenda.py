@@ -8,6 +8,7 @@ from billet_scheduling.actions.action import Action, AtWork, Context
 from billet_scheduling.actions.allocate import Allocate
 from billet_scheduling.actions.drain import Drain
 from billet_scheduling.actions.gang_records import GangRecords
+from billet_scheduling.actions.held_domains import HeldDomains
 from billet_scheduling.actions.learn_sizes import LearnSizes
 from billet_scheduling.actions.make_room import (
     Consolidation,
@@ -44,6 +45,7 @@ class Agenda:
         self.restraints = Restraints(context)
         self.gang_records = records = GangRecords(context)
         self.nominees = Nominees(context, records)
+        self.held_domains = HeldDomains(context)
         self.probes = Probes(context)
         self.allocate = Allocate(context)
         self.starvation = StarvationGuard(context)

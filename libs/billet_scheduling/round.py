@@ -58,7 +58,7 @@ def _settle(agenda: Agenda) -> bool:
         seq_before = agenda.pool.seq
         if starving:
             _choose_again_for(agenda, starving)
-        are_served &= run(agenda.probes)
+        are_served &= run(agenda.held_domains) and run(agenda.probes)
 
         # 3. Run the pool's actions in order. One that runs out of steps holds back those after it,
         #    except `allocate`, so that a plain request never waits for a search for victims.

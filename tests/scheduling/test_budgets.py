@@ -8,6 +8,7 @@ import cProfile
 import pytest
 
 from billet_scheduling.actions.action import Action
+from billet_scheduling.actions.make_room import MakeRoom
 from tests.support.sandbox import Sandbox, parsed
 
 
@@ -93,3 +94,18 @@ def test_a_drain_that_finds_no_room_stops_when_its_steps_run_out(monkeypatch):
     pool.settle()
     pool.report("spare", {"cpu": 1, "memory": "1Ti"})
     assert pool.victims() == ["w0"]
+
+
+def test_what_happens_in_the_middle_of_a_pass_starts_another(monkeypatch):
+    pool = Sandbox()
+    pool.hosts(host={"cpu": 3})
+    pool.adopt("firm", "host", {"cpu": 1}, priority=100)
+    pool.adopt("low", "host", {"cpu": 2})
+    pool.request("first", {"cpu": 3}, priority=9)
+    pool.request("second", {"cpu": 3}, priority=-1)
+    monkeypatch.setattr(MakeRoom, "steps_per_round", 1)
+    # The pass gets as far as `first`, which only the second message helps.
+    pool.deliver(parsed({"type": "pool.paused", "paused": False}))
+    pool.deliver(parsed({"type": "target.configured", "name": "host", "labels": {"a": "b"}}))
+    tell(pool, "workload.deleted", ["firm"])
+    assert pool.victims() == ["low"]

@@ -292,15 +292,16 @@ def fair_shares(books):
 def _to_share(books, name, resource):
     """What the queues hold on a target, and what they could get there besides."""
     site, basis = books.sites[name], bases(books)[0]
-    if (limit := limits(books, site, basis)[resource]) == inf:
-        return inf
     held = sum(e.size.get(resource, 0) for e in books.entries.values() if name in e.held)
+    is_cordoned = site.cordoned or not site.config.get("schedulable", True)
+    is_closed = is_cordoned or not site.report.get("healthy", True)
+    if (limit := limits(books, site, basis)[resource]) == inf:
+        return held if is_closed else inf
     room = available(books, name, basis)[resource] + held
     for entry in books.entries.values():
         if name in entry.leaving and entry.name in site.listed:
             since, size = entry.leaving[name]
             room += size.get(resource, 0) * (books.now - since < books.duration("eviction_timeout"))
-    is_closed = site.cordoned or not site.config.get("schedulable", True)
-    if is_closed or not site.report.get("healthy", True):
+    if is_closed:
         room = min(room, held)
     return max(0, min(room, limit))

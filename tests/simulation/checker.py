@@ -82,7 +82,7 @@ class Checker:
         cause = plan.rule_out(entry, target, probes=is_probe)
         if cause not in (None, "max_per_domain", "together_by"):
             raise Broken("ineligible", f"{entry.name} is placed on {target} after all: {cause}")
-        if is_probe and is_barred(books, entry):
+        if entry.request.get("gates") or (is_probe and is_barred(books, entry)):
             raise Broken("ineligible", f"{entry.name} is gated, or has no queue")
 
     def _is_decision(self, event):
@@ -185,7 +185,7 @@ class Checker:
         sign, needs = (-1 if policy["strategy"] == "pack" else 1), books.needs_of(entry)
         is_unchecked = any(inf in limits(books, s, basis).values() for s in books.sites.values())
         rank_by = policy.get("rank_by", [])
-        while needs and rank_by and rank_by[0] not in needs:
+        while sign > 0 and needs and rank_by and rank_by[0] not in needs:
             rank_by = rank_by[1:]
         if policy["strategy"] == "balance" or (rank_by and is_unchecked):
             return rank

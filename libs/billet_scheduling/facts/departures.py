@@ -26,6 +26,13 @@ def is_leaving(pool: Pool, workload: Workload, name: str) -> bool:
     return is_heard_from and departure.omitted < _REPORTS_TO_SETTLE
 
 
+def has_returned(pool: Pool, workload: Workload, name: str) -> bool:
+    """Whether the reports have settled that this attempt is back on a target that it had left."""
+    departure, placement = workload.departures.get(name), workload.placement
+    is_this_attempt = departure and placement and departure.since > placement.at
+    return bool(is_this_attempt) and not is_leaving(pool, workload, name)
+
+
 def after_report(pool: Pool, workload: Workload, target: Target, *, is_repeat: bool) -> Workload:
     """The workload with its departures as a target's current report leaves them."""
     name, report, observed_at = target.name, target.report, target.observed_at or 0
@@ -39,12 +46,13 @@ def after_report(pool: Pool, workload: Workload, target: Target, *, is_repeat: b
         if observed_at <= departure.since:
             continue
         # While `finished` names it, a new workload of that ID would be released on arrival.
-        if other == name and not is_listed and workload.key not in report.finished:
+        is_named = is_listed or workload.key in report.finished
+        if other == name and not is_named:
             del departures[name]
         elif is_repeat or not _may_return(workload, departure):
             continue
         elif other == name:
-            departures[name] = replace(departure, listed=_counted(departure.listed, is_listed))
+            departures[name] = replace(departure, listed=_counted(departure.listed, is_named))
         elif name == workload.target:
             omitted = _counted(departure.omitted, not is_listed)
             departures[other] = replace(departure, omitted=omitted)

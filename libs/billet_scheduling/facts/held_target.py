@@ -17,8 +17,11 @@ def may_still_use(pool: Pool, workload: Workload, name: str) -> bool:
     """Whether it would still be given this target, which may have changed since it was chosen.
 
     A fact has only a slice of the pool, so the choice is made again in a pool of this one target.
-    The workload has counted in its group and its queue all along, so those need no second look.
+    The workload has counted in its queue all along, and `actions.held_domains` checks its domains.
     """
+    move = workload.eviction if workload.moving_to else None
+    if workload.request.gates or (move and move.outside_domain):
+        return False
     target, alone = pool.targets[name], Pool(pool.name)
     alone.begin(pool.now)
     alone.load_state(pool.state)

@@ -97,9 +97,18 @@ def _check_time(pool: Pool, target: Target, observation: Observation) -> None:
 
 def _revisit(pool: Pool, workload: Workload, target: Target, *, is_repeat: bool) -> None:
     if target.current:
-        is_own = workload.target == target.name and workload.phase not in PLACELESS
-        if is_own and workload.key in target.report.finished:
+        after = departures.after_report(pool, workload, target, is_repeat=is_repeat)
+        if _has_finished(pool, after, target):
             lifecycle.release(pool, workload, ReleaseReason.FINISHED)
             return
-        workload = departures.after_report(pool, workload, target, is_repeat=is_repeat)
+        workload = after
     reconcile(pool, workload)
+
+
+def _has_finished(pool: Pool, workload: Workload, target: Target) -> bool:
+    if workload.key not in target.report.finished or workload.phase in {*PLACELESS, "released"}:
+        return False
+    if workload.target == target.name:
+        # A report from before the ID was released or stopped tells of the earlier workload.
+        return (target.observed_at or 0) > workload.gone_at
+    return departures.has_returned(pool, workload, target.name)

@@ -61,7 +61,7 @@ class QueueTree:
     def totals(self) -> Amounts:
         """The room that the queues at the top divide."""
         room, outside = self._room.totals, self._outside_leaves[None]
-        return {r: max(0, room.get(r, 0) - outside.get(r, 0)) for r in self.capacity}
+        return {r: max(0, room.get(r, 0) - outside.get(r, 0)) for r in (*self.capacity, *room)}
 
     def path(self, name: str) -> tuple[str, ...]:
         """The queue and those of its ancestors that exist, from the queue up."""
@@ -125,7 +125,7 @@ class QueueTree:
                 if parent is not None:
                     outside = self._outside_leaves[parent].get(resource, 0)
                     amount = max(0, self._exact_share(parent)[resource] - outside)
-                elif self._targets.unchecked[resource]:
+                elif resource in self._room.unchecked:
                     amount = sum(demand for _, demand in demands)
                 else:
                     amount = totals.get(resource, 0)

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from billet_scheduling.index.targets import TargetIndex
 from billet_scheduling.model.amounts import Amounts, add_to
 from billet_scheduling.model.holds import Holds
+from billet_scheduling.model.target import Target
 
 
 class SharedRoom:
@@ -17,7 +18,10 @@ class SharedRoom:
 
     def __init__(self, targets: TargetIndex) -> None:
         self.totals: Amounts = {}
+        self.unchecked: Amounts = {}
+        """For each resource, how many open targets do not check it, and so have no end of it."""
         self._targets = targets
+        self._unchecked_on: dict[str, Amounts] = {}
         self._held: defaultdict[str, Amounts] = defaultdict(dict)
         self._parts: dict[str, Amounts] = {}
         self._dirty: set[str] = set()
@@ -31,24 +35,37 @@ class SharedRoom:
         """True if the totals changed."""
         self._dirty.update(changed_targets)
         change: Amounts = {}
+        were_unchecked = set(self.unchecked)
         while self._dirty:
             name = self._dirty.pop()
+            self._count_unchecked(name)
             if (part := self._part_of(name)) != (old := self._parts.get(name, {})):
                 self._parts[name] = part
                 add_to(change, part)
                 add_to(change, old, -1)
         add_to(self.totals, change)
-        return bool(change)
+        return bool(change) or were_unchecked != self.unchecked.keys()
+
+    def _count_unchecked(self, name: str) -> None:
+        add_to(self.unchecked, self._unchecked_on.pop(name, {}), -1)
+        account = self._targets.accounts.get(name)
+        if account and account.unchecked and not _is_closed(self._targets.pool.targets[name]):
+            self._unchecked_on[name] = dict.fromkeys(account.unchecked, 1)
+            add_to(self.unchecked, self._unchecked_on[name])
 
     def _part_of(self, name: str) -> Amounts:
         pool, account = self._targets.pool, self._targets.accounts.get(name)
         if account is None:
             return {}
-        target, held, part = pool.targets[name], self._held[name], {}
-        is_closed = target.is_cordoned or not target.is_healthy
+        held, is_closed = self._held[name], _is_closed(pool.targets[name])
+        part = {resource: held.get(resource, 0) for resource in account.unchecked if is_closed}
         leaving = self._targets.leaving.get(name, {})
         for resource, limit in account.limits[pool.policy.bases[0]].items():
             own = held.get(resource, 0)
             outside = max(0, account.taken(resource) - own - leaving.get(resource, 0))
             part[resource] = max(0, min(limit - outside, own) if is_closed else limit - outside)
         return part
+
+
+def _is_closed(target: Target) -> bool:
+    return target.is_cordoned or not target.is_healthy

@@ -34,6 +34,8 @@ def request(index: PoolIndex, asked: Request, ref: str | None, traceparent: str 
     if old and old.phase != "released":
         admit_resources(pool, asked.resources)
         _ask_again(pool, old, replace(asked, id=old.id), ref)
+        if old.fault and asked.gang:
+            _try_gang_again(index, asked.gang.name)
         return
     if asked.running_on is not None and not pool.live_target(asked.running_on):
         raise unknown_target("running_on", asked.running_on)
@@ -100,6 +102,14 @@ def _ask_again(pool: Pool, old: Workload, asked: Request, ref: str | None) -> No
         lifecycle.cancel_probes(pool, workload, workload.probes)
 
 
+def _try_gang_again(index: PoolIndex, gang: str) -> None:
+    """A gang is set aside as a whole, so asking again for one member brings back all of them."""
+    members = index.gangs.members.get(gang)
+    for key in sorted(members.all if members else ()):
+        if (member := index.pool.workloads[key]).fault:
+            store_workload(index.pool, replace(member, fault=None, failures=0, wait=None))
+
+
 def _with_ref(old: Workload | None, ref: str | None) -> tuple[str, ...]:
     refs = old.refs if old else ()
     return refs if ref is None else (*refs, ref)[-_REFS_REMEMBERED:]
@@ -127,7 +137,15 @@ def _check_quota(index: PoolIndex, held: Workload, asked: Request) -> None:
     tree, gives_up = index.queues, held.request.preemptible and not asked.preemptible
     if not tree or not gives_up or held.phase in PLACELESS:
         return
-    if excesses := over_quota(tree, asked.queue, needs_of(held.size)):
+    needs = needs_of(held.size)
+    if not held.is_staying and not tree.governed.isdisjoint(needs):
+        # Its queue does not count it now, so the quota may be given to others before it is back.
+        raise Rejected(
+            "immutable",
+            f"preemptible: it must stay true while the workload is {held.phase}; "
+            "ask again once it runs or waits",
+        )
+    if excesses := over_quota(tree, asked.queue, needs):
         raise Rejected(
             "immutable",
             f"preemptible: it must stay true, because the workload {excesses[0].words}; "

@@ -122,6 +122,8 @@ class Eviction(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     to_shard: str | None = None
     decision: Decision | None = None
     """Why `to` was chosen."""
+    outside_domain: bool = False
+    """`to` has come to break its `max_per_domain` or its gang's `together_by`."""
 
 
 class Skip(Struct, frozen=True, gc=False):

@@ -83,3 +83,13 @@ def test_while_allocate_is_set_aside_a_new_request_is_told_so(pool):
     assert pool.request("small", {"cpu": 1})["reason"] == "set_aside"
     pool.wait(61)
     assert pool.state("small") == "placed host"
+
+
+def test_asking_again_for_one_member_brings_back_its_gang(pool):
+    gang = {"name": "g", "size": 2}
+    for name in ("first", "second"):
+        pool.request(name, CPU, gang=gang)
+    fail(pool, "allocate", "first")
+    pool.hosts(host={"cpu": 6})
+    pool.request("second", CPU, gang=gang)
+    assert pool.state("first") == pool.state("second") == "placed host"

@@ -109,3 +109,29 @@ def test_a_report_from_after_the_deletion_has_it_adopted(pool):
     reports(pool, b=["w"])
     pool.request("w", CPU)
     assert pool.state("w") == "running b"
+
+
+def test_a_job_that_finishes_on_the_target_it_was_thought_to_have_left_is_released(pool):
+    pool.provisioner("provisioned", "w", target="b")
+    for _ in range(2):
+        assert pool.state("w") == "placed b"
+        reports(pool, b=[])
+        pool.report("a", CPU, finished=["w"])
+    assert pool.states["w"]["phase"] == "released"
+
+
+def test_what_a_move_left_behind_may_finish_while_the_workload_runs_on(pool):
+    pool.provisioner("provisioned", "w", target="b")
+    for _ in range(3):
+        reports(pool, b=["w"])
+        pool.report("a", CPU, finished=["w"])
+    assert pool.state("w") == "running b"
+
+
+def test_a_finish_from_before_the_deletion_does_not_release_the_next_workload_of_that_id():
+    pool = Sandbox()
+    pool.report("a", CPU, age_s=10)
+    pool.send("workload.deleted", workload="w")
+    assert pool.request("w", CPU)["target"] == "a"
+    pool.report("a", CPU, age_s=5, finished=["w"])
+    assert pool.state("w") == "placed a"

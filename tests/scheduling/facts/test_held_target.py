@@ -83,3 +83,57 @@ def test_a_lower_limit_ends_a_probe():
     pool.queue("default", limit={"cpu": 3})
     say_yes(pool)
     assert pool.state("w") == "waiting quota"
+
+
+def test_a_move_that_was_given_a_gate_waits_once_it_has_stopped():
+    pool = moving()
+    pool.request("w", CPU, gates=["hold"], preemptible=True, movable=True)
+    pool.provisioner("stopped", "w")
+    assert pool.state("w") == "waiting gated"
+
+
+APART = {"group": "db", "spread_by": "rack", "max_per_domain": 1}
+
+
+def in_racks(pool, **racks):
+    for name, rack in racks.items():
+        pool.report(name, CPU, labels={"rack": rack})
+
+
+def test_a_probe_ends_when_another_of_its_group_turns_up_in_the_domain():
+    pool = Sandbox()
+    pool.send("target.configured", name="to", probe=True)
+    in_racks(pool, to="r1")
+    assert pool.request("w", CPU, **APART)["phase"] == "probing"
+    in_racks(pool, beside="r1")
+    pool.adopt("peer", "beside", CPU, **APART)
+    say_yes(pool)
+    assert pool.states["w"]["phase"] == "waiting"
+
+
+@pytest.mark.parametrize(("peer_leaves", "target"), [(False, "third"), (True, "to")])
+def test_a_move_does_not_end_in_a_domain_that_has_filled_up(peer_leaves, target):
+    pool = Sandbox()
+    in_racks(pool, source="r0", to="r1")
+    pool.adopt("w", "source", CPU, **APART)
+    pool.send("target.cordoned", name="source", drain=True)
+    in_racks(pool, beside="r1", third="r2")
+    pool.adopt("peer", "beside", CPU, **APART)
+    if peer_leaves:
+        pool.send("workload.deleted", workload="peer")
+    pool.provisioner("stopped", "w")
+    assert pool.state("w") == f"placed {target}"
+
+
+@pytest.mark.parametrize("labels", [{"rack": "r2"}, {}], ids=["another rack", "no rack"])
+def test_a_move_does_not_end_away_from_its_gang(labels):
+    pool, gang = Sandbox(), {"name": "g", "size": 2, "together_by": "rack"}
+    in_racks(pool, source="r1", mate="r1", to="r1")
+    pool.adopt("w", "source", CPU, gang=gang)
+    pool.adopt("mate", "mate", CPU, gang=gang)
+    pool.send("target.cordoned", name="source", drain=True)
+    assert pool.states["w"]["to"] == "to"
+    in_racks(pool, third="r1")
+    pool.report("to", CPU, labels=labels)
+    pool.provisioner("stopped", "w")
+    assert pool.state("w") == "placed third"

@@ -84,3 +84,8 @@ def test_a_smaller_share_of_others_wakes_reclaim():
     assert pool.victims() == []
     pool.report("spare", gpu(2), requested=gpu(2))
     assert pool.victims() == ["a1"]
+
+
+def test_a_cordoned_target_that_does_not_check_a_resource_adds_none_of_it(pool):
+    pool.send("target.configured", name="two", overcommit={"gpu": 0}, schedulable=False)
+    assert share(pool) == 4

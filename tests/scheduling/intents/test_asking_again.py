@@ -56,3 +56,13 @@ def test_a_gate_on_any_member_of_a_nominated_gang_holds_back_all_of_it():
         "waiting gang_incomplete",
         "waiting gated",
     )
+
+
+def test_victims_cannot_each_claim_the_same_unused_quota():
+    pool = Sandbox()
+    pool.queue("default", quota=gpu(1))
+    pool.hosts(host=gpu(1))
+    pool.adopt("w", "host", gpu(1))
+    pool.request("high", gpu(1), priority=1, preemptible=True)
+    answer = pool.request("w", gpu(1), preemptible=False)
+    assert "must stay true while the workload is evicting" in answer["message"]

@@ -35,5 +35,5 @@ def test_a_later_resource_breaks_ties_even_if_the_workload_does_not_need_it():
     assert pool.request("w", {"cpu": 2}, avoid={"name": "busy"})["target"] == "idle-2"
 
 
-def test_pack_puts_a_workload_that_takes_no_nic_on_the_most_loaded_target():
-    assert a_fleet(rank_by=["nic"], strategy="pack").request("w", {"cpu": 2})["target"] == "busy"
+def test_pack_keeps_a_workload_that_takes_no_nic_away_from_the_free_nics():
+    assert a_fleet(rank_by=["nic"], strategy="pack").request("w", {"cpu": 2})["target"] == "idle-1"

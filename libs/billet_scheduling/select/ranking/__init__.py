@@ -17,7 +17,7 @@ CRITERIA = (PREFER, SPREAD_BY, FEWER_GUESTS, SPREAD, PACK, BALANCE)
 
 def criteria_for(policy: Policy, asked: Constraints, needs: Amounts) -> list[Criterion]:
     """The criteria that apply to a workload, in order. After them, the lowest name wins."""
-    if (resources := resources_to_rank_by(policy.rank_by, needs)) != policy.rank_by:
+    if (resources := resources_to_rank_by(policy, needs)) != policy.rank_by:
         policy = replace(policy, rank_by=resources)
     by_resource = [rank_by(resource, policy.strategy == "pack") for resource in policy.rank_by]
     return [criterion for criterion in CRITERIA if criterion.applies(policy, asked)] + by_resource

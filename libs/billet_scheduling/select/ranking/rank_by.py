@@ -7,16 +7,19 @@ import numpy as np
 
 from billet_scheduling.index.columns import UNCHECKED, Ints
 from billet_scheduling.model.amounts import Amounts
+from billet_scheduling.model.policy import Policy
 from billet_scheduling.select.ranking.criterion import Criterion, Ranking
 
 
-def resources_to_rank_by(listed: tuple[str, ...], needs: Amounts) -> tuple[str, ...]:
+def resources_to_rank_by(policy: Policy, needs: Amounts) -> tuple[str, ...]:
     """Those from the first that the workload needs. If that leaves none, it is ranked by load.
 
     Placing a workload does not change what is free of a resource that it does not need, so every
-    such workload would go to the same target. One that needs nothing has no load to go by.
+    such workload would go to the same target. Under `pack` that is the aim: it keeps them off the
+    targets where the resource is free. One that needs nothing has no load to go by.
     """
-    if not listed or not needs:
+    listed = policy.rank_by
+    if not listed or not needs or policy.strategy == "pack":
         return listed
     return tuple(dropwhile(lambda resource: resource not in needs, listed))
 
