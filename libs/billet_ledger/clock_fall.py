@@ -5,6 +5,7 @@ that time in the future mends the pool first. So every rule that writes sees a m
 """
 
 import logging
+from typing import Any
 
 import msgspec
 
@@ -58,22 +59,27 @@ async def pools_written_in_the_future(database: Database) -> list[str]:
 async def bring_pool_back(session: Session, name: str, head: Head) -> None:
     """Rewrite the records that hold a future time, and commit. The caller has the pool's lock."""
     revision = head.revision + 1
+
+    async def mend(rows: list[Any]) -> None:
+        head.apply_to(pool := Pool(name))
+        load_rows(pool, (row[:3] for row in rows))
+        bring_times_back(pool, head.written_at)
+        for _, key, _, due in rows:
+            # A timer that failed was put off in its row, and not in its document.
+            if due and due > max(head.now, due_at(pool.workloads[key], pool.policy) or 0):
+                pool.put_workload(key, pool.workloads[key])
+        changes = pool.changes
+        if changes.state or changes.targets or changes.gangs or changes.workloads:
+            statement = Statement(pool, revision, (), pool.now)
+            store_records(statement, pool)
+            await statement.run(session)
+
+    await mend([])  # The pool's own state.
     for page in _PAGES:
         after = ""
         while rows := await session.fetch(page, name, after, _ROWS_AT_A_TIME):
             after = rows[-1][1]
-            rows = [row for row in rows if not _was_released_before(row[2], head.now)]
-            head.apply_to(pool := Pool(name))
-            load_rows(pool, (row[:3] for row in rows))
-            bring_times_back(pool, head.written_at)
-            for _, key, _, due in rows:
-                # A timer that failed was put off in its row, and not in its document.
-                if due and due > max(head.now, due_at(pool.workloads[key], pool.policy) or 0):
-                    pool.put_workload(key, pool.workloads[key])
-            if pool.changes.targets or pool.changes.gangs or pool.changes.workloads:
-                statement = Statement(pool, revision, (), pool.now)
-                store_records(statement, pool)
-                await statement.run(session)
+            await mend([row for row in rows if not _was_released_before(row[2], head.now)])
     await session.execute(_FINISH, name, revision, head.now)
     await session.execute("COMMIT")
     _log.warning(

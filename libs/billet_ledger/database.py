@@ -42,6 +42,7 @@ class Database:
     """A bounded set of connections, opened as they are needed."""
 
     def __init__(self, url: str, *, name: str = "billet", connections: int = 6) -> None:
+        self.connections = connections
         self._url = url
         self._name = name
         self._pool = asyncpg.create_pool(

@@ -46,15 +46,19 @@ async def keep_longer(transaction: Transaction, keys: list[str]) -> None:
     await _note_write(transaction)
 
 
-async def postpone_first_timer(database: Database, pool: str, by_us: int) -> None:
-    async with locked(database, pool) as transaction:
-        now, in_pool = transaction.head.now, workloads.c.pool == pool
-        due = select(workloads.c.workload).where(in_pool, workloads.c.due_at <= now)
-        first = due.order_by(workloads.c.due_at).limit(1).scalar_subquery()
-        update = workloads.update().where(in_pool, workloads.c.workload == first)
-        await sql.fetch(transaction.session, update.values(due_at=now + by_us))
-        await _note_write(transaction)
-        await transaction.session.execute("COMMIT")
+async def first_due_timer(database: Database, pool: str) -> str | None:
+    """The key of the workload whose timer ran out first."""
+    due = select(workloads.c.workload).where(workloads.c.pool == pool, workloads.c.due_at <= _NOW)
+    async with database.session() as session:
+        rows = await sql.fetch(session, due.order_by(workloads.c.due_at).limit(1))
+    return rows[0][0] if rows else None
+
+
+async def postpone_timer(transaction: Transaction, key: str, until: int | None) -> None:
+    """Put off a workload's timer, without reading it. Storing the workload again undoes this."""
+    is_it = (workloads.c.pool == transaction.pool) & (workloads.c.workload == key)
+    await sql.fetch(transaction.session, workloads.update().where(is_it).values(due_at=until))
+    await _note_write(transaction)
 
 
 async def _note_write(transaction: Transaction) -> None:

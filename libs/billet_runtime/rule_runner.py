@@ -5,6 +5,7 @@ import contextlib
 import inspect
 import time
 from collections.abc import AsyncIterator, Callable, Generator, Iterable, Iterator
+from dataclasses import dataclass
 
 from billet_ledger.errors import Outage
 from billet_ledger.transaction import Transaction
@@ -35,6 +36,12 @@ def cause_of(error: Exception) -> str:
     return str(error) if is_ours else f"raised {type(error).__name__}"
 
 
+@dataclass(slots=True)
+class Turn:
+    is_slow: bool = False
+    """It has one of the connections that slow pools may use."""
+
+
 class RuleRunner:
     def __init__(self, connections: int) -> None:
         self._threads = RuleThreads()
@@ -43,17 +50,22 @@ class RuleRunner:
         self._slow_turns = asyncio.Semaphore(connections - _CONNECTIONS_FOR_QUICK_POOLS)
 
     @contextlib.asynccontextmanager
-    async def turn(self, pool: str) -> AsyncIterator[None]:
+    async def turn(self, pool: str) -> AsyncIterator[Turn]:
         """Hold this for a transaction. Slow pools take turns, to leave connections for others."""
+        turn = Turn()
         self._under_way += 1
         try:
-            async with self._slow_turns if pool in self._slow_pools else contextlib.nullcontext():
-                yield
+            if pool in self._slow_pools:
+                turn.is_slow = await self._slow_turns.acquire()
+            yield turn
         finally:
             self._under_way -= 1
+            if turn.is_slow:
+                self._slow_turns.release()
 
     async def run(
         self,
+        turn: Turn,
         transaction: Transaction,
         rule: Rule,
         messages: list[ParsedMessage],
@@ -66,6 +78,11 @@ class RuleRunner:
         handed = paced(messages, taken, for_s, hurry)
 
         async def each_tick(used_s: float) -> None:
+            if not turn.is_slow:
+                if self._slow_turns.locked():
+                    # Waiting here would keep the connection, so roll back and wait for a turn.
+                    raise Outage(f"pool {transaction.pool} must wait for other slow pools")
+                turn.is_slow = await self._slow_turns.acquire()
             if used_s >= for_s:
                 hurry()
             await transaction.keep_alive()

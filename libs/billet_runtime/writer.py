@@ -23,7 +23,7 @@ from billet_runtime import outages
 from billet_runtime.bus.pull_consumer import CANNOT_HANDLE, Delivery
 from billet_runtime.bus.relay import Relay
 from billet_runtime.process import Process
-from billet_runtime.rule_runner import Rule, RuleFailed, RuleRunner, cause_of
+from billet_runtime.rule_runner import Rule, RuleFailed, RuleRunner, Turn, cause_of
 from billet_runtime.telemetry import metrics, tracing
 from billet_scheduling.facts.apply import apply_facts
 from billet_scheduling.messages import ParsedMessage
@@ -64,6 +64,7 @@ class Write:
 
     writer: "Writer"
     batch: Batch
+    turn: Turn
     transaction: Transaction
     messages: list[ParsedMessage]
     """Those of the batch that have not been applied before."""
@@ -82,7 +83,8 @@ class Write:
 
         After `for_s`, `hurry` is called again and again, and the messages soon end.
         """
-        taken = await self.writer.rules.run(self.transaction, rule, self.messages, for_s, hurry)
+        run = self.writer.rules.run
+        taken = await run(self.turn, self.transaction, rule, self.messages, for_s, hurry)
         self.is_whole, self.messages = len(taken) == len(self.messages), taken
 
     async def commit(self, pool: Pool, *, ends_round: bool = False) -> None:
@@ -143,7 +145,7 @@ class Writer:
         await self.relay.wait_for_room(batch.pool)
         started_ns, database = time.time_ns(), self.process.database
         async with (
-            self.rules.turn(batch.pool),
+            self.rules.turn(batch.pool) as turn,
             locked(database, batch.pool, batch.lease, recall) as transaction,
         ):
             messages = [
@@ -151,7 +153,7 @@ class Writer:
                 for delivery in batch.deliveries
                 if not (batch.lease and transaction.has_applied(delivery.position))
             ]
-            yield Write(self, batch, transaction, messages, started_ns)
+            yield Write(self, batch, turn, transaction, messages, started_ns)
 
     def ping(self, pool: str) -> None:
         """Wake placement. Pending cleanup makes up for a ping that is lost."""

@@ -15,13 +15,13 @@ from billet_runtime.rule_runner import cause_of
 from billet_runtime.writer import Batch, Writer
 from billet_scheduling.facts.forgetting import forget
 from billet_scheduling.facts.timers import fire_timers
-from billet_scheduling.model.time import MINUTE
+from billet_scheduling.model.fault import retry_at
+from billet_scheduling.model.time import MINUTE, NEVER
 from billet_scheduling.state.faults import note_fault
 from billet_scheduling.state.pool import Pool
 
 _TICK_S = 0.5
 _TIMERS_AT_A_TIME = 500
-_POSTPONE_US = MINUTE
 _FORGET_EVERY_S = 2.0
 _FORGOTTEN_AT_A_TIME = 500
 _SWEEP_EVERY_S = 5.0
@@ -60,6 +60,8 @@ class _Timers:
         self._writer = writer
         self._database = writer.process.database
         self._firing: set[str] = set()
+        self._failures: dict[tuple[str, str], int] = {}
+        """For each pool and workload whose timer is put off, how often it has failed."""
 
     async def tick(self) -> None:
         for pool in await upkeep.pools_with_due_timers(self._database):
@@ -77,41 +79,55 @@ class _Timers:
             self._firing.remove(name)
 
     async def _fire_or_isolate(self, name: str, limit: int) -> int:
-        """Halve a failing batch until one timer is left, and postpone it so that the rest fire."""
+        """Postpone the timer that makes a batch fail, so that the rest fire.
+
+        If the failure is outside the rule, as with a damaged record, halving the batch finds it.
+        """
+        at_work: list[str] = []
         try:
-            return await self._fire(name, limit)
+            return await self._fire(name, limit, at_work)
         except outages.OUTAGES:
             raise
         except Exception as error:
-            if limit == 1:
-                self._writer.report_failure(name, "timer", cause_of(error))
-                await self._note_failure(name, cause_of(error))
-                await upkeep.postpone_first_timer(self._database, name, _POSTPONE_US)
-                return 1
+            if at_work or limit == 1:
+                key = at_work[0] if at_work else await upkeep.first_due_timer(self._database, name)
+                self._writer.report_failure(name, "timer", cause_of(error), workload=key)
+                await self._postpone(name, key or "", cause_of(error))
+                return limit
         fired = await self._fire_or_isolate(name, limit // 2)
         return fired + await self._fire_or_isolate(name, limit - limit // 2)
 
-    async def _note_failure(self, name: str, cause: str) -> None:
+    async def _postpone(self, name: str, key: str, cause: str) -> None:
+        failures = self._failures.pop((name, key), 0) + 1
         async with self._writer.begin(Batch(name)) as write:
             pool = write.transaction.empty_slice()
             note_fault(pool, "timer", cause)
+            until = retry_at(pool.now, failures)
+            await upkeep.postpone_timer(write.transaction, key, until if until < NEVER else None)
             await write.commit(pool)
+        if until < NEVER:
+            self._failures[name, key] = failures
 
-    async def _fire(self, name: str, limit: int) -> int:
+    async def _fire(self, name: str, limit: int, at_work: list[str]) -> int:
         async with self._writer.begin(Batch(name)) as write:
             large = self._writer.large_targets.of(write.transaction)
             pool, keys = await load_due(write.transaction, limit, large)
-            await write.decide(lambda _: _fire_each(pool, keys))
+            await write.decide(lambda _: _fire_each(pool, keys, at_work))
             await write.commit(pool)
+        for key in keys:
+            self._failures.pop((name, key), None)
         return len(keys)
 
 
-def _fire_each(pool: Pool, keys: list[str]) -> None:
+def _fire_each(pool: Pool, keys: list[str], at_work: list[str]) -> None:
+    """`at_work` holds the key whose timer is firing."""
     for key in keys:
+        at_work.append(key)
         fire_timers(pool, key)
         if key not in pool.changes.workloads:
             # Its row's `due_at` was postponed or wrong. Storing it again corrects that.
             pool.put_workload(key, pool.workloads[key])
+        at_work.clear()
 
 
 async def _forget_expired(writer: Writer) -> None:

@@ -57,7 +57,9 @@ def test_the_command_needs_a_name_and_for_force_a_confirmation(run, pool_name):
 
     answer = json.loads(run("--pool", pool_name, "remove-pool", "--force", "-y", "--json").output)
     assert (answer["type"], answer["name"]) == ("config.applied", pool_name)
-    assert run("remove-pool", pool_name).output == f"pool {pool_name} is removed\n"
+    assert run("remove-pool", pool_name).output == (
+        f"there is no pool {pool_name} to remove; check its name\n"
+    )
 
 
 def test_at_a_terminal_only_a_yes_forces_the_removal(run, pool_name, monkeypatch):

@@ -15,6 +15,7 @@ from billet_ledger.transaction import LeaseLost, Position, lock_key, locked
 from billet_runtime.ordered import cursors
 from billet_scheduling.facts.timers import due_at
 from billet_scheduling.model.time import MINUTE, SECOND, to_microseconds
+from billet_scheduling.state.faults import note_fault
 from billet_services.query.snapshots import Snapshot
 from tests.support.faketime import HOUR_S, YEAR_S, PostgresWithClock
 from tests.support.ledger import (
@@ -112,11 +113,24 @@ async def test_a_timer_that_was_put_off_is_not_put_off_for_a_year(billet, server
     database = billet.database
     await put(database, a_target(), workload := a_workload(on="t1"))
     server.set_clock(YEAR_S)
-    await upkeep.postpone_first_timer(database, "p", MINUTE)
+    async with locked(database, "p") as transaction:
+        await upkeep.postpone_timer(transaction, workload.key, transaction.head.now + MINUTE)
+        await transaction.session.execute("COMMIT")
     server.set_clock(0)
     async with locked(database, "p") as transaction:
         due = due_at(workload, transaction.empty_slice().policy)
     assert await rows(database, "SELECT due_at FROM workloads") == [(due,)]
+
+
+async def test_a_failure_is_brought_back_in_a_pool_that_has_no_other_record(billet, server):
+    server.set_clock(YEAR_S)
+    async with locked(billet.database, "p") as transaction:
+        note_fault(pool := transaction.empty_slice(), "drain", "raised KeyError", tolerated=0)
+        await transaction.commit(pool, [], next_round_at=None, cursor=None)
+    server.set_clock(0)
+    async with locked(billet.database, "p") as transaction:
+        pool = transaction.empty_slice()
+    assert pool.now < pool.state.faults["drain"].until <= pool.now + MINUTE
 
 
 async def test_released_workloads_are_brought_back_though_no_cache_holds_them(billet, server):

@@ -16,9 +16,10 @@ from billet_scheduling.actions.drain import Drain
 from billet_scheduling.agenda import Agenda
 from billet_scheduling.facts import apply
 from billet_scheduling.intents import workloads
+from billet_scheduling.model import fault
 from billet_scheduling.select import filters
 from billet_scheduling.select.filters.filter import Filter
-from billet_services import placement
+from billet_services import pending_cleanup, placement
 from billet_services.doctor.faults import judge_faults
 from tests.support.ledger import (
     CONFIG,
@@ -27,9 +28,13 @@ from tests.support.ledger import (
     WORKLOAD,
     a_report,
     a_request,
+    a_target,
+    a_workload,
     answer_to,
     ask,
     load,
+    put,
+    rows,
 )
 from tests.support.waiting import eventually
 
@@ -214,3 +219,45 @@ async def test_slow_messages_are_spread_over_rounds_and_each_applied_once(billet
     assert len({answer["time"] for answer in answers}) > 1
     await eventually(billet.is_drained)
     assert sum(bool(event.get("ref")) for event in pool.events.values()) == 6
+
+
+@pytest.mark.parametrize("bug", [raising, endless])
+async def test_a_timer_that_breaks_is_tried_a_few_times_and_then_no_more(
+    billet, monkeypatch, caplog, bug
+):
+    plant_for(monkeypatch, pending_cleanup, "fire_timers", bug, when=lambda _, key: key == "w1")
+    monkeypatch.setattr(fault, "_PAUSES_US", (1,))
+    pool = await billet.new_pool()
+    overdue = [a_workload(f"w{n}", on="t1", since=n + 1) for n in range(3)]
+    await put(billet.database, a_target(), *overdue, name=pool.name)
+    await billet.start(["pending_cleanup"])
+
+    async def has_no_timer():
+        return not await rows(billet.database, "SELECT FROM workloads WHERE due_at IS NOT NULL")
+
+    await eventually(has_no_timer)
+    await eventually(lambda: list(pool.states) == ["w0", "w2"])
+    assert [record.workload for record in caplog.records if record.exc_info] == ["w1", "w1"]
+
+
+async def test_more_slow_pools_than_connections_hold_up_no_neighbour(billet, monkeypatch):
+    monkeypatch.setattr(rule_runner, "LONGEST_RULE_S", 60)
+    entered, may_end = set(), threading.Event()
+
+    def stuck(room, _):
+        entered.add(room.pool.name)
+        while not may_end.wait(0.01):
+            pass
+        return room.targets.named(())
+
+    plant_filter(monkeypatch, stuck)
+    await billet.start()
+    neighbour, *slow = [await billet.new_pool() for _ in range(9)]
+    for pool in (neighbour, *slow):
+        await ask(pool, REPORT, a_report())
+    refs = [await pool.send(WORKLOAD, a_request("w") | CURSED) for pool in slow]
+    await eventually(lambda: len(entered) >= billet.database.connections)
+    assert (await ask(neighbour, WORKLOAD, a_request("w")))["phase"] == "placed"
+    may_end.set()
+    for pool, ref in zip(slow, refs, strict=True):
+        assert (await answer_to(pool, ref))["phase"] == "placed"

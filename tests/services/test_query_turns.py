@@ -8,7 +8,11 @@ import pytest
 
 import billet as billet_package
 from billet import subjects
+from billet_ledger.archive import Search
+from billet_ledger.cache import PoolCache
 from billet_services.query import answers
+from billet_services.query.snapshots import Snapshots
+from tests.support.ledger import a_target, put
 from tests.support.waiting import eventually
 
 
@@ -72,3 +76,45 @@ async def test_a_query_ends_at_the_timeout_that_its_asker_states(billet, running
     reply = await billet.bus.request(subject, b'{"messages": []}', 30, headers=headers)
     assert json.loads(reply.data)["error"] == error
     await eventually(lambda: not running)
+
+
+async def test_one_pools_searches_of_released_workloads_hold_up_no_other(billet, monkeypatch):
+    real, searching, may_end = Search.count, [], asyncio.Event()
+
+    async def count(search, session):
+        searching.append(search.pool)
+        if search.pool == "heavy":
+            await may_end.wait()
+        return await real(search, session)
+
+    monkeypatch.setattr(Search, "count", count)
+    await billet.start(["query"])
+    async with (
+        billet_package.connect(billet.nats_url, pool="heavy") as heavy,
+        billet_package.connect(billet.nats_url, pool="small") as small,
+    ):
+        askers = asyncio.gather(*(heavy.find(phases=["released"]) for _ in range(10)))
+        await eventually(lambda: searching)
+        assert (await small.find(phases=["released"])).total == 0
+        assert searching == ["heavy", "small"]
+        may_end.set()
+        await askers
+
+
+async def test_a_pool_goes_on_loading_when_its_first_asker_leaves(billet, monkeypatch):
+    await put(billet.database, a_target())
+    real, began, may_end = PoolCache._apply, asyncio.Event(), asyncio.Event()
+
+    async def apply(*arguments):
+        began.set()
+        await may_end.wait()
+        await real(*arguments)
+
+    monkeypatch.setattr(PoolCache, "_apply", apply)
+    snapshots = Snapshots(billet.database)
+    asker = asyncio.create_task(snapshots.read("p", lambda at: at))
+    await began.wait()
+    asker.cancel()
+    await asyncio.wait([asker])
+    may_end.set()
+    await eventually(lambda: snapshots.cache_of("p").is_loaded)

@@ -12,6 +12,7 @@ from billet_scheduling.actions.action import Action, Context
 from billet_scheduling.actions.sleepers import Sleepers
 from billet_scheduling.index.changes import Change, Rise, Topic
 from billet_scheduling.index.shapes import ShapeGroup
+from billet_scheduling.model.fault import HOW_TO_RETRY
 from billet_scheduling.model.reasons import WaitReason
 from billet_scheduling.model.workload import QUEUED, Wait, Workload
 from billet_scheduling.select import fit
@@ -80,7 +81,7 @@ class Allocate(Action):
         """Send an event for each workload that joined the line in this round and has had none."""
         wait, fault = QUEUED, self.pool.state.faults.get(self.name)
         if fault and fault.until > self.pool.now:
-            message = f"nothing is placed: {fault.words}. To try now, configure the pool again"
+            message = f"nothing is placed: {fault.words}. To try now, {HOW_TO_RETRY}"
             wait = Wait(WaitReason.SET_ASIDE, message)
         for key in sorted(self._never_answered):
             announce(self.pool, replace(self.pool.workloads[key], wait=wait))

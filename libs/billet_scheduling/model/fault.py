@@ -8,6 +8,7 @@ PLACING = frozenset({"allocate", "nominees", "probes"})
 """The actions that nothing can be placed without."""
 ROUND = "round"
 """The task of a round that failed outside any action or message. Only messages then start one."""
+HOW_TO_RETRY = "send pool.configured again, with the pool's whole policy"
 
 _SUBJECTS = {"message": "a message's rule", "timer": "a timer's rule", ROUND: "a round"}
 _PAUSES_US = (MINUTE, 10 * MINUTE, 100 * MINUTE)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from billet.errors import quoted
+from billet_scheduling.model.fault import HOW_TO_RETRY
 from billet_scheduling.model.time import MINUTE
 from billet_scheduling.state.pool import Pool
 from billet_services.doctor.findings import Finding, failed, some_of, warning
@@ -17,7 +18,7 @@ def judge_faults(pool: Pool) -> Iterator[Finding]:
         workloads = pool.workloads.values()
         ids = sorted(quoted(w.id) for w in workloads if w.fault and w.fault.task == task)
         if fault.until > pool.now:
-            fix = f"{_REPORT_IT}; to try it now, configure the pool again"
+            fix = f"{_REPORT_IT}; to try it now, {HOW_TO_RETRY}"
             yield failed("rules", f"{found}, and is set aside", fix)
         elif ids:
             fix = f"{_REPORT_IT}; to try one now, request it again"

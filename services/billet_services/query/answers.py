@@ -65,7 +65,7 @@ async def answer(snapshots: Snapshots, query: Query) -> bytes:
         case "workloads":
             return await workload_pages.page(snapshots, pool, request)
         case "match":
-            return msgspec.json.encode(await matches.match(snapshots.database, pool, request))
+            return msgspec.json.encode(await matches.match(snapshots, pool, request))
         case "pools":
             if pool != queries.EVERY_POOL:
                 raise invalid(f"`pools` is about no one pool; ask it of {queries.EVERY_POOL}")

@@ -2,8 +2,8 @@
 
 from billet import queries
 from billet.subjects import workload_key
-from billet_ledger.database import Database
 from billet_ledger.records import decode
+from billet_services.query.snapshots import Snapshots
 
 _MOST_LISTED = 10
 _EXACT = "SELECT workload, document, 1 FROM workloads WHERE pool = $1 AND workload = $2"
@@ -14,12 +14,14 @@ ORDER BY phase = 'released', workload LIMIT {_MOST_LISTED}
 """
 
 
-async def match(database: Database, pool: str, request: queries.MatchRequest) -> queries.Matches:
+async def match(snapshots: Snapshots, pool: str, request: queries.MatchRequest) -> queries.Matches:
     end = workload_key(request.workload)
     # No ID is empty or has a NUL, and Postgres refuses text with one.
     if not end or "\0" in end:
         return queries.Matches(total=0, workloads=[])
-    rows = await database.fetch(_EXACT, pool, end) or await database.fetch(_ENDING_WITH, pool, end)
+    if not (rows := await snapshots.database.fetch(_EXACT, pool, end)):
+        async with snapshots.searching(pool) as session:
+            rows = await session.fetch(_ENDING_WITH, pool, end)
     return queries.Matches(
         total=rows[0][2] if rows else 0,
         workloads=[decode("workload", key, document).id for key, document, _ in rows],

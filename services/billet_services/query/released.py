@@ -34,7 +34,7 @@ async def find(snapshots: Snapshots, pool: str, request: queries.FindRequest) ->
     # A released workload's row needs nothing of its pool.
     empty = Snapshot(Pool(pool))
     reply = io.BytesIO()
-    async with snapshots.database.session() as session:
+    async with snapshots.searching(pool) as session:
         await session.execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
         archived = await search.count(session)
         total = found.total + archived

@@ -1,17 +1,18 @@
 """Runs queries on this replica's copy of each pool, which is caught up when it is asked about."""
 
 import asyncio
+import contextlib
 import time
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from functools import partial
 from typing import TypeVar
 from weakref import WeakValueDictionary
 
 import msgspec
 
-from billet.errors import too_large
-from billet_ledger.cache import PoolCaches
-from billet_ledger.database import Database
+from billet.errors import Rejected, too_large
+from billet_ledger.cache import PoolCache, PoolCaches
+from billet_ledger.database import Database, Session
 from billet_runtime.rule_threads import RuleThreads, TooSlow
 from billet_scheduling.index.pool_index import PoolIndex
 from billet_scheduling.messages.recall import NO_RECALL, Recall
@@ -62,6 +63,19 @@ class Snapshots(PoolCaches[Snapshot]):
         super().__init__(database, Snapshot)
         self._threads = RuleThreads()
         self._dry_run_slots = WeakValueDictionary[str, asyncio.Semaphore]()
+        self._searching = WeakValueDictionary[str, asyncio.Lock]()
+        self._search_slots = asyncio.Semaphore(database.connections // 2)
+        self._loading: dict[str, asyncio.Task[None]] = {}
+
+    @contextlib.asynccontextmanager
+    async def searching(self, pool: str) -> AsyncIterator[Session]:
+        """A connection for a search of all of a pool's rows, which may take seconds.
+
+        Each pool searches with one at a time, and half of them are left for other queries.
+        """
+        own_turn = self._searching.setdefault(pool, asyncio.Lock())
+        async with own_turn, self._search_slots, self.database.session() as session:
+            yield session
 
     async def read(
         self, pool: str, reader: Callable[[Snapshot], Result], recall: Recall = NO_RECALL
@@ -69,17 +83,21 @@ class Snapshots(PoolCaches[Snapshot]):
         """Run `reader` on the pool as of its latest commit."""
         cache = self.cache_of(pool)
         try:
+            if not cache.is_loaded:
+                await self._load(cache)
             async with cache.snapshot(recall) as snapshot:
                 snapshot.drop_an_old_index()
                 try:
                     return await self._in_thread(partial(reader, snapshot), _LONGEST_READ_S)
-                except (TooSlow, asyncio.CancelledError):
+                except Rejected:
+                    raise
+                except BaseException:
                     snapshot.drop_index()  # The reader may have been stopped while updating it.
                     raise
         except TooSlow as error:
             raise too_large(f"the query {error}; ask for less at once") from None
         finally:
-            if not cache.revision:
+            if not cache.revision and pool not in self._loading:
                 self.by_name.pop(pool, None)  # Anyone can name a pool that was never written.
 
     async def dry_run(
@@ -104,6 +122,22 @@ class Snapshots(PoolCaches[Snapshot]):
                 return await self._in_thread(run_rule, _LONGEST_PLAN_S)
             except TooSlow as error:
                 raise too_large(f"the plan {error}; plan less at once") from None
+
+    async def _load(self, cache: PoolCache[Snapshot]) -> None:
+        """It goes on if the asker leaves, or a pool that loads slowly would never be answered."""
+
+        async def load() -> None:
+            try:
+                # Each asker meets the same error itself, and reports it.
+                with contextlib.suppress(Exception):
+                    async with cache.reserved():
+                        pass
+            finally:
+                del self._loading[cache.name]
+
+        if cache.name not in self._loading:
+            self._loading[cache.name] = asyncio.create_task(load())
+        await asyncio.shield(self._loading[cache.name])
 
     async def _in_thread(self, work: Callable[[], Result], limit_s: float) -> Result:
         return await self._threads.run(work, limit_s=limit_s, blocking_s=_BLOCKING_S)

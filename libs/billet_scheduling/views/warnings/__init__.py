@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from billet import limits, queries
 from billet.subjects import workload_key
 from billet_scheduling.index.pool_index import PoolIndex
+from billet_scheduling.model.fault import HOW_TO_RETRY
 from billet_scheduling.model.target import Target
 from billet_scheduling.model.workload import Workload
 from billet_scheduling.state.pool import Pool
@@ -48,7 +49,7 @@ def about_targets(pool: Pool, targets: list[Target]) -> list[queries.Slip]:
 
 def _of_policy(fleet: Inventory, pool: Pool) -> Slips:
     faults = (fault for fault in pool.state.faults.values() if fault.until > pool.now)
-    advice = "To try it now, configure the pool again"
+    advice = f"To try it now, {HOW_TO_RETRY}"
     set_aside = [Finding("set_aside", f"{fault.words}. {advice}") for fault in faults]
     return _slips("pool", pool.name, chain(set_aside, settings.in_policy(fleet, pool.policy)))
 

@@ -1,14 +1,19 @@
 """`billet remove-pool`."""
 
+import asyncio
+import contextlib
 import dataclasses
 import sys
 
 import click
 from click.core import ParameterSource
 
+import billet
 from billet_services.cli.errors import BadInput
 from billet_services.cli.options import POOL, Options, client_command
 from billet_services.cli.output.terminal import print_json, say
+
+_LONGEST_WAIT_S = 2.0
 
 
 @client_command
@@ -46,8 +51,19 @@ def _confirm(pool: str) -> None:
 
 async def _remove(options: Options, *, force: bool) -> None:
     async with options.connect() as client:
+        is_unknown = await _is_unknown(client, options.pool)
         answer = await client.remove_pool(force=force)
     if options.json:
         print_json(answer)
+    elif is_unknown:
+        say(f"there is no pool {options.pool} to remove; check its name")
     else:
         say(f"pool {options.pool} is removed")
+
+
+async def _is_unknown(client: billet.Client, pool: str) -> bool:
+    """It only chooses the words, so a query service that is slow or away is no failure."""
+    with contextlib.suppress(billet.BilletError, TimeoutError):
+        async with asyncio.timeout(_LONGEST_WAIT_S):
+            return pool not in await client.pools()
+    return False
