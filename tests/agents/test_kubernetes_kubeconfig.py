@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 import trustme
+import yaml
 
 from billet_services.agents.kubernetes import connection, kubeconfig
 from tests.support.agents import dry_run
@@ -31,12 +32,12 @@ def cluster(tmp_path):
         yield cluster
 
 
-def look(cluster, *arguments, user=None, server=None):
+def look(cluster, *arguments, user=None, server=None, saved=json.dumps):
     config = a_kubeconfig(cluster.url)
     config["clusters"][0]["cluster"] |= {"certificate-authority-data": CA_DATA} | (server or {})
     if user is not None:
         config["users"][0]["user"] = user
-    Path(cluster.config).write_text(json.dumps(config))
+    Path(cluster.config).write_text(saved(config))
     return cluster.look(*arguments)
 
 
@@ -249,6 +250,17 @@ def test_a_field_that_cannot_work_is_refused_by_its_name(cluster, user, server, 
     assert (seen.code, cluster.requests) == (2, [])
     assert named in seen.errors
     assert "hunter2" not in seen.errors
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        pytest.param(lambda config: json.dumps(config, indent="\t"), id="JSON with tabs"),
+        pytest.param(lambda config: f"---\n{yaml.safe_dump(config)}---\n", id="between dashes"),
+    ],
+)
+def test_a_kubeconfig_is_read_however_it_was_saved(cluster, saved):
+    assert look(cluster, saved=saved).report["current"]
 
 
 def test_a_broken_kubeconfig_is_not_quoted(cluster):

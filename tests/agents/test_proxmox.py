@@ -198,6 +198,12 @@ def test_new_guests_are_waited_for_but_not_those_that_come_meanwhile(proxmox):
     assert proxmox.calls.count("cluster/resources") == 3
 
 
+def test_a_guest_that_has_a_status_but_no_size_yet_is_waited_for_too(proxmox):
+    proxmox.resources = [a_host("pve-1"), an_unknown_guest(100) | {"status": "stopped"}]
+    proxmox.later_resources = [[a_host("pve-1"), a_guest(100, "web")]]
+    assert look(proxmox).report["ready"] == ["web"]
+
+
 async def test_a_guest_that_stays_unknown_holds_up_only_one_round(proxmox, agent, monkeypatch):
     proxmox.resources = [a_host("pve-1"), an_unknown_guest(100)]
     monkeypatch.setattr(collector, "NEW_GUEST_WAIT_S", 0.05)

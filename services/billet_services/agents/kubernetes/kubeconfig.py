@@ -166,7 +166,9 @@ def _of_service_account() -> Context:
 
 def _read(path: Path) -> _File:
     try:
-        return msgspec.convert(_without_nulls(yaml.safe_load(path.read_bytes()) or {}), _File)
+        # Like kubectl, libyaml takes JSON that is indented with tabs. Both read one document.
+        document = next(yaml.load_all(path.read_bytes(), yaml.CSafeLoader), None)
+        return msgspec.convert(_without_nulls(document or {}), _File)
     except OSError as error:
         raise invalid(f"cannot read {quoted(str(path), 200)}: {error.strerror}") from error
     except (yaml.YAMLError, ValueError, RecursionError):

@@ -91,11 +91,7 @@ def _at_present_use(container: Resource) -> Resource:
 
 
 def _missing_data(host: Resource, guests: Sequence[Resource]) -> str | None:
-    sizeless = sorted(
-        guest.vmid
-        for guest in guests
-        if guest.status == "unknown" or not guest.maxmem or guest.maxcpu is None
-    )
+    sizeless = sorted(guest.vmid for guest in guests if guest.lacks_size)
     if host.status == "offline":
         return f"Proxmox gives no size for {_named(sizeless)}" if sizeless else None
     if host.status != "online":

@@ -111,4 +111,4 @@ class Collector:
 def _unknown_guests(resources: Sequence[Resource]) -> set[int]:
     """Those on online hosts. No figures can be expected from any other."""
     online = online_hosts(resources)
-    return {g.vmid for g in guests_in(resources) if g.status == "unknown" and g.node in online}
+    return {g.vmid for g in guests_in(resources) if g.lacks_size and g.node in online}

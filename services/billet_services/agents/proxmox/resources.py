@@ -22,6 +22,10 @@ class Resource(Struct, frozen=True):
     cpu: float = 0
     mem: int = 0
 
+    @property
+    def lacks_size(self) -> bool:
+        return self.status == "unknown" or not self.maxmem or self.maxcpu is None
+
 
 def hosts_in(resources: Sequence[Resource]) -> list[Resource]:
     return [resource for resource in resources if resource.type == "node"]
