@@ -95,6 +95,8 @@ def _judge_combination(books, claimant, lower, exposed):
     plan, shares = Plan(books, hopeful=True), fair_shares(books)
     for own in lower:
         plan.evict(own)
+    if plan.passes_a_bound(claimant):
+        return  # Only preempt makes room under a limit.
     for victim in (entry for entry in exposed if entry.preemptible and entry not in lower):
         rule = reclaim_rule(plan, shares, claimant.queue, books.needs_of(claimant), [victim])
         if rule and plan.can_seat_without(claimant, [victim]):

@@ -63,7 +63,7 @@ class OwnBranch:
         shares = [Bound(name, tree.share(name)) for name in able]
         quotas = [Bound(name, tree.queues[name].quota) for name in able]
         for more in (shares, quotas):
-            if more := [bound for bound in more if self._is_worth_restoring(bound, from_leaf)]:
+            if more := [one for one in more if self._may_restore(one, from_leaf, may_preempt)]:
                 bounds = sorted(bounds + more, key=lambda bound: path.index(bound.queue))
                 yield bounds
 
@@ -82,14 +82,13 @@ class OwnBranch:
             for given_up in map(trial.given_up, reversed(self._path))
         ]
 
-    def _is_worth_restoring(self, bound: Bound, from_leaf: Amounts) -> bool:
-        # A queue that is above the bound even without the claim has no guarantee to defend, and a
-        # claim that is above it alone cannot be helped.
-        excess = self._excess(bound, from_leaf)
-        return bool(excess) and all(
-            amount <= self._needs[resource] <= bound.amounts.get(resource, 0)
-            for resource, amount in excess.items()
-        )
+    def _may_restore(self, bound: Bound, from_leaf: Amounts, may_preempt: bool) -> bool:
+        needs, excess = self._needs, self._excess(bound, from_leaf)
+        if not excess or any(needs[r] > bound.amounts.get(r, 0) for r in excess):
+            return False
+        # A queue that is above the bound even without the claim has no guarantee to defend. So it
+        # gives up more than is claimed only as the last resort, together with `preempt`.
+        return may_preempt or all(amount <= needs[r] for r, amount in excess.items())
 
     def _excess(self, bound: Bound, given_up: Amounts) -> Amounts:
         return excess_over(self._tree, bound.queue, self._needs, bound.amounts, given_up)

@@ -85,6 +85,17 @@ def test_it_preempts_to_bring_its_parent_within_bounds():
     assert reasons(pool) == {"own": "preempt", "borrower": "reclaim"}
 
 
+def test_it_preempts_more_than_it_asks_for_if_that_brings_it_within_its_quota():
+    pool = Sandbox()
+    pool.queue("owner", quota=gpu(2))
+    pool.queue("guest")
+    pool.hosts(wanted=gpu(2), other=gpu(8))
+    pool.adopt("own", "other", gpu(4), queue="owner")
+    pool.adopt("borrower", "wanted", gpu(2), queue="guest")
+    pool.request("urgent", gpu(2), selector={"name": "wanted"}, **URGENT)
+    assert reasons(pool) == {"own": "preempt", "borrower": "reclaim"}
+
+
 @pytest.mark.parametrize("size", [2, 40])
 def test_a_gang_uses_both_too(size):
     pool = Sandbox()
