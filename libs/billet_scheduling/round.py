@@ -31,7 +31,8 @@ def run_round(
         first_event = len(pool.changes.events)
         try:
             at_once = partial(place_at_once, agenda.allocate, message)
-            if not (is_settled and agenda.run(agenda.allocate, at_once)):
+            may_skip_actions = is_settled and not agenda.held_domains.is_waiting
+            if not (may_skip_actions and agenda.run(agenda.allocate, at_once)):
                 apply_intent(agenda.index, message)
                 is_settled = _settle(agenda)
         except Rejected as rejection:
@@ -86,7 +87,8 @@ def _choose_again_for(agenda: Agenda, starving: str) -> None:
 def _is_idle(agenda: Agenda) -> bool:
     """Whether there is nobody left for whom another pass could do anything."""
     index, gangs = agenda.index, agenda.gang_records.changed
-    return not (index.waiting.groups or index.nominees.keys or index.targets.draining or gangs)
+    holds_room = index.nominees.keys or agenda.held_domains.is_waiting
+    return not (index.waiting.groups or holds_room or index.targets.draining or gangs)
 
 
 def _plan_next_round(agenda: Agenda, is_settled: bool) -> None:

@@ -97,15 +97,16 @@ def test_a_drain_that_finds_no_room_stops_when_its_steps_run_out(monkeypatch):
 
 
 def test_what_happens_in_the_middle_of_a_pass_starts_another(monkeypatch):
-    pool = Sandbox()
-    pool.hosts(host={"cpu": 3})
-    pool.adopt("firm", "host", {"cpu": 1}, priority=100)
-    pool.adopt("low", "host", {"cpu": 2})
-    pool.request("first", {"cpu": 3}, priority=9)
-    pool.request("second", {"cpu": 3}, priority=-1)
+    pool, cpu = Sandbox(actions=["allocate", "preempt"]), {"cpu": 1}
+    pool.hosts(wanted=cpu, other=cpu)
+    pool.adopt("firm", "wanted", cpu, preemptible=False)
+    for name, priority in {"first": 9, "second": 8, "third": 7}.items():
+        pool.request(name, cpu, priority=priority, selector={"name": "wanted"})
     monkeypatch.setattr(MakeRoom, "steps_per_round", 1)
-    # The pass gets as far as `first`, which only the second message helps.
-    pool.deliver(parsed({"type": "pool.paused", "paused": False}))
-    pool.deliver(parsed({"type": "target.configured", "name": "host", "labels": {"a": "b"}}))
-    tell(pool, "workload.deleted", ["firm"])
-    assert pool.victims() == ["low"]
+    spot = {"type": "workload.requested", "resources": cpu, "preemptible": True}
+    # Each round tries one claimant, so the pass is at `third` when `firm` becomes a candidate.
+    pool.deliver(parsed(spot | {"workload": "low", "running_on": "other"}))
+    deletion = {"type": "workload.deleted", "workload": "third"}
+    pool.deliver(parsed(spot | {"workload": "firm"}), parsed(deletion))
+    pool.settle()
+    assert (pool.victims(), pool.state("first")) == (["firm"], "nominated wanted")

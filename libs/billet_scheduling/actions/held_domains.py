@@ -69,7 +69,7 @@ class HeldDomains(Action):
 
     @property
     def is_waiting(self) -> bool:
-        return bool(self._sleepers)
+        return bool(self._sleepers or self._to_check)
 
     def notice(self, topics: set[Topic]) -> None:
         if self._sleepers:

@@ -100,13 +100,14 @@ def in_racks(pool, **racks):
         pool.report(name, CPU, labels={"rack": rack})
 
 
-def test_a_probe_ends_when_another_of_its_group_turns_up_in_the_domain():
+@pytest.mark.parametrize("peer", [APART | {"running_on": "beside"}, {"group": "db"}])
+def test_a_probe_ends_when_another_of_its_group_turns_up_in_the_domain(peer):
     pool = Sandbox()
     pool.send("target.configured", name="to", probe=True)
     in_racks(pool, to="r1")
     assert pool.request("w", CPU, **APART)["phase"] == "probing"
     in_racks(pool, beside="r1")
-    pool.adopt("peer", "beside", CPU, **APART)
+    pool.request("peer", CPU, **peer)
     say_yes(pool)
     assert pool.states["w"]["phase"] == "waiting"
 
