@@ -90,10 +90,7 @@ def min_runtime_is_not_applied(patch):
 
 @planted("protected")
 def reclaim_takes_from_any_other_queue(patch):
-    def rule(self, queue, *_):
-        return None if queue in self.path else (1, self.path[0], "")
-
-    patch.setattr(reclaim._Reclaim, "_rule", rule)
+    patch.setattr(reclaim._Reclaim, "_rule", lambda *_: 1)
 
 
 @planted("spareable")
