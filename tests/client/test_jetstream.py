@@ -52,14 +52,31 @@ async def test_a_consumer_that_another_client_reads_is_in_use(bus):
             await take(second)
 
 
+async def freeze_and_fill(server, bus):
+    """The first burst fills the socket for good, so the second stays in nats-py's own buffer."""
+    server.send_signal(signal.SIGSTOP)
+    raw, filler = RawConnection.of(bus), frame("filler", bytes(500_000))
+    raw.send(*[filler] * 80)
+    await eventually(lambda: not bus.pending_data_size)
+    raw.send(*[filler] * 8)
+
+
+async def test_a_connection_closes_although_a_frozen_server_takes_no_more(start_nats, monkeypatch):
+    monkeypatch.setattr("billet._transport.nats_client.CLOSE_TIMEOUT_S", 0.05)
+    server = start_nats()
+    bus = await connect(server.url)
+    await freeze_and_fill(server, bus)
+    closing = asyncio.create_task(bus.close())
+    await eventually(closing.done)
+    server.send_signal(signal.SIGCONT)
+    assert closing.exception() is None
+
+
 async def test_an_unanswered_call_ends_even_if_its_time_ran_out_behind_a_full_buffer(start_nats):
     server = start_nats()
     async with await connect(server.url) as bus:
         await bus.subscribe(f"{jetstream.API_PREFIX}SILENT")
-        server.send_signal(signal.SIGSTOP)
-        for _ in range(80):
-            RawConnection.of(bus).send(frame("filler", bytes(500_000)))
-            await asyncio.sleep(0)
+        await freeze_and_fill(server, bus)
         call = asyncio.create_task(jetstream.call(bus, "SILENT", timeout_s=0.05))
         await eventually(call.cancelling)
         server.send_signal(signal.SIGCONT)

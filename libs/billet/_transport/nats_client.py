@@ -21,6 +21,9 @@ INBOX_PREFIX = "_INBOX"
 TICK_S = 0.25
 """How often a waiting call checks whether the connection has changed."""
 
+CLOSE_TIMEOUT_S = 5
+"""How long a closing connection waits for the server to take what is still to be sent."""
+
 _DENIALS_KEPT = 256
 _DENIAL = re.compile(r'permissions violation for (?:publish|subscription) to "([^"]+)"')
 
@@ -78,6 +81,18 @@ class Connection(NatsClient):
         writer = getattr(self._transport, "_io_writer", None)
         if writer and writer.get_extra_info("sslcontext"):
             writer.transport.get_protocol()._over_ssl = True
+
+    async def _close(self, status: int, do_cbs: bool = True) -> None:
+        # nats-py waits until all is sent, which is for ever if the server is frozen.
+        timer = asyncio.get_running_loop().call_later(CLOSE_TIMEOUT_S, self._drop_socket)
+        try:
+            await super()._close(status, do_cbs)
+        finally:
+            timer.cancel()
+
+    def _drop_socket(self) -> None:
+        if writer := getattr(self._transport, "_io_writer", None):
+            writer.transport.abort()
 
     async def _process_err(self, err_msg: str) -> None:
         if denial := _DENIAL.search(err_msg):
