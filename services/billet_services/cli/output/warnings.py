@@ -1,15 +1,12 @@
 """Warnings of likely slips. They go to standard error, and never change an exit code."""
 
-import asyncio
-import contextlib
 from collections.abc import Iterable
 
 import billet
 from billet import limits, queries
+from billet_services.cli.optional_query import optional_query
 from billet_services.cli.output.terminal import warn
 from billet_services.standing import slip_in_words
-
-_LONGEST_WAIT_S = 2.0
 
 
 def print_warnings(slips: list[queries.Slip]) -> None:
@@ -22,7 +19,5 @@ def print_warnings(slips: list[queries.Slip]) -> None:
 async def check_for_slips(
     client: billet.Client, workloads: Iterable[str], *, settings: bool = False
 ) -> None:
-    """The command's own work is done, so a query service that is slow or away is no failure."""
-    with contextlib.suppress(billet.BilletError, TimeoutError):
-        async with asyncio.timeout(_LONGEST_WAIT_S):
-            print_warnings(await client.warnings(workloads, settings=settings))
+    async with optional_query():
+        print_warnings(await client.warnings(workloads, settings=settings))

@@ -1,7 +1,5 @@
 """`billet remove-pool`."""
 
-import asyncio
-import contextlib
 import dataclasses
 import sys
 
@@ -10,10 +8,9 @@ from click.core import ParameterSource
 
 import billet
 from billet_services.cli.errors import BadInput
+from billet_services.cli.optional_query import optional_query
 from billet_services.cli.options import POOL, Options, client_command
 from billet_services.cli.output.terminal import print_json, say
-
-_LONGEST_WAIT_S = 2.0
 
 
 @client_command
@@ -62,8 +59,6 @@ async def _remove(options: Options, *, force: bool) -> None:
 
 
 async def _is_unknown(client: billet.Client, pool: str) -> bool:
-    """It only chooses the words, so a query service that is slow or away is no failure."""
-    with contextlib.suppress(billet.BilletError, TimeoutError):
-        async with asyncio.timeout(_LONGEST_WAIT_S):
-            return pool not in await client.pools()
+    async with optional_query():
+        return pool not in await client.pools()
     return False
