@@ -687,6 +687,24 @@ components:
           - type: number
           - type: 'null'
           default: null
+        models:
+          type: object
+          additionalProperties:
+            type: string
+          default: {}
+        ready_timeout:
+          anyOf:
+          - type: string
+          - type: integer
+          - type: number
+          - type: 'null'
+          default: null
+        ceiling_retry_after:
+          anyOf:
+          - type: string
+          - type: integer
+          - type: number
+          default: 10m
       required:
       - type
       additionalProperties: false
@@ -969,6 +987,11 @@ components:
           additionalProperties:
             type: string
           default: {}
+        pods:
+          type: array
+          items:
+            $ref: '#/components/schemas/PodSet'
+          default: []
       required:
       - type
       - workload
@@ -990,6 +1013,38 @@ components:
       required:
       - name
       - size
+      additionalProperties: false
+    PodSet:
+      title: PodSet
+      description: Pods that are alike. Each needs `resources` on one node that it selects and tolerates.
+      type: object
+      properties:
+        count:
+          type: integer
+          default: 1
+        resources:
+          type: object
+          additionalProperties:
+            anyOf:
+            - type: string
+            - type: integer
+            - type: number
+          default: {}
+        selector:
+          type: object
+          additionalProperties:
+            anyOf:
+            - type: string
+            - type: array
+              items:
+                type: string
+          default: {}
+        tolerations:
+          type: array
+          items:
+            type: string
+          default: []
+      required: []
       additionalProperties: false
     WorkloadDeleted:
       title: WorkloadDeleted
@@ -1089,9 +1144,114 @@ components:
           - type: string
           - type: 'null'
           default: null
+        devices:
+          type: object
+          additionalProperties:
+            type: object
+            additionalProperties:
+              anyOf:
+              - type: string
+              - type: integer
+              - type: number
+          default: {}
+        node_groups:
+          type: array
+          items:
+            $ref: '#/components/schemas/NodeGroup'
+          default: []
+        details:
+          type: object
+          additionalProperties:
+            $ref: '#/components/schemas/WorkloadDetails'
+          default: {}
       required:
       - type
       - observed_at
+    NodeGroup:
+      title: NodeGroup
+      description: 'Nodes that are alike. `capacity` is that of each, and `nodes` has what is requested
+        on each.
+
+
+        `can_add` is how many more of them an autoscaler may add.'
+      type: object
+      properties:
+        name:
+          type: string
+        labels:
+          type: object
+          additionalProperties:
+            type: string
+          default: {}
+        taints:
+          type: array
+          items:
+            type: string
+          default: []
+        capacity:
+          type: object
+          additionalProperties:
+            anyOf:
+            - type: string
+            - type: integer
+            - type: number
+          default: {}
+        can_add:
+          type: integer
+          default: 0
+        nodes:
+          type: object
+          additionalProperties:
+            anyOf:
+            - type: object
+              additionalProperties:
+                anyOf:
+                - type: string
+                - type: integer
+                - type: number
+            - type: 'null'
+          default: {}
+      required:
+      - name
+    WorkloadDetails:
+      title: WorkloadDetails
+      description: 'What a target knows of one workload: its size, its use, and its devices or nodes.'
+      type: object
+      properties:
+        resources:
+          type: object
+          additionalProperties:
+            anyOf:
+            - type: string
+            - type: integer
+            - type: number
+          default: {}
+        usage:
+          type: object
+          additionalProperties:
+            anyOf:
+            - type: string
+            - type: integer
+            - type: number
+          default: {}
+        devices:
+          type: object
+          additionalProperties:
+            type: array
+            items:
+              type: string
+          default: {}
+        nodes:
+          type: object
+          additionalProperties:
+            type: object
+            additionalProperties:
+              anyOf:
+              - type: string
+              - type: integer
+              - type: number
+          default: {}
+      required: []
     WorkloadProvisioned:
       title: WorkloadProvisioned
       description: 'Where the workload really is being created, or has been moved to: a shard or a target.'
@@ -1117,6 +1277,13 @@ components:
           - type: string
           - type: 'null'
           default: null
+        devices:
+          type: object
+          additionalProperties:
+            type: array
+            items:
+              type: string
+          default: {}
       required:
       - type
       - workload
@@ -1285,6 +1452,16 @@ components:
           type: object
           additionalProperties:
             type: string
+        pods:
+          type: array
+          items:
+            $ref: '#/components/schemas/RequestedPods'
+          default: []
+        models:
+          type: object
+          additionalProperties:
+            type: string
+          default: {}
       required:
       - type
       - pool
@@ -1296,6 +1473,37 @@ components:
       - target
       - resources
       - metadata
+    RequestedPods:
+      title: RequestedPods
+      description: A set of pods as it is read back, where an unknown field is no typo.
+      type: object
+      properties:
+        count:
+          type: integer
+          default: 1
+        resources:
+          type: object
+          additionalProperties:
+            anyOf:
+            - type: string
+            - type: integer
+            - type: number
+          default: {}
+        selector:
+          type: object
+          additionalProperties:
+            anyOf:
+            - type: string
+            - type: array
+              items:
+                type: string
+          default: {}
+        tolerations:
+          type: array
+          items:
+            type: string
+          default: []
+      required: []
     WorkloadNominated:
       title: WorkloadNominated
       description: Room is being made for it.
@@ -1397,6 +1605,28 @@ components:
           anyOf:
           - type: string
           - type: 'null'
+        devices:
+          type: object
+          additionalProperties:
+            type: array
+            items:
+              type: string
+          default: {}
+        models:
+          type: object
+          additionalProperties:
+            type: string
+          default: {}
+        pods:
+          type: array
+          items:
+            $ref: '#/components/schemas/RequestedPods'
+          default: []
+        scale_up:
+          type: object
+          additionalProperties:
+            type: integer
+          default: {}
       required:
       - type
       - pool
@@ -1704,6 +1934,18 @@ components:
           anyOf:
           - type: string
           - type: 'null'
+        devices:
+          type: object
+          additionalProperties:
+            type: array
+            items:
+              type: string
+          default: {}
+        models:
+          type: object
+          additionalProperties:
+            type: string
+          default: {}
       required:
       - type
       - pool

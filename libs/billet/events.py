@@ -6,6 +6,8 @@ from typing import Literal, get_args
 import msgspec
 from msgspec import Struct
 
+from billet.messages import DeviceNames, PodSet
+
 Phase = Literal[
     "waiting", "probing", "nominated", "placed", "running", "evicting", "lost", "released"
 ]
@@ -33,6 +35,10 @@ class WorkloadEvent(Event, kw_only=True):
     target: str | None
 
 
+class RequestedPods(PodSet, frozen=True, kw_only=True, forbid_unknown_fields=False):
+    """A set of pods as it is read back, where an unknown field is no typo."""
+
+
 class WorkloadWaiting(WorkloadEvent, kw_only=True, tag="workload.waiting"):
     """It has no place. `detail` counts the targets under each cause that ruled any out."""
 
@@ -46,6 +52,9 @@ class WorkloadProbing(WorkloadEvent, kw_only=True, tag="workload.probing"):
 
     resources: dict[str, str]
     metadata: dict[str, str]
+    pods: list[RequestedPods] = []
+    """As in `workload.placed`."""
+    models: dict[str, str] = {}
 
 
 class WorkloadNominated(WorkloadEvent, kw_only=True, tag="workload.nominated"):
@@ -60,6 +69,13 @@ class WorkloadPlaced(WorkloadEvent, kw_only=True, tag="workload.placed"):
     metadata: dict[str, str]
     needs_scale_up: bool
     previous_target: str | None
+    devices: DeviceNames = {}
+    models: dict[str, str] = {}
+    """The model that it is charged for, by resource. Keep it to that model."""
+    pods: list[RequestedPods] = []
+    """As requested, with each selector narrowed to the model. `resources` includes them."""
+    scale_up: dict[str, int] = {}
+    """How many nodes to add to each node group."""
 
 
 class WorkloadConfirmed(WorkloadEvent, kw_only=True, tag="workload.confirmed"):
@@ -93,6 +109,9 @@ class WorkloadEvicting(WorkloadEvent, kw_only=True, tag="workload.evicting"):
     for_workload: str | None
     to: str | None
     to_shard: str | None
+    devices: DeviceNames = {}
+    """Those that it gets on `to`."""
+    models: dict[str, str] = {}
 
 
 class WorkloadLost(WorkloadEvent, kw_only=True, tag="workload.lost"):

@@ -11,6 +11,14 @@ ITEMS = 64
 """Labels, taints, tolerations or gates on one object."""
 QUANTITY = 1024**5
 GANG_SIZE = 4096
+POD_SETS = 8
+PODS = 10_000
+"""In all the sets of one workload."""
+DEVICES = 256
+"""Of one resource, on one target."""
+NODE_GROUPS = 1024
+NODES = 10_000
+"""In all the groups of one target. It is also the most that one group's `can_add` may be."""
 QUEUE_DEPTH = 16
 PAGE_SIZE = 500
 WARNINGS = 20

@@ -11,6 +11,8 @@ from billet.quantities import Duration, Quantity
 
 Resources = dict[str, Quantity]
 LabelMatch = dict[str, str | list[str]]
+DeviceNames = dict[str, list[str]]
+"""For each resource, the names of some of its devices."""
 Strategy = Literal["spread", "pack", "balance"]
 FitAgainst = Literal["current_then_ceiling", "current", "ceiling"]
 ProbeAnswer = Literal["reserved", "unschedulable", "gated"]
@@ -48,6 +50,9 @@ class PoolConfigured(_Intent, frozen=True, kw_only=True, tag="pool.configured"):
     stale_gang_after: Duration = "60s"
     min_runtime: Duration = "0s"
     starvation_after: Duration | None = None
+    models: dict[str, str] = field(default_factory=dict)
+    ready_timeout: Duration | None = None
+    ceiling_retry_after: Duration = "10m"
 
 
 class PoolPaused(_Intent, frozen=True, kw_only=True, tag="pool.paused"):
@@ -116,6 +121,15 @@ class Gang(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown
     together_by: str | None = None
 
 
+class PodSet(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
+    """Pods that are alike. Each needs `resources` on one node that it selects and tolerates."""
+
+    count: int = 1
+    resources: Resources = field(default_factory=dict)
+    selector: LabelMatch = field(default_factory=dict)
+    tolerations: list[str] = field(default_factory=list)
+
+
 class WorkloadRequested(_Intent, frozen=True, kw_only=True, tag="workload.requested"):
     """Ask for a place. Asking again is answered with the event for the workload's phase."""
 
@@ -136,12 +150,36 @@ class WorkloadRequested(_Intent, frozen=True, kw_only=True, tag="workload.reques
     gang: Gang | None = None
     running_on: str | None = None
     metadata: dict[str, str] = field(default_factory=dict)
+    pods: list[PodSet] = field(default_factory=list)
 
 
 class WorkloadDeleted(_Intent, frozen=True, kw_only=True, tag="workload.deleted"):
     """The workload is gone, or will never be created."""
 
     workload: str
+
+
+class NodeGroup(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """Nodes that are alike. `capacity` is that of each, and `nodes` has what is requested on each.
+
+    `can_add` is how many more of them an autoscaler may add.
+    """
+
+    name: str
+    labels: dict[str, str] = field(default_factory=dict)
+    taints: list[str] = field(default_factory=list)
+    capacity: Resources = field(default_factory=dict)
+    can_add: int = 0
+    nodes: dict[str, Resources | None] = field(default_factory=dict)
+
+
+class WorkloadDetails(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """What a target knows of one workload: its size, its use, and its devices or nodes."""
+
+    resources: Resources = field(default_factory=dict)
+    usage: Resources = field(default_factory=dict)
+    devices: DeviceNames = field(default_factory=dict)
+    nodes: dict[str, Resources] = field(default_factory=dict)
 
 
 class CapacityReported(_Message, frozen=True, kw_only=True, tag="capacity.reported"):
@@ -160,6 +198,9 @@ class CapacityReported(_Message, frozen=True, kw_only=True, tag="capacity.report
     healthy: bool = True
     current: bool = True
     exact_name: str | None = None
+    devices: dict[str, dict[str, Quantity]] = field(default_factory=dict)
+    node_groups: list[NodeGroup] = field(default_factory=list)
+    details: dict[str, WorkloadDetails] = field(default_factory=dict)
 
 
 class WorkloadProvisioned(_Message, frozen=True, kw_only=True, tag="workload.provisioned"):
@@ -169,6 +210,7 @@ class WorkloadProvisioned(_Message, frozen=True, kw_only=True, tag="workload.pro
     attempt: int | None = None
     shard: str | None = None
     target: str | None = None
+    devices: DeviceNames = field(default_factory=dict)
 
 
 class WorkloadRefused(_Message, frozen=True, kw_only=True, tag="workload.refused"):

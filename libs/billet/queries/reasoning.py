@@ -3,7 +3,16 @@
 from datetime import datetime
 
 from billet.events import Phase
-from billet.queries.views import Figures, Number, Reply, Slip, Summary, TargetView, WorkloadView
+from billet.queries.views import (
+    Figures,
+    Number,
+    Reply,
+    Slip,
+    Split,
+    Summary,
+    TargetView,
+    WorkloadView,
+)
 
 
 class Step(Reply, frozen=True, kw_only=True):
@@ -59,6 +68,10 @@ class Verdict(Reply, frozen=True, kw_only=True):
     free_at_ceiling: Figures
     why: str = ""
     """What `causes` and `free` leave unsaid, such as the labels that do not match."""
+    split: list[Split] = []
+    """Of what it needs, over the devices, or over the nodes that its pods may use."""
+    models: dict[str, str] = {}
+    """Those that it would get there."""
 
 
 class RuledOut(Reply, frozen=True, kw_only=True):
@@ -93,6 +106,8 @@ class Explanation(WorkloadView, frozen=True, kw_only=True):
     queue_in_line: int = 0
     ruled_out: list[RuledOut] = []
     warnings: list[Slip] = []
+    free_by_model: Figures = {}
+    """What the eligible targets have free today of each model that it accepts, in its order."""
 
 
 class Staying(WorkloadView, frozen=True, kw_only=True):
@@ -168,11 +183,16 @@ class Room(Reply, frozen=True, kw_only=True):
     count: int | None
     """None if nothing bounds it."""
     limited_by: str | None
-    """The resource that runs out first on the most targets, `max_per_domain` or `quota`."""
+    """The resource that runs out first on the most targets, `max_per_domain` or `quota`.
+
+    It is `fragmented:<resource>` if devices or nodes run out before the totals do.
+    """
     by_resource: dict[str, int]
     """How many would fit if each resource were the only one."""
     targets: int
     """How many targets have room for one or more."""
+    by_model: dict[str, int] = {}
+    """How many of `count` would get each model, under names such as `gpu:a100`."""
 
 
 class Fill(Reply, frozen=True, kw_only=True):

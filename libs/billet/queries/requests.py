@@ -6,7 +6,7 @@ from msgspec import Meta, Struct
 
 from billet import limits
 from billet.events import Phase
-from billet.messages import LabelMatch, Resources, Strategy
+from billet.messages import LabelMatch, PodSet, Resources, Strategy
 
 EVERY_POOL = "every-pool"
 """`pools` is answered only under this name, so that a role confined to one pool cannot ask it."""
@@ -110,5 +110,6 @@ class FillRequest(_Request, frozen=True, kw_only=True):
     queue: str | None = None
     """Without a queue, no quota or limit counts."""
     preemptible: bool = False
+    pods: list[PodSet] = []
     messages: list[dict[str, Any]] = []
     """The answer assumes that these were applied first."""

@@ -4,8 +4,8 @@ from datetime import datetime
 
 from msgspec import Struct
 
-from billet.events import AnyWorkloadEvent, Phase
-from billet.messages import Gang, WorkloadRequested
+from billet.events import AnyWorkloadEvent, Phase, RequestedPods
+from billet.messages import DeviceNames, Gang, WorkloadRequested
 
 Number = int | float
 Figures = dict[str, Number]
@@ -36,7 +36,7 @@ class Slip(Reply, frozen=True, kw_only=True):
 
     code: str
     """`wrong_unit`, `unknown_resource`, `unknown_label`, `unknown_value`, `never_fits`,
-    `slow_clock`, or `set_aside` for an action that failed."""
+    `no_model`, `slow_clock`, or `set_aside` for an action that failed."""
     kind: str
     """What it is about: a `workload`, `queue`, `target` or `pool`."""
     name: str
@@ -67,6 +67,34 @@ class Usage(Reply, frozen=True, kw_only=True):
     """False if overcommit is 0. It then rules nothing out, and `limit` is the capacity."""
 
 
+class PartCount(Reply, frozen=True, kw_only=True):
+    free: Number
+    count: int
+
+
+class Split(Reply, frozen=True, kw_only=True):
+    """How what is free of one resource is split over devices or nodes, after all reservations."""
+
+    resource: str
+    kind: str
+    """`device` or `node`."""
+    parts: list[PartCount]
+    """How many of them have how much free, the most first."""
+    exact: bool = True
+    """False if there were too many amounts to list. Each is then the least of a range."""
+
+
+class NodeGroupView(Reply, frozen=True, kw_only=True):
+    name: str
+    labels: dict[str, str]
+    taints: list[str]
+    capacity: Figures
+    """Of each node."""
+    nodes: int
+    can_add: int
+    split: list[Split]
+
+
 class TargetView(Reply, frozen=True, kw_only=True):
     name: str
     shard: str
@@ -86,6 +114,18 @@ class TargetView(Reply, frozen=True, kw_only=True):
     """As its latest report said, even if that is stale."""
     drained: bool = False
     """It is draining, and nothing is left on it."""
+    models: dict[str, Usage] = {}
+    """The part of `resources` that is of each model, under names such as `gpu:a100`."""
+    split: list[Split] = []
+    devices: dict[str, Figures] = {}
+    """For each resource that has devices, the share of each that is free."""
+    node_groups: list[NodeGroupView] = []
+    unbound_pods: int = 0
+    """The pods that Billet keeps room for, and that no report shows on a node yet."""
+    stuck_pods: int = 0
+    """Those of them that no node has room for today."""
+    ceiling_retry_at: datetime | None = None
+    """A scale-up did not come, so its ceiling is not counted until then."""
 
     @property
     def states(self) -> list[str]:
@@ -104,6 +144,8 @@ class Targets(Reply, frozen=True, kw_only=True):
     targets: list[TargetView]
     warnings: list[Slip] = []
     """About the matching targets, and the pool's policy."""
+    models: dict[str, Usage] = {}
+    """The totals by model, under names such as `gpu:a100`."""
 
 
 class Summary(Reply, frozen=True, kw_only=True):
@@ -120,6 +162,8 @@ class Summary(Reply, frozen=True, kw_only=True):
     phases: dict[str, int]
     reasons: dict[str, int]
     """How many workloads wait for each reason."""
+    models: dict[str, Usage] = {}
+    """The totals by model, under names such as `gpu:a100`."""
 
 
 class WorkloadView(Reply, frozen=True, kw_only=True):
@@ -148,6 +192,11 @@ class WorkloadView(Reply, frozen=True, kw_only=True):
     """It was placed, and no report has listed it within `provision_timeout`, or since."""
     listed_twice: list[str] = []
     """The targets that list it, if more than one does."""
+    devices: DeviceNames = {}
+    """Those that it has on `target`."""
+    models: dict[str, str] = {}
+    scale_up: dict[str, int] = {}
+    """While `needs_scale_up` is true, how many nodes its placement asked of each node group."""
 
 
 class Found(Reply, frozen=True, kw_only=True):
@@ -231,6 +280,10 @@ class Reality(Reply, frozen=True, kw_only=True):
     probes_on: list[str]
     overdue: bool
     missing_since: datetime | None
+    resources: dict[str, str] = {}
+    """Its size, its use and its nodes, if its target's report has them in `details`."""
+    usage: dict[str, str] = {}
+    nodes: dict[str, dict[str, str]] = {}
 
 
 class Moment(Reply, frozen=True, kw_only=True):
@@ -247,6 +300,7 @@ class Requested(WorkloadRequested, frozen=True, kw_only=True, forbid_unknown_fie
     """A request as it is read back, where an unknown field is no typo."""
 
     gang: RequestedGang | None = None
+    pods: list[RequestedPods] = []  # type: ignore[assignment]
 
 
 class Shown(WorkloadView, frozen=True, kw_only=True):

@@ -8,7 +8,7 @@ from billet import limits, messages
 from billet.errors import invalid, too_large
 from billet.quantities import parse_duration, parse_quantity
 from billet.subjects import dotted_name, workload_key
-from billet_scheduling.messages import fields
+from billet_scheduling.messages import fields, parts
 from billet_scheduling.model.policy import Actions, Policy
 from billet_scheduling.model.queue import Queue
 from billet_scheduling.model.target import Observation, Report, TargetConfig
@@ -63,15 +63,18 @@ def _dotted(field: str, name: str) -> str:
 
 def _request(message: messages.WorkloadRequested) -> Request:
     if metadata := message.metadata:
-        size = sum(len(text.encode()) for text in (*metadata, *metadata.values()))
-        if size > limits.METADATA_BYTES:
-            raise too_large(f"metadata: it has {size} bytes; use up to 4 KiB")
+        length = sum(len(text.encode()) for text in (*metadata, *metadata.values()))
+        if length > limits.METADATA_BYTES:
+            raise too_large(f"metadata: it has {length} bytes; use up to 4 KiB")
         fields.text_map("metadata", metadata)
-    running_on = message.running_on
+    running_on, constraints = message.running_on, _constraints(message)
+    size = fields.size("resources", message.resources)
     return Request(
         id=fields.name("workload", message.workload),
-        resources=fields.size("resources", message.resources),
-        constraints=_constraints(message),
+        resources=parts.size_with_pods(size, constraints.pods, message.pods)
+        if message.pods
+        else size,
+        constraints=constraints,
         gates=fields.names("gates", message.gates) if message.gates else (),
         queue="default" if message.queue == "default" else _dotted("queue", message.queue),
         priority=fields.whole_number("priority", message.priority),
@@ -99,6 +102,7 @@ def _constraints(message: messages.WorkloadRequested) -> Constraints:
         group=fields.optional_name("group", group),
         spread_by=fields.optional_name("spread_by", spread_by),
         max_per_domain=None if cap is None else fields.whole_number("max_per_domain", cap, 0),
+        pods=parts.pod_sets(message.pods),
     )
 
 
@@ -124,9 +128,12 @@ def _observation(message: messages.CapacityReported, target: str) -> Observation
         for key in sorted(fields.keys("not_ready", message.not_ready))
     }
     ready = fields.keys("ready", message.ready)
+    capacity = fields.supply("capacity", message.capacity)
+    groups = parts.node_groups(message.node_groups)
     report = Report(
-        capacity=fields.supply("capacity", message.capacity),
-        ceiling=fields.supply("ceiling", message.ceiling),
+        capacity=capacity,
+        ceiling=parts.ceiling_with_added_nodes(capacity, groups)
+        | fields.supply("ceiling", message.ceiling),
         requested=fields.demand("requested", message.requested),
         usage=fields.demand("usage", message.usage),
         ready=ready.difference(not_ready) if not_ready else ready,
@@ -135,6 +142,9 @@ def _observation(message: messages.CapacityReported, target: str) -> Observation
         labels=fields.labels("labels", message.labels),
         healthy=message.healthy,
         exact_name=_exact_name(message.exact_name, target),
+        devices=parts.device_shares(message.devices),
+        node_groups=groups,
+        details=parts.details(message.details, ready.union(not_ready)) if message.details else {},
     )
     return Observation(target, observed_at, report)
 
@@ -152,7 +162,11 @@ def _policy(message: messages.PoolConfigured) -> Policy:
     def duration(field: str) -> int:
         return fields.read(field, parse_duration, getattr(message, field))
 
-    guards_starving = message.starvation_after not in (None, "off")
+    def duration_or_off(field: str) -> int | None:
+        return None if getattr(message, field) in (None, "off") else duration(field)
+
+    if duration_or_off("ready_timeout") == 0:
+        raise invalid("ready_timeout: nothing is ready in no time; give a longer one, or `off`")
     return Policy(
         strategy=message.strategy,
         rank_by=fields.names("rank_by", message.rank_by),
@@ -174,7 +188,10 @@ def _policy(message: messages.PoolConfigured) -> Policy:
         eviction_timeout_us=duration("eviction_timeout"),
         stale_gang_after_us=duration("stale_gang_after"),
         min_runtime_us=duration("min_runtime"),
-        starvation_after_us=duration("starvation_after") if guards_starving else None,
+        starvation_after_us=duration_or_off("starvation_after"),
+        models=parts.model_labels(message.models),
+        ready_timeout_us=duration_or_off("ready_timeout"),
+        ceiling_retry_after_us=duration("ceiling_retry_after"),
     )
 
 
@@ -213,6 +230,9 @@ def _provisioning(message: messages.ProvisioningMessage) -> messages.Provisionin
     if not isinstance(message, messages.WorkloadProvisioned):
         return message
     fields.optional_name("shard", message.shard)
+    if message.devices:
+        checked = parts.device_names("devices", message.devices)
+        message = replace(message, devices={r: list(names) for r, names in checked.items()})
     if message.target is not None:
         return replace(message, target=_dotted("target", message.target))
     if message.shard is None:

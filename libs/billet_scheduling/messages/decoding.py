@@ -1,6 +1,8 @@
 """Decoding JSON into the message types that a subject allows."""
 
+import json
 import re
+from collections import Counter
 from difflib import get_close_matches
 from functools import lru_cache
 from typing import Any, get_args
@@ -46,13 +48,34 @@ def decode(subject: str, data: bytes) -> tuple[Message, str]:
     channel, target = _channel_of(subject)
     if len(data) > limits.MESSAGE_BYTES:
         raise too_large(f"the message has {len(data)} bytes; the limit is 512 KiB")
+    message = _decode(channel, data)
+    if isinstance(message, messages.CapacityReported) and (message.node_groups or message.devices):
+        _refuse_repeated_keys(data)
+    return message, target
+
+
+def _refuse_repeated_keys(data: bytes) -> None:
+    """Of two equal keys msgspec keeps the last, which would hide what is used on the first."""
+    try:
+        json.loads(data, object_pairs_hook=_refuse_repeats, parse_int=str)
+    except (RecursionError, ValueError):  # msgspec does not look into the fields that it skips.
+        raise invalid("an unknown field is not UTF-8, or is nested too deeply; drop it") from None
+
+
+def _refuse_repeats(pairs: list[tuple[str, object]]) -> None:
+    if len(dict(pairs)) < len(pairs):
+        [(name, _)] = Counter(name for name, _ in pairs).most_common(1)
+        raise invalid(f"{quoted(name)} is named twice; name each node, device and field once")
+
+
+def _decode(channel: _Channel, data: bytes) -> Message:
     try:
         if channel is _REPORT:
             # A decoder with only one type accepts a message that has no `type`, so check that.
             msgspec.json.decode(data, type=_Typed)
-        return channel.decoder.decode(data), target
+        return channel.decoder.decode(data)
     except _ERRORS:
-        return _decode_or_explain(channel, data), target
+        return _decode_or_explain(channel, data)
 
 
 def workload_named_in(data: bytes) -> str | None:
@@ -105,6 +128,9 @@ def _decode_or_explain(channel: _Channel, data: bytes) -> Message:
 
 
 def _without_nulls(value: Any, depth: int) -> Any:
+    if depth and isinstance(value, list):
+        # Only the fields of a pod set or a node group: a node with nothing after it is empty.
+        return [_without_nulls(one, 1) if isinstance(one, dict) else one for one in value]
     if not depth or not isinstance(value, dict):
         return value
     return {k: _without_nulls(v, depth - 1) for k, v in value.items() if v is not None}
@@ -121,7 +147,7 @@ def _wrong_type(channel: _Channel, name: object) -> Rejected:
 def _wrong_field(kind: type[Message], error: str) -> Rejected:
     cause, _, path = error.rpartition(" - at `$.") if " - at `$." in error else (error, "", "")
     path = path.removesuffix("`")
-    owner: Any = messages.Gang if path == "gang" else kind
+    owner: Any = {"gang": messages.Gang, "pods": messages.PodSet}.get(path.partition("[")[0], kind)
     if unknown := re.fullmatch("Object contains unknown field `(.*)`", cause, re.DOTALL):
         fields = owner.__struct_fields__
         close = get_close_matches(unknown[1][:80], fields, n=1)

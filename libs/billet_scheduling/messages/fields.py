@@ -72,7 +72,7 @@ def match(field: str, stated: LabelMatch) -> Match:
     lists = {label: [v] if isinstance(v, str) else v for label, v in stated.items()}
     for label in names(field, lists):
         _refuse_nul(field, lists[label])
-    return tuple(sorted((label, tuple(sorted(set(values)))) for label, values in lists.items()))
+    return tuple(sorted((label, tuple(dict.fromkeys(values))) for label, values in lists.items()))
 
 
 def amounts(field: str, stated: Mapping[str, Quantity], *, round_up: bool) -> Amounts:

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from billet.quantities import format_quantity
 
 Amounts = dict[str, int]
+ONE = 1000
 
 
 def add_to(total: Amounts, size: Amounts, times: int = 1) -> None:

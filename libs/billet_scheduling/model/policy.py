@@ -84,6 +84,10 @@ class Policy(Struct, frozen=True, kw_only=True):
     stale_gang_after_us: int = parse_duration(_DEFAULT.stale_gang_after)
     min_runtime_us: int = parse_duration(_DEFAULT.min_runtime)
     starvation_after_us: int | None = None
+    models: dict[str, str] = {}
+    """For each resource that comes in models, the label that tells them apart."""
+    ready_timeout_us: int | None = None
+    ceiling_retry_after_us: int = parse_duration(_DEFAULT.ceiling_retry_after)
 
     @property
     def bases(self) -> tuple[Basis, ...]:

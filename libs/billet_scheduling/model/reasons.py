@@ -26,6 +26,7 @@ class EvictionReason(StrEnum):
     PREEMPT = auto()
     STALE_GANG = auto()
     DRAIN = auto()
+    NOT_READY = auto()
 
 
 class ReleaseReason(StrEnum):
@@ -43,3 +44,4 @@ class SkipCause(StrEnum):
     PROBE_GATED = auto()
     PROBE_UNSCHEDULABLE = auto()
     PROBE_TIMEOUT = auto()
+    NOT_READY = auto()

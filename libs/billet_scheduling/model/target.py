@@ -23,6 +23,34 @@ class TargetConfig(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=Fal
     overcommit: dict[str, int] = {}
 
 
+class NodeGroup(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
+    name: str
+    labels: dict[str, str] = {}
+    taints: frozenset[str] = frozenset()
+    capacity: Amounts = {}
+    """Of each node."""
+    can_add: int = 0
+    nodes: dict[str, Amounts] = {}
+    """What is requested on each."""
+
+    @property
+    def has_nodes(self) -> bool:
+        """Today, or once it has grown."""
+        return bool(self.nodes or self.can_add)
+
+
+class Details(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
+    """What a report says of one workload."""
+
+    resources: Amounts = {}
+    usage: Amounts = {}
+    devices: dict[str, tuple[str, ...]] = {}
+    nodes: dict[str, Amounts] = {}
+
+
+NO_DETAILS = Details()
+
+
 class Report(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     """The figures and lists of a current report. Workloads are named by key."""
 
@@ -38,6 +66,14 @@ class Report(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     healthy: bool = True
     exact_name: str | None = None
     """The target's name in its own letter case."""
+    devices: dict[str, Amounts] = {}
+    """For each resource, the share of each device that is in use, from the lowest name up."""
+    node_groups: tuple[NodeGroup, ...] = ()
+    details: dict[str, Details] = {}
+
+    @property
+    def has_parts(self) -> bool:
+        return bool(self.devices or self.node_groups)
 
     @property
     def listed(self) -> frozenset[str]:
@@ -82,6 +118,8 @@ class Target(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     current: bool = False
     down: bool = False
     """The latest report has no figures, but says that the target is unhealthy."""
+    ceiling_retry_at: int = 0
+    """A scale-up did not come, so its ceiling is not counted until then."""
 
     @property
     def name(self) -> str:
@@ -106,6 +144,9 @@ class Target(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
         if name == "name":
             return self.name
         return self.config.labels.get(name, self.report.labels.get(name))
+
+    def node_label(self, group: NodeGroup, name: str) -> str | None:
+        return group.labels[name] if name in group.labels else self.label(name)
 
     def is_dated_ahead(self, now: int) -> bool:
         """Whether its report is dated further ahead than any may be, because the clock fell."""

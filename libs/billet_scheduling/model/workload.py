@@ -17,7 +17,18 @@ PLACELESS: frozenset[Phase] = frozenset({"waiting", "probing", "nominated"})
 """The phases in which it has yet to be placed."""
 
 Match = tuple[tuple[str, tuple[str, ...]], ...]
-"""Labels, each with the values that match it, sorted."""
+"""Labels in name order, each with the values that match it, in the order given."""
+
+
+class PodSet(Struct, frozen=True, kw_only=True, omit_defaults=True, cache_hash=True):
+    count: int = 1
+    needs: tuple[tuple[str, int], ...] = ()
+    """Of each pod, in name order and with no zeros."""
+    selector: Match = ()
+    tolerations: frozenset[str] = frozenset()
+
+
+Pods = tuple[PodSet, ...]
 
 
 class Constraints(Struct, frozen=True, kw_only=True, omit_defaults=True, cache_hash=True):
@@ -30,6 +41,7 @@ class Constraints(Struct, frozen=True, kw_only=True, omit_defaults=True, cache_h
     group: str | None = None
     spread_by: str | None = None
     max_per_domain: int | None = None
+    pods: Pods = ()
 
 
 UNCONSTRAINED = Constraints()
@@ -40,6 +52,7 @@ class Request(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
 
     id: str
     resources: Amounts = {}
+    """It includes all the pods."""
     constraints: Constraints = UNCONSTRAINED
     gates: tuple[str, ...] = ()
     queue: str = "default"
@@ -80,6 +93,19 @@ class Decision(Struct, frozen=True, array_like=True, gc=False):
     """The winner's load, or its score under `balance`."""
 
 
+class Hardware(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
+    """What a workload gets inside its target."""
+
+    devices: dict[str, tuple[str, ...]] = {}
+    models: dict[str, str] = {}
+    """By resource. The model is empty where the target does not say which it has."""
+    scale_up: dict[str, int] = {}
+    """How many nodes each node group must add for it."""
+
+
+NO_HARDWARE = Hardware()
+
+
 class Relocation(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     """A change of target within one attempt. A lost workload may be found on the same target."""
 
@@ -102,6 +128,8 @@ class Placement(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False)
     refused_eviction: bool = False
     relocations: tuple[Relocation, ...] = ()
     """How it came to `target`, oldest first: the first relocation, and the latest few."""
+    was_ready: bool = False
+    """It ran before it was relocated or lost, which its phase no longer shows."""
 
 
 class Nomination(Struct, frozen=True, gc=False):
@@ -124,6 +152,8 @@ class Eviction(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     """Why `to` was chosen."""
     outside_domain: bool = False
     """`to` has come to break its `max_per_domain` or its gang's `together_by`."""
+    hardware: Hardware = NO_HARDWARE
+    """What it gets on `to`."""
 
 
 class Skip(Struct, frozen=True, gc=False):
@@ -145,10 +175,12 @@ class Departure(Struct, frozen=True, omit_defaults=True, gc=False):
 
     since: int
     size: Amounts
+    """With its models, as in `holds`."""
     listed: int = 0
     """How many successive reports of that target have listed it all the same, up to 2."""
     omitted: int = 0
     """How many successive reports of the workload's own target have left it out, up to 2."""
+    devices: dict[str, tuple[str, ...]] = {}
 
 
 class Restraint(Struct, frozen=True, gc=False):
@@ -181,6 +213,7 @@ class Workload(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     target: str | None = None
     size: Amounts = {}
     """It is fixed when the workload first holds a target, and cleared when it waits again."""
+    hardware: Hardware = NO_HARDWARE
     since: int = 0
     """When it began to hold its target, or was released."""
 
