@@ -6,7 +6,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from billet import CapacityReported, Gang, PoolConfigured, TargetConfigured, WorkloadRequested
+from billet import (
+    CapacityReported,
+    Gang,
+    NodeGroup,
+    PodSet,
+    PoolConfigured,
+    TargetConfigured,
+    WorkloadRequested,
+)
 from billet_services.cli.errors import BadInput
 from billet_services.cli.files.messages import read_files
 
@@ -37,6 +45,12 @@ OBJECTS = [
 ]
 LINES = [json.dumps(one, ensure_ascii=False) for one in OBJECTS]
 REQUEST = "type: workload.requested\nworkload: a\n"
+REPORT = "type: capacity.reported\ntarget: a\n"
+DEVICES = REPORT + "devices:\n  gpu:\n    0: 0.4\n    1:\n"
+NODES = (
+    REPORT
+    + "node_groups:\n  - name: a\n    can_add: 2\n    nodes:\n      n1: {gpu: 6}\n      n2:\n"
+)
 
 FORMATS = {
     "yaml": YAML,
@@ -157,6 +171,19 @@ FAULTS = {
     "a no-break space after a colon": ("type:\xa0pool.paused\npaused: no\n", r"f:1: .*no-break"),
     "a colon with no space": (REQUEST + "resources: {cpu:2}\n", r"f:3: 'cpu:2' has no value"),
     "a decimal comma": (REQUEST + "resources: {cpu: 1,5}\n", r"f:3: '5' has no value"),
+    "a node twice in a group": (NODES + "      n1:\n", r"f:9: duplicate key 'n1', first on line 7"),
+    "a node in two groups": (
+        NODES + "  - name: b\n    nodes:\n      n1:\n    labels: {n1: x}\n",
+        r"f:11: .*the node 'n1' is named twice",
+    ),
+    "a bad quantity on a node": (NODES + "      n3.eu: {memory: 1GB}\n", r"f:9: .*n3.eu.*1Gi"),
+    "a node with no space after its colon": (NODES + "  - nodes: {n3:4}\n", r"f:9: 'n3:4' has no"),
+    "a share over 1": (DEVICES + "    2: 40\n", r"f:7: .*more than a whole device"),
+    "a decimal comma in a share": (REPORT + "devices: {gpu: {0: 0,4}}\n", r"f:3: '4' has no value"),
+    "a typo in a pod set": (
+        REQUEST + "pods:\n  - count: 1\n  - count: 2\n    resorces: {}\n",
+        r"f:6: .*did you mean resources",
+    ),
     "a bad quantity": (f"{YAML}---\n{REQUEST}resources:\n  memory: 16GB\n", r"f:13: .*16Gi"),
     "a typo": (REQUEST + "\npriorty: 1\n", r"f:4: .*did you mean priority"),
     "an unknown type": ("type: workload.request\n", r"f:1: .*did you mean workload.requested"),
@@ -198,6 +225,26 @@ def test_a_fault_is_named_with_its_line(read, fault):
     content, expected = FAULTS[fault]
     with pytest.raises(BadInput, match=expected):
         read(content)
+
+
+def test_devices_may_be_bare_numbers_and_one_with_nothing_after_it_is_idle(read):
+    details = "ready: [7]\ndetails: {7: {devices: {gpu: [0, 01]}}}\n"
+    report = read(DEVICES + details)[0].message
+    assert report.devices == {"gpu": {"0": "0.4", "1": 0}}
+    assert report.details["7"].devices == {"gpu": ["0", "01"]}
+
+
+@pytest.mark.parametrize(
+    "nodes", ["\n      n1:\n      2:", "{n1: , 2: }", "{n1, 2}", "{n1: ~, 2: ~}"]
+)
+def test_a_node_with_nothing_after_it_is_empty(read, nodes):
+    report = read(f"{REPORT}node_groups:\n  - name: 100\n    nodes: {nodes}\n")[0].message
+    assert report.node_groups == [NodeGroup(name="100", nodes={"n1": None, "2": None})]
+
+
+def test_a_pod_set_keeps_the_order_of_its_models_and_takes_numbers_as_text(read):
+    request = read(REQUEST + "pods: [{count: 2, selector: {model: [t4, 4090, a100]}}]")[0].message
+    assert request.pods == [PodSet(count=2, selector={"model": ["t4", "4090", "a100"]})]
 
 
 def test_many_faults_are_listed_together_up_to_a_limit(read):

@@ -105,3 +105,33 @@ def test_an_unknown_field_of_a_report_is_ignored_with_a_warning():
     result = dry_run(REPORT | {"celing": {"cpu": 99}})
     assert json.loads(result.stdout) == REPORT
     assert "'celing' is ignored" in result.stderr
+
+
+def from_flags(flags):
+    return CliRunner().invoke(main, ["report", "a", "--dry-run", *flags.split()])
+
+
+def test_flags_state_devices_and_their_totals_follow():
+    flags = "--capacity cpu=8 --devices gpu=2 --device gpu 1 0.4 --device nic eth0 0 --label m=t4"
+    report = json.loads(from_flags(f"{flags} --ready job").stdout)
+    assert report["devices"] == {"gpu": {"0": "0", "1": "0.4"}, "nic": {"eth0": "0"}}
+    assert report["capacity"] == {"cpu": "8", "gpu": "2", "nic": "1"}
+    assert (report["requested"], report["labels"]) == ({"gpu": "400m"}, {"m": "t4"})
+    assert report["ready"] == ["job"]
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        ("", "give -f FILE, or"),
+        ("-f - --devices gpu=2", "all of it in the file, or all with flags"),
+        ("--devices gpu=0,1", "is not a count from 1 to 256"),
+        ("--devices gpu=2 --device gpu 2 0", "named from 0"),
+        ("--device gpu 0 0 --device gpu 0 1", "is named twice"),
+        ("--device gpu 0 40", "give a share from 0 to 1"),
+        ("--device gpu 0 half", "--device: 'half' is not a quantity"),
+    ],
+)
+def test_a_fault_in_the_flags_is_named_with_its_fix(flags, words):
+    result = from_flags(flags)
+    assert (result.exit_code, words in result.stderr) == (2, True), result.stderr

@@ -27,6 +27,9 @@ _TAGS = {None, "!", *_UNQUOTED_TAGS, *(_CORE_TAG + name for name in ("str", "map
 _NO_BREAK_SPACE = "this line has a no-break space, as pasted text often does; use a plain one"
 TOO_DEEP = f"this is nested over {_MAX_DEPTH} levels deep, which no message is; check its brackets"
 
+FieldPath = tuple[str | int, ...]
+"""The keys and list positions that lead from the top of a document to one of its values."""
+
 
 @dataclass(frozen=True, slots=True)
 class Document:
@@ -34,7 +37,7 @@ class Document:
 
     value: object
     line: int
-    field_lines: dict[str, int] = field(default_factory=dict)
+    field_lines: dict[FieldPath, int] = field(default_factory=dict)
 
 
 class _Malformed(Exception):
@@ -147,20 +150,21 @@ class _YamlReader:
         self._anchors: dict[str | None, tuple[Any, int]] = {}  # Each has a value and its size.
         self._size = 0  # Of all that has been read, with every alias written out.
         self._max_size = 4 * limits.MESSAGE_BYTES + (1 + _MAX_ALIAS_GROWTH) * len(text)
+        self._field_lines: dict[FieldPath, int] = {}  # Of the document that is being read.
 
     def documents(self) -> Iterator[Document]:
         for root in self._events:
             is_list = isinstance(root, yaml.SequenceStartEvent)
             for event in self._children() if is_list else [root]:
                 if isinstance(event, yaml.NodeEvent):
-                    key_lines: dict[str, int] = {}
-                    value = self._value(event, int(is_list), key_lines)
-                    yield Document(value, _line(event), key_lines)
+                    self._field_lines = {}
+                    value = self._value(event, int(is_list), ())
+                    yield Document(value, _line(event), self._field_lines)
 
     def _children(self) -> Iterator[Any]:
         return takewhile(lambda event: not isinstance(event, yaml.CollectionEndEvent), self._events)
 
-    def _value(self, event: Any, depth: int, key_lines: dict[str, int]) -> Any:
+    def _value(self, event: Any, depth: int, path: FieldPath) -> Any:
         if isinstance(event, yaml.AliasEvent):
             return self._alias(event, depth)
         if event.tag not in _TAGS:
@@ -174,9 +178,9 @@ class _YamlReader:
         elif depth >= _MAX_DEPTH:
             raise _at(event, TOO_DEEP)
         elif isinstance(event, yaml.MappingStartEvent):
-            value = self._map(depth + 1, key_lines, in_braces=bool(event.flow_style))
+            value = self._map(depth + 1, path, in_braces=bool(event.flow_style))
         else:
-            value = [self._value(item, depth + 1, {}) for item in self._children()]
+            value = self._list(depth + 1, path)
         if event.anchor:
             self._anchors[event.anchor] = value, self._size - size_before
         return value
@@ -193,21 +197,30 @@ class _YamlReader:
             raise _at(event, TOO_DEEP)
         return value
 
-    def _map(self, depth: int, key_lines: dict[str, int], *, in_braces: bool) -> dict[str, Any]:
+    def _list(self, depth: int, path: FieldPath) -> list[Any]:
+        items = []
+        for position, event in enumerate(self._children()):
+            self._field_lines[*path, position] = _line(event)
+            items.append(self._value(event, depth, (*path, position)))
+        return items
+
+    def _map(self, depth: int, path: FieldPath, *, in_braces: bool) -> dict[str, Any]:
         own, merged = {}, {}
         for event in self._children():
-            if isinstance(key := self._value(event, depth, {}), dict | list):
+            if isinstance(key := self._value(event, depth, (*path, "?")), dict | list):
                 raise _at(event, "a key must be text; is a {{ template }} left unfilled?")
             name = str(getattr(event, "value", key))
             if "\xa0" in name:
                 raise _at(event, _NO_BREAK_SPACE)
-            if first := key_lines.get(name):
+            if first := self._field_lines.get((*path, name)):
                 fix = "put `---` between messages" if name == "type" else "keep one"
                 raise _at(event, f"duplicate key {quoted(name)}, first on line {first}; {fix}")
-            key_lines[name] = _line(event)
-            value = self._value(item := next(self._events), depth, {})
+            self._field_lines[*path, name] = _line(event)
+            value = self._value(item := next(self._events), depth, (*path, name))
             # `{cpu:2}` and `{cpu: 1,5}` are valid YAML, and would silently ask for less.
-            if in_braces and value is None and getattr(item, "value", None) == "":
+            is_bare = in_braces and value is None and getattr(item, "value", None) == ""
+            is_empty_node = path[-1:] == ("nodes",) and ":" not in name
+            if is_bare and not is_empty_node:
                 raise _at(event, f"{quoted(name)} has no value; write {{name: value}}")
             if name == "<<" and isinstance(key, Unquoted):
                 sources = value if isinstance(value, list) else [value]

@@ -1,7 +1,6 @@
 """Turns a file's documents into messages, each checked exactly as the services will check it."""
 
 import difflib
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -15,6 +14,7 @@ from billet.messages import CapacityReported, Message
 from billet_scheduling.messages import read_message
 from billet_services.cli.errors import BadInput
 from billet_services.cli.files.documents import TOO_DEEP, Document, name_of, read_documents
+from billet_services.cli.files.fault_lines import line_of
 from billet_services.cli.files.scalars import type_of, typed
 from billet_services.cli.output.terminal import warn
 
@@ -71,19 +71,20 @@ def entries_of(documents: list[Document], file: str, pool: str) -> list[Entry]:
     faults: list[str] = []
     for document in documents:
         try:
-            entries.append(_entry(document, file, pool))
+            entries.append(entry_of(document, file, pool))
         except Rejected as error:
             if len(faults) == _FAULTS_SHOWN:
                 raise BadInput(*faults, f"{file}: there are more faults than these") from None
-            faults.append(f"{file}:{_line_of(error, document)}: {error}")
+            faults.append(f"{file}:{line_of(error, document)}: {error}")
     if faults:
         raise BadInput(*faults)
     return entries
 
 
-def _entry(document: Document, file: str, pool: str) -> Entry:
+def entry_of(document: Document, file: str, pool: str) -> Entry:
+    """Raises `Rejected` for a message that the services would not read."""
     kind = _kind_of(document.value)
-    body: dict[str, Any] = typed(document.value, type_of(kind))
+    body: dict[str, Any] = typed(_with_idle_devices(document.value), type_of(kind))
     target, is_undated = None, False
     if kind is CapacityReported:
         target, is_undated = body.pop("target", None), "observed_at" not in body
@@ -101,6 +102,18 @@ def _entry(document: Document, file: str, pool: str) -> Entry:
     message = msgspec.json.decode(data, type=kind)
     ignored = tuple(body.keys() - kind.__struct_fields__ - {"type"})
     return Entry(message, target, file, document.line, is_undated, ignored)
+
+
+def _with_idle_devices(value: object) -> object:
+    """A device with nothing after it is idle. Dropped like any other null, it would not exist."""
+    if not isinstance(value, dict) or not isinstance(stated := value.get("devices"), dict):
+        return value
+    devices = {
+        resource: {name: 0 if share is None else share for name, share in shares.items()}
+        for resource, shares in stated.items()
+        if isinstance(shares, dict)
+    }
+    return value | {"devices": stated | devices}
 
 
 def _kind_of(value: object) -> type[Message]:
@@ -127,11 +140,3 @@ def _subject_of(kind: type[Message], pool: str, target: str | None) -> str:
     if issubclass(kind, messages.ConfigMessage):
         return subjects.config(pool)
     return subjects.provisioning(pool)
-
-
-def _line_of(error: Rejected, document: Document) -> int:
-    """The line of the first field that a rejection names, else that of its message."""
-    for name in re.findall(r"(?:^|[`'])(?:\$\.)?(\w+)", error.message):
-        if name in document.field_lines:
-            return document.field_lines[name]
-    return document.line

@@ -36,6 +36,8 @@ def typed(value: Any, wanted: inspect.Type) -> Any:
         case inspect.StructType(fields=fields), dict():
             types, text = {one.encode_name: one.type for one in fields}, type_of(str)
             return {k: typed(v, types.get(k, text)) for k, v in value.items() if v is not None}
+        case inspect.DictType(value_type=inspect.UnionType(includes_none=True) as entry), dict():
+            return {key: typed(item, entry) for key, item in value.items()}  # An empty node.
         case inspect.DictType(value_type=item_type), dict():
             return {key: typed(item, item_type) for key, item in value.items() if item is not None}
         case inspect.ListType(item_type=item_type), list():

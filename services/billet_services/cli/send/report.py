@@ -1,4 +1,4 @@
-"""`billet report`: send one target's report from a file."""
+"""`billet report`: send one target's report from a file, or from flags."""
 
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
@@ -16,6 +16,7 @@ from billet_services.cli.files.messages import Entry, entries_of, warn_of_ignore
 from billet_services.cli.options import TARGET, Options, client_command
 from billet_services.cli.output.event_lines import print_event
 from billet_services.cli.output.terminal import print_json, warn
+from billet_services.cli.send.report_flags import report_options, stated_report
 
 _TYPE = "capacity.reported"
 _USUAL_TTL = timedelta(microseconds=billet.parse_duration(billet.PoolConfigured().report_ttl))
@@ -23,18 +24,27 @@ _USUAL_TTL = timedelta(microseconds=billet.parse_duration(billet.PoolConfigured(
 
 @client_command
 @click.argument("target", type=TARGET)
-@click.option("-f", "--file", "path", metavar="FILE", required=True, help="`-` is standard input.")
+@click.option("-f", "--file", "path", metavar="FILE", help="`-` is standard input.")
+@report_options
 @click.option("--dry-run", is_flag=True, help="Print the report as JSON, and send nothing.")
-def report(target: str, path: str, dry_run: bool, options: Options) -> object:
-    """Send a target's report from a file.
+def report(target: str, path: str | None, dry_run: bool, options: Options, **flags: Any) -> object:
+    """Send a target's report, from a file or from flags.
 
     The file holds a report of the wire contract, an ARO-HCP CapacityReport, or the List that
     kubectl makes of one, as YAML or JSON.
 
     \b
       kubectl get capacityreports -o yaml | billet report mgmt-1 -f -
+      billet report gpu-1 --capacity cpu=64 --devices gpu=8 --label model=a100
     """
-    entry = _read(path, target, options.pool)
+    if path is None and not any(flags.values()):
+        raise click.UsageError("give -f FILE, or state the report with --capacity or --devices")
+    if path is not None and any(flags.values()):
+        raise click.UsageError("a report is whole; state all of it in the file, or all with flags")
+    if path is None:
+        entry = stated_report(target, options.pool, **flags)
+    else:
+        entry = _read(path, target, options.pool)
     warn_of_ignored_fields([entry])
     if dry_run:
         print_json({**msgspec.to_builtins(entry.message), "target": target})
