@@ -50,7 +50,7 @@ from billet.messages import (
     WorkloadRequested,
     WorkloadStopped,
 )
-from billet.provisioner import Declined, provision
+from billet.provisioner import Declined, Provisioned, provision
 from billet.quantities import format_quantity, parse_duration, parse_quantity
 
 __all__ = [
@@ -75,6 +75,7 @@ __all__ = [
     "PoolRemoved",
     "ProbeAnswered",
     "ProbeCancelled",
+    "Provisioned",
     "QueueConfigured",
     "QueueRemoved",
     "Rejected",

@@ -9,7 +9,8 @@ import asyncio
 import contextlib
 import inspect
 import logging
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -43,8 +44,27 @@ from billet.messages import (
     WorkloadStopped,
 )
 
-Create = Callable[[WorkloadPlaced], Awaitable[str | None] | str | None]
-Evict = Callable[[WorkloadEvicting], Awaitable[None] | None]
+
+@dataclass(frozen=True, kw_only=True)
+class Provisioned:
+    """Return this from `create` or `migrate` to say what differs from the event.
+
+    `shard` is where the workload went instead. `devices` are those that it really got, such as
+    `{"gpu": ["2", "3"]}`, and replace Billet's choice.
+    """
+
+    shard: str | None = None
+    devices: Mapping[str, Sequence[str | int]] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        for resource, names in self.devices.items():
+            # Text is a sequence too, and "10" would be read as the devices 1 and 0.
+            if isinstance(names, str | int):
+                raise invalid(f"devices.{resource}: give a list of names, such as [{names!r}]")
+
+
+Create = Callable[[WorkloadPlaced], Awaitable[Provisioned | str | None] | Provisioned | str | None]
+Evict = Callable[[WorkloadEvicting], Awaitable[Provisioned | None] | Provisioned | None]
 
 _Order = WorkloadPlaced | WorkloadEvicting
 
@@ -98,10 +118,11 @@ async def provision(
     """Be the provisioner of the client's pool, until cancelled.
 
     `create` is called for `workload.placed`, while that attempt is current and unconfirmed. It
-    returns None, or the shard where the workload went instead. `stop` is called for
-    `workload.evicting`, and for nothing else; without it, evictions are refused. `migrate` takes
-    its place for a live move, if the event has a `to`. A function that is not async runs in a
-    thread. Calls for one workload never overlap, and at most `concurrency` run at once.
+    returns None, the shard where the workload went instead, or a `Provisioned`. `stop` is called
+    for `workload.evicting`, and for nothing else; without it, evictions are refused. `migrate`
+    takes its place for a live move, if the event has a `to`, and may also return a `Provisioned`.
+    A function that is not async runs in a thread. Calls for one workload never overlap, and at
+    most `concurrency` run at once.
 
     A function that returns has done its work, and one that raises `Declined` has done nothing.
     After any other failure the outcome is unknown: it is logged, nothing is sent, and the
@@ -288,13 +309,11 @@ class _Provisioner:
         workload, attempt = order.workload, order.attempt
         try:
             if isinstance(order, WorkloadPlaced):
-                shard = await _call(self._create, order)
-                if isinstance(shard, str):
-                    return WorkloadProvisioned(workload=workload, attempt=attempt, shard=shard)
-                return WorkloadProvisioned(workload=workload, attempt=attempt, target=order.target)
+                result = await _call(self._create, order)
+                result = Provisioned(shard=result) if isinstance(result, str) else result
+                return _confirmation(order, order.target, result)
             if order.to is not None and self._migrate is not None:
-                await _call(self._migrate, order)
-                return WorkloadProvisioned(workload=workload, attempt=attempt, target=order.to)
+                return _confirmation(order, order.to, await _call(self._migrate, order))
             if self._stop is None:
                 raise Declined("this provisioner was given no way to stop a workload")
             await _call(self._stop, order)
@@ -310,6 +329,18 @@ class _Provisioner:
         if was_refused and isinstance(answer, WorkloadPlaced) and answer.attempt == order.attempt:
             # An eviction began meanwhile, so the refusal was read as "it will not stop".
             await self._sender.send(WorkloadStopped(workload=order.workload, attempt=order.attempt))
+
+
+def _confirmation(order: _Order, target: str | None, result: object) -> WorkloadProvisioned:
+    """Any other result is ignored: a function may well pass on what some API returned to it."""
+    actual = result if isinstance(result, Provisioned) else Provisioned()
+    return WorkloadProvisioned(
+        workload=order.workload,
+        attempt=order.attempt,
+        shard=actual.shard,
+        target=target if actual.shard is None else None,
+        devices={resource: list(map(str, names)) for resource, names in actual.devices.items()},
+    )
 
 
 def _still_applies(order: _Order, event: AnyWorkloadEvent) -> bool:

@@ -8,10 +8,12 @@ import sys
 from datetime import UTC, datetime
 
 import pytest
+from msgspec.structs import replace
 
 import billet
+from billet.events import RequestedPods
 from billet.provisioner import OutcomeUnknown
-from billet_services.cli.provisioner.scripts import run_command
+from billet_services.cli.provisioner.scripts import run_command, variables_of
 from tests.client.pools import a_report, a_request, reaches, state_of
 from tests.support.servers import BILLET
 from tests.support.up import is_alive
@@ -40,8 +42,8 @@ def folder(tmp_path, monkeypatch):
     return tmp_path
 
 
-async def ending_of(command, timeout_s=60):
-    return await run_command(command, PLACED, timeout_s=timeout_s, output=sys.__stderr__)
+async def ending_of(command, timeout_s=60, event=PLACED):
+    return await run_command(command, event, timeout_s=timeout_s, output=sys.__stderr__)
 
 
 async def test_the_event_comes_as_data_and_never_as_code(folder, monkeypatch):
@@ -63,6 +65,62 @@ async def test_the_event_comes_as_data_and_never_as_code(folder, monkeypatch):
     }
     assert "BILLET_RESOURCE_GPU=left over" not in variables
     assert not (folder / "made").exists()
+
+
+async def test_devices_models_pods_and_scale_up_come_as_variables(folder, monkeypatch):
+    monkeypatch.setenv("BILLET_DEVICES_NIC", "left over")
+    pods = RequestedPods(
+        count=4, resources={"memory": "1Ki"}, selector={"a/b": ["y", "x"]}, tolerations=["t"]
+    )
+    event = replace(
+        PLACED,
+        devices={"nvidia.com/gpu": ["0", "1"]},
+        models={"gpu": AWKWARD_ID},
+        pods=[pods, RequestedPods()],
+        scale_up={"big pool": 2, "t4": 1},
+    )
+    command = 'env > variables; printf %s "$BILLET_SCALE_UP" > groups'
+    (await ending_of(command, event=event)).check()
+    variables = set((folder / "variables").read_text().splitlines())
+    assert variables >= {
+        "BILLET_DEVICES_NVIDIA_COM_GPU=0,1",
+        f"BILLET_MODEL_GPU={AWKWARD_ID}",
+        "BILLET_PODS=5",
+        "BILLET_PODS_0_COUNT=4",
+        "BILLET_PODS_0_RESOURCE_MEMORY=1Ki",
+        "BILLET_PODS_0_AMOUNT_MEMORY=1024",
+        "BILLET_PODS_0_SELECTOR_A_B=y,x",
+        "BILLET_PODS_0_TOLERATIONS=t",
+        "BILLET_PODS_1_COUNT=1",
+        "BILLET_SCALE_UP_BIG_POOL=2",
+    }
+    assert (folder / "groups").read_text() == "2 big pool\n1 t4"
+    assert "BILLET_DEVICES_NIC=left over" not in variables
+    assert not (folder / "made").exists()
+
+
+def test_a_move_has_the_devices_and_the_model_of_its_destination():
+    shared = {name: getattr(PLACED, name) for name in billet.WorkloadEvent.__struct_fields__}
+    move = billet.WorkloadEvicting(
+        **shared,
+        reason="drain",
+        for_workload=None,
+        to="b",
+        to_shard="b",
+        devices={"gpu": ["3"]},
+        models={"gpu": "t4"},
+    )
+    variables = variables_of(move)
+    assert (variables["BILLET_DEVICES_GPU"], variables["BILLET_MODEL_GPU"]) == ("3", "t4")
+    assert (variables["BILLET_PODS"], variables_of(PLACED)["BILLET_PODS"]) == ("", "")
+
+
+async def test_a_command_may_say_which_devices_the_workload_really_got():
+    assert (await ending_of("echo gpu=1")).devices() == {}
+    said = await ending_of(r"printf 'gpu=2, 3\r\n\nnic=a' > $BILLET_ACTUAL_DEVICES_FILE")
+    assert said.devices() == {"gpu": ["2", "3"], "nic": ["a"]}
+    with pytest.raises(billet.Rejected, match="write lines like gpu=2,3"):
+        (await ending_of("echo 2,3 > $BILLET_ACTUAL_DEVICES_FILE")).devices()
 
 
 async def test_exit_75_declines_with_the_end_of_the_error_output():

@@ -72,7 +72,9 @@ async def provisioner(
     """Create and stop a pool's workloads by running commands.
 
     A command runs in `sh`. It gets the event as JSON on standard input, and as variables:
-    BILLET_WORKLOAD, BILLET_TARGET, BILLET_SHARD, BILLET_ATTEMPT, BILLET_RESOURCE_CPU and more.
+    BILLET_WORKLOAD, BILLET_TARGET, BILLET_SHARD, BILLET_ATTEMPT, BILLET_RESOURCE_CPU,
+    BILLET_DEVICES_GPU and more. If the workload gets other devices than those, write a line such
+    as `gpu=2,3` to the file $BILLET_ACTUAL_DEVICES_FILE.
 
     \b
     Exit 0     It is done, and Billet is told so.
@@ -86,7 +88,7 @@ async def provisioner(
     handler.setFormatter(_SafeLines())
     logging.basicConfig(level=logging.INFO, handlers=[handler])
 
-    async def act(name: str, script: str, event: Instruction) -> None:
+    async def act(name: str, script: str, event: Instruction) -> billet.Provisioned | None:
         label = f"{name} {event.workload} on {event.target}"
         _log.info("%s: started", label)
         output = sys.stderr if as_json else sys.stdout
@@ -99,6 +101,12 @@ async def provisioner(
                 {"command": name, "code": result.code, "errors": result.errors, "event": event}
             )
         result.check()
+        try:
+            return billet.Provisioned(devices=result.devices())
+        except billet.Rejected as error:
+            # The command did its work, so Billet must still hear of that.
+            _log.error("%s: Billet keeps the devices that it chose: %s", label, error)
+            return None
 
     async with billet.connect(
         nats_url, pool=pool, name="billet-provisioner", wait_for_server=True

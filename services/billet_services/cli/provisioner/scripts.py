@@ -6,22 +6,31 @@ import os
 import re
 import signal
 import tempfile
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
+from pathlib import Path
 from typing import IO
 
 import msgspec
 
 import billet
+from billet import limits
 from billet._transport.sender import trace_headers
+from billet.errors import invalid, quoted
 from billet.provisioner import OutcomeUnknown
+from billet.quantities import Quantity
 
 DID_NOTHING = 75
 """EX_TEMPFAIL. Common tools do not exit with it, so a script does not pass it on by accident."""
 
 _GRACE_S = 5.0
 _TAIL_BYTES = 4096
-_PER_WORKLOAD = ("BILLET_RESOURCE_", "BILLET_AMOUNT_", "BILLET_METADATA_")
+_PER_WORKLOAD = (
+    *("BILLET_RESOURCE_", "BILLET_AMOUNT_", "BILLET_METADATA_"),
+    *("BILLET_DEVICES_", "BILLET_MODEL_", "BILLET_PODS_", "BILLET_SCALE_UP_"),
+)
+_DEVICES_FILE = "BILLET_ACTUAL_DEVICES_FILE"
 _FIELDS = (
     "pool",
     "workload",
@@ -45,6 +54,8 @@ class CommandResult:
 
     code: int | None
     errors: str
+    devices_text: str = ""
+    """What it wrote to say which devices the workload really got."""
 
     def check(self) -> None:
         """Raise unless the command did its work."""
@@ -52,6 +63,17 @@ class CommandResult:
             raise billet.Declined(self.errors)
         if self.code != 0:
             raise OutcomeUnknown(f"the command {self}")
+
+    def devices(self) -> dict[str, list[str]]:
+        """Read lines such as `gpu=2,3`. Raises `Rejected` for any other line."""
+        found: dict[str, list[str]] = {}
+        for line in filter(str.strip, self.devices_text.splitlines()):
+            resource, _, listed = line.partition("=")
+            names = [name.strip() for name in listed.split(",")]
+            if not (resource.strip() and all(names)):
+                raise invalid(f"${_DEVICES_FILE} has {quoted(line)}; write lines like gpu=2,3")
+            found.setdefault(resource.strip(), []).extend(names)
+        return found
 
     def __str__(self) -> str:
         if self.code is None:
@@ -66,14 +88,45 @@ def variables_of(event: Instruction) -> dict[str, str]:
         value = getattr(event, name, None)
         text = str(value).lower() if isinstance(value, bool) else str(value)
         variables[f"BILLET_{name.upper()}"] = "" if value is None else text
-    if isinstance(event, billet.WorkloadPlaced):
-        for name, quantity in event.resources.items():
-            amount = Decimal(billet.parse_quantity(quantity)) / 1000
-            variables[f"BILLET_RESOURCE_{_suffix(name)}"] = quantity
-            variables[f"BILLET_AMOUNT_{_suffix(name)}"] = f"{amount:f}"
-        for name, text in event.metadata.items():
-            variables[f"BILLET_METADATA_{_suffix(name)}"] = text
+    for resource in event.devices:
+        variables[f"BILLET_DEVICES_{_suffix(resource)}"] = ",".join(event.devices[resource])
+    for resource in event.models:
+        variables[f"BILLET_MODEL_{_suffix(resource)}"] = event.models[resource]
+    if isinstance(event, billet.WorkloadEvicting):
+        return variables | {"BILLET_PODS": "", "BILLET_SCALE_UP": ""}
+    for name, text in event.metadata.items():
+        variables[f"BILLET_METADATA_{_suffix(name)}"] = text
+    variables |= _size_variables("BILLET", event.resources)
+    return variables | _pod_variables(event.pods) | _scale_up_variables(event.scale_up)
+
+
+def _size_variables(prefix: str, resources: Mapping[str, Quantity]) -> dict[str, str]:
+    variables = {}
+    for name, quantity in resources.items():
+        amount = Decimal(billet.parse_quantity(quantity)) / 1000
+        variables[f"{prefix}_RESOURCE_{_suffix(name)}"] = str(quantity)
+        variables[f"{prefix}_AMOUNT_{_suffix(name)}"] = f"{amount:f}"
     return variables
+
+
+def _pod_variables(pods: Sequence[billet.PodSet]) -> dict[str, str]:
+    variables = {"BILLET_PODS": str(sum(one.count for one in pods) or "")}
+    for position, one in enumerate(pods):
+        prefix = f"BILLET_PODS_{position}"
+        variables[f"{prefix}_COUNT"] = str(one.count)
+        variables[f"{prefix}_TOLERATIONS"] = ",".join(one.tolerations)
+        variables |= _size_variables(prefix, one.resources)
+        for label, values in one.selector.items():
+            text = values if isinstance(values, str) else ",".join(values)
+            variables[f"{prefix}_SELECTOR_{_suffix(label)}"] = text
+    return variables
+
+
+def _scale_up_variables(scale_up: Mapping[str, int]) -> dict[str, str]:
+    # A variable's name loses a group's exact name, which a script needs in order to resize it.
+    lines = "\n".join(f"{scale_up[group]} {group}" for group in scale_up)
+    by_group = {f"BILLET_SCALE_UP_{_suffix(group)}": str(scale_up[group]) for group in scale_up}
+    return {"BILLET_SCALE_UP": lines} | by_group
 
 
 def _suffix(name: str) -> str:
@@ -87,7 +140,12 @@ async def run_command(
     inherited = {k: v for k, v in os.environ.items() if not k.startswith(_PER_WORKLOAD)}
     trace = {name.upper(): value for name, value in trace_headers().items()}
     # Use files and not pipes, because a daemon left running would hold a pipe open.
-    with tempfile.TemporaryFile() as given, tempfile.TemporaryFile() as errors:
+    with (
+        tempfile.TemporaryFile() as given,
+        tempfile.TemporaryFile() as errors,
+        tempfile.TemporaryDirectory(prefix="billet-", ignore_cleanup_errors=True) as folder,
+    ):
+        devices_file = Path(folder, "devices")
         given.write(msgspec.json.encode(event) + b"\n")
         given.seek(0)
         process = await asyncio.create_subprocess_shell(
@@ -95,7 +153,7 @@ async def run_command(
             stdin=given,
             stdout=output,
             stderr=errors,
-            env=inherited | variables_of(event) | trace,
+            env=inherited | variables_of(event) | trace | {_DEVICES_FILE: str(devices_file)},
             start_new_session=True,
         )
         code = None
@@ -107,7 +165,15 @@ async def run_command(
                 await _end(process)
         size = os.fstat(errors.fileno()).st_size
         tail = os.pread(errors.fileno(), _TAIL_BYTES, max(0, size - _TAIL_BYTES))
-    return CommandResult(code, tail.decode(errors="replace").strip())
+        return CommandResult(code, tail.decode(errors="replace").strip(), _text_of(devices_file))
+
+
+def _text_of(path: Path) -> str:
+    try:
+        with path.open(encoding="utf-8", errors="replace") as file:
+            return file.read(limits.MESSAGE_BYTES)
+    except FileNotFoundError:
+        return ""
 
 
 async def _end(process: asyncio.subprocess.Process) -> None:
