@@ -5,7 +5,7 @@ import contextlib
 import os
 import re
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import TypeVar
 
@@ -30,6 +30,7 @@ from billet.messages import (
     CapacityReported,
     ConfigMessage,
     Message,
+    PodSet,
     PoolRemoved,
     WorkloadDeleted,
     WorkloadRequested,
@@ -77,17 +78,21 @@ class Client(Questions):
         workload: str | WorkloadRequested,
         resources: Mapping[str, Quantity] | None = None,
         *,
+        pods: Sequence[PodSet] | None = None,
         wait: bool = False,
         ref: str | None = None,
     ) -> AnyWorkloadEvent:
         """Ask for a place, by ID and size or with a whole request. Returns the workload's state.
 
-        It returns after Billet's first try, so never with the reason `queued`. With `wait`, it
-        waits, with no limit, until the workload has a place or is released.
+        Its size is `resources` plus all its `pods`. It returns after Billet's first try, so never
+        with the reason `queued`. With `wait`, it waits, with no limit, until the workload has a
+        place or is released.
         """
         request = WorkloadRequested(workload=workload) if isinstance(workload, str) else workload
         if resources is not None:
             request = msgspec.structs.replace(request, resources=dict(resources))
+        if pods is not None:
+            request = msgspec.structs.replace(request, pods=list(pods))
         prepared = prepare(request, self.pool, ref=ref)
         events: asyncio.Queue[AnyEvent] = asyncio.Queue()
         async with self._sender.watching(request.workload, events.put_nowait):

@@ -12,7 +12,7 @@ from billet._transport.sender import encoded
 from billet.connection import Connection
 from billet.errors import Forbidden, Unavailable
 from billet.events import Phase
-from billet.messages import CapacityReported, LabelMatch, Message, Strategy
+from billet.messages import CapacityReported, LabelMatch, Message, PodSet, Strategy
 from billet.quantities import Quantity
 
 Reply = TypeVar("Reply")
@@ -145,6 +145,7 @@ class Questions(ABC):
         self,
         resources: Mapping[str, Quantity] | None = None,
         *,
+        pods: Sequence[PodSet] = (),
         selector: LabelMatch | None = None,
         avoid: LabelMatch | None = None,
         tolerations: Sequence[str] = (),
@@ -157,10 +158,12 @@ class Questions(ABC):
     ) -> queries.Fill:
         """How many more workloads like this fit, with nobody evicted, `after` some messages.
 
-        Quotas and limits count only if a `queue` is given.
+        Its size is `resources` plus all its `pods`. Quotas and limits count only if a `queue` is
+        given.
         """
         request = queries.FillRequest(
             resources=dict(resources or {}),
+            pods=list(pods),
             selector=selector or {},
             avoid=avoid or {},
             tolerations=list(tolerations),

@@ -1,13 +1,15 @@
 """How the CLI and the console write amounts, times and causes. Scripts read the CLI's output."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime, tzinfo
 from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN, Decimal
 
-from billet.queries import Number
+from billet.messages import DeviceNames, PodSet
+from billet.queries import Number, Split
 
 _BYTE_RESOURCES = ("memory", "storage", "disk", "hugepages", "bytes")
 """A resource is measured in bytes if its name contains one of these words."""
+_MOST_AMOUNTS = 4
 
 
 def printable(text: object) -> str:
@@ -94,10 +96,67 @@ def timestamp(time: datetime, zone: tzinfo | None = None) -> str:
 
 def words(code: str) -> str:
     """A reason or a cause. What follows a colon is a user's resource name, and stays as it is."""
+    if code == "model":
+        return "wrong model"
     kind, _, resource = code.partition(":")
     return f"{kind.replace('_', ' ')} {resource}".rstrip()
 
 
 def causes(codes: Iterable[str]) -> str:
     """What rules out one target: `cordoned`, or `insufficient cpu, memory`."""
-    return ", ".join(map(words, codes)).replace(", insufficient ", ", ")
+    resources: dict[str, list[str]] = {}
+    for code in codes:
+        kind, _, resource = code.partition(":")
+        resources.setdefault(kind, []).append(resource)
+    return ", ".join(words(f"{kind}:{', '.join(of)}".rstrip(":")) for kind, of in resources.items())
+
+
+def hardware(devices: DeviceNames, models: Mapping[str, str]) -> str:
+    """What a workload gets: `gpu:a100 on devices 0,1`, `gpu on device 3`, or `gpu:a100`."""
+    told = []
+    for resource in in_order({*devices, *models}):
+        text = f"{resource}:{models[resource]}" if resource in models else resource
+        if names := devices.get(resource):
+            text += f" on device{'s' if len(names) > 1 else ''} {','.join(names)}"
+        told.append(text)
+    return ", ".join(told)
+
+
+def added_nodes(scale_up: Mapping[str, int]) -> str:
+    """`2 nodes in a100 and 1 node in t4`."""
+    return " and ".join(f"{counted(count, 'node')} in {group}" for group, count in scale_up.items())
+
+
+def pod_set(pods: PodSet) -> str:
+    """`4 pods of gpu=8, on model=a100 or t4, tolerating gpu`."""
+    text = counted(pods.count, "pod")
+    if pods.resources:
+        text += f" of {assignments(pods.resources)}"
+    for label, values in pods.selector.items():
+        text += f", on {label}={values if isinstance(values, str) else ' or '.join(values)}"
+    if pods.tolerations:
+        text += f", tolerating {' and '.join(pods.tolerations)}"
+    return text
+
+
+def size(resources: Mapping[str, object], pods: Sequence[PodSet]) -> str:
+    """A whole size, with the number of its pods if it has any: `gpu=32 in 4 pods`."""
+    count = sum(one.count for one in pods)
+    return assignments(resources) + (f" in {counted(count, 'pod')}" if count else "")
+
+
+def split(free: Split, most: int = _MOST_AMOUNTS) -> str:
+    """`2 nodes with 8 free, 3 with 2, 10 with 0`. The smallest amounts of many go together."""
+    if not free.parts:
+        return f"no {free.kind}s"
+    listed = free.parts if len(free.parts) <= most else free.parts[: most - 1]
+    told: list[str] = []
+    for part in listed:
+        figure = amount_available(part.free, free.resource) + ("" if free.exact else "+")
+        if told:
+            told.append(f"{part.count:,} with {figure}")
+        else:
+            told.append(f"{counted(part.count, free.kind)} with {figure} free")
+    if rest := sum(part.count for part in free.parts[len(listed) :]):
+        told.append(f"{rest:,} with less")
+    return ", ".join(told)

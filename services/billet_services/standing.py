@@ -1,12 +1,14 @@
 """How the CLI and the console say where a workload, a target or a drain stands."""
 
 from collections import Counter
+from datetime import tzinfo
 
 from billet import queries
-from billet_services.formatting import counted, tally
+from billet_services.formatting import counted, tally, timestamp
 
 _ARRIVALS = {"adoption": "adopted", "drift": "drifted", "move": "moved"}
 _DRAIN_GROUPS = {"turn": "yet to move", "protected": "yet to move", "left": "leaving"}
+_ON_EVERY_NODE = ("cpu", "memory", "pods", "ephemeral-storage")
 
 SHARED_ROOM = (
     "That leaves out room that no queue can get: what is free on cordoned or unhealthy targets, "
@@ -22,6 +24,8 @@ IF_OVERDUE = (
 )
 IF_LEAVING = "waiting for a report that shows it gone; if it is still there, delete it"
 IF_NOT_READY = "Check on its target whether it is switched on and healthy"
+IF_FRAGMENTED = "More is free in all, but split over devices or nodes in pieces that are too small"
+WHY_NOT_READY = "no report showed it ready within ready_timeout"
 _RELEASES = {
     "finished": "its target reported that it has finished",
     "refused": "its provisioner refused it for good; see why with `billet show`",
@@ -81,6 +85,11 @@ def next_steps(row: queries.WorkloadView) -> list[str]:
     if row.phase == "evicting":
         how = f"move it to {row.to}" if row.to else "stop it"
         steps.append(f"Its provisioner was told to {how}. If that takes long, read its log.")
+        if row.reason == "not_ready":
+            steps.append(
+                f"Once stopped, it is placed again. Check on {row.target} why it did not start; "
+                "if it was only slow, raise the pool's ready_timeout."
+            )
     return steps
 
 
@@ -105,7 +114,11 @@ def slip_in_words(slip: queries.Slip) -> str:
 def causes_in_words(causes: dict[str, int], ruled_out: list[queries.RuledOut]) -> dict[str, int]:
     """The counts of `causes`, with a filter's words in place of its code."""
     worded = {one.cause for one in ruled_out}
-    others = {cause: count for cause, count in causes.items() if cause not in worded}
+    others = {
+        "with the wrong model" if cause == "model" else cause: count
+        for cause, count in causes.items()
+        if cause not in worded
+    }
     return others | {one.message: one.count for one in ruled_out}
 
 
@@ -119,6 +132,30 @@ def place_in_queue(why: queries.Explanation) -> str:
 def states_in_words(target: queries.TargetView) -> list[str]:
     """Its states, with a drain that has finished as `drained`."""
     return ["drained" if s == "draining" and target.drained else s for s in target.states]
+
+
+def deciding_splits(verdict: queries.Verdict) -> list[queries.Split]:
+    """Those that rule the target out; or else those of GPUs and the like, if it needs any."""
+    fragmented = [one for one in verdict.split if f"fragmented:{one.resource}" in verdict.causes]
+    special = [one for one in verdict.split if one.resource not in _ON_EVERY_NODE]
+    return fragmented or special or verdict.split[:1]
+
+
+def pods_in_words(target: queries.TargetView) -> str:
+    """The room that a cluster's figures keep for pods which no node has yet."""
+    if not target.unbound_pods:
+        return ""
+    text = f"Room is kept for {counted(target.unbound_pods, 'pod')} that no node has yet."
+    if target.stuck_pods:
+        text += f" No node has room today for {target.stuck_pods:,} of them."
+    return text
+
+
+def ceiling_in_words(target: queries.TargetView, zone: tzinfo | None = None) -> str:
+    if target.ceiling_retry_at is None:
+        return ""
+    until = timestamp(target.ceiling_retry_at, zone) + (f" {zone}" if zone else "")
+    return f"A scale-up did not come, so its ceiling is not counted until {until}."
 
 
 def drain_summary(drain: queries.Drain) -> str:

@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from billet.queries import PartCount, Split
 from billet_services import formatting
 
 
@@ -68,6 +69,31 @@ def test_a_targets_causes_are_in_words_and_keep_a_resources_name():
     assert formatting.causes(["probe_gated"]) == "probe gated"
     short = ["insufficient:cpu", "insufficient:fast_disk"]
     assert formatting.causes(short) == "insufficient cpu, fast_disk"
+    mixed = ["model", "fragmented:gpu", "insufficient:cpu"]
+    assert formatting.causes(mixed) == "wrong model, fragmented gpu, insufficient cpu"
+
+
+@pytest.mark.parametrize(
+    ("counts", "exact", "shown"),
+    [
+        ({}, True, "no nodes"),
+        ({8: 1, 0.5: 1200}, True, "1 node with 8 free, 1,200 with 0.5"),
+        ({8: 2, 4: 1}, False, "2 nodes with 8+ free, 1 with 4+"),
+        (
+            dict.fromkeys((8, 6, 4, 2, 0), 2),
+            True,
+            "2 nodes with 8 free, 2 with 6, 2 with 4, 4 with less",
+        ),
+    ],
+)
+def test_a_split_tells_the_largest_amounts_and_counts_the_rest(counts, exact, shown):
+    parts = [PartCount(free=free, count=count) for free, count in counts.items()]
+    assert formatting.split(Split(resource="gpu", kind="node", parts=parts, exact=exact)) == shown
+
+
+def test_a_workloads_devices_and_models_are_told_together():
+    shown = formatting.hardware({"gpu": ["0", "1"], "nic": ["a"]}, {"gpu": "t4", "cpu": "arm"})
+    assert shown == "cpu:arm, gpu:t4 on devices 0,1, nic on device a"
 
 
 def test_help_does_not_load_numpy():

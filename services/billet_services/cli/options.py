@@ -10,9 +10,10 @@ import click
 from click.core import ParameterSource
 
 import billet
-from billet import subjects
+from billet import limits, subjects
 from billet.client import DEFAULT_TIMEOUT_S
 from billet.errors import quoted
+from billet.messages import LabelMatch, Resources
 from billet_services.cli.errors import command
 from billet_services.formatting import printable
 
@@ -155,6 +156,56 @@ def constraint_options(function: Callback) -> Callback:
     for option in reversed(_CONSTRAINTS):
         function = option(function)
     return function
+
+
+_PODS = (
+    click.option(
+        "--pods",
+        type=click.IntRange(1, limits.PODS),
+        metavar="COUNT",
+        help="It is this many pods, each on one node. -r is then the size of each.",
+    ),
+    label_option(
+        "--node-selector",
+        meaning="A label that a pod's node must have. Repeat a label for any-of, the best first.",
+    ),
+    click.option(
+        "--node-tolerate",
+        "node_tolerations",
+        metavar="TAINT",
+        multiple=True,
+        help="Accept a taint of a pod's node.",
+    ),
+)
+
+
+def pod_options(function: Callback) -> Callback:
+    """Add the options that ask for pods. `with_pods` turns them into a request's fields."""
+    for option in reversed(_PODS):
+        function = option(function)
+    return function
+
+
+def with_pods(
+    *,
+    pods: int | None,
+    node_selector: LabelMatch,
+    node_tolerations: tuple[str, ...],
+    resources: Resources,
+    **others: Any,
+) -> dict[str, Any]:
+    """A request's fields. With --pods, the resources are each pod's and not the workload's."""
+    if pods is None:
+        if node_selector or node_tolerations:
+            raise click.UsageError(
+                "--node-selector and --node-tolerate are about pods; add --pods COUNT, "
+                "or use --selector and --tolerate, which are about targets"
+            )
+        return others | {"resources": resources}
+    pod_set = billet.PodSet(
+        count=pods, resources=resources, selector=node_selector, tolerations=list(node_tolerations)
+    )
+    return others | {"pods": [pod_set]}
 
 
 def client_command(function: Callback) -> click.Command:

@@ -30,6 +30,10 @@ def usage_bar(usage: Usage) -> Bar:
     return _scaled(spans, [("limit", usage.limit)] if has_more else [], whole)
 
 
+def device_bar(free: Number) -> Bar:
+    return _scaled([("free", 0, 1), ("used", 0, 1 - free)], [], 1)
+
+
 def queue_bar(queue: QueueView, resource: str, total: Number) -> Bar:
     """Allocation and the demand beyond it, against fair share. Every queue has the same scale."""
     allocation = queue.allocation.get(resource, 0)

@@ -24,7 +24,7 @@ def of_verdicts(explanation: Explanation) -> list[str]:
         name
         for verdict in explanation.targets
         for name, free in verdict.free.items()
-        if free < needs[name] or f"insufficient:{name}" in verdict.causes
+        if free < needs[name] or any(c.endswith(f":{name}") for c in verdict.causes)
     }
     return _columns(short, in_order(needs))
 

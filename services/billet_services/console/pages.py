@@ -166,17 +166,27 @@ async def fit(context: PageContext) -> Content:
     content: Content = {
         "sizes": sizes,
         "resources": in_order({*context.summary.resources, *context.summary.default_size, *sizes}),
+        "asks_for_pods": await _asks_for_pods(context),
         "fill": None,
         "fault": None,
     }
     if context.query:
         try:
-            request = msgspec.json.encode(fit_form.request_in(context.query))
-            content["fill"] = await context.ask(_fill, request)
+            request = fit_form.request_in(context.query)
+            content["pods"] = request.pods
+            content["fill"] = await context.ask(_fill, msgspec.json.encode(request))
             content["warnings"] = content["fill"].warnings
         except Rejected as error:
             content["fault"] = str(error)  # Shown beside the form, which keeps what was typed.
     return content
+
+
+async def _asks_for_pods(context: PageContext) -> bool:
+    """Whether the form has fields for pods. They only matter where some target has nodes."""
+    if any(map(context.text, fit_form.POD_FIELDS)):
+        return True
+    whole = await context.ask(_whole_fleet, context.to_ceiling)
+    return any(tile.target.node_groups for tile in whole.tiles)
 
 
 async def _fill(client: Client, request: bytes) -> Fill:

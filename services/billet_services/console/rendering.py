@@ -56,6 +56,7 @@ _TEMPLATES = jinja2.Environment(
     auto_reload=False,
 )
 _TEMPLATES.filters.update(
+    added_nodes=formatting.added_nodes,
     age=lambda time: formatting.age(time, datetime.now(UTC)),
     amount=formatting.amount,
     available=formatting.amount_available,
@@ -65,9 +66,12 @@ _TEMPLATES.filters.update(
     needed=formatting.amount_needed,
     number="{:,}".format,
     percent=formatting.percent,
+    pod_set=formatting.pod_set,
     short_names=short_names,
     shortened=formatting.shortened,
     size=formatting.assignments,
+    size_in_pods=formatting.size,
+    split=formatting.split,
     timestamp=lambda time: formatting.timestamp(time, UTC),
     words=formatting.words,
 )
@@ -75,7 +79,9 @@ _TEMPLATES.globals.update(
     assets={name: f"/static/{name}?v={_digest(content)}" for name, content in ASSETS.items()},
     bars=bars,
     fleet_map=fleet_map,
+    hardware=formatting.hardware,
     standing=standing,
+    UTC=UTC,
     PAGE_ROWS=urls.PAGE_ROWS,
     REASONS=_REASONS,
 )

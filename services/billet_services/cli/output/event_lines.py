@@ -3,7 +3,7 @@
 from billet import events
 from billet_services import standing
 from billet_services.cli.output.terminal import print_json, say
-from billet_services.formatting import assignments
+from billet_services.formatting import added_nodes, assignments, counted, hardware
 
 
 def sentence(event: events.AnyEvent) -> str:
@@ -34,7 +34,8 @@ def _about_workload(event: events.AnyWorkloadEvent) -> str:
         case events.WorkloadPlaced():
             shard = f" (shard {event.shard})" if event.shard != event.target else ""
             scale_up = ", which must scale up first" if event.needs_scale_up else ""
-            return f"is placed on {event.target}{shard}{scale_up}"
+            scale_up += f" by {added_nodes(event.scale_up)}" if scale_up and event.scale_up else ""
+            return f"is placed on {event.target}{shard}{scale_up}{_what_it_gets(event)}"
         case events.WorkloadConfirmed():
             return f"is confirmed on {event.target}"
         case events.WorkloadDrifted():
@@ -52,12 +53,19 @@ def _about_workload(event: events.AnyWorkloadEvent) -> str:
             how = f"moving from {event.target} to {event.to}"
             how = how if event.to else f"being evicted from {event.target}"
             claimant = f", for {event.for_workload}" if event.for_workload else ""
-            return f"is {how} ({event.reason}{claimant})"
+            why = f": {standing.WHY_NOT_READY}" if event.reason == "not_ready" else ""
+            return f"is {how} ({event.reason}{claimant}){why or _what_it_gets(event)}"
         case events.WorkloadLost():
             return f"is lost: {standing.why_lost(event.target)}. {standing.IF_LOST}"
         case events.WorkloadReleased():
             why = standing.why_released(event.reason)
             return f"is released ({event.reason})" + (f": {why}" if why else "")
+
+
+def _what_it_gets(event: events.WorkloadPlaced | events.WorkloadEvicting) -> str:
+    pods = sum(one.count for one in event.pods) if isinstance(event, events.WorkloadPlaced) else 0
+    told = (counted(pods, "pod") if pods else "", hardware(event.devices, event.models))
+    return f": {', '.join(filter(None, told))}" if any(told) else ""
 
 
 def print_event(event: events.AnyEvent, *, as_json: bool) -> None:

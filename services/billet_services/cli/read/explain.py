@@ -10,8 +10,15 @@ from billet_services.cli.output.terminal import print_json
 from billet_services.cli.output.warnings import print_warnings
 from billet_services.cli.read.ids import whole_id
 from billet_services.cli.read.workloads import note, print_headline
-from billet_services.formatting import amount_available, amount_needed, counted, tally, timestamp
-from billet_services.standing import causes_in_words, place_in_queue
+from billet_services.formatting import (
+    amount_available,
+    amount_needed,
+    counted,
+    split,
+    tally,
+    timestamp,
+)
+from billet_services.standing import causes_in_words, deciding_splits, place_in_queue
 
 _LISTED = 15
 
@@ -105,13 +112,16 @@ def _print_targets(why: queries.Explanation, *, is_filtered: bool) -> None:
     causes = causes_in_words(why.causes, why.ruled_out)
     ruled_out = f"; ruled out: {tally(causes)}" if causes else ""
     tables.print_text(f"{why.fitting:,} of {counted(why.total, 'target')} fit{ruled_out}", "  ")
+    if why.free_by_model:
+        free = (f"{amount_available(n, name)} {name}" for name, n in why.free_by_model.items())
+        tables.print_text(f"free by model: {', '.join(free)}", "  ")
     click.echo()
     needs = [amount_needed(figure, resource) for resource, figure in why.needs.items()]
     rows: list[list[Cell]] = [["", "needed", *needs, "", ""]] if needs else []
     for verdict in why.targets:
         score = "" if verdict.score is None else f"{verdict.score:.3f}"
-        free = [_free(verdict, resource, needed) for resource, needed in why.needs.items()]
-        rows.append([str(verdict.rank or "-"), verdict.target, *free, score, _verdict(verdict)])
+        figures = [_free(verdict, resource, needed) for resource, needed in why.needs.items()]
+        rows.append([str(verdict.rank or "-"), verdict.target, *figures, score, _verdict(verdict)])
     headers = (">RANK", "TARGET", *(f">{resource}" for resource in why.needs), ">SCORE", "VERDICT")
     tables.print_table(headers, rows, "  ")
     if not is_filtered:
@@ -126,10 +136,14 @@ def _free(verdict: queries.Verdict, resource: str, needed: queries.Number) -> Ce
     now, at_ceiling = verdict.free[resource], verdict.free_at_ceiling[resource]
     text = amount_available(now, resource, needed)
     text += f" ({amount_available(at_ceiling, resource, needed)})" if at_ceiling != now else ""
-    return tables.coloured(text, "red" if f"insufficient:{resource}" in verdict.causes else None)
+    is_short = {f"insufficient:{resource}", f"fragmented:{resource}"} & set(verdict.causes)
+    return tables.coloured(text, "red" if is_short else None)
 
 
 def _verdict(verdict: queries.Verdict) -> Cell:
+    parts = "".join(f"; {one.resource}: {split(one)}" for one in deciding_splits(verdict))
     if verdict.causes:
-        return ", ".join(verdict.causes) + (f" ({verdict.why})" if verdict.why else "")
-    return tables.coloured("fits if it scales up" if verdict.needs_scale_up else "fits", "green")
+        return ", ".join(verdict.causes) + (f" ({verdict.why})" if verdict.why else "") + parts
+    models = f" on {' and '.join(verdict.models.values())}" if verdict.models else ""
+    scale_up = " if it scales up" if verdict.needs_scale_up else ""
+    return tables.coloured(f"fits{models}{scale_up}{parts}", "green")

@@ -21,7 +21,9 @@ from billet_services.cli.options import (
     client_command,
     constraint_options,
     files_option,
+    pod_options,
     resources_option,
+    with_pods,
 )
 from billet_services.cli.output.terminal import print_json, warn
 from billet_services.cli.output.warnings import print_warnings
@@ -45,6 +47,7 @@ Reply = TypeVar("Reply")
 @click.option("--fill", is_flag=True, help="How many more fit? The next options describe one.")
 @resources_option
 @constraint_options
+@pod_options
 @click.option("--queue", help="Count this queue's quota and limit.")
 @click.option("--preemptible", is_flag=True, help="It may pass the queue's quota.")
 @click.option("--all", "show_all", is_flag=True, help="List every workload and target.")
@@ -68,6 +71,7 @@ def plan(
     \b
       billet plan -f burst.yaml
       billet plan --fill -r cpu=8 -r memory=32Gi
+      billet plan --fill --pods 4 -r nvidia.com/gpu=8
       billet plan --without pve-1 --without pve-2 --check
       billet plan --offline -f fleet.yaml --compare
     """
@@ -79,6 +83,7 @@ def plan(
         raise click.UsageError("a size, a queue or constraints describe what to --fill with")
     if not paths and (offline or not (fill or without)):
         raise click.UsageError("give -f FILE" + ("" if offline else ", --fill or --without TARGET"))
+    shape = with_pods(**shape)
     entries = read_files(paths, options.pool)
     messages = list(map(_document, entries))
 
@@ -101,7 +106,7 @@ def plan(
         if options.json:
             print_json(reply)
         elif isinstance(reply, queries.Fill):
-            plan_output.print_fill(reply)
+            plan_output.print_fill(reply, shape.get("pods", []))
         else:
             plan_output.print_plan(reply, show_all=show_all)
         print_warnings(reply.warnings)

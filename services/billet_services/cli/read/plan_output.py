@@ -1,19 +1,19 @@
 """Plans, as `billet plan` prints them."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import chain
 
 import click
 
-from billet import queries
+from billet import PodSet, queries
 from billet_services.cli.output import tables
 from billet_services.cli.output.tables import Cell
 from billet_services.cli.output.usage_bars import bar, print_legend
 from billet_services.cli.read.explain import quota_in_words
 from billet_services.cli.read.workloads import note
-from billet_services.formatting import amount_available, assignments, counted, tally
-from billet_services.standing import causes_in_words, phase_in_words, states_in_words
+from billet_services.formatting import amount_available, counted, hardware, size, tally
+from billet_services.standing import IF_FRAGMENTED, causes_in_words, phase_in_words, states_in_words
 
 _WORKLOADS_LISTED = 30
 _TARGETS_LISTED = 10
@@ -27,7 +27,8 @@ def print_plan(plan: queries.Plan, *, show_all: bool) -> None:
     changes = plan.targets[: None if show_all else _TARGETS_LISTED]
     rows = [row for change in changes for row in _target_rows(change)]
     if plan.before.resources or plan.after.resources:
-        rows += _usage_rows("total", "", plan.before.resources, plan.after.resources)
+        before, after = (side.resources | side.models for side in (plan.before, plan.after))
+        rows += _usage_rows("total", "", before, after)
     tables.print_table(("TARGET", "STATE", "RESOURCE", "BEFORE", ">FREE", "AFTER", ">FREE"), rows)
     tables.print_more(len(changes), len(plan.targets), "--all lists each target that changes")
     if rows:
@@ -49,10 +50,17 @@ def _print_workloads(outcomes: list[queries.Outcome], limit: int | None) -> None
     if limit and len(outcomes) > limit:
         outcomes = sorted(outcomes, key=_severity)
     rows = (
-        (o.workload, _before(o), tables.state(phase_in_words(o)), o.target or "", note(o))
+        (
+            o.workload,
+            _before(o),
+            tables.state(phase_in_words(o)),
+            o.target or "",
+            hardware(o.devices, o.models),
+            note(o),
+        )
         for o in outcomes[:limit]
     )
-    tables.print_table(("WORKLOAD", "NOW", "WOULD BE", "TARGET", "NOTE"), rows)
+    tables.print_table(("WORKLOAD", "NOW", "WOULD BE", "TARGET", "HARDWARE", "NOTE"), rows)
     tables.print_more(limit or len(outcomes), len(outcomes), "--all lists them")
 
 
@@ -110,7 +118,7 @@ def _print_verdict(plan: queries.Without) -> None:
 
 def print_comparison(plans: dict[str, queries.Plan]) -> None:
     counts = [_phases(plan) for plan in plans.values()]
-    totals = [plan.after.resources for plan in plans.values()]
+    totals = [plan.after.resources | plan.after.models for plan in plans.values()]
     phases = dict.fromkeys(("placed", "waiting", *chain(*counts)))
     rows = [[phase, *(f"{count[phase]:,}" for count in counts)] for phase in phases]
     rows.append(["targets in use", *(f"{plan.targets_in_use:,}" for plan in plans.values())])
@@ -125,20 +133,23 @@ def _taken(usage: queries.Usage | None) -> str:
     return f"{(usage.used + usage.starting + usage.reserved) / usage.limit:.1%}"
 
 
-def print_fill(fill: queries.Fill) -> None:
-    size = assignments(fill.resources)
+def print_fill(fill: queries.Fill, pods: Sequence[PodSet]) -> None:
+    each = size(fill.resources, pods)
     scaled = (
         "" if fill.now == fill.at_ceiling else f", and {_count(fill.at_ceiling)} at the ceiling"
     )
-    tables.print_bold(f"Room for {_count(fill.now)} more of {size} now{scaled}.")
+    tables.print_bold(f"Room for {_count(fill.now)} more of {each} now{scaled}.")
     click.echo()
     rooms = (fill.now, fill.at_ceiling)
-    rows: list[list[Cell]] = [
-        ["fit", *map(_count, rooms)],
+    rows: list[list[Cell]] = [["fit", *map(_count, rooms)]]
+    for model in fill.now.by_model | fill.at_ceiling.by_model:
+        rows.append([f"  on {model}", *(f"{room.by_model.get(model, 0):,}" for room in rooms)])
+    rows += [
         ["runs out first", *(room.limited_by or "-" for room in rooms)],
         ["targets with room", *(f"{room.targets:,}" for room in rooms)],
     ]
-    for resource in fill.now.by_resource if len(fill.resources) > 1 else ():
+    is_fragmented = any((room.limited_by or "").startswith("fragmented:") for room in rooms)
+    for resource in fill.now.by_resource if len(fill.resources) > 1 or is_fragmented else ():
         rows.append([f"by {resource} alone", *(f"{r.by_resource[resource]:,}" for r in rooms)])
     tables.print_table(("", ">NOW", ">AT THE CEILING"), rows)
     notes = [
@@ -147,6 +158,7 @@ def print_fill(fill: queries.Fill) -> None:
         not fill.causes
         and not fill.eligible
         and "The pool has no targets. Add one with `billet agent` or `billet report`.",
+        is_fragmented and f"{IF_FRAGMENTED}.",
         fill.quota and f"The tightest bound: {quota_in_words(fill.quota)}.",
         scaled and fill.fit_against == "current" and "This pool places only what fits now.",
         fill.paused and "The pool is paused, and places nothing until `billet resume`.",

@@ -13,10 +13,21 @@ from billet_services.cli.output.tables import Cell
 from billet_services.cli.output.terminal import print_json
 from billet_services.cli.output.warnings import check_for_slips
 from billet_services.cli.read.ids import whole_id
-from billet_services.formatting import age, assignments, counted, tally, timestamp, words
+from billet_services.formatting import (
+    added_nodes,
+    age,
+    assignments,
+    counted,
+    hardware,
+    pod_set,
+    tally,
+    timestamp,
+    words,
+)
 from billet_services.standing import IF_LEAVING, headline, next_steps, remarks, why_released
 
 _LISTED = 100
+_NODES_LISTED = 8
 
 
 @client_command
@@ -74,7 +85,7 @@ async def workloads(
 def _print_list(found: queries.Found | queries.Line) -> None:
     has_queues = any(row.queue != "default" for row in found.workloads)
     tables.print_table(
-        (">#", "WORKLOAD", "PHASE", "TARGET", "QUEUE", "SIZE", ">FOR", "NOTE"),
+        (">#", "WORKLOAD", "PHASE", "TARGET", "QUEUE", "SIZE", "HARDWARE", ">FOR", "NOTE"),
         (
             (
                 str(row.position or "-") if isinstance(row, queries.Waiting) else "",
@@ -83,6 +94,7 @@ def _print_list(found: queries.Found | queries.Line) -> None:
                 row.target or "",
                 row.queue if has_queues else "",
                 assignments(row.resources),
+                hardware(row.devices, row.models),
                 age(row.changed_at, found.time),
                 note(row),
             )
@@ -109,13 +121,16 @@ def _reason_of(row: queries.WorkloadView) -> str:
         claimant = f" for {row.for_workload}" if row.for_workload else ""
         return f"{f'moving to {row.to}, ' if row.to else ''}{row.reason}{claimant}: {row.message}"
     if row.needs_scale_up:
-        return "the target must scale up"
+        return "the target must scale up" + (
+            f" by {added_nodes(row.scale_up)}" if row.scale_up else ""
+        )
     message = why_released(row.reason) if row.phase == "released" else row.message
     return ": ".join(filter(None, (row.reason, message)))
 
 
 def print_headline(row: queries.WorkloadView) -> None:
-    tables.print_bold(headline(row))
+    given = hardware(row.devices, row.models)
+    tables.print_bold(headline(row) + (f": {given}" if given else ""))
     # The headline says how it came to be `placed`, and `next_steps` what is wrong with it.
     is_drifted = row.phase == "running" and row.arrived_by == "drift"
     if more := f"drifted from {row.came_from}" if is_drifted else _reason_of(row):
@@ -160,7 +175,9 @@ def _request(shown: queries.Shown) -> list[tuple[str, str]]:
     stated = msgspec.to_builtins(shown.request)
     fields = [("size", assignments(shown.resources) or "none")]
     for name, value in stated.items():
-        if name not in ("type", "workload", "resources"):
+        if name == "pods":
+            fields += [("pods", pod_set(one)) for one in shown.request.pods]
+        elif name not in ("type", "workload", "resources"):
             fields.append((name, _plain(value)))
     return fields
 
@@ -195,6 +212,14 @@ def _intent_and_reality(shown: queries.Shown) -> list[tuple[str, Cell, Cell]]:
     if shown.target and shown.phase != "lost":
         reserved = f"reserved on {', '.join(reality.reserved_on)}"
         rows.append(("room", "held", reserved if reality.reserved_on else "counted by the report"))
+    if reality.resources:
+        rows.append(("size", assignments(shown.resources), assignments(reality.resources)))
+    if reality.usage:
+        rows.append(("usage", "", assignments(reality.usage)))
+    for node, held in list(reality.nodes.items())[:_NODES_LISTED]:
+        rows.append(("node", "", f"{node}: {assignments(held)}"))
+    if (more := len(reality.nodes) - _NODES_LISTED) > 0:
+        rows.append(("", "", f"... and {more:,} more; --json lists them"))
     if reality.leaving:
         rows.append(("leaving", ", ".join(reality.leaving), IF_LEAVING))
     if reality.probes_on:

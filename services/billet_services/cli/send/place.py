@@ -14,7 +14,9 @@ from billet_services.cli.options import (
     constraint_options,
     label_option,
     pairs,
+    pod_options,
     resources_option,
+    with_pods,
 )
 from billet_services.cli.output.event_lines import print_event, sentence
 from billet_services.cli.output.terminal import warn
@@ -33,6 +35,7 @@ _ref_option = click.option(
 @resources_option
 @click.option("--wait", is_flag=True, help="Go on until it is placed, or a given --timeout ends.")
 @constraint_options
+@pod_options
 @label_option("--prefer", meaning="A label that its target should have.")
 @click.option("--gate", "gates", multiple=True, help="Wait until it is requested with no gate.")
 @click.option("--queue", default="default", help="The queue that it counts against.")
@@ -60,8 +63,9 @@ async def place(options: Options, wait: bool, ref: str | None, **fields: Any) ->
 
     \b
       billet place vm-1 -r cpu=2 -r memory=4Gi
+      billet place train --pods 4 -r nvidia.com/gpu=8
     """
-    request = _request(**fields)
+    request = _request(**with_pods(**fields))
     ref = uuid.uuid4().hex if ref is None else ref
     async with options.connect() as client:
         state = await client.place(request, ref=ref)
