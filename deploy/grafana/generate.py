@@ -100,7 +100,8 @@ def capacity():
     panel = graph(
         "$resource",
         "Free is on targets that take work now. The gap up to the ceiling needs a scale-up, or is "
-        "on targets that are stale, cordoned or unhealthy.",
+        "on targets that are stale, cordoned or unhealthy. A model, such as gpu:a100, is a part of "
+        "its resource.",
         {part: gauge(f"capacity_{part}", OF_RESOURCE, "resource") for part in parts},
     )
     for part, name in (("used", "blue"), ("reserved", "orange"), ("free", "green")):

@@ -64,12 +64,15 @@ def rejection_attributes(event: events.InputRejected) -> Attributes:
 
 
 def request_attributes(workload: Workload) -> Attributes:
-    return {
+    found: Attributes = {
         "billet.workload": workload.id,
         "billet.resources": _as_text(format_resources(workload.request.resources)),
         "billet.queue": workload.request.queue,
         "billet.priority": workload.request.priority,
     }
+    if pods := workload.request.constraints.pods:
+        found["billet.pods"] = sum(one.count for one in pods)
+    return found
 
 
 def event_attributes(pool: Pool, workload: Workload, event: events.Event) -> Attributes:
@@ -79,6 +82,8 @@ def event_attributes(pool: Pool, workload: Workload, event: events.Event) -> Att
         found["billet.resources"] = _as_text(size)
     if free := pool.changes.free_room.get(event.seq):
         found["billet.free"] = _as_text(format_resources(free))
+    if isinstance(event, events.WorkloadPlaced | events.WorkloadProbing | events.WorkloadEvicting):
+        found |= _hardware_attributes(event)
     match event:
         case events.WorkloadWaiting():
             found |= {f"billet.ruled_out.{cause}": n for cause, n in event.detail.items()}
@@ -93,6 +98,17 @@ def event_attributes(pool: Pool, workload: Workload, event: events.Event) -> Att
     return found
 
 
+def _hardware_attributes(event: events.Event) -> Attributes:
+    devices = {name: ",".join(of) for name, of in getattr(event, "devices", {}).items()}
+    found: Attributes = {
+        "billet.devices": _as_text(devices),
+        "billet.models": _as_text(getattr(event, "models", {})),
+        "billet.scale_up": _as_text(getattr(event, "scale_up", {})),
+        "billet.pods": sum(one.count for one in getattr(event, "pods", ())),
+    }
+    return {name: value for name, value in found.items() if value}
+
+
 def _size_decided_on(pool: Pool, workload: Workload, event: events.Event) -> Mapping[str, str]:
     """The size with the pool's default and learned amounts, which the request may not state."""
     match event:
@@ -103,7 +119,7 @@ def _size_decided_on(pool: Pool, workload: Workload, event: events.Event) -> Map
     return {}
 
 
-def _as_text(resources: Mapping[str, str]) -> str:
+def _as_text(resources: Mapping[str, object]) -> str:
     return ", ".join(f"{name}={amount}" for name, amount in resources.items())
 
 

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, field
 
-from billet.queries import Summary
+from billet.queries import Summary, Usage
 from billet_runtime.telemetry.metrics import Labels
 from billet_scheduling.index.queues import QueueTree
 from billet_scheduling.model.reasons import WaitReason
@@ -17,6 +17,8 @@ Series = tuple[str, Labels]
 
 MOST_QUEUE_SERIES = 1000
 """For each of a pool's queue gauges. The queues nearest the root come first."""
+MOST_MODELS = 100
+"""The label that tells models apart could differ on every target. The largest come first."""
 
 
 @dataclass
@@ -57,7 +59,8 @@ def _read_summary(reading: Reading, summary: Summary) -> None:
     for phase, count in summary.phases.items():
         if phase != "released":
             reading.values[reading.series("workloads", phase=phase)] = count
-    for resource, use in summary.resources.items():
+    # A model is a `resource` of its own, as in the queue gauges. Resources are never added up.
+    for resource, use in (_largest(summary.models) | summary.resources).items():
         parts = {
             "used": use.used + use.starting,
             "reserved": use.reserved,
@@ -67,6 +70,10 @@ def _read_summary(reading: Reading, summary: Summary) -> None:
         }
         for part, amount in parts.items() if use.checked else ():
             reading.values[reading.series(f"capacity.{part}", resource=resource)] = float(amount)
+
+
+def _largest(models: dict[str, Usage]) -> dict[str, Usage]:
+    return dict(sorted(models.items(), key=lambda pair: (-pair[1].ceiling, pair[0]))[:MOST_MODELS])
 
 
 def _read_delays(reading: Reading, pool: Pool) -> None:
