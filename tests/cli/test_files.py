@@ -178,6 +178,8 @@ FAULTS = {
     ),
     "a bad quantity on a node": (NODES + "      n3.eu: {memory: 1GB}\n", r"f:9: .*n3.eu.*1Gi"),
     "a node with no space after its colon": (NODES + "  - nodes: {n3:4}\n", r"f:9: 'n3:4' has no"),
+    "devices as a list": (REPORT + "devices: {gpu: [0, 1]}\n", r"f:3: .*write it like devices: {"),
+    "pods as a number": (REQUEST + "pods: 4\n", r"f:3: .*write it like pods: \[{count"),
     "a share over 1": (DEVICES + "    2: 40\n", r"f:7: .*more than a whole device"),
     "a decimal comma in a share": (REPORT + "devices: {gpu: {0: 0,4}}\n", r"f:3: '4' has no value"),
     "a typo in a pod set": (
@@ -240,6 +242,11 @@ def test_devices_may_be_bare_numbers_and_one_with_nothing_after_it_is_idle(read)
 def test_a_node_with_nothing_after_it_is_empty(read, nodes):
     report = read(f"{REPORT}node_groups:\n  - name: 100\n    nodes: {nodes}\n")[0].message
     assert report.node_groups == [NodeGroup(name="100", nodes={"n1": None, "2": None})]
+
+
+def test_a_misspelt_field_of_a_node_group_gets_a_warning(read, capsys):
+    read(NODES + "    taint: [gpu]\n")
+    assert "the unknown field 'node_groups.taint' is ignored" in capsys.readouterr().err
 
 
 def test_a_pod_set_keeps_the_order_of_its_models_and_takes_numbers_as_text(read):

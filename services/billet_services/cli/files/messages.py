@@ -1,6 +1,7 @@
 """Turns a file's documents into messages, each checked exactly as the services will check it."""
 
 import difflib
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -10,7 +11,7 @@ import msgspec
 
 from billet import messages, subjects
 from billet.errors import Rejected, invalid, quoted
-from billet.messages import CapacityReported, Message
+from billet.messages import CapacityReported, Message, NodeGroup, WorkloadDetails, WorkloadRequested
 from billet_scheduling.messages import read_message
 from billet_services.cli.errors import BadInput
 from billet_services.cli.files.documents import TOO_DEEP, Document, name_of, read_documents
@@ -20,6 +21,13 @@ from billet_services.cli.output.terminal import warn
 
 _KINDS: dict[str, type[Message]] = {kind.__struct_config__.tag: kind for kind in get_args(Message)}
 _FAULTS_SHOWN = 20
+_SHAPES = {
+    "devices": "devices: {gpu: {0: 0.4, 1: 0}}, with each device's share in use",
+    "node_groups": "node_groups: [{name: a, taints: [gpu], can_add: 2, nodes: {n1: {gpu: 6}}}]",
+    "details": "details: {job-1: {devices: {gpu: [0, 1]}}}",
+    "pods": "pods: [{count: 4, resources: {gpu: 8}, tolerations: [gpu]}]",
+}
+"""Examples of the fields of a request or a report whose nesting is easy to get wrong."""
 _ENCODER = msgspec.json.Encoder(enc_hook=str)
 
 
@@ -75,7 +83,7 @@ def entries_of(documents: list[Document], file: str, pool: str) -> list[Entry]:
         except Rejected as error:
             if len(faults) == _FAULTS_SHOWN:
                 raise BadInput(*faults, f"{file}: there are more faults than these") from None
-            faults.append(f"{file}:{line_of(error, document)}: {error}")
+            faults.append(f"{file}:{line_of(error, document)}: {_with_example(error, document)}")
     if faults:
         raise BadInput(*faults)
     return entries
@@ -100,8 +108,27 @@ def entry_of(document: Document, file: str, pool: str) -> Entry:
         raise invalid("this holds half of a surrogate pair; remove the \\u escape") from None
     read_message(_subject_of(kind, pool, target), data)
     message = msgspec.json.decode(data, type=kind)
-    ignored = tuple(body.keys() - kind.__struct_fields__ - {"type"})
-    return Entry(message, target, file, document.line, is_undated, ignored)
+    return Entry(message, target, file, document.line, is_undated, _unknown_fields(body, kind))
+
+
+def _unknown_fields(body: dict[str, Any], kind: type[Message]) -> tuple[str, ...]:
+    unknown = list(body.keys() - kind.__struct_fields__ - {"type"})
+    if kind is CapacityReported:
+        for group in body.get("node_groups", ()):
+            unknown += [f"node_groups.{n}" for n in group.keys() - NodeGroup.__struct_fields__]
+        for one in body.get("details", {}).values():
+            unknown += [f"details.{n}" for n in one.keys() - WorkloadDetails.__struct_fields__]
+    return tuple(unknown)
+
+
+def _with_example(error: Rejected, document: Document) -> str:
+    field = re.split(r"\W", error.message, maxsplit=1)[0]
+    if field not in _SHAPES or _kind_of(document.value) not in (
+        CapacityReported,
+        WorkloadRequested,
+    ):
+        return str(error)
+    return str(error).replace("see the wire reference", f"write it like {_SHAPES[field]}")
 
 
 def _with_idle_devices(value: object) -> object:
