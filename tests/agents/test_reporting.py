@@ -8,6 +8,9 @@ import httpx
 import pytest
 
 import billet
+from billet.messages import NodeGroup
+from billet_services.agents.reporting import Reporter
+from billet_services.agents.snapshot import Snapshot
 from tests.support.agents import in_background
 from tests.support.proxmox import a_guest, a_host
 from tests.support.servers import Deployment, free_port, run_billet
@@ -104,3 +107,18 @@ async def test_a_report_that_billet_rejects_is_followed_by_one_that_is_not_curre
         assert done.returncode == 1
         assert "limit of 64 resource names" in done.stderr
         assert (await client.place("vm", {"resource-1": 1})).reason == "capacity_unknown"
+
+
+async def test_a_report_whose_nodes_billet_rejects_is_sent_again_as_totals(
+    billet_url, pool_name, caplog
+):
+    class Collector:
+        targets = ("east",)
+
+        async def collect(self):
+            return {"east": Snapshot({"cpu": 4000}, node_groups=[NodeGroup(name="twice")] * 2)}
+
+    async with billet.connect(billet_url, pool=pool_name) as client:
+        await Reporter(Collector(), {}).report(client)
+        assert (await client.place("web", {"cpu": 4})).target == "east"
+    assert "only its totals were taken" in caplog.text

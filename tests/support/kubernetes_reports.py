@@ -6,6 +6,7 @@ import msgspec
 
 from billet_services.agents.kubernetes import objects
 from billet_services.agents.kubernetes.accounting import Scope, SnapshotBuilder
+from billet_services.agents.kubernetes.node_groups import Seen
 from tests.support.kubernetes import a_node
 
 NOON = datetime(2030, 1, 1, 12, tzinfo=UTC)
@@ -14,10 +15,15 @@ SUCCEEDED = {"phase": "Succeeded"}
 COMPLETE = {"conditions": [{"type": "Complete", "status": "True"}]}
 
 
-def report_of(*pods, nodes=(NODE,), namespaces=(), jobs=(), planes=(), metrics=None, **scope):
-    scope = Scope(**scope)
-    nodes = msgspec.convert(nodes, list[objects.Node])
-    builder = SnapshotBuilder(scope, nodes, scope.groups.usual_sizes(nodes))
+def as_nodes(manifests):
+    return msgspec.convert(manifests, list[objects.Node])
+
+
+def report_of(
+    *pods, nodes=(NODE,), namespaces=(), jobs=(), planes=(), metrics=None, seen=None, **scope
+):
+    scope, nodes = Scope(**scope), as_nodes(nodes)
+    builder = SnapshotBuilder(scope, nodes, scope.groups.remember(nodes, seen or Seen()))
     builder.add_namespaces(msgspec.convert(namespaces, list[objects.Namespace]))
     builder.add_control_planes(msgspec.convert(planes, list[objects.HostedControlPlane]))
     builder.add_jobs(msgspec.convert(jobs, list[objects.Job]))

@@ -9,6 +9,7 @@ from typing import NoReturn, Protocol
 
 import billet
 from billet import CapacityReported
+from billet_services.agents.shrinking import shrink, totals_only
 from billet_services.agents.snapshot import Collected, CollectionFailed, Snapshot, past_the_limit
 
 _WARNINGS_PER_ROUND = 20
@@ -70,13 +71,16 @@ class Reporter:
             cause = str(error) if is_known else f"{type(error).__name__}: {error}"
             _log.error("no report is current: %s", cause)
             return dict.fromkeys(self._collector.targets, CollectionFailed(cause).report(now))
+        reports = {target: self._report_of(target, one, now) for target, one in collected.items()}
         self._warn(collected)
-        return {target: self._report_of(target, one, now) for target, one in collected.items()}
+        return reports
 
     def _report_of(self, target: str, collected: Collected, at: datetime) -> CapacityReported:
         if isinstance(collected, Snapshot):
-            report = collected.report(at, self._labels)
+            report, warning = shrink(collected.report(at, self._labels))
             if (failure := past_the_limit(report)) is None:
+                if warning:
+                    collected.warnings.add(warning)
                 return report
             collected = failure
         _log.error("the report of %s is not current: %s", target, collected)
@@ -101,6 +105,10 @@ async def _deliver(client: billet.Client, target: str, report: CapacityReported)
         await client.report(target, report)
     except billet.Rejected as rejection:
         if report.current and rejection.reason in ("invalid", "too_large"):
+            if (totals := totals_only(report)) != report:
+                await _deliver(client, target, totals)
+                _log.warning("%s: only its totals were taken: %s", target, rejection)
+                return
             # Otherwise Billet would go on placing by the previous report.
             failure = CollectionFailed(rejection.message)
             await client.report(target, failure.report(report.observed_at))

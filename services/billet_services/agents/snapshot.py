@@ -9,7 +9,7 @@ import msgspec
 
 from billet import limits
 from billet.errors import BilletError, quoted
-from billet.messages import CapacityReported, Resources
+from billet.messages import CapacityReported, NodeGroup, Resources, WorkloadDetails
 from billet.quantities import format_quantity
 from billet.subjects import workload_key
 
@@ -39,6 +39,7 @@ class _Listing:
     workload: str
     state: State
     counted: Amounts = field(default_factory=dict)
+    details: WorkloadDetails | None = None
 
 
 @dataclass
@@ -51,6 +52,7 @@ class Snapshot:
     usage: Amounts = field(default_factory=dict)
     healthy: bool = True
     exact_name: str | None = None
+    node_groups: list[NodeGroup] = field(default_factory=list)
     warnings: set[str] = field(default_factory=set)
     _listings: dict[str, _Listing] = field(default_factory=dict)
 
@@ -60,8 +62,14 @@ class Snapshot:
         if workload:
             self.list_workload(workload, state, requested)
 
-    def list_workload(self, workload: str, state: State, counted: Mapping[str, int]) -> None:
-        """List a part of a workload, and leave the totals alone."""
+    def list_workload(
+        self,
+        workload: str,
+        state: State,
+        counted: Mapping[str, int],
+        details: WorkloadDetails | None = None,
+    ) -> None:
+        """List a part of a workload, and leave the totals alone. `details` are of all of it."""
         if len(workload) > limits.WORKLOAD_ID_LENGTH or not workload.isprintable():
             # Billet would reject the whole report, and so one tenant could stop a cluster.
             self.warnings.add(
@@ -72,27 +80,30 @@ class Snapshot:
         listing = self._listings.setdefault(workload_key(workload), _Listing(workload, state))
         listing.state = max(listing.state, state)
         add(listing.counted, counted)
+        listing.details = details or listing.details
 
     def report(self, observed_at: datetime, labels: Mapping[str, str]) -> CapacityReported:
         listings = [self._listings[key] for key in sorted(self._listings)]
         starting = [each for each in listings if each.state in (State.IDLE, State.NOT_READY)]
         return CapacityReported(
             observed_at=observed_at,
-            capacity=_quantities(self.capacity),
-            ceiling=_quantities(self.ceiling),
-            requested=_quantities(self.requested),
-            usage=_quantities(self.usage),
+            capacity=quantities(self.capacity),
+            ceiling=quantities(self.ceiling),
+            requested=quantities(self.requested),
+            usage=quantities(self.usage),
             ready=[each.workload for each in listings if each.state is State.READY],
             not_ready=[each.workload for each in starting],
-            counted={each.workload: _quantities(each.counted) for each in starting if each.counted},
+            counted={each.workload: quantities(each.counted) for each in starting if each.counted},
             finished=[each.workload for each in listings if each.state is State.FINISHED],
             labels=dict(labels),
             healthy=self.healthy,
             exact_name=self.exact_name,
+            node_groups=self.node_groups,
+            details={each.workload: each.details for each in listings if each.details},
         )
 
 
-def _quantities(amounts: Amounts) -> Resources:
+def quantities(amounts: Amounts) -> Resources:
     # A large cluster's disks add up to more than the contract's 1Pi. Capping supply and demand
     # alike can only make a target look fuller than it is.
     return {

@@ -1,12 +1,16 @@
 """A cluster's objects, added up into one snapshot. Pure."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
+from billet import limits
+from billet.errors import quoted
 from billet_services.agents.kubernetes.listings import Listings, Part
 from billet_services.agents.kubernetes.node_accounts import NodeAccounts, PendingPod
-from billet_services.agents.kubernetes.node_groups import NodeGroups
+from billet_services.agents.kubernetes.node_groups import NodeGroups, Seen
+from billet_services.agents.kubernetes.node_kinds import node_groups_of
+from billet_services.agents.kubernetes.node_labels import choose_labels, is_per_node
 from billet_services.agents.kubernetes.objects import (
     HostedControlPlane,
     Job,
@@ -36,8 +40,18 @@ class Scope:
     hosted_control_planes: bool = False
     """Each workload is a namespace's HostedControlPlane, which says when it is ready."""
     usage: bool = True
+    with_nodes: bool = True
+    node_labels: tuple[str, ...] = ()
+    """Labels to report besides the usual ones."""
     placeholder_owner: str = ""
     """Marks the placeholders of this target's own probes."""
+
+    def named_labels(self) -> list[str]:
+        """The labels that the user has named in any way, which are all reported."""
+        stated = (key for labels in self.groups.node_labels.values() for key in labels)
+        selected = (each.key for each in self.selector.requirements if not is_per_node(each.key))
+        keys = (self.groups.label, *self.node_labels, *stated, *selected)
+        return list(dict.fromkeys(filter(None, keys)))
 
 
 PRESETS = {
@@ -55,9 +69,9 @@ class SnapshotBuilder:
     Give it the namespaces and Jobs first, because counting a pod depends on them.
     """
 
-    def __init__(self, scope: Scope, nodes: Sequence[Node], sizes: Mapping[str, Amounts]) -> None:
+    def __init__(self, scope: Scope, nodes: Sequence[Node], seen: Seen) -> None:
         self._scope = scope
-        self._nodes = TargetNodes(nodes, scope.selector, scope.groups, sizes)
+        self._nodes = TargetNodes(nodes, scope.selector, scope.groups, seen)
         self._accounts = NodeAccounts(self._nodes)
         self._listings = Listings()
         self._pending: Counter[PendingPod] = Counter()
@@ -125,15 +139,30 @@ class SnapshotBuilder:
             is_here = self._is_here(Pod(job.metadata, job.spec.template.spec))
             self._listings.add(workload, part, state, is_here=is_here)
         snapshot, accounts = self._snapshot, self._accounts
-        self._listings.write_to(snapshot)
         # Usage is read before the pending pods are charged, because they use nothing yet.
         snapshot.usage = accounts.usage() if self._has_metrics else {}
         accounts.lay_out(self._pending)
         snapshot.capacity, snapshot.ceiling = accounts.capacity(), accounts.ceiling()
         snapshot.requested = accounts.requested()
+        if self._scope.with_nodes:
+            self._add_node_groups()
+        self._listings.write_to(snapshot)
         if self._scope.hosted_control_planes:
             _set_aside(snapshot, _less(snapshot.requested, accounts.requested_by_workloads()))
         return snapshot
+
+    def _add_node_groups(self) -> None:
+        growth = self._nodes.growth
+        nodes = [*self._nodes.open.values(), *(node for each in growth for node in each.examples)]
+        labels = choose_labels(nodes, self._scope.named_labels())
+        self._snapshot.node_groups = node_groups_of(
+            self._accounts.by_name.values(), growth, labels.keys, self._scope.groups.label
+        )
+        self._snapshot.warnings.update(
+            f"the node label {quoted(key)} is not reported, since it would make too many groups or "
+            f"more than {limits.ITEMS} labels; if pods select it, pass it to --node-label"
+            for key in labels.left_out
+        )
 
     def _add_pod(self, pod: Pod) -> None:
         workload, controller = self._workload_of(pod), pod.metadata.controller
@@ -148,9 +177,11 @@ class SnapshotBuilder:
             return
         if controller and controller.uid in self._jobs:
             self._pods_of_job[controller.uid] += 1
-        requests, state = pod_requests(pod), self._pod_state(pod)
-        self._listings.add(workload, Part.LIVE_POD, state, is_here=is_here, requests=requests)
-        if node := _node_of(pod):
+        requests, state, node = pod_requests(pod), self._pod_state(pod), _node_of(pod)
+        self._listings.add(
+            workload, Part.LIVE_POD, state, is_here=is_here, requests=requests, node=node
+        )
+        if node:
             self._accounts.charge(node, requests, is_workload=bool(workload))
         elif is_here if workload else _awaits_a_node(pod):
             is_held_back = bool(pod.spec.scheduling_gates) or pod.is_unschedulable

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from billet_services.agents.kubernetes.accounting import Scope, SnapshotBuilder
 from billet_services.agents.kubernetes.api import Api, NotFound
+from billet_services.agents.kubernetes.node_groups import Seen
 from billet_services.agents.kubernetes.objects import (
     HostedControlPlane,
     Job,
@@ -13,19 +14,19 @@ from billet_services.agents.kubernetes.objects import (
     NodeMetrics,
     Pod,
 )
-from billet_services.agents.snapshot import Amounts, CollectionFailed, Snapshot
+from billet_services.agents.snapshot import CollectionFailed, Snapshot
 
 _METRICS = "metrics.k8s.io/v1beta1"
 _HYPERSHIFT = "hypershift.openshift.io/v1beta1"
 
 
 class Collector:
-    """Remembers each node group's size, for when the group is scaled to zero."""
+    """Remembers what each node group's nodes are like, for when the group is scaled to zero."""
 
     def __init__(self, api: Api, target: str, scope: Scope) -> None:
         self._api = api
         self._scope = scope
-        self._node_sizes: dict[str, Amounts] = {}
+        self._seen = Seen()
         self.targets = [target]
 
     async def collect(self) -> Mapping[str, Snapshot]:
@@ -33,8 +34,8 @@ class Collector:
         # The nodes outside the selector show which pending pods are meant for another target.
         nodes = await api.list_all("/api/v1/nodes", Node)
         selected = [node for node in nodes if scope.selector.matches(node.metadata.labels)]
-        self._node_sizes |= scope.groups.usual_sizes(selected)
-        builder = SnapshotBuilder(scope, nodes, self._node_sizes)
+        self._seen = scope.groups.remember(selected, self._seen)
+        builder = SnapshotBuilder(scope, nodes, self._seen)
         async for namespaces in api.pages("/api/v1/namespaces", Namespace):
             builder.add_namespaces(namespaces.items or ())
         # Readiness is read before the pods, so that all pods of a ready workload are counted.

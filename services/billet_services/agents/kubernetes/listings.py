@@ -4,12 +4,13 @@ Several targets may share a cluster, and each of their agents sees every object 
 that lists another's workload makes Billet believe that it has moved.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum
 
+from billet.messages import Resources, WorkloadDetails
 from billet.subjects import workload_key
-from billet_services.agents.snapshot import Amounts, Snapshot, State, add
+from billet_services.agents.snapshot import Amounts, Snapshot, State, add, quantities
 
 
 class Part(IntEnum):
@@ -29,6 +30,8 @@ class _Workload:
     highest_part: Part = Part.NAMESPACE
     is_here: bool = False
     requests: Amounts = field(default_factory=dict)
+    nodes: dict[str, Amounts] = field(default_factory=dict)
+    """The part of `requests` that is on each node, whether or not that is open."""
 
 
 class Listings:
@@ -43,6 +46,7 @@ class Listings:
         *,
         is_here: bool,
         requests: Mapping[str, int] = {},
+        node: str = "",
     ) -> None:
         """`is_here` says that this part is on the target's nodes, or could go there."""
         if not name:
@@ -56,8 +60,26 @@ class Listings:
         # Billet charges the target for whatever a not-ready workload has not requested yet. A pod
         # on an excluded node has made its request, and must not be charged to the open nodes.
         add(workload.requests, requests)
+        if node:
+            add(workload.nodes.setdefault(node, {}), requests)
 
     def write_to(self, snapshot: Snapshot) -> None:
+        """Call it once the snapshot has its totals and its node groups."""
+        offered = snapshot.capacity.keys() | snapshot.ceiling.keys()
         for workload in self._workloads.values():
             if workload.is_here:
-                snapshot.list_workload(workload.name, workload.state, workload.requests)
+                details = _details(workload, offered, with_nodes=bool(snapshot.node_groups))
+                snapshot.list_workload(workload.name, workload.state, workload.requests, details)
+
+
+def _details(
+    workload: _Workload, offered: Collection[str], *, with_nodes: bool
+) -> WorkloadDetails | None:
+    def shown(amounts: Amounts) -> Resources:
+        # A pod may name any resource, and must not take the pool past its limit on names.
+        return quantities({name: amount for name, amount in amounts.items() if name in offered})
+
+    # Until it is ready it may lack pods, so its size is unknown.
+    resources = shown(workload.requests) if workload.state is State.READY else {}
+    nodes = {name: shown(held) for name, held in sorted(workload.nodes.items()) if with_nodes}
+    return WorkloadDetails(resources=resources, nodes=nodes) if resources or nodes else None

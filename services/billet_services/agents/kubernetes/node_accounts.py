@@ -22,6 +22,8 @@ class NodeAccount:
     node: Node
     allocatable: Amounts
     requested: Amounts = field(default_factory=dict)
+    bound: Amounts = field(default_factory=dict)
+    """The part of `requested` that the cluster's scheduler has put here. The rest is a guess."""
     of_workloads: Amounts = field(default_factory=dict)
     """The part of `requested` that belongs to workloads."""
     usage: Amounts | None = None
@@ -60,6 +62,7 @@ class NodeAccounts:
         """Charge a pod to its node, which may be any in the cluster."""
         if account := self.by_name.get(node_name):
             account.charge(requests, is_workload=is_workload)
+            add(account.bound, requests)
         elif (node := self._nodes.selected.get(node_name)) and state_of(
             node
         ) is NodeState.NOT_READY:

@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from billet.errors import quoted
+from billet_services.agents.kubernetes.node_sizes import are_alike
 from billet_services.agents.kubernetes.node_states import NodeState, state_of
-from billet_services.agents.kubernetes.objects import Metadata, Node, has_condition
+from billet_services.agents.kubernetes.objects import Metadata, Node, NodeSpec, Taint, has_condition
 from billet_services.agents.kubernetes.pod_needs import PodNeeds
 from billet_services.agents.kubernetes.selector import Requirement, Selector
 from billet_services.agents.snapshot import Amounts, CollectionFailed
@@ -22,6 +23,10 @@ class Growth:
     patterns: Sequence[Node]
     """The labels and taints that a new node may have. A group with no nodes has no pattern."""
     known_labels: Sequence[Requirement]
+    examples: Sequence[Node]
+    """What its new nodes are reported to look like: at least one, as seen and as stated."""
+    is_stated: bool
+    """`node_size` is the user's, at least in part."""
 
     def could_hold(self, needs: PodNeeds) -> bool:
         if not needs.fits(self.node_size):
@@ -32,12 +37,22 @@ class Growth:
 
 
 @dataclass(frozen=True)
+class Seen:
+    """What each group's nodes were like when it last had any, for when it is scaled to zero."""
+
+    sizes: Mapping[str, Amounts] = field(default_factory=dict)
+    nodes: Mapping[str, Sequence[Node]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
 class NodeGroups:
-    """Groups are told apart by `label`. `node_sizes` states what one new node of a group offers."""
+    """Groups are told apart by `label`. The `node_` fields state what a group's new nodes have."""
 
     label: str = ""
     max_nodes: Mapping[str, int] = field(default_factory=dict)
     node_sizes: Mapping[str, Amounts] = field(default_factory=dict)
+    node_labels: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    node_taints: Mapping[str, Sequence[Taint]] = field(default_factory=dict)
 
     def group_of(self, node: Node) -> str:
         return node.metadata.labels.get(self.label, "")
@@ -49,6 +64,10 @@ class NodeGroups:
                 groups[group].append(node)
         return groups
 
+    def remember(self, nodes: Sequence[Node], earlier: Seen) -> Seen:
+        sizes, usual = self.usual_sizes(nodes), self.usual_nodes(nodes)
+        return Seen({**earlier.sizes, **sizes}, {**earlier.nodes, **usual})
+
     def usual_sizes(self, nodes: Sequence[Node]) -> dict[str, Amounts]:
         """Each group's most common node size. A new node may not show its GPUs yet."""
         sizes = {}
@@ -59,9 +78,16 @@ class NodeGroups:
                 sizes[group] = dict(shape)
         return sizes
 
-    def growth(
-        self, nodes: Sequence[Node], seen_sizes: Mapping[str, Amounts], selector: Selector
-    ) -> list[Growth]:
+    def usual_nodes(self, nodes: Sequence[Node]) -> dict[str, list[Node]]:
+        """Each group's ready nodes of its usual size. A new node may not have its labels yet."""
+        ready = [node for node in nodes if has_condition(node.status.conditions, "Ready")]
+        members_of = self.members(ready)
+        return {
+            group: [node for node in members_of[group] if are_alike(node.allocatable(), size)]
+            for group, size in self.usual_sizes(ready).items()
+        }
+
+    def growth(self, nodes: Sequence[Node], seen: Seen, selector: Selector) -> list[Growth]:
         """For each group that is below its maximum, its future nodes.
 
         A node that is not ready will start or be replaced. A closed one counts towards its
@@ -74,7 +100,7 @@ class NodeGroups:
             taken = sum(state_of(node) is not NodeState.NOT_READY for node in members)
             if taken >= most:
                 continue
-            size = {**seen_sizes.get(group, {}), **self.node_sizes.get(group, {})}
+            size = {**seen.sizes.get(group, {}), **self.node_sizes.get(group, {})}
             if not size:
                 raise CollectionFailed(
                     f"no selected node has the label {quoted(f'{self.label}={group}')}, so that "
@@ -82,8 +108,25 @@ class NodeGroups:
                     f"node, like --group-node {group}:cpu=8,memory=30Gi"
                 )
             known = (*selector.requirements, Requirement(self.label, "In", (group,)))
-            result.append(Growth(group, most - taken, size, _patterns(members), known))
+            examples = self._examples(group, seen.nodes.get(group) or members, known)
+            is_stated = group in self.node_sizes
+            result.append(
+                Growth(group, most - taken, size, _patterns(members), known, examples, is_stated)
+            )
         return result
+
+    def _examples(
+        self, group: str, nodes: Sequence[Node], known: Sequence[Requirement]
+    ) -> list[Node]:
+        certain = {r.key: r.values[0] for r in known if r.operator == "In" and len(r.values) == 1}
+        labels, taints = self.node_labels.get(group, {}), self.node_taints.get(group, ())
+        return [
+            Node(
+                Metadata(labels={**node.metadata.labels, **labels}),
+                NodeSpec(taints=(*node.spec.taints, *taints)),
+            )
+            for node in nodes or [Node(Metadata(labels=certain))]
+        ]
 
 
 def _patterns(members: Sequence[Node]) -> list[Node]:

@@ -18,12 +18,12 @@ class NodeState(Enum):
     """It is cordoned, virtual, leaving, under pressure, or kept for the cluster's own pods."""
 
 
-def _any_of(*patterns: str) -> re.Pattern[str]:
+def any_of(*patterns: str) -> re.Pattern[str]:
     """In a pattern, `*` stands for any text."""
     return re.compile("|".join(re.escape(each).replace(r"\*", ".*") for each in patterns))
 
 
-_NOT_READY_TAINTS = _any_of(
+_NOT_READY_TAINTS = any_of(
     "*/not-ready",  # Kubernetes and Istio
     "*/agent-not-ready",  # Cilium and CSI drivers
     "*/uninitialized",  # The cloud's controller and Cluster API
@@ -34,7 +34,7 @@ _NOT_READY_TAINTS = _any_of(
     "startup-taint.cluster-autoscaler.kubernetes.io/*",
     "ignore-taint.cluster-autoscaler.kubernetes.io/*",
 )
-_SYSTEM_TAINTS = _any_of(
+_SYSTEM_TAINTS = any_of(
     "node.kubernetes.io/*",
     "node.cloudprovider.kubernetes.io/*",
     # Kept for the cluster's own pods

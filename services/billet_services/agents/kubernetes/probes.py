@@ -1,7 +1,7 @@
 """Answers `workload.probing` by asking the cluster's own scheduler.
 
-    workload.probing ──► a placeholder pod ──► gated, unschedulable or reserved ──► probe.answered
-                                │    it stays, and each change of its state is answered again
+    workload.probing ──► placeholder pods ──► gated, unschedulable or reserved ──► probe.answered
+                                │    they stay, and each change of their state is answered again
     placed, released or probe.cancelled ──► deleted
 
 Billet's events and the pod watch only record state. As in a Kubernetes controller, `_reconcile`
@@ -11,10 +11,12 @@ alone acts, on one workload at a time, so an outage or a restart needs no specia
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Collection, Iterable
+from dataclasses import dataclass, field
 from functools import partial
 from http import HTTPStatus
+from itertools import islice
+from typing import Any
 
 import billet
 from billet import ProbeAnswered, ProbeCancelled, WorkloadEvent, WorkloadProbing
@@ -28,7 +30,8 @@ from billet_services.agents.kubernetes.placeholders import (
     OWNER_LABEL,
     Placeholders,
     answer_of,
-    matches,
+    are_complete,
+    usable,
     workload_of,
 )
 
@@ -42,6 +45,11 @@ _PERMANENT_REFUSALS = (
 _WRITES_AT_ONCE = 16
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.25, 10.0
 _CATCH_UP_EVERY_S = 300.0
+PARTLY_BOUND_S = 30.0
+"""How long some placeholders keep their nodes while the rest get none.
+
+It lets an autoscaler see the rest. Any longer, and two probes could keep each other out for good.
+"""
 
 _log = logging.getLogger(__name__)
 
@@ -50,11 +58,12 @@ _log = logging.getLogger(__name__)
 class _Probe:
     workload: str
     question: WorkloadProbing | None = None
-    """None if the placeholder was left by an earlier run of the agent."""
+    """None if the placeholders were left by an earlier run of the agent."""
     seq: int = 0
     """The `seq` of the latest event that showed the probe to be open, or 0 if none has."""
     created: bool = False
-    seen: bool = False
+    seen: set[int] = field(default_factory=set)
+    """The numbers of the placeholders that the watch has shown."""
     answered: ProbeAnswer | None = None
 
 
@@ -72,6 +81,7 @@ class Prober:
         self._pods: dict[str, dict[str, Pod]] = {}
         self._version: str | None = None
         self._ended_meanwhile: dict[str, int] | None = None
+        self._partly_bound: dict[str, asyncio.Task[None]] = {}
         self._dirty: set[str] = set()
         self._busy: set[str] = set()
         self._writes = asyncio.Semaphore(_WRITES_AT_ONCE)
@@ -209,38 +219,70 @@ class Prober:
         self._busy.remove(key)
 
     async def _reconcile(self, key: str) -> None:
-        """Take one step towards the goal: one placeholder if a probe is open, and else none."""
+        """Take one step towards the goal: its placeholders if a probe is open, and else none."""
         probe = self._probes.get(key)
-        pods = list(self._pods.get(key, {}).values())
-        current = next((pod for pod in pods if probe and _is_usable(pod, probe)), None)
-        if spare := [pod for pod in pods if pod is not current]:
-            async with self._writes:
-                await self._api.delete(f"{self._path}/{spare[0].metadata.name}")
-            self._enqueue(self._record(spare[0], exists=False))
+        pods = self._pods.get(key, {})
+        current = usable(pods.values(), probe.question) if probe else {}
+        self._time_if_partly_bound(key, current.values())
+        kept = {pod.metadata.name for pod in current.values()}
+        if spare := [pod for name, pod in pods.items() if name not in kept]:
+            await _all_of(self._delete(pod) for pod in spare[:_WRITES_AT_ONCE])
         elif probe is None or not probe.seq:
             return
-        elif current:
-            probe.seen = True
-            await self._answer(key, probe, answer_of(current))
-        elif probe.seen or probe.question is None:
-            # It ran out of time or was evicted, so whatever room it had is no longer held.
-            await self._answer(key, probe, "unschedulable")
-            self._drop(key, probe)
-        elif not probe.created:
-            await self._create(key, probe, probe.question)
+        elif are_complete(current.values()):
+            probe.seen.update(current)
+            await self._answer(key, probe, answer_of(current.values()))
+        elif not probe.seen <= current.keys() or probe.question is None:
+            # One ran out of time or was evicted, so whatever room it had is no longer held.
+            await self._give_up(key, probe)
+        else:
+            probe.seen.update(current)
+            if not probe.created:
+                await self._create(key, probe, probe.question)
 
     async def _create(self, key: str, probe: _Probe, question: WorkloadProbing) -> None:
+        manifests = self._placeholders.manifests(question, existing=probe.seen)
         try:
-            async with self._writes:
-                await self._api.create(self._path, self._placeholders.manifest(question))
+            while self._probes.get(key) is probe and (
+                batch := list(islice(manifests, _WRITES_AT_ONCE))
+            ):
+                await _all_of(map(self._create_one, batch))
             probe.created = True
         except Refused as refusal:
             if refusal.status not in _PERMANENT_REFUSALS:
                 raise
             # A quota or a policy refused it. Answering now spares the workload the probe's timeout.
             _log.warning("the placeholder for %s was refused: %s", quoted(probe.workload), refusal)
-            await self._answer(key, probe, "unschedulable")
+            await self._give_up(key, probe)
+
+    async def _create_one(self, manifest: dict[str, Any]) -> None:
+        async with self._writes:
+            await self._api.create(self._path, manifest)
+
+    async def _delete(self, pod: Pod) -> None:
+        async with self._writes:
+            await self._api.delete(f"{self._path}/{pod.metadata.name}")
+        self._enqueue(self._record(pod, exists=False))
+
+    def _time_if_partly_bound(self, key: str, pods: Collection[Pod]) -> None:
+        """The time runs on through a new probe of the workload, which keeps the placeholders."""
+        is_stuck = answer_of(pods) in ("gated", "unschedulable")
+        if is_stuck and any(pod.spec.node_name for pod in pods):
+            if key not in self._partly_bound:
+                self._partly_bound[key] = self._tasks.create_task(self._drop_later(key))
+        elif timer := self._partly_bound.pop(key, None):
+            timer.cancel()
+
+    async def _drop_later(self, key: str) -> None:
+        await asyncio.sleep(PARTLY_BOUND_S)
+        del self._partly_bound[key]
+        if probe := self._probes.get(key):
+            _log.info("only some placeholders of %s are bound, so all go", quoted(probe.workload))
             self._drop(key, probe)
+
+    async def _give_up(self, key: str, probe: _Probe) -> None:
+        await self._answer(key, probe, "unschedulable")
+        self._drop(key, probe)
 
     async def _answer(self, key: str, probe: _Probe, answer: ProbeAnswer | None) -> None:
         if answer is None or answer == probe.answered:
@@ -256,8 +298,11 @@ class Prober:
             _log.info("answered the probe of %s: %s", quoted(probe.workload), answer)
 
 
-def _is_usable(pod: Pod, probe: _Probe) -> bool:
-    return not pod.ended and (probe.question is None or matches(pod, probe.question))
+async def _all_of(writes: Iterable[Awaitable[None]]) -> None:
+    """Raises the first failure only when all have ended, so that none outlives its step."""
+    for outcome in await asyncio.gather(*writes, return_exceptions=True):
+        if outcome is not None:
+            raise outcome
 
 
 async def _until_done(what: str, step: Callable[[], Awaitable[None]]) -> None:

@@ -1,9 +1,9 @@
 """Which of a cluster's nodes are the target's, and whether a pod could go to them. Pure."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from billet_services.agents.kubernetes.node_groups import NodeGroups
+from billet_services.agents.kubernetes.node_groups import NodeGroups, Seen
 from billet_services.agents.kubernetes.node_states import NodeState, state_of
 from billet_services.agents.kubernetes.objects import Node
 from billet_services.agents.kubernetes.pod_needs import PodNeeds
@@ -22,21 +22,17 @@ class _NodeKind(NamedTuple):
 
 
 class TargetNodes:
-    """`nodes` are all of the cluster's. `sizes` gives the usual node of each group."""
+    """`nodes` are all of the cluster's."""
 
     def __init__(
-        self,
-        nodes: Sequence[Node],
-        selector: Selector,
-        groups: NodeGroups,
-        sizes: Mapping[str, Amounts],
+        self, nodes: Sequence[Node], selector: Selector, groups: NodeGroups, seen: Seen
     ) -> None:
         self._selector = selector
         self.groups = groups
         self.selected = {n.metadata.name: n for n in nodes if selector.matches(n.metadata.labels)}
         open_nodes = {n.metadata.name: n for n in nodes if state_of(n) is NodeState.OPEN}
         self.open = {name: node for name, node in open_nodes.items() if name in self.selected}
-        self.growth = groups.growth(list(self.selected.values()), sizes, selector)
+        self.growth = groups.growth(list(self.selected.values()), seen, selector)
         self._candidates = self.selected | open_nodes
         """The nodes that a pending pod is compared with. Others count only while they are open."""
         self.allocatable = {name: node.allocatable() for name, node in self._candidates.items()}

@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import aclosing, contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -11,10 +11,12 @@ from typing import Literal
 import click
 
 import billet
+from billet import limits
 from billet.connection import setting
 from billet.errors import invalid, quoted
 from billet_services.agents.kubernetes.accounting import PRESETS, Scope
 from billet_services.agents.kubernetes.node_groups import NodeGroups
+from billet_services.agents.kubernetes.objects import Taint
 from billet_services.agents.kubernetes.placeholders import Placeholders, Template, owner_of
 from billet_services.agents.kubernetes.selector import Selector
 from billet_services.agents.proxmox.accounting import Identity
@@ -25,6 +27,8 @@ from billet_services.cli.errors import BadInput, command, needs_extra
 from billet_services.cli.options import TARGET, Parsed, pairs
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+_KEY = r"[A-Za-z0-9][-A-Za-z0-9_./]{0,316}"
+_VALUE = r"[-A-Za-z0-9_.]{0,63}"
 
 
 def _group_sizes(text: str) -> tuple[str, Amounts]:
@@ -33,6 +37,25 @@ def _group_sizes(text: str) -> tuple[str, Amounts]:
     if not group or not all(name and equals for name, equals, _ in parts):
         raise invalid(f"{quoted(text)} is no node size; write it like gpu:cpu=8,memory=30Gi")
     return group, {name: billet.parse_quantity(size, round_up=False) for name, _, size in parts}
+
+
+def _label_key(text: str) -> str:
+    if not re.fullmatch(_KEY, text):
+        raise invalid(f"{quoted(text)} is no label's key; write it like example.com/rack")
+    return text
+
+
+def _group_label(text: str) -> tuple[str, str, str]:
+    if not (found := re.fullmatch(rf"([^:]+):({_KEY})=({_VALUE})", text)):
+        raise invalid(f"{quoted(text)} is no group's label; write it like gpu:model=a100")
+    return found[1], found[2], found[3]
+
+
+def _group_taint(text: str) -> tuple[str, Taint]:
+    effects = "NoSchedule|NoExecute|PreferNoSchedule"
+    if not (found := re.fullmatch(rf"([^:]+):({_KEY})(?:=({_VALUE}))?(?::({effects}))?", text)):
+        raise invalid(f"{quoted(text)} is no group's taint; write it like gpu:dedicated=ml")
+    return found[1], Taint(found[2], found[3] or "", found[4] or "NoSchedule")
 
 
 def _namespace(text: str) -> str:
@@ -67,6 +90,14 @@ def _namespace(text: str) -> str:
     help="Holds a workload's ID on a pod, Job or namespace. Default: billet/workload.",
 )
 @click.option("--no-usage", is_flag=True, help="Go by requests alone, and ask no metrics API.")
+@click.option("--no-nodes", is_flag=True, help="Report totals, and not the room on each node.")
+@click.option(
+    "--node-label",
+    type=Parsed("key", _label_key),
+    metavar="KEY",
+    multiple=True,
+    help="A node label to report, besides the well-known ones and your own. Repeatable.",
+)
 @click.option("--group-label", metavar="KEY", help="The node label that names a node's group.")
 @click.option(
     "--group-max",
@@ -82,7 +113,21 @@ def _namespace(text: str) -> str:
     multiple=True,
     help="One node of a group that scales to zero, such as gpu:cpu=8,memory=30Gi. Repeatable.",
 )
-@click.option("--probes", is_flag=True, help="Answer probes with a placeholder pod.")
+@click.option(
+    "--group-node-label",
+    type=Parsed("label", _group_label),
+    metavar="GROUP:KEY=VALUE",
+    multiple=True,
+    help="A label of that group's new nodes, such as gpu:model=a100. Repeatable.",
+)
+@click.option(
+    "--group-node-taint",
+    type=Parsed("taint", _group_taint),
+    metavar="GROUP:TAINT",
+    multiple=True,
+    help="A taint of that group's new nodes, such as gpu:dedicated=ml. Repeatable.",
+)
+@click.option("--probes", is_flag=True, help="Answer probes with placeholder pods.")
 @click.option(
     "--probe-namespace",
     type=Parsed("name", _namespace),
@@ -103,9 +148,13 @@ async def kubernetes(
     selector: Selector | None,
     annotation: str | None,
     no_usage: bool,
+    no_nodes: bool,
+    node_label: tuple[str, ...],
     group_label: str | None,
     group_max: dict[str, str],
     group_node: tuple[tuple[str, Amounts], ...],
+    group_node_label: tuple[tuple[str, str, str], ...],
+    group_node_taint: tuple[tuple[str, Taint], ...],
     probes: bool,
     probe_namespace: str | None,
     probe_template: Path | None,
@@ -126,20 +175,31 @@ async def kubernetes(
         raise BadInput("--probe-namespace and --probe-template need --probes")
     if probes and runner.once:
         raise BadInput("--probes needs an agent that keeps running; leave out --once")
+    if no_nodes and (node_label or group_node_label or group_node_taint):
+        raise BadInput("--no-nodes reports no node's labels or taints; leave it out, or them")
+    groups = _node_groups(group_label, group_max, dict(group_node))
     scope = PRESETS[preset] if preset else Scope()
     scope = replace(
         scope,
         selector=selector or scope.selector,
         annotation=annotation or scope.annotation,
-        groups=_node_groups(group_label, group_max, dict(group_node)),
+        groups=_with_new_nodes(groups, group_node_label, group_node_taint),
         usage=not no_usage,
+        with_nodes=not no_nodes,
+        node_labels=node_label,
         placeholder_owner=owner_of(runner.pool, target),
     )
+    if len({*node_label, *(key for _, key, _ in group_node_label)}) > limits.ITEMS:
+        raise BadInput(f"a node group has up to {limits.ITEMS} labels; name fewer")
     template = read_template(probe_template) if probe_template else Template()
     with _as_bad_input():
         api = Api(find_cluster(kubeconfig, context), timeout_s=runner.timeout_s)
     placeholders = Placeholders(
-        scope.placeholder_owner, probe_namespace or api.namespace, scope.selector, template
+        scope.placeholder_owner,
+        probe_namespace or api.namespace,
+        scope.selector,
+        template,
+        target_labels=runner.labels | {"name": target},
     )
     prober = functools.partial(Prober, api, target, placeholders) if probes else None
     async with aclosing(api):
@@ -209,6 +269,21 @@ def _node_groups(label: str | None, most: dict[str, str], sizes: dict[str, Amoun
     if unknown := sizes.keys() - most.keys():
         raise BadInput(f"--group-node names {quoted(min(unknown))}; give its --group-max too")
     return NodeGroups(label or "", {group: int(nodes) for group, nodes in most.items()}, sizes)
+
+
+def _with_new_nodes(
+    groups: NodeGroups, labels: Iterable[tuple[str, str, str]], taints: Iterable[tuple[str, Taint]]
+) -> NodeGroups:
+    labels_of: dict[str, dict[str, str]] = {}
+    taints_of: dict[str, list[Taint]] = {}
+    for group, key, value in labels:
+        labels_of.setdefault(group, {})[key] = value
+    for group, taint in taints:
+        taints_of.setdefault(group, []).append(taint)
+    for flag, named in (("--group-node-label", labels_of), ("--group-node-taint", taints_of)):
+        if unknown := named.keys() - groups.max_nodes.keys():
+            raise BadInput(f"{flag} names {quoted(min(unknown))}; give its --group-max too")
+    return replace(groups, node_labels=labels_of, node_taints=taints_of)
 
 
 @contextmanager
