@@ -42,16 +42,17 @@ def run_round(
     for failure in failures:
         set_aside(agenda.index, failure)
     note_success(pool, ROUND)
+    is_settled &= agenda.run(agenda.ready_timeout)  # It sets the alarm for the new placements.
     _plan_next_round(agenda, is_settled and not failures)
 
 
 def _settle(agenda: Agenda) -> bool:
     """Run the actions until none has anything left to do. False if one ran out of steps first."""
     run = agenda.run
-    # 1. Take in what changed.
+    # 1. Take in what changed, and give up on what did not come up in time.
     agenda.refresh()
     run(agenda.learn_sizes)
-    are_lifted = run(agenda.restraints)
+    is_current = run(agenda.restraints) & run(agenda.ready_timeout)
     while True:
         # 2. Serve the workloads that were promised room, before anyone else can take it.
         are_served = run(agenda.nominees)
@@ -63,7 +64,7 @@ def _settle(agenda: Agenda) -> bool:
 
         # 3. Run the pool's actions in order. One that runs out of steps holds back those after it,
         #    except `allocate`, so that a plain request never waits for a search for victims.
-        is_settled = are_lifted and are_served and all(map(run, agenda.in_order))
+        is_settled = is_current and are_served and all(map(run, agenda.in_order))
         if not is_settled:
             run(agenda.allocate)
             break

@@ -15,12 +15,12 @@ from billet_scheduling.index.shapes import ShapeGroup
 from billet_scheduling.model.fault import HOW_TO_RETRY
 from billet_scheduling.model.reasons import WaitReason
 from billet_scheduling.model.workload import QUEUED, Wait, Workload
-from billet_scheduling.select import fit
 from billet_scheduling.select.claims import Claim, claim_of
 from billet_scheduling.select.gang_packing import room_test
 from billet_scheduling.select.no_fit import Blocked
 from billet_scheduling.select.score_cache import ScoreCache
 from billet_scheduling.select.serving_order import in_order
+from billet_scheduling.select.thresholds import Thresholds
 from billet_scheduling.select.trial import Assignment, Trial
 from billet_scheduling.select.try_claim import find_targets, try_claim
 from billet_scheduling.select.wait_reasons import why_waiting
@@ -58,7 +58,7 @@ class Allocate(Action):
         self._gangs_to_test: set[ShapeGroup] = set()
         self._room_tests: dict[ShapeGroup, Callable[[], bool]] = {}
         """Trying a large gang is slow, so it is woken for new room only if it passes its test."""
-        self._thresholds = fit.Thresholds()
+        self._thresholds = Thresholds()
         self._as_it_is = Trial(self.index)
         self._find_targets = partial(find_targets, cache=ScoreCache(self.index))
 
@@ -129,12 +129,17 @@ class Allocate(Action):
         gang = group.request.gang
         is_short = wait.reason in _NO_ROOM or wait.reason == WaitReason.QUOTA
         topics: list[Topic] = [(Change.GANG_READINESS, gang.name)] if gang else []
-        if wait.reason == WaitReason.QUOTA and gang is None:
+        # One model may lack quota and another room, and a new target may bring a third.
+        has_models = not self.pool.policy.models.keys().isdisjoint(group.needs)
+        if is_short and has_models:
+            topics += [Change.TOTALS, Change.HOLD_ENDED] if self.index.queues else [Change.TOTALS]
+        if wait.reason == WaitReason.QUOTA and gang is None and not has_models:
             topics.append(Change.HOLD_ENDED)
         elif is_short:
             topics += self.watch_filters(self.index.waiting.head(group))
             if gang is None:
                 self._thresholds.add(group)
+                topics += [Change.NODES] if group.request.constraints.pods else []
             elif leads:
                 topics.append((Change.GANG_MOVED, gang.name))
                 self._gangs_short.add(group)

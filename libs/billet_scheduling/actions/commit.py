@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from billet_scheduling.index.pool_index import PoolIndex
 from billet_scheduling.model.amounts import Amounts
 from billet_scheduling.model.fault import Fault, retry_at
-from billet_scheduling.model.workload import Workload
+from billet_scheduling.model.workload import NO_HARDWARE, Hardware, Workload
 from billet_scheduling.select import fit
 from billet_scheduling.select.availability import Availability
 from billet_scheduling.select.choose import Choice
@@ -24,7 +24,7 @@ def place(index: PoolIndex, assignments: Iterable[Assignment]) -> None:
     for workload, choice in assignments:
         must_probe = index.pool.targets[choice.target].config.probe
         begin = lifecycle.probe if must_probe else lifecycle.place
-        decided = begin(index.pool, workload, choice.target, choice.decision)
+        decided = begin(index.pool, workload, choice.target, choice.decision, choice.hardware)
         _note_free_room(index, decided, choice)
     index.refresh()
 
@@ -42,16 +42,26 @@ def evict(trial: Trial) -> None:
                 claimant=claimant,
                 to=victim.to.target if victim.to else None,
                 decision=victim.to.decision if victim.to else None,
+                hardware=victim.to.hardware if victim.to else NO_HARDWARE,
             )
             if victim.to:
                 _note_free_room(trial.index, evicting, victim.to)
     for workload, choice in trial.assignments:
-        lifecycle.nominate(trial.pool, workload, choice.target)
+        lifecycle.nominate(trial.pool, workload, choice.target, choice.hardware)
     trial.index.refresh()
 
 
-def nominate_starving(index: PoolIndex, workload: Workload, target: str) -> None:
-    lifecycle.nominate(index.pool, workload, target, starving=True)
+def nominate_starving(
+    index: PoolIndex, workload: Workload, target: str, hardware: Hardware
+) -> None:
+    lifecycle.nominate(index.pool, workload, target, hardware, starving=True)
+    index.refresh()
+
+
+def distrust_ceiling(index: PoolIndex, name: str) -> None:
+    pool = index.pool
+    retry_at = pool.now + pool.policy.ceiling_retry_after_us
+    pool.put_target(replace(pool.targets[name], ceiling_retry_at=retry_at))
     index.refresh()
 
 
@@ -67,7 +77,9 @@ def end_probes(
 ) -> None:
     """Place a workload on the chosen one of these probed targets, or else cancel their probes."""
     if choice:
-        placed = lifecycle.place(index.pool, workload, choice.target, choice.decision)
+        placed = lifecycle.place(
+            index.pool, workload, choice.target, choice.decision, choice.hardware
+        )
         _note_free_room(index, placed, choice)
     else:
         if workload.phase == "probing" and workload.target in targets:

@@ -16,11 +16,11 @@ from billet_scheduling.actions.sleepers import Sleepers
 from billet_scheduling.index.changes import Change, Rise, Topic
 from billet_scheduling.index.evictable import is_evictable
 from billet_scheduling.index.shapes import ShapeGroup, scheduling_key
-from billet_scheduling.model.amounts import needs_of
+from billet_scheduling.model.holds import held_needs
 from billet_scheduling.model.reasons import EvictionReason
 from billet_scheduling.model.workload import PRESENT, Workload
-from billet_scheduling.select import fit
 from billet_scheduling.select.move_destination import destination, has_eligible_destination
+from billet_scheduling.select.thresholds import Thresholds
 from billet_scheduling.select.trial import Trial, Victim
 from billet_scheduling.state.min_runtime import safe_until
 
@@ -46,7 +46,7 @@ class Drain(Action):
         """For each target, a heap of its groups by turn. An entry is checked when it is taken."""
         self._asleep: set[ShapeGroup] = set()
         self._sleepers = Sleepers[ShapeGroup]()
-        self._thresholds = fit.Thresholds()
+        self._thresholds = Thresholds()
         self._targets_due: set[str] = set()
 
     def run(self) -> bool:
@@ -89,6 +89,7 @@ class Drain(Action):
             topics.add((Change.GANG, gang.name))
         if has_eligible_destination(trial, workload):
             self._thresholds.add(group)
+            topics.update([Change.NODES] if workload.pods else [])
         self._asleep.add(group)
         self._sleepers.sleep(group, topics)
 
@@ -138,7 +139,7 @@ class Drain(Action):
         if (until := safe_until(self.pool, workload)) > self.pool.now:
             heappush(self._protected, (until, workload.key))
             return
-        needs = needs_of(workload.size)
+        needs = held_needs(workload)
         key = (workload.target, tuple(needs.items()), scheduling_key(workload))
         if (group := self._groups.get(key)) is None:
             group = self._groups[key] = ShapeGroup(

@@ -22,6 +22,8 @@ from billet_scheduling.index.changes import Change
 from billet_scheduling.index.shapes import ShapeGroup
 from billet_scheduling.model.reasons import EvictionReason, WaitReason
 from billet_scheduling.select.claims import Claim, claim_of
+from billet_scheduling.select.gang_packing import pack_claim
+from billet_scheduling.select.model_choice import claims_by_model
 from billet_scheduling.select.serving_order import in_order
 from billet_scheduling.select.trial import Trial
 from billet_scheduling.select.wait_reasons import why_barred
@@ -79,7 +81,12 @@ class MakeRoom(Action):
         self.spend(1 + len(claim.members) / _GROUPS_SCREENED_PER_STEP)
         if why_barred(self.index, claim) or not self._may_evict(claim):
             return False
-        if trial := self.find_victims(replace(claim, scope=replace(claim.scope, may_probe=False))):
+        claim = replace(claim, scope=replace(claim.scope, may_probe=False))
+        claims = claims_by_model(self.index, claim)
+        # Each search checks this for its own model, but room in any model means no eviction.
+        if len(claims) > 1 and pack_claim(Trial(self.index, include_releasing=True), claim):
+            return False
+        if trial := next(filter(None, map(self.find_victims, claims)), None):
             self.spend(len(trial.evicted) + len(trial.assignments))
             commit.evict(trial)
             self._exhausted.clear()

@@ -11,16 +11,16 @@ from billet_scheduling.actions.gang_records import GangRecords
 from billet_scheduling.actions.sleepers import Sleepers
 from billet_scheduling.index.changes import Change, Topic
 from billet_scheduling.index.nominees import order_of
-from billet_scheduling.model.amounts import needs_of
-from billet_scheduling.model.holds import holds
+from billet_scheduling.model.holds import held_needs, holds
 from billet_scheduling.model.policy import Basis
 from billet_scheduling.model.time import SECOND
 from billet_scheduling.model.workload import Decision, Workload
-from billet_scheduling.select import fit
+from billet_scheduling.select import estimates, fit
 from billet_scheduling.select.availability import Availability
 from billet_scheduling.select.choose import Choice
 from billet_scheduling.select.claims import Claim, Member, claim_alone
 from billet_scheduling.select.filters import first_against
+from billet_scheduling.select.model_choice import with_any_model
 from billet_scheduling.select.scope import scope_of
 from billet_scheduling.select.trial import Assignment, Trial
 from billet_scheduling.select.try_claim import find_targets, try_claim
@@ -74,7 +74,7 @@ class Nominees(Action):
             keys = gangs.members[gang.name].nominated
             workloads = sorted((self.pool.workloads[key] for key in keys), key=order_of)
             count = max(missing, len(workloads))
-        members = [Member(workload, needs_of(workload.size)) for workload in workloads]
+        members = [Member(workload, held_needs(workload)) for workload in workloads]
         scope = replace(scope_of(self.index, nominee), may_probe=False)
         return Claim(members, count, scope)
 
@@ -109,6 +109,8 @@ class Nominees(Action):
         topics += [Change.PAUSE, Change.QUEUES, Change.QUEUE_FILLED]
         if group := nominee.request.constraints.group:
             topics.append((Change.GROUP_GREW, group))
+        if self.index.queues and nominee.hardware.models:
+            topics.append(Change.HOLD_ENDED)  # Its queues may now allow it another model.
         if gang := nominee.request.gang:
             topics.append((Change.GANG, gang.name))
         return topics
@@ -122,7 +124,7 @@ class Nominees(Action):
         self._gang_records.run()
         if self._has_room_risen:
             self._has_room_risen, room = False, Availability(self.index)
-            could_fit = fit.could_fit_after(room, lambda _: np.zeros(1))
+            could_fit = estimates.could_fit_after(room, lambda _: np.zeros(1))
             self.spend(len(nominees.by_needs) * _STEPS_TO_LOOK_AT_ONE)
             for needs, keys in nominees.by_needs.items():
                 if could_fit(dict(needs)):
@@ -158,17 +160,20 @@ def _where_nominated(start: Trial, claim: Claim) -> tuple[list[Assignment], bool
         against = first_against(trial.room, workload, scope, name)
         if against and not against.keeps_nominees:
             return [], True
-        fitting = [b for b in Basis if not fit.shortfall(trial.room, name, member.needs, b)]
+        fitting = [
+            b for b in Basis if fit.fits_on(trial.room, name, member.needs, workload.pods, b)
+        ]
         is_ready = is_ready and bases[-1] in fitting and not against
         basis = bases[0] if bases[0] in fitting else bases[-1]
-        decision = Decision(basis, Basis.CURRENT not in fitting, (("nominated", 1),))
-        trial.assign(workload, Choice(name, decision))
+        grows = Basis.CURRENT not in fitting
+        hardware = fit.hardware_on(trial.room, name, member.needs, workload.pods, grows=grows)
+        trial.assign(workload, Choice(name, Decision(basis, grows, (("nominated", 1),)), hardware))
         scope = scope.beside(start.pool.targets[name])
     return (trial.assignments if is_ready else []), False
 
 
 def _elsewhere(start: Trial, claim: Claim) -> list[Assignment]:
-    index, found = start.index, find_targets(start, claim)
+    index, found = start.index, find_targets(start, with_any_model(start.index, claim))
     if found or claim.first.key not in index.nominees.starving:
         return found
     # It evicted nobody, so nothing keeps it from a target that must be probed first.
@@ -177,9 +182,11 @@ def _elsewhere(start: Trial, claim: Claim) -> list[Assignment]:
 
 def _without_later_nominees(start: Trial, claim: Claim) -> Trial:
     """A fork in which only earlier nominees hold room on the claim's targets."""
-    trial, order = start.fork(), order_of(claim.first)
+    trial, order, nominees = start.fork(), order_of(claim.first), start.index.nominees
+    own = {member.workload.key for member in claim.members}
     for name in {member.workload.target or "" for member in claim.members}:
-        trial.room.free(name, start.index.nominees.held_after(name, order))
+        trial.room.free(name, nominees.held_after(name, order))
+        trial.room.free_parts(name, (key for key in nominees.after(name, order) if key not in own))
     for member in claim.members[1:]:  # `start` has given their room back already.
         trial.room.free(member.workload.target or "", holds(member.workload).occupied, -1)
     return trial

@@ -12,9 +12,10 @@ from billet_scheduling.actions import commit
 from billet_scheduling.actions.action import Action, Context
 from billet_scheduling.facts.held_target import may_still_use
 from billet_scheduling.index.changes import Change
+from billet_scheduling.model.holds import held_needs
 from billet_scheduling.model.workload import PLACELESS, Workload
 from billet_scheduling.select.choose import Choice
-from billet_scheduling.select.claims import claim_alone
+from billet_scheduling.select.claims import Claim, Member, claim_alone
 from billet_scheduling.select.scope import ANYWHERE
 from billet_scheduling.select.trial import Trial
 from billet_scheduling.select.try_claim import try_claim
@@ -61,7 +62,9 @@ class Probes(Action):
 
     def _may_go_on(self, workload: Workload) -> bool:
         start, held = Trial(self.index).give_back([workload]), workload.target or ""
-        if not may_keep_its_hold(start, claim_alone(self.index, workload, ANYWHERE)):
+        if not may_keep_its_hold(
+            start, Claim([Member(workload, held_needs(workload))], 1, ANYWHERE)
+        ):
             return False
         is_due = workload.probes[held] and not self.pool.state.paused
         return not is_due or may_still_use(self.pool, workload, held)
@@ -70,7 +73,7 @@ class Probes(Action):
         self.spend(_STEPS_TO_JUDGE_AN_ANSWER)
         held, decision = workload.target or "", workload.probe_decision
         if decision and held in names and may_still_use(self.pool, workload, held):
-            return Choice(held, decision)
+            return Choice(held, decision, workload.hardware)
         # Try it as if it selected only these targets, and none of them had said no before.
         skips = {name: skip for name, skip in workload.skips.items() if name not in names}
         selector = (*workload.request.constraints.selector, ("name", tuple(names)))

@@ -6,11 +6,13 @@ from msgspec.structs import replace
 from billet_scheduling.actions import commit
 from billet_scheduling.actions.action import MAY_GIVE_ROOM, Action, Context
 from billet_scheduling.index.shapes import ShapeGroup
+from billet_scheduling.model.resource_models import models_in
 from billet_scheduling.model.time import NEVER
-from billet_scheduling.model.workload import Workload
+from billet_scheduling.model.workload import Hardware, Workload
 from billet_scheduling.select import fit
 from billet_scheduling.select.claims import claim_of
 from billet_scheduling.select.filters import eligible_for
+from billet_scheduling.select.model_choice import allowed_options
 from billet_scheduling.select.serving_order import in_order
 from billet_scheduling.select.trial import Trial
 from billet_scheduling.select.wait_reasons import why_stopped
@@ -56,8 +58,8 @@ class StarvationGuard(Action):
             untried.difference_update(self.index.waiting.with_its_gang(group))
             self.spend()
             self.work_on(starving := self._first_starving(group))
-            if starving and (target := self._target_for(group)):
-                commit.nominate_starving(self.index, starving, target)
+            if starving and (found := self._target_for(group)):
+                commit.nominate_starving(self.index, starving, *found)
                 untried.clear()
             self.work_on(None)
             if not untried or not self.has_steps:
@@ -76,14 +78,19 @@ class StarvationGuard(Action):
                 return workload
         return None
 
-    def _target_for(self, group: ShapeGroup) -> str | None:
+    def _target_for(self, group: ShapeGroup) -> tuple[str, Hardware] | None:
         claim, start = claim_of(self.index, group), Trial(self.index)
         self.spend(len(claim.members) * _STEPS_TO_LOOK_AT_ONE)
         # A gang is not guarded, because it may hold nothing until all of it fits.
         if len(claim.members) > 1 or claim.first.fault or why_stopped(start, claim):
             return None
         eligible = eligible_for(start.room, claim.first, replace(claim.scope, may_probe=False))
-        return fit.nearest_large_enough(start.room, group.needs, np.flatnonzero(eligible))
+        rows, pods = np.flatnonzero(eligible), claim.first.pods
+        for needs in allowed_options(start, claim.first, group.needs):
+            if target := fit.nearest_large_enough(start.room, needs, pods, rows):
+                # It names no devices, so it keeps whichever are the emptiest at any time.
+                return target, Hardware(models=models_in(needs, self.pool.policy.models))
+        return None
 
     def workload_changed(self, old: Workload | None, new: Workload | None) -> None:
         if self._patience_us is not None and new and new.short_since and new.target is None:

@@ -18,8 +18,8 @@ from billet_scheduling.index.pool_index import PoolIndex
 from billet_scheduling.model.amounts import Amounts
 from billet_scheduling.model.time import NEVER
 from billet_scheduling.model.workload import Workload
-from billet_scheduling.select import fit
 from billet_scheduling.select.availability import Availability
+from billet_scheduling.select.estimates import Shortage, could_fit_after
 
 
 def victims_could_help(index: PoolIndex) -> Callable[[Amounts], bool]:
@@ -30,7 +30,7 @@ def victims_could_help(index: PoolIndex) -> Callable[[Amounts], bool]:
         sizes = table.sizes(resource) * (table.slots["preemptible"] | table.slots["movable"])
         return np.bincount(table.slots["row"], sizes, count)[:count].astype(float)
 
-    return fit.could_fit_after(Availability(index, include_releasing=True), freed)
+    return could_fit_after(Availability(index, include_releasing=True), freed)
 
 
 class Estimate(Struct, frozen=True):
@@ -82,13 +82,15 @@ class VictimCandidates:
 
     def estimates(self, room: Availability, needs: Amounts, eligible: Mask) -> Iterator[Estimate]:
         """The targets where enough could be freed, from the lowest possible cost up."""
-        shortage, priorities = fit.Shortage(room, needs), np.unique(self._priorities).tolist()
+        shortage, priorities = Shortage(room, needs), np.unique(self._priorities).tolist()
         if not priorities:
             return
         left = eligible.copy()
 
         def covered(top: int) -> Mask:
-            return left & shortage.is_covered_by(partial(self.freed, top_priority=top))
+            # Where only the parts are short, the totals are covered even with no victim.
+            has_any = np.bincount(self._rows[self._priorities <= top], minlength=len(left)) > 0
+            return left & has_any & shortage.is_covered_by(partial(self.freed, top_priority=top))
 
         left &= covered(priorities[-1])
         # The victims' top priority counts most, so go up from the lowest that is enough anywhere.
@@ -100,7 +102,7 @@ class VictimCandidates:
             left[rows] = False
             yield from self._fewest_first(rows, shortage, top)
 
-    def _fewest_first(self, rows: Ints, shortage: fit.Shortage, top: int) -> Iterator[Estimate]:
+    def _fewest_first(self, rows: Ints, shortage: Shortage, top: int) -> Iterator[Estimate]:
         names, table = self._targets.names, self._table
 
         def largest(values: Floats | Ints) -> Floats:

@@ -9,10 +9,10 @@ from billet_scheduling.eviction.policy import EvictionPolicy
 from billet_scheduling.index.columns import Mask
 from billet_scheduling.index.evictable import EvictableTable
 from billet_scheduling.index.pool_index import PoolIndex
-from billet_scheduling.model.amounts import needs_of
+from billet_scheduling.model.holds import held_needs
 from billet_scheduling.model.reasons import EvictionReason
 from billet_scheduling.model.workload import Workload
-from billet_scheduling.select import fit
+from billet_scheduling.select import estimates, fit
 from billet_scheduling.select.availability import Availability
 from billet_scheduling.select.claims import Claim
 from billet_scheduling.select.filters import eligible_for
@@ -41,7 +41,7 @@ class _Consolidation(Struct, eq=False):
     """The shapes that no target has room for. Moves only take room, so that stays true."""
 
     def candidates(self, table: EvictableTable) -> Mask:
-        return fit.could_fit_now(self.room, table.sizes, among=table.slots["movable"])
+        return estimates.could_fit_now(self.room, table.sizes, among=table.slots["movable"])
 
     def victim(self, trial: Trial, workloads: tuple[Workload, ...]) -> Victim | None:
         (workload,) = workloads
@@ -56,12 +56,14 @@ class _Consolidation(Struct, eq=False):
     def _is_stuck(self, workload: Workload) -> bool:
         """Whether no workload of this shape could move, wherever it is and has been."""
         constraints = replace(workload.request.constraints, max_per_domain=None)
-        shape = (tuple(workload.size.items()), constraints)
+        needs = held_needs(workload)
+        shape = (tuple(needs.items()), constraints)
         if shape not in self.stuck:
             request = replace(workload.request, constraints=constraints)
             alike = replace(workload, request=request, skips={}, departures={})
-            has_room = fit.fits(self.room, needs_of(workload.size))
-            if (has_room & eligible_for(self.room, alike, ANYWHERE)).any():
+            if fit.fits(
+                self.room, needs, alike.pods, eligible_for(self.room, alike, ANYWHERE)
+            ).any():
                 return False
             self.stuck.add(shape)
         return True

@@ -13,7 +13,7 @@ claim fits that room, nobody is evicted. Otherwise:
    cost, and search the targets in that order. Stop when no estimate left can beat the best result.
 4. On one target, take candidates in order until the member fits. An early victim may have been
    made needless by a later, larger one, so put each back in turn, the costliest first, and leave it
-   running if the member still fits.
+   running if the member still fits. If devices or nodes are short, the order goes part by part.
 5. When all members have targets, put each victim back in the same way, now for the whole claim.
 
 Step 5 is why the claim would not fit if any one victim stayed. A gang that must stay in one domain
@@ -37,10 +37,11 @@ from billet_scheduling.eviction.target_search import TargetVictimSearch, room_fo
 from billet_scheduling.eviction.victims import VictimPicker, cost
 from billet_scheduling.index.columns import Mask
 from billet_scheduling.index.shapes import scheduling_key
-from billet_scheduling.model.amounts import Amounts, needs_of, total_of
+from billet_scheduling.model.amounts import needs_of, total_of
 from billet_scheduling.model.holds import freed_by, holds
+from billet_scheduling.model.resource_models import with_models
 from billet_scheduling.model.time import Alarm
-from billet_scheduling.select import fit
+from billet_scheduling.select import estimates, fit
 from billet_scheduling.select.choose import Chooser
 from billet_scheduling.select.claims import Claim, Member
 from billet_scheduling.select.filters import eligible_for, first_against
@@ -113,7 +114,7 @@ class VictimSearch:
             yield scope
             return
         freed = self._candidates[-1].freed
-        copies = fit.copies_after(room, smallest_needs(claim), claim.count, freed)
+        copies = estimates.copies_after(room, smallest_needs(claim), claim.count, freed)
         copies[~eligible_for_any(room, claim)] = 0
         if scope.together_by is None or scope.domain is not None:
             if copies.sum() >= claim.count:
@@ -152,7 +153,7 @@ class VictimSearch:
         workload, needs = member.workload, member.needs
         trial = self._under_limits(start, member)
         if trial and not self._choose(trial.room, workload, needs, scope):
-            trial = self._with_room(trial, needs, eligible_for(trial.room, workload, scope))
+            trial = self._with_room(trial, member, eligible_for(trial.room, workload, scope))
         if trial and (choice := self._choose(trial.room, workload, needs, scope)):
             trial.assign(workload, choice)
             return trial
@@ -171,19 +172,19 @@ class VictimSearch:
         own = self._candidates[-1].in_queue(member.workload.request.queue)
         return self._picker.take(start, own, exceeded)
 
-    def _with_room(self, start: Trial, needs: Amounts, eligible: Mask) -> Trial | None:
+    def _with_room(self, start: Trial, member: Member, eligible: Mask) -> Trial | None:
         """Steps 3 and 4: a fork in which some target has room, by as few policies as will do."""
         for count, candidates in enumerate(self._candidates, 1):
             self.effort.spend(_STEPS_TO_ESTIMATE)
             picker, best, compared = self._picker.with_first(count), None, 0
             compare_until = self.effort.steps + _STEPS_TO_COMPARE
-            for estimate in candidates.estimates(start.room, needs, eligible):
+            for estimate in candidates.estimates(start.room, member.needs, eligible):
                 # The estimate ignores the extra cost of the victims that later policies allow, so
                 # stop early only under the first.
                 if best and count == 1 and not estimate.may_beat(cost(best), len(start.victims)):
                     break
                 self.effort.spend(_STEPS_TO_SEARCH_A_TARGET)
-                search = TargetVictimSearch(start, picker, needs, estimate.target)
+                search = TargetVictimSearch(start, picker, member, estimate.target)
                 here = candidates.on(estimate.target)
                 self.effort.spend(len(here) * _STEPS_TO_SCREEN_ONE)
                 if found := search.cheapest(here):
@@ -222,6 +223,7 @@ class VictimSearch:
                 return True
             return any(
                 fit.to_free(trial.room, workload.target, needs_of(holds(workload).occupied))
+                or fit.parts_must_lose(trial.room, workload.target, workload.key)
                 for workload in victim.workloads
                 if workload.target and workload.target in used
             )
@@ -233,14 +235,17 @@ class VictimSearch:
         self.effort.spend(len(assignments) // 2)
         trial = start.fork()
         for workload, choice in assignments:
-            needs = start.index.waiting.group_of[workload.key].needs
+            needs = with_models(
+                start.index.waiting.group_of[workload.key].needs, choice.hardware.models
+            )
             if (
-                fit.shortfall(trial.room, choice.target, needs)
+                not fit.fits_on(trial.room, choice.target, needs, workload.pods)
                 or trial.excesses(workload, needs)
                 or first_against(trial.room, workload, self._claim.scope, choice.target)
             ):
                 return None
-            trial.assign(workload, choice)
+            hardware = fit.hardware_on(trial.room, choice.target, needs, workload.pods)
+            trial.assign(workload, replace(choice, hardware=hardware))
         return trial
 
     def _sweep(self, start: Trial, scope: Scope) -> Trial | None:
@@ -286,7 +291,7 @@ class VictimSearch:
                 if lowest_only:
                     here = [w for w in here if w.request.priority <= estimate.top_priority]
                 most = 1 if is_capped else len(alike)
-                trial = room_for_several(trial, picker, needs, most, here) or trial
+                trial = room_for_several(trial, picker, alike[0], most, here) or trial
                 assign_those_that_fit()
                 if not alike:
                     break

@@ -16,9 +16,13 @@ def reconcile(pool: Pool, workload: Workload) -> Workload:
     """Bring a workload into line with the stored reports, and store it."""
     if workload.phase != "released" and (found := _found_on(pool, workload)):
         if workload.phase in PLACELESS:
-            workload = lifecycle.place(pool, workload, found.name, decision=None)
+            workload = lifecycle.place(
+                pool, workload, found.name, None, workload.hardware_on(found.name)
+            )
         else:
-            workload = lifecycle.relocate(pool, workload, found.name)
+            workload = lifecycle.relocate(
+                pool, workload, found.name, workload.hardware_on(found.name)
+            )
     if workload.phase in PRESENT and workload.target:
         workload = _follow_own_report(pool, workload, pool.targets[workload.target])
     return store_workload(pool, workload)

@@ -35,6 +35,8 @@ def bring_times_back(pool: Pool, fell_from: int) -> None:
 
 def _target(pool: Pool, target: Target, fell_from: int) -> Target:
     """A report of unknown age is stale, and so is one that was stale before the clock fell."""
+    latest = pool.now + pool.policy.ceiling_retry_after_us
+    target = replace(target, ceiling_retry_at=min(target.ceiling_retry_at, latest))
     if target.observed_at is None:
         return target
     ttl_us = pool.policy.report_ttl_us

@@ -5,9 +5,13 @@ from msgspec.structs import replace
 from billet_scheduling.index.pool_index import PoolIndex
 from billet_scheduling.model.amounts import needs_of, total_of
 from billet_scheduling.model.holds import reserved_by
+from billet_scheduling.model.target import Target
 from billet_scheduling.model.workload import Workload
+from billet_scheduling.parts.devices import share_of_each
+from billet_scheduling.parts.occupancy import Occupancy, node_table_of
+from billet_scheduling.select import fit
 from billet_scheduling.select.availability import Availability
-from billet_scheduling.select.choose import choose_target
+from billet_scheduling.select.filters import first_against
 from billet_scheduling.select.scope import Scope
 from billet_scheduling.state.capacity import account_of
 from billet_scheduling.state.pool import Pool
@@ -16,18 +20,23 @@ from billet_scheduling.state.pool import Pool
 def may_still_use(pool: Pool, workload: Workload, name: str) -> bool:
     """Whether it would still be given this target, which may have changed since it was chosen.
 
-    A fact has only a slice of the pool, so the choice is made again in a pool of this one target.
+    A fact has only a slice of the pool, so it is judged in a pool of this one target.
     The workload has counted in its queue all along, and `actions.held_domains` checks its domains.
     """
     move = workload.eviction if workload.moving_to else None
     if workload.request.gates or (move and move.outside_domain):
         return False
     target, alone = pool.targets[name], Pool(pool.name)
+    if (
+        name in workload.reserved
+        and target.report.has_parts
+        and not _keeps_its_parts(pool, workload, target)
+    ):
+        return False
     alone.begin(pool.now)
     alone.load_state(pool.state)
-    alone.load_target(
-        replace(target, report=replace(target.report, ready=frozenset(), not_ready={}))
-    )
+    report = replace(target.report, ready=frozenset(), not_ready={})
+    alone.load_target(replace(target, report=report))
     room, own = Availability(PoolIndex(alone)), reserved_by(workload).get(name, {})
     alone.observe(None)
     account = account_of(pool, target)
@@ -35,10 +44,27 @@ def may_still_use(pool: Pool, workload: Workload, name: str) -> bool:
     room.free(name, own)
     together_by = gang.together_by if (gang := workload.request.gang) else None
     scope = Scope(may_probe=workload.phase == "probing", together_by=together_by)
-    if choose_target(room, workload, needs_of(own), scope):
+    if first_against(room, workload, scope, name):
+        return False
+    if not fit.shortfall(room, name, needs_of(own)):
         return True
     # Nominees hold room that is not free yet, so they do not count against it.
     for other in map(pool.workloads.__getitem__, pool.reservations[name]):
         if other.phase == "nominated":
             room.free(name, reserved_by(other)[name])
-    return choose_target(room, workload, needs_of(own), scope) is not None
+    return not fit.shortfall(room, name, needs_of(own))
+
+
+def _keeps_its_parts(pool: Pool, workload: Workload, target: Target) -> bool:
+    """Whether the devices that it was promised are still free for it, and its pods have nodes."""
+    occupancy = Occupancy(pool, target, node_table_of(pool, target))
+    own = occupancy.footprint(workload.key)
+    others = map(occupancy.footprint, pool.reservations[target.name])
+    parts = occupancy.parts.taking([own, *(other for other in others if other.is_nominee)], -1)
+    promised = workload.hardware_on(target.name).devices
+    for resource, free in parts.devices.items():
+        if need := workload.size.get(resource):
+            names = promised.get(resource, ())
+            if not names or any(free.get(name, 0) < share_of_each(need) for name in names):
+                return False
+    return not parts.short_of_nodes(own.pods, pool.policy.widest_basis)

@@ -23,7 +23,7 @@ def apply_probe_answer(pool: Pool, workload: Workload, message: ProbeAnswered) -
     is_reserved = message.answer == "reserved"
     is_held = workload.phase == "probing" and workload.target == target
     if is_reserved and is_held and not pool.state.paused and may_still_use(pool, workload, target):
-        return lifecycle.place(pool, workload, target, workload.probe_decision)
+        return lifecycle.place(pool, workload, target, workload.probe_decision, workload.hardware)
     workload = replace(workload, probes=workload.probes | {target: is_reserved})
     if is_reserved:
         pool.wake_placement()  # Only placement can tell whether it still fits there.

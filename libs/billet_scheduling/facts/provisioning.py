@@ -14,7 +14,7 @@ from billet.subjects import workload_key
 from billet_scheduling.facts.adoption_and_drift import reconcile
 from billet_scheduling.facts.held_target import may_still_use
 from billet_scheduling.facts.probe_answers import apply_probe_answer
-from billet_scheduling.model.reasons import ReleaseReason, SkipCause
+from billet_scheduling.model.reasons import EvictionReason, ReleaseReason, SkipCause
 from billet_scheduling.model.workload import PLACELESS, PRESENT, Refusal, Workload
 from billet_scheduling.state import lifecycle
 from billet_scheduling.state.events import announce
@@ -28,7 +28,7 @@ def apply_provisioning(pool: Pool, message: ProvisioningMessage) -> None:
     workload = _workload_of(pool, message)
     match message:
         case WorkloadProvisioned():
-            workload = _provisioned(pool, workload, _named_target(pool, workload, message))
+            workload = _provisioned(pool, workload, message)
         case WorkloadRefused():
             workload = _refused(pool, workload, message)
         case WorkloadStopped():
@@ -89,11 +89,18 @@ def _pinned_target(workload: Workload, shard: str) -> str | None:
     return None
 
 
-def _provisioned(pool: Pool, workload: Workload, target: str) -> Workload:
+def _provisioned(pool: Pool, workload: Workload, message: WorkloadProvisioned) -> Workload:
+    target = _named_target(pool, workload, message)
+    hardware = workload.hardware_on(target)
+    if message.devices:
+        named = {resource: tuple(names) for resource, names in message.devices.items()}
+        hardware = replace(hardware, devices=hardware.devices | named)
     if workload.phase in PLACELESS:
-        return lifecycle.place(pool, workload, target, decision=None)
+        return lifecycle.place(pool, workload, target, None, hardware)
     if target != workload.target or workload.phase == "lost":
-        return lifecycle.relocate(pool, workload, target)
+        return lifecycle.relocate(pool, workload, target, hardware)
+    if hardware != workload.hardware:
+        workload = store_workload(pool, replace(workload, hardware=hardware))
     assert workload.placement
     if workload.phase == "running":
         return workload
@@ -130,7 +137,14 @@ def _refused(pool: Pool, workload: Workload, message: WorkloadRefused) -> Worklo
 def _stopped(pool: Pool, workload: Workload) -> Workload:
     to, eviction = workload.moving_to, workload.eviction
     if to and eviction and may_still_use(pool, workload, to):
-        return lifecycle.place(pool, lifecycle.gone(pool, workload), to, eviction.decision)
+        return lifecycle.place(
+            pool, lifecycle.gone(pool, workload), to, eviction.decision, eviction.hardware
+        )
+    is_not_ready = (
+        workload.phase == "evicting" and eviction and eviction.reason == EvictionReason.NOT_READY
+    )
     if workload.phase not in PLACELESS:
         workload = lifecycle.gone(pool, workload)
-    return lifecycle.wait_again(pool, workload)
+    return lifecycle.wait_again(
+        pool, workload, skipping=SkipCause.NOT_READY if is_not_ready else None
+    )

@@ -9,7 +9,16 @@ from billet_scheduling.facts import departures
 from billet_scheduling.facts.adoption_and_drift import reconcile
 from billet_scheduling.model.policy import Basis
 from billet_scheduling.model.reasons import ReleaseReason
-from billet_scheduling.model.target import CLOCK_SKEW_US, Observation, Report, Target, TargetConfig
+from billet_scheduling.model.resource_models import ModelLabels, without_models
+from billet_scheduling.model.target import (
+    CLOCK_SKEW_US,
+    NO_DETAILS,
+    NodeGroup,
+    Observation,
+    Report,
+    Target,
+    TargetConfig,
+)
 from billet_scheduling.model.time import SECOND, to_datetime
 from billet_scheduling.model.workload import PLACELESS, Workload
 from billet_scheduling.state import lifecycle
@@ -24,7 +33,7 @@ def apply_report(pool: Pool, observation: Observation) -> None:
     _check_time(pool, old, observation)
     report = observation.report
     if report:
-        admit_resources(pool, report.capacity, report.ceiling, report.requested, report.usage)
+        admit_resources(pool, *report.resource_names)
     target = replace(
         old,
         report=report or old.report,
@@ -37,7 +46,7 @@ def apply_report(pool: Pool, observation: Observation) -> None:
     pool.put_target(target)
 
     is_repeat = target.observed_at == old.observed_at
-    keys = keys_to_revisit(old.report, report) if report else set()
+    keys = keys_to_revisit(old.report, report, pool.policy.models) if report else set()
     keys.update(pool.reservations[target.name], pool.watchers[target.name])
     for key in sorted(key for key in keys if key in pool.workloads):
         _revisit(pool, pool.workloads[key], target, is_repeat=is_repeat)
@@ -45,16 +54,46 @@ def apply_report(pool: Pool, observation: Observation) -> None:
     status_changed = target.down != old.down or pool.is_stale(target) != pool.is_stale(old)
     if is_new or target.report != old.report or status_changed:
         pool.wake_placement_if_waiting()
-    available = format_resources(account_of(pool, target).all_available(Basis.CURRENT))
-    pool.emit(CapacityUpdated, target=target.name, available=available)
+    available = without_models(
+        account_of(pool, target).all_available(Basis.CURRENT), pool.policy.models
+    )
+    pool.emit(CapacityUpdated, target=target.name, available=format_resources(available))
 
 
-def keys_to_revisit(old: Report, new: Report) -> set[str]:
-    """The workloads that the new report lists differently from the old one."""
+def keys_to_revisit(old: Report, new: Report, labels: ModelLabels) -> set[str]:
+    """The workloads that the new report lists differently, or on other hardware."""
     keys = set(old.ready ^ new.ready)
     keys.update(old.not_ready.keys() ^ new.not_ready.keys())
     keys.update(key for key in new.finished if key not in old.finished or new.lists(key))
+    for key, details in new.details.items():
+        before = old.details.get(key, NO_DETAILS)
+        if details.devices != before.devices or (labels and details.nodes != before.nodes):
+            keys.add(key)
+    if labels and _may_have_other_models(old, new, labels):
+        keys.update(new.listed)
     return keys
+
+
+def _may_have_other_models(old: Report, new: Report, labels: ModelLabels) -> bool:
+    """Nodes that only come and go, as they do all the time under an autoscaler, do not count."""
+
+    def kind_of(group: NodeGroup) -> tuple[object, ...]:
+        return tuple(
+            (group.labels.get(label), bool(group.capacity.get(r))) for r, label in labels.items()
+        )
+
+    def kinds(report: Report) -> tuple[object, ...]:
+        own = [report.labels.get(label) for label in labels.values()]
+        return own, {kind_of(group) for group in report.node_groups if group.has_nodes}
+
+    def by_node(report: Report) -> dict[str, object]:
+        return {n: kind for g in report.node_groups for kind in [kind_of(g)] for n in g.nodes}
+
+    before, after = by_node(old), by_node(new)
+    held = {node for details in new.details.values() for node in details.nodes}
+    return kinds(old) != kinds(new) or any(
+        before.get(n) != after.get(n) for n in held if n in before
+    )
 
 
 def _reporting_target(pool: Pool, name: str) -> Target:

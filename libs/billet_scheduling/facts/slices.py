@@ -65,7 +65,7 @@ def lookups_for_facts(pool: Pool, messages: Sequence[ParsedMessage]) -> Iterator
         stored = target.report if target else NO_REPORT
         report = observation.report or stored
         # The sizes of the not-ready workloads are needed to work out what is available.
-        workloads.keys.update(keys_to_revisit(stored, report), report.not_ready)
+        workloads.keys.update(keys_to_revisit(stored, report, pool.policy.models), report.not_ready)
         workloads.targets.add(observation.target)
     if workloads.keys or workloads.targets:
         yield workloads
@@ -74,8 +74,10 @@ def lookups_for_facts(pool: Pool, messages: Sequence[ParsedMessage]) -> Iterator
     # A probe's answer or a move's stop may place a workload, if its target still has the room.
     held = {name for message in messages if (name := _target_held_for(pool, message.command))}
     if held:
-        starting = {key for name in held for key in pool.targets[name].report.not_ready}
-        yield WorkloadLookup(starting, held)
+        # Every workload that a target lists may have a share of its devices.
+        reports = [pool.targets[name].report for name in held]
+        keys = {key for one in reports for key in (one.listed if one.devices else one.not_ready)}
+        yield WorkloadLookup(keys, held)
         yield from lookups_for_references(pool)
 
 

@@ -14,10 +14,13 @@ class Change(StrEnum):
     ELIGIBILITY = auto()
     """A target was added or removed, or its labels, configuration or status changed.
 
-    So did the largest workload that it can take, if it is overcommitted.
+    So did the largest workload that it can take, if it is overcommitted, or the labels or taints
+    of its node groups.
     """
     ROOM = auto()
     """A target has more available. It is also reported with that target's name."""
+    NODES = auto()
+    """What some target's nodes have free changed, other than by a new reservation."""
     RELEASING = auto()
     """The room that is being released on a target changed, or the free room beside it did."""
     TOTALS = auto()

@@ -7,7 +7,9 @@ import numpy as np
 from msgspec import Struct
 
 from billet_scheduling.index.columns import Ints, Mask
-from billet_scheduling.model.workload import Match
+from billet_scheduling.model.resource_models import groups_by_model
+from billet_scheduling.model.target import Target
+from billet_scheduling.model.workload import Match, Pods, PodSet
 from billet_scheduling.state.pool import Pool
 
 _CACHED = 256
@@ -39,10 +41,41 @@ class Labels:
         self.domains = lru_cache(_CACHED)(partial(_domains, pool, names))
         self.matches = lru_cache(_CACHED)(partial(_matches, self.domains, len(names)))
         self.tainted = lru_cache(_CACHED)(partial(_tainted, pool, names))
+        self.lacking = lru_cache(_CACHED)(partial(_lacking, pool, names, self.domains))
+        self.unselected_by = lru_cache(_CACHED)(partial(_without_nodes, pool, names, is_selected))
+        self.closed_to = lru_cache(_CACHED)(partial(_without_nodes, pool, names, is_admitted))
 
-    def lacking(self, match: Match) -> Mask:
-        """The rows that do not match all of these labels."""
-        return self.matches(match) < len(match)
+
+def is_selected(target: Target, pod: PodSet) -> bool:
+    """Whether it has a node that the pod selects. With no node groups, its nodes might have any."""
+    if groups := target.report.node_groups:
+        return any(group.has_nodes and target.selects(group, pod) for group in groups)
+    return all(target.label(label) in (None, *values) for label, values in pod.selector)
+
+
+def is_admitted(target: Target, pod: PodSet) -> bool:
+    groups = target.report.node_groups
+    return not groups or any(group.has_nodes and target.admits(group, pod) for group in groups)
+
+
+def _without_nodes(
+    pool: Pool, names: list[str], test: Callable[[Target, PodSet], bool], pods: Pods
+) -> Mask:
+    targets = map(pool.targets.__getitem__, names)
+    return np.array([not all(test(target, pod) for pod in pods) for target in targets], np.bool_)
+
+
+def _lacking(pool: Pool, names: list[str], domains: Callable[[str], Domains], match: Match) -> Mask:
+    """The rows that do not match all of these labels. A row has its node groups' models too."""
+    lacking = np.zeros(len(names), np.bool_)
+    for label, values in match:
+        having = domains(label).having(values)
+        for resource in (r for r, its_label in pool.policy.models.items() if its_label == label):
+            for row in np.flatnonzero(~having).tolist():
+                models = groups_by_model(pool.targets[names[row]], resource, label)
+                having[row] = any(model in values for model in models if model)
+        lacking |= ~having
+    return lacking
 
 
 def _domains(pool: Pool, names: list[str], label: str) -> Domains:

@@ -1,6 +1,7 @@
 """The nominated workloads, by target and by size."""
 
 from bisect import bisect_right
+from collections.abc import Iterator
 from typing import TypeVar
 
 from msgspec import Struct
@@ -39,6 +40,10 @@ class NomineeIndex:
                 held_from.append(total_of((held_from[-1], holds(nominee).occupied)))
             sums = self._sums[target] = _Sums(list(map(order_of, nominees)), held_from[::-1])
         return sums.held_from[bisect_right(sums.orders, order)]
+
+    def after(self, target: str, order: int) -> Iterator[str]:
+        """The keys of the later nominees on a target."""
+        yield from (key for key, one in self._on_target[target].items() if order_of(one) > order)
 
     def count(self, workload: Workload, sign: int) -> None:
         assert workload.target and workload.nomination

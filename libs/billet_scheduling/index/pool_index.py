@@ -53,6 +53,7 @@ class PoolIndex:
         if self._have_queues_changed and self.queues:
             self._have_queues_changed = False
             self.queues.rebuild()
+            self.waiting.queues_changed()
             self.notify({Change.QUEUES})
         if self._default_size != self.pool.default_size:
             self._default_size = self.pool.default_size
@@ -161,7 +162,7 @@ class PoolIndex:
                 topics.append((Change.GROUP_GREW, group))
             return topics
         topics += [Change.HOLD_BEGAN, *_moves_of(new)]
-        was_allocated = old and old.is_staying and old.request == new.request
+        was_allocated = old and old.is_staying and _charged_as(old) == _charged_as(new)
         if self.queues and new.phase in PRESENT and new.is_staying and not was_allocated:
             topics.append(Change.QUEUE_FILLED)
         return topics
@@ -174,6 +175,10 @@ def _moves_of(holder: Workload) -> list[Topic]:
     return [(change, name) for change, name in names.items() if name]
 
 
+def _charged_as(holder: Workload) -> tuple[object, ...]:
+    return holder.request, holder.hardware.models
+
+
 def _terms_of_hold(holder: Workload) -> tuple[object, ...]:
     """Everything about a workload with a target that matters to a decision.
 
@@ -183,6 +188,7 @@ def _terms_of_hold(holder: Workload) -> tuple[object, ...]:
         "placed" if holder.phase == "running" else holder.phase,
         holder.held_targets,
         holder.size,
+        holder.hardware,
         holder.request,
         holder.spared_until,
         holder.skips,

@@ -31,6 +31,9 @@ class _Sums:
         if room := self._counted.pop(entry, None):
             self._count(room, -1)
 
+    def keys(self) -> set[str]:
+        return {key for key, _ in self._counted}
+
     def drop_until(self, time: int) -> int | None:
         """Stop counting what began by this time, and return when the oldest of the rest began."""
         while self._oldest_first:
@@ -67,6 +70,10 @@ class ReleasingRoom:
         timeout_us = self._pool.policy.eviction_timeout_us
         oldest = sums.drop_until(self._pool.now - timeout_us)
         return dict(sums.total), dict(sums.leaving), oldest + timeout_us if oldest else NEVER
+
+    def keys_on(self, name: str) -> set[str]:
+        """The workloads that `on` last counted for a target."""
+        return self._sums[name].keys() if name in self._sums else set()
 
     def report_changed(self, name: str) -> None:
         self._sums.pop(name, None)

@@ -22,6 +22,8 @@ class ShapeGroup(Struct, eq=False):
     """The arrival and the key of each, in the order of arrival."""
     counted: int = 0
     """How many members are counted in their queue's demand."""
+    demand: Amounts = {}
+    """What is counted for each."""
 
     @property
     def turn(self) -> tuple[int, int]:

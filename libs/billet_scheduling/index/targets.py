@@ -10,10 +10,12 @@ from msgspec import Struct
 from billet_scheduling.index.changes import Change, Rise, Topic
 from billet_scheduling.index.columns import UNCHECKED, Columns, Ints, Mask, with_rows
 from billet_scheduling.index.labels import Labels
+from billet_scheduling.index.parts import PartsIndex
 from billet_scheduling.index.releasing_room import ReleasingRoom
 from billet_scheduling.index.starting_room import StartingRoom
 from billet_scheduling.model.amounts import Amounts, add_to
 from billet_scheduling.model.policy import Basis
+from billet_scheduling.model.resource_models import models_among, resource_of
 from billet_scheduling.model.target import Target
 from billet_scheduling.model.time import NEVER
 from billet_scheduling.state.capacity import Account, account_of, guests_on
@@ -60,6 +62,7 @@ class TargetIndex:
         """The targets that are not cordoned, stale or unhealthy."""
         self.guests: Ints = np.zeros(0, np.int64)
         self.columns = Columns()
+        self.parts = PartsIndex(pool)
         self.labels = Labels(pool, self.names)
         self.expires_at = NEVER
         """The passing of time changes no row before this."""
@@ -67,6 +70,7 @@ class TargetIndex:
         self.journal: Ints = np.zeros(_JOURNAL_LENGTH, np.int64)
         self.journal_end = 0
         self._least_largest: dict[tuple[str, Basis], int] = {}
+        self._models: dict[str, list[str]] = {}
         self._expiry: Ints = np.zeros(0, np.int64)
         self._releasing_room = ReleasingRoom(pool)
         self._starting_room = StartingRoom(pool)
@@ -90,6 +94,13 @@ class TargetIndex:
             self._least_largest[resource, basis] = least
         return self._least_largest[resource, basis]
 
+    def models(self, resource: str) -> list[str]:
+        """The models of a resource that some target has or could add, in name order."""
+        if resource not in self._models:
+            names = {*self.totals[Basis.CEILING], *+self.unchecked}
+            self._models[resource] = models_among(names, resource)
+        return self._models[resource]
+
     def named(self, names: Iterable[str]) -> Mask:
         """The rows of those of these targets that exist."""
         mask = np.zeros(len(self.names), np.bool_)
@@ -102,7 +113,7 @@ class TargetIndex:
         if old is None or old.report is not new.report:
             self._releasing_room.report_changed(new.name)
             self._starting_room.report_changed(new.name)
-        if old and (old.config != new.config or old.report.labels != new.report.labels):
+        if old and _read_by_filters(old) != _read_by_filters(new):
             self._have_labels_changed = True
 
     def default_size_changed(self) -> None:
@@ -114,6 +125,8 @@ class TargetIndex:
             self._dirty.update(self._releasing_room.workload_changed(change))
         if change.key in self.pool.listed_on:
             self._dirty.update(self._starting_room.workload_changed(change))
+        if self.parts.of:
+            self._dirty.update(self.parts.workload_changed(change, self.rows))
         before, after = change.old_holds.reserved, change.new_holds.reserved
         if not before:
             for name, size in after.items():
@@ -170,6 +183,8 @@ class TargetIndex:
             changes.topics.add(Change.ELIGIBILITY)
         self.status[row], self.open[row] = status, not any(closed)
         stale_at = target.stale_at(pool.policy.report_ttl_us)
+        if target.ceiling_retry_at > pool.now:
+            expiry = min(expiry, target.ceiling_retry_at)
         self._expiry[row] = expiry if is_stale else min(expiry, stale_at)
         self.guests[row] = guests_on(pool, target)
 
@@ -180,7 +195,13 @@ class TargetIndex:
         for resource, had, has in zip(columns.positions, before, after, strict=True):
             if has > had:
                 changes.rises.append((resource, had, has))
+                # A waiting workload has no model yet, so it watches the resource itself.
+                if base := resource_of(resource, pool.policy.models):
+                    changes.rises.append((base, had, has))
                 changes.topics.update((Change.ROOM, (Change.ROOM, name)))
+        if target.report.has_parts or name in self.parts.of or self.parts.devices.most:
+            leaving = self._releasing_room.keys_on(name)
+            changes.rises += self.parts.refresh(target, row, leaving, changes.topics)
         if releasing != was_releasing or (releasing and after != before):
             changes.topics.add(Change.RELEASING)
         self._log(row)
@@ -214,7 +235,9 @@ class TargetIndex:
             for array in (self.status, self.open, self.guests, self._expiry)
         )
         self.columns.change_rows(*edits)
+        self.parts.devices.change_rows(*edits)
         for name in removed:
+            self.parts.remove(name)
             self._set_account(name, None)
             self.releasing.pop(name, None)
             self.leaving.pop(name, None)
@@ -231,7 +254,13 @@ class TargetIndex:
     def _begin_epoch(self) -> None:
         self.epoch += 1
         self._least_largest.clear()
+        self._models.clear()
         self.journal_end = 0
+
+
+def _read_by_filters(target: Target) -> tuple[object, ...]:
+    groups = [(g.labels, g.taints, g.capacity, g.has_nodes) for g in target.report.node_groups]
+    return target.config, target.report.labels, groups
 
 
 def _capacity_of(account: Account) -> tuple[object, ...]:

@@ -10,6 +10,7 @@ from billet_scheduling.index.gangs import GangIndex
 from billet_scheduling.index.queues import QueueTree
 from billet_scheduling.index.shapes import ShapeGroup, scheduling_key
 from billet_scheduling.model.amounts import Amounts, needs_of, total_of
+from billet_scheduling.model.resource_models import accepted, model_name, models_among
 from billet_scheduling.model.workload import Workload
 from billet_scheduling.state.pool import Pool
 
@@ -98,6 +99,12 @@ class WaitingIndex:
                 for listener in self._listeners:
                     listener.needs_changed(group)
 
+    def queues_changed(self) -> None:
+        """Which models are governed may have changed, and with that the demand for them."""
+        for group in self.groups.values() if self._pool.policy.models else ():
+            self._set_counted(group, 0)
+            self._count_demand(group)
+
     def _together_with(self, group: ShapeGroup) -> _Together | None:
         gang = group.request.gang
         if gang is None or group.request.gates or not (missing := self._gangs.missing(gang.name)):
@@ -142,5 +149,16 @@ class WaitingIndex:
 
     def _set_counted(self, group: ShapeGroup, members: int) -> None:
         if self._queues:
-            self._queues.count_demand(group.request.queue, group.needs, members - group.counted)
+            if not group.counted:
+                group.demand = self._demand_of(group, self._queues.governed)
+            self._queues.count_demand(group.request.queue, group.demand, members - group.counted)
             group.counted = members
+
+    def _demand_of(self, group: ShapeGroup, governed: frozenset[str]) -> Amounts:
+        """It may get any model that it accepts, so it needs a share of each."""
+        demand, asked = group.needs, group.request.constraints
+        for resource, label in self._pool.policy.models.items():
+            if need := demand.get(resource):
+                models = accepted(asked, resource, label, models_among(governed, resource))
+                demand = demand | {model_name(resource, model): need for model in models}
+        return demand

@@ -26,7 +26,7 @@ def apply_intent(index: PoolIndex, message: ParsedMessage) -> None:
         case messages.PoolRemoved():
             pool_removal.remove_at_once(index, command, message.ref)
         case TargetConfig():
-            targets.configure(pool, command)
+            targets.configure(index, command)
         case messages.TargetCordoned():
             targets.cordon(pool, command)
         case messages.TargetRemoved():

@@ -9,7 +9,7 @@ from billet_scheduling.actions import commit
 from billet_scheduling.actions.allocate import Allocate
 from billet_scheduling.index.pool_index import PoolIndex
 from billet_scheduling.index.shapes import scheduling_key
-from billet_scheduling.intents.workloads import new_workload
+from billet_scheduling.intents.workloads import new_workload, refuse_model_names
 from billet_scheduling.messages import ParsedMessage
 from billet_scheduling.model.workload import Request, Workload
 from billet_scheduling.select.claims import claim_alone
@@ -25,6 +25,8 @@ def place_at_once(allocate: Allocate, message: ParsedMessage) -> bool:
     is_known = key in pool.workloads or key in pool.listed_on
     if is_known or not pool.state.resources.issuperset(asked.resources):
         return False
+    if pool.policy.models:
+        refuse_model_names(pool, asked)
     seq = pool.seq
     workload = new_workload(pool, key, asked, message.ref, message.traceparent)
     if not _concerns_others(index, workload):
@@ -40,10 +42,11 @@ def place_at_once(allocate: Allocate, message: ParsedMessage) -> bool:
 def _concerns_others(index: PoolIndex, workload: Workload) -> bool:
     """Whether others of its shape are ahead of it, or placing it could change anything for others.
 
-    Taking free room can do that only through fair shares, a group, or room that is being released.
+    Taking free room can do that only through fair shares, a group, room that is being released, or
+    parts on which the place of some workload is only guessed.
     """
     if not index.waiting.groups and not index.nominees.keys:
         return False
     if index.queues or index.targets.releasing or workload.request.constraints.group is not None:
         return True
-    return scheduling_key(workload) in index.waiting.groups
+    return bool(index.targets.parts.unsettled) or scheduling_key(workload) in index.waiting.groups

@@ -9,11 +9,18 @@ from billet_scheduling.messages.answers import confirm_config
 from billet_scheduling.model.policy import Policy
 from billet_scheduling.state.faults import forget_faults
 from billet_scheduling.state.pool import Pool
+from billet_scheduling.state.reservations import store_workload
 from billet_scheduling.state.resource_names import resources_in_use
 
 
 def configure(pool: Pool, policy: Policy) -> None:
-    named = (policy.rank_by, policy.overcommit, policy.default_resources, policy.learn)
+    named = (
+        policy.rank_by,
+        policy.overcommit,
+        policy.default_resources,
+        policy.learn,
+        policy.models,
+    )
     resources = resources_in_use(pool).union(*named)
     if len(resources) > limits.RESOURCE_NAMES:
         raise too_large(f"the pool would have {len(resources)} resource names; use up to 64")
@@ -21,6 +28,9 @@ def configure(pool: Pool, policy: Policy) -> None:
     confirm_config(pool, "pool", pool.name)
     pool.put_state(replace(pool.state, policy=policy, resources=resources, configured_seq=pool.seq))
     forget_faults(pool)
+    if policy.models != old.models:
+        for holder in [workload for workload in pool.workloads.values() if workload.held_targets]:
+            store_workload(pool, holder)  # It is charged for the models where it is.
     if policy != old:
         # The ledger works out a workload's deadline as it stores it, so have it store these again.
         for key, workload in list(pool.workloads.items()):

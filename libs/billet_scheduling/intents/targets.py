@@ -11,16 +11,20 @@ from billet_scheduling.model.target import Target, TargetConfig
 from billet_scheduling.model.workload import PLACELESS
 from billet_scheduling.state import lifecycle
 from billet_scheduling.state.pool import Pool
+from billet_scheduling.state.reservations import store_workload
 from billet_scheduling.state.resource_names import admit_resources
 
 
-def configure(pool: Pool, config: TargetConfig) -> None:
+def configure(index: PoolIndex, config: TargetConfig) -> None:
+    pool = index.pool
     owner = pool.shards.get(config.shard, config.name)
     if owner != config.name:
         raise invalid(f"shard: {quoted(config.shard)} belongs to target {owner}; give another")
     admit_resources(pool, config.ceiling, config.headroom, config.overcommit)
     old = pool.live_target(config.name)
     pool.put_target(replace(old, config=config) if old else Target(config=config))
+    for key in sorted(index.holders.on_target[config.name]) if pool.policy.models else ():
+        store_workload(pool, pool.workloads[key])  # A new label may give it another model.
     confirm_config(pool, "target", config.name)
 
 

@@ -8,7 +8,9 @@ from billet_scheduling.facts.adoption_and_drift import reconcile
 from billet_scheduling.index.pool_index import PoolIndex
 from billet_scheduling.intents.targets import unknown_target
 from billet_scheduling.model.amounts import needs_of
+from billet_scheduling.model.holds import held_needs
 from billet_scheduling.model.reasons import ReleaseReason
+from billet_scheduling.model.resource_models import models_in
 from billet_scheduling.model.workload import HOLDING, PLACELESS, Request, Workload
 from billet_scheduling.select.quota import over_quota
 from billet_scheduling.state import lifecycle
@@ -26,6 +28,7 @@ def request(index: PoolIndex, asked: Request, ref: str | None, traceparent: str 
     if old and ref in old.refs:
         announce(pool, old)
         return
+    refuse_model_names(pool, asked)
     if old and (old.phase in HOLDING or old.phase == "lost"):
         _check_unchanged(pool, old, asked)
         _check_quota(index, old, asked)
@@ -49,6 +52,15 @@ def request(index: PoolIndex, asked: Request, ref: str | None, traceparent: str 
     if asked.running_on is not None:
         workload = lifecycle.place(pool, workload, asked.running_on, decision=None)
     reconcile(pool, workload)
+
+
+def refuse_model_names(pool: Pool, asked: Request) -> None:
+    """A need of `gpu:a100` alone would take GPUs without counting against `gpu`."""
+    for resource, model in models_in(asked.resources, pool.policy.models).items():
+        raise invalid(
+            f"resources: {quoted(f'{resource}:{model}')} is a model; ask for {quoted(resource)}, "
+            f"with a selector on the label {quoted(pool.policy.models[resource])}"
+        )
 
 
 def new_workload(
@@ -98,7 +110,8 @@ def _ask_again(pool: Pool, old: Workload, asked: Request, ref: str | None) -> No
         return
     # With no `wait`, the round tries it and answers with what it finds.
     workload = store_workload(pool, replace(workload, wait=None))
-    if asked.gates or asked.gang or asked.resources != old.request.resources:
+    is_resized = (asked.resources, workload.pods) != (old.request.resources, old.pods)
+    if asked.gates or asked.gang or is_resized:
         lifecycle.cancel_probes(pool, workload, workload.probes)
 
 
@@ -124,6 +137,7 @@ def _check_unchanged(pool: Pool, held: Workload, asked: Request) -> None:
         pool.default_size | asked.resources
     )
     for field, is_same in (
+        ("pods", asked.constraints.pods == held.pods),
         ("resources", is_same_size),
         ("queue", asked.queue == before.queue),
         ("gang", asked.gang == before.gang),
@@ -137,7 +151,7 @@ def _check_quota(index: PoolIndex, held: Workload, asked: Request) -> None:
     tree, gives_up = index.queues, held.request.preemptible and not asked.preemptible
     if not tree or not gives_up or held.phase in PLACELESS:
         return
-    needs = needs_of(held.size)
+    needs = held_needs(held)
     if not held.is_staying and not tree.governed.isdisjoint(needs):
         # Its queue does not count it now, so the quota may be given to others before it is back.
         raise Rejected(

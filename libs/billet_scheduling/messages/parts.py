@@ -24,6 +24,9 @@ def _pod_set(field: str, stated: messages.PodSet) -> PodSet:
     if stated.count < 1:
         raise invalid(f"{field}.count: use 1 or more, or leave the set out")
     _at_most(f"{field}.count", stated.count, limits.PODS, "pods")
+    for label, values in stated.selector.items():
+        if values == []:
+            raise invalid(f"{field}.selector: no value is given for {quoted(label)}; give one")
     return PodSet(
         count=stated.count,
         needs=tuple(needs_of(fields.size(f"{field}.resources", stated.resources)).items()),

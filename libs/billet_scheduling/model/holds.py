@@ -1,6 +1,7 @@
 """What a workload holds, where, and of what kind.
 
 Capacity, quotas and evictions all count from `holds`, and not from a workload's phase and size.
+Each size here has the workload's models in it.
 Which targets it has a reservation on is decided by `state.reservations`.
 """
 
@@ -8,7 +9,8 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
-from billet_scheduling.model.amounts import Amounts, total_of
+from billet_scheduling.model.amounts import Amounts, needs_of, total_of
+from billet_scheduling.model.resource_models import with_models
 from billet_scheduling.model.workload import Workload
 
 
@@ -41,7 +43,7 @@ def holds(workload: Workload | None) -> Holds:
     if workload is None or workload.is_archived:
         return _NOTHING
     targets, eviction, releasing = workload.held_targets, workload.eviction, []
-    size = allocated = workload.size if targets else {}
+    size = allocated = with_models(workload.size, workload.hardware.models) if targets else {}
     if eviction and workload.phase == "evicting":
         releasing.append(Releasing(targets[0], size, eviction.since, has_left=False))
         allocated = size if eviction.to else {}
@@ -51,7 +53,14 @@ def holds(workload: Workload | None) -> Holds:
 
 
 def reserved_by(workload: Workload | None) -> dict[str, Amounts]:
-    return dict.fromkeys(workload.reserved, workload.size) if workload else {}
+    if workload is None or not workload.reserved:
+        return {}
+    return dict.fromkeys(workload.reserved, with_models(workload.size, workload.hardware.models))
+
+
+def held_needs(holder: Workload) -> Amounts:
+    """What a workload needs if it keeps the models that it has."""
+    return needs_of(with_models(holder.size, holder.hardware.models))
 
 
 def freed_by(victims: Iterable[Workload]) -> Amounts:

@@ -1,9 +1,12 @@
 """A target: what the operator says of it, and what its agent last saw."""
 
+from collections.abc import Collection
+
 from msgspec import Struct
 
 from billet_scheduling.model.amounts import Amounts
 from billet_scheduling.model.time import MINUTE
+from billet_scheduling.model.workload import PodSet
 
 CLOCK_SKEW_US = MINUTE
 """How far ahead of the clock a report may be dated."""
@@ -70,6 +73,11 @@ class Report(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     """For each resource, the share of each device that is in use, from the lowest name up."""
     node_groups: tuple[NodeGroup, ...] = ()
     details: dict[str, Details] = {}
+
+    @property
+    def resource_names(self) -> tuple[Collection[str], ...]:
+        totals = (self.capacity, self.ceiling, self.requested, self.usage)
+        return (*totals, self.devices, *(group.capacity for group in self.node_groups))
 
     @property
     def has_parts(self) -> bool:
@@ -147,6 +155,15 @@ class Target(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
 
     def node_label(self, group: NodeGroup, name: str) -> str | None:
         return group.labels[name] if name in group.labels else self.label(name)
+
+    def selects(self, group: NodeGroup, pod: PodSet) -> bool:
+        """Whether a pod's selector matches the nodes of a group."""
+        labels = ((self.node_label(group, name), values) for name, values in pod.selector)
+        return all(value in values if values else not value for value, values in labels)
+
+    def admits(self, group: NodeGroup, pod: PodSet) -> bool:
+        """Whether a pod may use the nodes of a group."""
+        return group.taints <= pod.tolerations and self.selects(group, pod)
 
     def is_dated_ahead(self, now: int) -> bool:
         """Whether its report is dated further ahead than any may be, because the clock fell."""

@@ -25,6 +25,7 @@ class PodSet(Struct, frozen=True, kw_only=True, omit_defaults=True, cache_hash=T
     needs: tuple[tuple[str, int], ...] = ()
     """Of each pod, in name order and with no zeros."""
     selector: Match = ()
+    """A label with no values must be absent. Only Billet writes that, for hardware of no model."""
     tolerations: frozenset[str] = frozenset()
 
 
@@ -264,6 +265,23 @@ class Workload(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     @property
     def id(self) -> str:
         return self.request.id
+
+    @property
+    def pods(self) -> Pods:
+        return self.request.constraints.pods
+
+    @property
+    def has_run(self) -> bool:
+        """Whether a report has shown it ready in this attempt."""
+        eviction = self.eviction if self.phase == "evicting" else None
+        is_running = (eviction.from_phase if eviction else self.phase) == "running"
+        return is_running or bool(self.placement and self.placement.was_ready)
+
+    def hardware_on(self, target: str) -> Hardware:
+        """What it has on its own target, or gets at the other end of a move."""
+        if self.eviction and self.moving_to == target:
+            return self.eviction.hardware
+        return self.hardware if self.target == target else NO_HARDWARE
 
     @property
     def is_archived(self) -> bool:

@@ -1,6 +1,6 @@
 """What each target has available, as it is now or as a trial would leave it."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from copy import copy
 from typing import Any, Self
 
@@ -9,9 +9,12 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from billet_scheduling.index.columns import UNCHECKED, Ints, clamp
+from billet_scheduling.index.device_columns import DeviceColumns
 from billet_scheduling.index.pool_index import PoolIndex
 from billet_scheduling.model.amounts import Amounts, add_to
 from billet_scheduling.model.policy import Basis
+from billet_scheduling.parts.footprint import Footprint
+from billet_scheduling.parts.parts import Parts
 
 _FAR_FROM_CLAMPED = UNCHECKED // 2
 
@@ -44,6 +47,8 @@ class Availability:
         self._arrays: dict[tuple[str, Basis], Ints] = {}
         self._table: tuple[Basis, Table] | None = None
         """The last one made. Its rows are among `_arrays`, so it follows the changes."""
+        self._parts: dict[str, Parts] = {}
+        self._devices: DeviceColumns | None = None
 
     @property
     def is_hypothetical(self) -> bool:
@@ -56,6 +61,7 @@ class Availability:
         fork._guests = {group: counts.copy() for group, counts in self._guests.items()}
         fork._arrays = {key: array.copy() for key, array in self._arrays.items()}
         fork._table = None
+        fork._parts, fork._devices = dict(self._parts), self._devices and self._devices.copy()
         return fork
 
     def free(self, target: str, size: Amounts, times: int = 1) -> None:
@@ -76,6 +82,40 @@ class Availability:
             if counted not in self._guests:
                 self._guests[counted] = self.guests(counted).copy()
             self._guests[counted][self.targets.rows[target]] += times
+
+    def take_parts(self, target: str, footprints: list[Footprint], times: int = 1) -> None:
+        """What `take` is to the totals, this is to the target's devices and nodes."""
+        if parts := self.parts(target):
+            self._parts[target] = parts = parts.taking(footprints, times)
+            if self._devices:
+                self._devices.write_row(self.targets.rows[target], parts)
+
+    def free_parts(self, target: str, keys: Iterable[str], times: int = 1) -> None:
+        """Give back what these workloads hold there. With `times` of -1, take it again."""
+        if occupancy := self.targets.parts.of.get(target):
+            self.take_parts(target, [occupancy.footprint(key) for key in keys], -times)
+
+    def parts(self, target: str) -> Parts | None:
+        if target in self._parts:
+            return self._parts[target]
+        if (occupancy := self.targets.parts.of.get(target)) is None:
+            return None
+        is_releasing = self._include_releasing and target in self.targets.releasing
+        return occupancy.once_released if is_releasing else occupancy.parts
+
+    def devices(self) -> DeviceColumns:
+        own = self.targets.parts.devices
+        if not own.most or not (self._parts or self._include_releasing):
+            return own
+        if self._devices is None:
+            self._devices = own.copy()
+            for target in {
+                *self._parts,
+                *(self.targets.releasing if self._include_releasing else ()),
+            }:
+                if parts := self.parts(target):
+                    self._devices.write_row(self.targets.rows[target], parts)
+        return self._devices
 
     def amount(self, target: str, resource: str, basis: Basis) -> int | None:
         """Exactly what one target has available. None if it does not check the resource."""

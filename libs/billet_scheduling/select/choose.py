@@ -4,10 +4,11 @@ import numpy as np
 from msgspec import Struct
 
 from billet_scheduling.index.changes import Change
-from billet_scheduling.index.columns import Mask
+from billet_scheduling.index.columns import Ints, Mask
 from billet_scheduling.model.amounts import Amounts
 from billet_scheduling.model.policy import Basis, Policy
-from billet_scheduling.model.workload import Decision, Workload
+from billet_scheduling.model.resource_models import without_models
+from billet_scheduling.model.workload import NO_HARDWARE, Constraints, Decision, Hardware, Workload
 from billet_scheduling.select import fit
 from billet_scheduling.select.availability import Availability
 from billet_scheduling.select.filters import eligible_for, eligible_under, topics_of
@@ -20,6 +21,7 @@ from billet_scheduling.select.scope import Scope
 class Choice(Struct, frozen=True, gc=False):
     target: str
     decision: Decision
+    hardware: Hardware = NO_HARDWARE
 
 
 def choose_target(
@@ -60,32 +62,45 @@ def choose_among(
 ) -> Choice | None:
     """Room today comes before room at the ceiling, whatever the criteria say."""
     for basis in room.pool.policy.bases:
-        rows = np.flatnonzero(eligible & fit.fits(room, needs, basis))
-        if not len(rows):
-            continue
-        ranking = Ranking(room, workload.request.constraints, needs, basis)
-        narrowed, score = [("fit", len(rows))], None
-        for criterion in criteria_for(policy or room.pool.policy, ranking.constraints, needs):
-            values = criterion.ranker(ranking)(rows)
-            best = values.min().item()
-            if isinstance(best, float):
-                score, best = best, best + TIE
-            rows = rows[values <= best]
-            narrowed.append((criterion.step, len(rows)))
-        return choice_of(ranking, int(rows[0]), narrowed, score)
+        rows = np.flatnonzero(fit.fits(room, needs, workload.pods, eligible, basis))
+        if len(rows):
+            ranking = ranking_of(room, workload.request.constraints, needs, basis)
+            return choice_of(ranking, needs, *best_of(ranking, rows, policy))
     return None
 
 
+def ranking_of(room: Availability, asked: Constraints, needs: Amounts, basis: Basis) -> Ranking:
+    """A model is left out, or its resource would count twice."""
+    return Ranking(room, asked, without_models(needs, room.pool.policy.models), basis)
+
+
+def best_of(
+    ranking: Ranking, rows: Ints, policy: Policy | None = None
+) -> tuple[int, list[tuple[str, int]], float | None]:
+    """The best of some rows with room, how many were left after each criterion, and its score."""
+    narrowed, score = [("fit", len(rows))], None
+    policy = policy or ranking.room.pool.policy
+    for criterion in criteria_for(policy, ranking.constraints, ranking.needs):
+        values = criterion.ranker(ranking)(rows)
+        best = values.min().item()
+        if isinstance(best, float):
+            score, best = best, best + TIE
+        rows = rows[values <= best]
+        narrowed.append((criterion.step, len(rows)))
+    return int(rows[0]), narrowed, score
+
+
 def choice_of(
-    ranking: Ranking, row: int, narrowed: list[tuple[str, int]], score: float | None
+    ranking: Ranking, needs: Amounts, row: int, narrowed: list[tuple[str, int]], score: float | None
 ) -> Choice:
     """The choice of a row, with the record of why. `narrowed` starts with the targets that fit."""
-    room, needs, basis = ranking.room, ranking.needs, ranking.basis
+    room, pods, basis = ranking.room, ranking.constraints.pods, ranking.basis
     names = room.targets.names
     steps = [("targets", len(names)), narrowed[0]]
     for step in (*narrowed[1:], ("name", 1)):
         if step[1] < steps[-1][1]:
             steps.append(step)
-    grows = basis != Basis.CURRENT and bool(fit.shortfall(room, names[row], needs, Basis.CURRENT))
+    grows = basis != Basis.CURRENT and not fit.fits_on(room, names[row], needs, pods, Basis.CURRENT)
     shown = None if score is None else round(abs(score), 9)
-    return Choice(names[row], Decision(basis, grows, tuple(steps), shown))
+    hardware = fit.hardware_on(room, names[row], needs, pods, grows=grows)
+    return Choice(names[row], Decision(basis, grows, tuple(steps), shown), hardware)

@@ -1,48 +1,174 @@
-"""Whether, and how often, a size fits a target. No other module compares a size with free room.
+"""Whether, how often and where inside a target a size fits. Every rule asks here.
 
 A size fits where enough is available of each resource that it needs, and the target is large
 enough: overcommit lets workloads share CPUs, but does not give one of them more than there are.
+Then it must fit the target's parts, if it has any: its devices, and for `pods` its nodes. Functions
+that take no `pods` go by the totals alone. Needs that name a model keep the pods to that model.
+
 Where a function's `basis` is left out, it is the widest that the pool's `fit_against` allows.
 """
 
-from bisect import bisect_left, insort
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cache
-from operator import le
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
-from billet_scheduling.index.changes import Rise
 from billet_scheduling.index.columns import UNCHECKED, Floats, Ints, Mask
-from billet_scheduling.index.shapes import ShapeGroup
-from billet_scheduling.model.amounts import Amounts
+from billet_scheduling.model.amounts import ONE, Amounts
 from billet_scheduling.model.policy import Basis
+from billet_scheduling.model.resource_models import models_in, pinned
+from billet_scheduling.model.workload import NO_HARDWARE, Hardware, Pods
+from billet_scheduling.parts import devices, shortage
+from billet_scheduling.parts.footprint import PartName
 from billet_scheduling.select.availability import Availability
 
 _SIZES_AT_ONCE = 256
 
-# Exact answers.
 
-
-def fit_test(room: Availability, needs: Amounts, basis: Basis) -> Callable[[Ints | None], Mask]:
-    """A function that tells which of some rows, or of all rows, have room for these needs."""
+def fit_test(
+    room: Availability, needs: Amounts, pods: Pods, basis: Basis, among: Mask
+) -> Callable[[Ints | None], Mask]:
+    """A function that tells which of some rows, or of all rows, are `among` these and have room."""
     table = room.table(needs, basis)
     available, least = table.available, table.vector(needs, missing=-UNCHECKED)[:, None]
-    too_small = _too_small(room, needs, basis)
+    is_too_small = too_small(room, needs, basis)
+    on_devices = [(most, needs[r]) for r, most in room.devices().most.items() if r in needs]
+    pods = _pinned(room, needs, pods) if room.targets.parts.with_nodes else ()
 
     def test(rows: Ints | None) -> Mask:
         amounts = available if rows is None else available.take(rows, 1)
         has_room: Mask = np.logical_and.reduce(amounts >= least)
-        if too_small is not None:
-            has_room &= ~(too_small if rows is None else too_small[rows])
+        has_room &= among if rows is None else among[rows]
+        if is_too_small is not None:
+            has_room &= ~(is_too_small if rows is None else is_too_small[rows])
+        for most, need in on_devices:
+            has_room &= _on_devices(most if rows is None else most[rows], need)
+        for at in np.flatnonzero(has_room).tolist() if pods else ():
+            parts = room.parts(room.targets.names[at if rows is None else rows[at]])
+            has_room[at] = not (parts and parts.short_of_nodes(pods, basis))
         return has_room
 
     return test
 
 
-def fits(room: Availability, needs: Amounts, basis: Basis | None = None) -> Mask:
-    """The targets that have room for these needs."""
-    return fit_test(room, needs, room.widest if basis is None else basis)(None)
+def fits(
+    room: Availability, needs: Amounts, pods: Pods, among: Mask, basis: Basis | None = None
+) -> Mask:
+    """Those of some targets that have room for these needs."""
+    return fit_test(room, needs, pods, room.widest if basis is None else basis, among)(None)
+
+
+def fits_on(
+    room: Availability, target: str, needs: Amounts, pods: Pods, basis: Basis | None = None
+) -> bool:
+    return not shortfall(room, target, needs, basis) and fits_parts(
+        room, target, needs, pods, basis
+    )
+
+
+def fits_parts(
+    room: Availability,
+    target: str,
+    needs: Amounts,
+    pods: Pods,
+    basis: Basis | None = None,
+    times: int = 1,
+) -> bool:
+    """Whether one target's devices and nodes have room for this many such workloads."""
+    parts, basis = room.parts(target), room.widest if basis is None else basis
+    return parts is None or parts.have_room(needs, _pinned(room, needs, pods), basis, times)
+
+
+def hardware_on(
+    room: Availability, target: str, needs: Amounts, pods: Pods, *, grows: bool = False
+) -> Hardware:
+    """What a workload would get inside a target. It `grows` if today's capacity is too little."""
+    parts, labels = room.parts(target), room.pool.policy.models
+    if parts is None and not labels:
+        return NO_HARDWARE
+    nodes = parts.nodes if parts and pods and grows else None
+    return Hardware(
+        devices=parts.devices_for(needs) if parts else {},
+        models=models_in(needs, labels) if labels else {},
+        scale_up=nodes.scale_up(_pinned(room, needs, pods)) if nodes else {},
+    )
+
+
+def left_on_device(room: Availability, needs: Amounts) -> Callable[[Ints], Floats] | None:
+    """How much the fractions among these needs would leave free on their devices, on some rows."""
+    fractions = [
+        (free, needs[r]) for r, free in room.devices().free.items() if 0 < needs.get(r, 0) < ONE
+    ]
+
+    def left(rows: Ints) -> Floats:
+        total = np.zeros(len(rows))
+        for free, need in fractions:
+            # As unsigned numbers, the negative ones are the largest. A row with no devices has 0.
+            least = (free.take(rows, 1) - need).view(np.uint16).min(0)
+            total += least * (least < ONE)
+        return total / ONE
+
+    return left if fractions else None
+
+
+def misfit_on(
+    room: Availability,
+    target: str,
+    needs: Amounts,
+    pods: Pods,
+    basis: Basis | None = None,
+    *,
+    times: int = 1,
+    when_empty: bool = False,
+) -> shortage.Misfit | None:
+    """Why one target's parts have no room for this many such workloads, if they have none."""
+    if (parts := room.parts(target)) is None:
+        return None
+    parts = parts.emptied() if when_empty else parts
+    return shortage.misfit(
+        parts, needs, _pinned(room, needs, pods), room.widest if basis is None else basis, times
+    )
+
+
+def short_of_devices(room: Availability, needs: Amounts) -> dict[str, Mask]:
+    """For each resource, the targets whose devices have no room."""
+    return {
+        r: ~_on_devices(most, needs[r]) for r, most in room.devices().most.items() if r in needs
+    }
+
+
+def roomiest_in_devices(room: Availability, resource: str, rows: Ints) -> str:
+    return room.targets.names[int(rows[room.devices().most[resource][rows].argmax()])]
+
+
+def gaps_on(
+    room: Availability, target: str, needs: Amounts, pods: Pods
+) -> list[dict[PartName, Amounts]]:
+    """For each kind of part that a workload needs: what each must be freed of, to take one more."""
+    parts = room.parts(target)
+    return shortage.gaps(parts, needs, _pinned(room, needs, pods), room.widest) if parts else []
+
+
+def parts_must_lose(room: Availability, target: str, key: str) -> bool:
+    """Whether a victim's devices or nodes have been given to others, so that it cannot stay."""
+    if (parts := room.parts(target)) is None:
+        return False
+    return not parts.have_kept_room_for(room.targets.parts.of[target].footprint(key), room.widest)
+
+
+def copies_in_parts(
+    room: Availability, target: str, needs: Amounts, pods: Pods, basis: Basis, most: int
+) -> int:
+    """How many such workloads one target's devices and nodes have room for, up to `most`."""
+    parts = room.parts(target)
+    return parts.copies(needs, _pinned(room, needs, pods), basis, most) if parts else most
+
+
+def having(room: Availability, resources: Iterable[str]) -> Mask:
+    """The targets that have some of each of these resources, free or not."""
+    has = np.ones(len(room.targets.names), np.bool_)
+    for resource in resources:
+        has &= _largest(room, resource, room.widest) > 0
+    return has
 
 
 def count_fitting(room: Availability, sizes: Sequence[Amounts], among: Sequence[Mask]) -> list[int]:
@@ -111,8 +237,8 @@ def copies(room: Availability, needs: Amounts, most: int) -> Ints:
         available = room.available(resource, room.widest)
         fitting = np.where(available >= UNCHECKED, most, np.maximum(available, 0) // amount)
         counts = np.minimum(counts, fitting)
-    too_small = _too_small(room, needs, room.widest)
-    return counts if too_small is None else counts * ~too_small
+    is_too_small = too_small(room, needs, room.widest)
+    return counts if is_too_small is None else counts * ~is_too_small
 
 
 def copies_on(
@@ -143,11 +269,28 @@ def roomiest(room: Availability, resource: str, rows: Ints) -> tuple[str, int]:
     return room.targets.names[rows[available.argmax()]], int(available.max())
 
 
-def nearest_large_enough(room: Availability, needs: Amounts, rows: Ints) -> str | None:
-    """The target that is closest to fitting, among those that would fit if they were empty."""
+def large_enough(room: Availability, needs: Amounts, rows: Ints) -> Ints:
+    """Those of these targets whose totals would do if they were empty."""
     for resource, amount in needs.items():
         rows = rows[_largest(room, resource, room.widest)[rows] >= amount]
-    return room.targets.names[rows[distance(room, needs, rows).argmin()]] if len(rows) else None
+    return rows
+
+
+def nearest_large_enough(room: Availability, needs: Amounts, pods: Pods, rows: Ints) -> str | None:
+    """The target that is closest to fitting, among those that would fit if they were empty."""
+    rows, pods = large_enough(room, needs, rows), _pinned(room, needs, pods)
+    for resource, most in room.devices().most.items():
+        if not devices.is_divisible(needs.get(resource, 0)):
+            rows = rows[most[rows] == UNCHECKED]
+    distances = distance(room, needs, rows)
+    for _ in rows:
+        name = room.targets.names[int(rows[at := distances.argmin()])]
+        if (parts := room.parts(name)) is None or parts.emptied().have_room(
+            needs, pods, room.widest
+        ):
+            return name
+        distances[at] = np.inf
+    return None
 
 
 def most_when_empty(room: Availability, resource: str, rows: Ints) -> int:
@@ -164,7 +307,30 @@ def copies_when_empty(room: Availability, needs: Amounts, most: int) -> Ints:
         fitting = [min(most, limit.get(resource, 0) // amount) for limit in limits]
         counts = np.minimum(counts, np.where(largest >= UNCHECKED, most, fitting))
         counts *= largest >= amount
+    for name in room.targets.parts.of:
+        if (parts := room.parts(name)) and (count := int(counts[row := room.targets.rows[name]])):
+            counts[row] = parts.emptied().copies(needs, (), room.widest, count)
     return counts
+
+
+def too_small(room: Availability, needs: Amounts, basis: Basis) -> Mask | None:
+    """The targets that may show enough available, but could not hold the needs even if empty."""
+    is_in_doubt = needs.get if room.is_hypothetical else room.targets.overcommitted.get
+    masks = [
+        _largest(room, resource, basis) < need
+        for resource, need in needs.items()
+        if is_in_doubt(resource) and need > room.targets.least_largest(resource, basis)
+    ]
+    return np.logical_or.reduce(masks) if masks else None
+
+
+def _pinned(room: Availability, needs: Amounts, pods: Pods) -> Pods:
+    labels = room.pool.policy.models
+    return pinned(pods, models_in(needs, labels), labels) if labels and pods else pods
+
+
+def _on_devices(most: Ints, need: int) -> Mask:
+    return most >= (need if devices.is_divisible(need) else UNCHECKED)
 
 
 def _lacking(needs: Amounts, has: Amounts) -> Amounts:
@@ -182,108 +348,3 @@ def _most_for_one(room: Availability, resource: str) -> Ints:
     if room.targets.overcommitted[resource]:
         return np.minimum(available, _largest(room, resource, room.widest))
     return available
-
-
-def _too_small(room: Availability, needs: Amounts, basis: Basis) -> Mask | None:
-    """The targets that may show enough available, but could not hold the needs even if empty."""
-    is_in_doubt = needs.get if room.is_hypothetical else room.targets.overcommitted.get
-    masks = [
-        _largest(room, resource, basis) < need
-        for resource, need in needs.items()
-        if is_in_doubt(resource) and need > room.targets.least_largest(resource, basis)
-    ]
-    return np.logical_or.reduce(masks) if masks else None
-
-
-# Estimates for evictions. They use floats, and may say yes to what does not fit, but never no to
-# what does. An exact test always follows them.
-
-SLACK = 1 + 1e-9
-Sizes = Callable[[str], Floats]
-"""Gives an array of amounts for the resource that it is asked about."""
-
-
-class Shortage:
-    """How much of some needs each target lacks at this moment, for victims to make up."""
-
-    def __init__(self, room: Availability, needs: Amounts) -> None:
-        self._count, self._too_small = len(room.targets.names), _too_small(room, needs, room.widest)
-        self._lacks = {r: amount - room.available(r, room.widest) for r, amount in needs.items()}
-
-    def is_covered_by(self, freed: Sizes) -> Mask:
-        """The targets where freeing this much may be enough."""
-        is_covered = np.ones(self._count, np.bool_) if self._too_small is None else ~self._too_small
-        for resource, lack in self._lacks.items():
-            is_covered &= freed(resource) * SLACK >= lack
-        return is_covered
-
-    def fewest_victims(self, largest: Sizes) -> Floats:
-        """How many victims each target needs at least, given the largest that it has."""
-        fewest = np.ones(self._count)
-        for resource, lack in self._lacks.items():
-            fewest = np.maximum(fewest, np.ceil(lack / np.maximum(largest(resource), 1) / SLACK))
-        return fewest
-
-
-def copies_after(room: Availability, needs: Amounts, most: int, freed: Sizes) -> Floats:
-    """Like `copies`, once this much has been freed on each target."""
-    counts = np.full(len(room.targets.names), float(most))
-    for resource, amount in needs.items():
-        available = room.available(resource, room.widest)
-        free = np.maximum(available + freed(resource) * SLACK, 0)
-        fitting = np.where(available >= UNCHECKED, most, free / amount)
-        counts = np.minimum(counts, np.floor(fitting * SLACK))
-    return counts
-
-
-def could_hold_in_all(room: Availability, total: Amounts, among: Mask) -> bool:
-    """Whether what these targets have available comes to this much, if it is all added up."""
-    return all(
-        np.maximum(room.available(r, room.widest)[among], 0).sum(dtype=float) * SLACK >= amount
-        for r, amount in total.items()
-    )
-
-
-def could_fit_after(room: Availability, freed: Sizes) -> Callable[[Amounts], bool]:
-    """A test of whether each need, taken alone, fits some target once this much has been freed."""
-
-    @cache
-    def most(resource: str) -> float:
-        available = room.available(resource, room.widest)
-        return float((available + freed(resource) * SLACK).max(initial=0)) * SLACK
-
-    return lambda needs: all(map(le, needs.values(), map(most, needs)))
-
-
-def could_fit_now(room: Availability, sizes: Sizes, among: Mask) -> Mask:
-    """Those of many workloads for which each need, taken alone, fits some open target now."""
-    for resource in room.targets.totals[room.widest]:
-        most = room.available(resource, room.widest).max(initial=0, where=room.targets.open)
-        among = among & (sizes(resource) <= float(most))
-    return among
-
-
-class Thresholds:
-    """Waiting groups by how much they need, to find those whom newly freed room could help."""
-
-    def __init__(self) -> None:
-        self._needs: dict[ShapeGroup, Amounts] = {}
-        self._by_resource: dict[str, list[tuple[int, int, ShapeGroup]]] = {}
-
-    def add(self, group: ShapeGroup) -> None:
-        if group not in self._needs:
-            self._needs[group] = group.needs
-            for resource, amount in group.needs.items():
-                insort(self._by_resource.setdefault(resource, []), (amount, group.number, group))
-
-    def discard(self, group: ShapeGroup) -> None:
-        for resource, amount in self._needs.pop(group, {}).items():
-            needing = self._by_resource[resource]
-            del needing[bisect_left(needing, (amount, group.number))]
-
-    def crossed_by(self, rises: Iterable[Rise]) -> Iterator[ShapeGroup]:
-        """The groups for which a target had too little of a resource, and now has enough."""
-        for resource, before, after in rises:
-            needing = self._by_resource.get(resource, [])
-            start, end = bisect_left(needing, (before + 1,)), bisect_left(needing, (after + 1,))
-            yield from (group for _, _, group in needing[start:end])

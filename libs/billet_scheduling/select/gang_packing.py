@@ -20,13 +20,15 @@ from billet_scheduling.model.amounts import Amounts, needs_of
 from billet_scheduling.model.policy import Policy
 from billet_scheduling.model.reasons import WaitReason
 from billet_scheduling.model.workload import Wait
-from billet_scheduling.select import fit
+from billet_scheduling.select import estimates, fit
 from billet_scheduling.select.availability import Availability
-from billet_scheduling.select.choose import Chooser, choose_among
+from billet_scheduling.select.choose import Choice, Chooser, choose_among
 from billet_scheduling.select.claims import Claim, Member
 from billet_scheduling.select.filters import eligible_for, eligible_under
 from billet_scheduling.select.filters.filter import Terms, terms_of
-from billet_scheduling.select.no_fit import Blocked, why_no_fit
+from billet_scheduling.select.model_choice import allowed_options, choose_with_model
+from billet_scheduling.select.no_fit import Blocked
+from billet_scheduling.select.no_place import why_no_place
 from billet_scheduling.select.scope import Scope
 from billet_scheduling.select.trial import Trial
 
@@ -63,11 +65,8 @@ def why_gang_waits(start: Trial, claim: Claim) -> Blocked:
     trial, scope = start.fork(), claim.scope
     blocked, chooser = None, Chooser()
     for member in hardest_first(trial.room, claim):
-        choice = chooser.choose(trial.room, member.workload, member.needs, scope)
-        if excesses := trial.excesses(member.workload, member.needs):
-            blocked = blocked or Blocked(excesses[0].wait)
-        elif choice is None:
-            blocked = blocked or why_no_fit(trial.room, member.workload, member.needs, scope)
+        if (choice := _choose(chooser, trial, member, scope)) is None:
+            blocked = blocked or why_no_place(trial, member, scope)
         else:
             trial.assign(member.workload, choice)
             scope = scope.beside(trial.pool.targets[choice.target])
@@ -121,7 +120,9 @@ def room_test(room: Availability, claim: Claim) -> Callable[[], bool]:
     def may_fit() -> bool:
         copies = fit.copies(room, smallest, claim.count) * eligible
         most = room.targets.labels.domains(label).sum_per_domain(copies) if label else copies.sum()
-        return bool(np.any(most >= claim.count)) and fit.could_hold_in_all(room, total, eligible)
+        return bool(np.any(most >= claim.count)) and estimates.could_hold_in_all(
+            room, total, eligible
+        )
 
     return may_fit
 
@@ -145,9 +146,19 @@ def _scopes_with_room(room: Availability, claim: Claim) -> Iterator[Scope]:
         for needs, count in sizes.most_common(_SIZES_CHECKED):
             copies = fit.copies(room, dict(needs), count) * eligible
             eligible &= domains.sum_per_domain(copies) >= count
-    while choice := choose_among(room, claim.first, smallest, eligible):
+    # Only the totals are asked here, since the first member's pods need not be those of the rest.
+    request = claim.first.request
+    first = replace(
+        claim.first, request=replace(request, constraints=replace(request.constraints, pods=()))
+    )
+    while choice := choose_among(room, first, smallest, eligible):
         yield scope.beside(room.pool.targets[choice.target])
         eligible &= domains.codes != domains.codes[room.targets.rows[choice.target]]
+
+
+def _choose(chooser: Chooser, trial: Trial, member: Member, scope: Scope) -> Choice | None:
+    choose = partial(chooser.choose, trial.room, member.workload, scope=scope)
+    return choose_with_model(trial, member.workload, member.needs, choose)
 
 
 def _greedily(
@@ -156,8 +167,7 @@ def _greedily(
     trial, to_spare = start.fork(), len(members) - count
     chooser = Chooser(policy)
     for member in members:
-        choice = chooser.choose(trial.room, member.workload, member.needs, scope)
-        if choice and not trial.excesses(member.workload, member.needs):
+        if choice := _choose(chooser, trial, member, scope):
             trial.assign(member.workload, choice)
             if not (count := count - 1):
                 return trial
@@ -174,21 +184,26 @@ def _by_backtracking(
     policy: Policy,
     steps: Iterator[int],
 ) -> Trial | None:
-    """Try each target for the first member, and then leaving it out, until the steps run out."""
+    """Try each model and target for the first member, and then leaving it out, while steps last."""
     if not count:
         return start
     if len(members) < count:
         return None
     member, *rest = members
-    eligible = eligible_for(start.room, member.workload, scope)
-    eligible &= not start.excesses(member.workload, member.needs)
+    choices = _every_choice(start, member, scope, policy)
     while next(steps, None) is not None:
-        choice = choose_among(start.room, member.workload, member.needs, eligible, policy)
-        if choice is None:
+        if (choice := next(choices, None)) is None:
             return _by_backtracking(start, rest, count, scope, policy, steps)
         trial = start.fork()
         trial.assign(member.workload, choice)
         if found := _by_backtracking(trial, rest, count - 1, scope, policy, steps):
             return found
-        eligible[start.room.targets.rows[choice.target]] = False
     return None
+
+
+def _every_choice(trial: Trial, member: Member, scope: Scope, policy: Policy) -> Iterator[Choice]:
+    for needs in allowed_options(trial, member.workload, member.needs):
+        eligible = eligible_for(trial.room, member.workload, scope)
+        while choice := choose_among(trial.room, member.workload, needs, eligible, policy):
+            yield choice
+            eligible[trial.room.targets.rows[choice.target]] = False

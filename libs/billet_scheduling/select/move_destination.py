@@ -2,7 +2,8 @@
 
 from msgspec.structs import replace
 
-from billet_scheduling.model.amounts import Amounts, needs_of
+from billet_scheduling.model.amounts import Amounts
+from billet_scheduling.model.holds import held_needs
 from billet_scheduling.model.workload import Wait, Workload
 from billet_scheduling.select.availability import Availability
 from billet_scheduling.select.choose import Choice, choose_target
@@ -13,7 +14,7 @@ from billet_scheduling.select.trial import Trial
 
 
 def destination(trial: Trial, workload: Workload) -> Choice | None:
-    """The best other target that has room for it now."""
+    """The best other target that has room for it now, in the models that it has."""
     return choose_target(*_move_of(trial, workload))
 
 
@@ -35,4 +36,4 @@ def _move_of(trial: Trial, workload: Workload) -> tuple[Availability, Workload, 
         room = room.fork()
         room.take(workload.target, {}, group, -1)
     scope = replace(scope_of(trial.index, workload), may_probe=False, leaving=(workload.target,))
-    return room, workload, needs_of(workload.size), scope
+    return room, workload, held_needs(workload), scope

@@ -6,12 +6,20 @@ from msgspec import Struct
 from billet_scheduling.index.columns import Ints, Mask
 from billet_scheduling.model.amounts import Amounts, in_words
 from billet_scheduling.model.reasons import WaitReason
+from billet_scheduling.model.resource_models import without_models
 from billet_scheduling.model.wording import some_of
-from billet_scheduling.model.workload import Wait, Workload
+from billet_scheduling.model.workload import Pods, Wait, Workload
 from billet_scheduling.select import fit
 from billet_scheduling.select.availability import Availability
 from billet_scheduling.select.filters import verdicts
 from billet_scheduling.select.filters.filter import Filter, Terms, terms_of
+from billet_scheduling.select.filters.pods import MODEL
+from billet_scheduling.select.fragmentation import (
+    could_ever_fit,
+    fragmentation_in_words,
+    fragmented,
+    why_parts_never_do,
+)
 from billet_scheduling.select.scope import Scope
 
 _MOST_RESOURCES_NAMED = 3
@@ -57,6 +65,10 @@ class Causes(Struct, frozen=True):
     short: dict[str, int]
     """By resource. An eligible target is counted once for each resource that it lacks."""
     eligible: Mask
+    fragmented: dict[str, Mask]
+    """By resource, the eligible targets whose totals would do, and whose parts would not."""
+    options: list[Amounts]
+    """The workload's needs, with each model that it may get."""
 
     @property
     def filtered(self) -> dict[str, int]:
@@ -68,7 +80,8 @@ class Causes(Struct, frozen=True):
 
     @property
     def counts(self) -> dict[str, int]:
-        return self.filtered | {insufficient(r): count for r, count in self.short.items()}
+        split = {split_too_finely(r): int(np.count_nonzero(m)) for r, m in self.fragmented.items()}
+        return self.filtered | {insufficient(r): count for r, count in self.short.items()} | split
 
 
 def insufficient(resource: str) -> str:
@@ -76,33 +89,74 @@ def insufficient(resource: str) -> str:
     return f"insufficient:{resource}"
 
 
-def count_causes(room: Availability, workload: Workload, needs: Amounts, scope: Scope) -> Causes:
-    terms = terms_of(workload, scope, room.pool.now)
+def split_too_finely(resource: str) -> str:
+    """The cause for a target that has enough of a resource, but not on one device or node."""
+    return f"fragmented:{resource}"
+
+
+def count_causes(
+    room: Availability,
+    workload: Workload,
+    needs: Amounts,
+    scope: Scope,
+    options: list[Amounts] | None = None,
+) -> Causes:
+    """Give `options` if the workload has yet to get its models."""
+    terms, options = (
+        terms_of(workload, scope, room.pool.now),
+        [needs] if options is None else options,
+    )
+    needs = without_models(needs, room.pool.policy.models)
     # The target that a workload is moving away from is no candidate, so it needs no cause.
     eligible, exclusions = ~room.targets.named(scope.leaving), []
-    for one, ruled_out in verdicts(room, terms):
+    for one, ruled_out in (*verdicts(room, terms), *_other_models(room, needs, options)):
         if np.count_nonzero(first := eligible & ruled_out):
             exclusions.append(Exclusion(one, terms, first, ruled_out))
             eligible &= ~ruled_out
-    short = {
-        resource: count
-        for resource, is_short in fit.short_of(room, needs).items()
-        if (count := int(np.count_nonzero(eligible & is_short)))
-    }
-    return Causes(exclusions, short, eligible)
+    short, has_totals = {}, eligible.copy()
+    for resource, is_short in fit.short_of(room, needs).items():
+        if count := int(np.count_nonzero(eligible & is_short)):
+            short[resource] = count
+            has_totals &= ~is_short
+    split = fragmented(room, needs, options, workload.pods, has_totals) if has_totals.any() else {}
+    return Causes(exclusions, short, eligible, split, options)
 
 
-def why_no_fit(room: Availability, workload: Workload, needs: Amounts, scope: Scope) -> Blocked:
-    causes = count_causes(room, workload, needs, scope)
+def _other_models(
+    room: Availability, needs: Amounts, options: list[Amounts]
+) -> list[tuple[Filter, Mask]]:
+    """The targets that have the resource, but in none of these models."""
+    if options == [needs]:
+        return []
+    others = fit.having(room, room.pool.policy.models.keys() & needs.keys())
+    for option in options:
+        others &= ~fit.having(room, option.keys() - needs.keys())
+    return [(MODEL, others)]
+
+
+def why_no_fit(
+    room: Availability,
+    workload: Workload,
+    needs: Amounts,
+    scope: Scope,
+    options: list[Amounts] | None = None,
+) -> Blocked:
+    causes = count_causes(room, workload, needs, scope, options)
+    needs, lacks_room = (
+        without_models(needs, room.pool.policy.models),
+        bool(causes.short or causes.fragmented),
+    )
     if any(exclusion.by.hides_capacity for exclusion in causes.exclusions):
         reason = WaitReason.CAPACITY_UNKNOWN
     else:
-        reason = WaitReason.INSUFFICIENT_CAPACITY if causes.short else WaitReason.NO_ELIGIBLE_TARGET
-    message = _message(room, needs, causes, is_move=bool(scope.leaving))
-    return Blocked(Wait(reason, message, causes.counts), lacks_room=bool(causes.short))
+        reason = WaitReason.INSUFFICIENT_CAPACITY if lacks_room else WaitReason.NO_ELIGIBLE_TARGET
+    message = _message(room, needs, workload.pods, causes, is_move=bool(scope.leaving))
+    return Blocked(Wait(reason, message, causes.counts), lacks_room=lacks_room)
 
 
-def _message(room: Availability, needs: Amounts, causes: Causes, *, is_move: bool) -> str:
+def _message(
+    room: Availability, needs: Amounts, pods: Pods, causes: Causes, *, is_move: bool
+) -> str:
     """What stands in the way, and then what to do about it."""
     others = ", ".join(f"{one.count} {one.in_words(room)}" for one in causes.exclusions)
     target = "other target" if is_move else "target"
@@ -110,9 +164,15 @@ def _message(room: Availability, needs: Amounts, causes: Causes, *, is_move: boo
     filters = sorted((one.by for one in causes.exclusions), key=lambda one: one.is_lasting)
     advice = [one.advice for one in filters if one.advice]
     if len(rows := np.flatnonzero(causes.eligible)):
-        problem = _nearest_miss(room, needs, rows, causes.short)
+        could_fit = could_ever_fit(room, causes.options, pods, rows)
+        if not could_fit and (words := why_parts_never_do(room, causes.options, pods, rows)):
+            is_final = all(one.is_lasting for one in filters)
+            problem = f"it can never fit{'' if is_final else ' an eligible target'}: {words}"
+        elif causes.fragmented:
+            problem = fragmentation_in_words(room, needs, causes.options, pods, causes.fragmented)
+        else:
+            problem = _nearest_miss(room, needs, rows, causes.short)
         problem += f"; ruled out: {others}" if others else ""
-        could_fit = fit.nearest_large_enough(room, needs, rows) is not None
         advice.insert(0, "free some room or add a target" if could_fit else _TOO_LARGE)
     elif others:
         problem = f"every {target} is ruled out: {others}"

@@ -13,7 +13,7 @@ from billet_scheduling.model.policy import Basis
 from billet_scheduling.model.workload import Workload
 from billet_scheduling.select import fit
 from billet_scheduling.select.availability import Availability, Table
-from billet_scheduling.select.choose import Choice, choice_of, choose_target
+from billet_scheduling.select.choose import Choice, choice_of, choose_target, ranking_of
 from billet_scheduling.select.filters import eligible_under, topics_of
 from billet_scheduling.select.filters.filter import Terms, terms_of
 from billet_scheduling.select.ranking import criteria_for
@@ -37,10 +37,14 @@ class _LiveAvailability(Availability):
 class _ShapeScores:
     """One shape's score on each target, for one epoch. It is infinite where the shape cannot go."""
 
-    def __init__(self, ranking: Ranking, criterion: Criterion, eligible: Mask) -> None:
-        self._ranking, self._step, self._eligible = ranking, criterion.step, eligible
+    def __init__(
+        self, ranking: Ranking, needs: Amounts, criterion: Criterion, eligible: Mask
+    ) -> None:
+        self._ranking, self._needs, self._step = ranking, needs, criterion.step
         self._score = criterion.ranker(ranking)
-        self._fits = fit.fit_test(ranking.room, ranking.needs, ranking.basis)
+        self._fits = fit.fit_test(
+            ranking.room, needs, ranking.constraints.pods, ranking.basis, eligible
+        )
         self._scores: Floats = np.empty(len(eligible))
         self._is_possible = eligible.copy()
         self._journal_end = ranking.room.targets.journal_end
@@ -57,10 +61,10 @@ class _ShapeScores:
         best = scores.item(scores.argmin())
         tied = scores <= best + TIE
         narrowed = [("fit", fitting), (self._step, int(np.count_nonzero(tied)))]
-        return choice_of(self._ranking, int(tied.argmax()), narrowed, best)
+        return choice_of(self._ranking, self._needs, int(tied.argmax()), narrowed, best)
 
     def _update(self, rows: Ints) -> None:
-        self._is_possible[rows] = is_possible = self._fits(rows) & self._eligible[rows]
+        self._is_possible[rows] = is_possible = self._fits(rows)
         scores = self._score(rows)
         np.putmask(scores, ~is_possible, _NOWHERE)
         self._scores[rows] = scores
@@ -81,7 +85,8 @@ class ScoreCache:
         terms = terms_of(workload, scope, self._room.pool.now)
         targets, bases = self._room.targets, self._room.pool.policy.bases
         # Where no target can grow, the ceiling has nothing to add.
-        for basis in bases[:1] if targets.totals[0] == targets.totals[1] else bases:
+        is_fixed = targets.totals[0] == targets.totals[1] and not terms.constraints.pods
+        for basis in bases[:1] if is_fixed else bases:
             if self._epoch != targets.epoch:
                 most = min(_MOST_SHAPES, 1 + _MOST_SCORES // max(1, len(targets.names)))
                 self._epoch, self._scores_for = targets.epoch, lru_cache(most)(self._new_scores)
@@ -95,10 +100,10 @@ class ScoreCache:
 def _new_scores(
     room: _LiveAvailability, terms: Terms, needs: tuple[tuple[str, int], ...], basis: Basis
 ) -> _ShapeScores | None:
-    criterion, *others = criteria_for(room.pool.policy, terms.constraints, dict(needs))
+    ranking = ranking_of(room, terms.constraints, dict(needs), basis)
+    criterion, *others = criteria_for(room.pool.policy, terms.constraints, ranking.needs)
     if others or not criterion.is_cacheable or topics_of(terms) != {Change.ELIGIBILITY}:
         return None
-    ranking = Ranking(room, terms.constraints, dict(needs), basis)
-    for resource in (*ranking.needs, *room.targets.totals[basis]):
+    for resource in (*dict(needs), *room.targets.totals[basis]):
         room.targets.column(resource)  # A new column replaces the arrays, so add them all first.
-    return _ShapeScores(ranking, criterion, eligible_under(room, terms))
+    return _ShapeScores(ranking, dict(needs), criterion, eligible_under(room, terms))

@@ -7,6 +7,7 @@ from billet_scheduling.index.pool_index import PoolIndex
 from billet_scheduling.index.queues import QueueTree
 from billet_scheduling.index.shapes import ShapeGroup
 from billet_scheduling.model.amounts import Amounts
+from billet_scheduling.select.model_choice import options_for
 from billet_scheduling.select.quota import ByQueue, stays_within, why_unknown
 
 _Rank = tuple[bool, bool, int, float, str]
@@ -48,7 +49,8 @@ def in_order(
         def advance(name: str) -> None:
             if group := next(branches[name], None):
                 needs = index.waiting.needs_to_serve(group)
-                heappush(heap, (_rank(tree, name, held[name], needs), group))
+                options = options_for(index, group.request.constraints, needs) or [needs]
+                heappush(heap, (min(_rank(tree, name, held[name], one) for one in options), group))
 
         for name in branches:
             advance(name)

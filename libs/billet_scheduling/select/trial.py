@@ -10,7 +10,9 @@ from billet_scheduling.index.pool_index import PoolIndex
 from billet_scheduling.model.amounts import Amounts, add_to
 from billet_scheduling.model.holds import holds
 from billet_scheduling.model.reasons import EvictionReason
+from billet_scheduling.model.resource_models import with_models
 from billet_scheduling.model.workload import Workload
+from billet_scheduling.parts.footprint import promised_footprint
 from billet_scheduling.select.availability import Availability
 from billet_scheduling.select.choose import Choice
 from billet_scheduling.select.quota import Excess, over_limit, over_quota
@@ -67,10 +69,14 @@ class Trial:
         for workload in workloads:
             if workload.target:
                 self._count(workload, workload.target, holds(workload).occupied, -1)
+                for room in self._rooms:
+                    room.free_parts(workload.target, [workload.key])
         return self
 
     def assign(self, workload: Workload, choice: Choice) -> None:
-        self._count(workload, choice.target, self.pool.size_of(workload), 1)
+        size = with_models(self.pool.size_of(workload), choice.hardware.models)
+        self._count(workload, choice.target, size, 1)
+        self._take_parts(workload, choice)
         self.assignments.append(Assignment(workload, choice))
 
     def evict(self, victim: Victim) -> None:
@@ -79,8 +85,10 @@ class Trial:
             assert workload.target
             self.evicted.add(workload.key)
             self.room.free(workload.target, holds(workload).occupied)
+            self.room.free_parts(workload.target, [workload.key])
             if victim.to:
-                self._take_room(workload, victim.to.target, workload.size, 1)
+                self._take_room(workload, victim.to.target, holds(workload).occupied, 1)
+                self._take_parts(workload, victim.to)
             else:
                 self._allocate(self.allocation, workload, holds(workload).allocated, -1)
 
@@ -111,10 +119,19 @@ class Trial:
         self._allocate(self._assigned, workload, size, times)
 
     def _take_room(self, workload: Workload, target: str, size: Amounts, times: int) -> None:
-        group = workload.request.constraints.group
-        self.room_now.take(target, size, group, times)
-        if self.room is not self.room_now:
-            self.room.take(target, size, group, times)
+        for room in self._rooms:
+            room.take(target, size, workload.request.constraints.group, times)
+
+    def _take_parts(self, workload: Workload, choice: Choice) -> None:
+        if choice.target in self.index.targets.parts.of:
+            size = self.pool.size_of(workload)
+            footprint = promised_footprint(self.pool, size, workload.pods, choice.hardware)
+            for room in self._rooms:
+                room.take_parts(choice.target, [footprint])
+
+    @property
+    def _rooms(self) -> tuple[Availability, ...]:
+        return (self.room,) if self.room is self.room_now else (self.room_now, self.room)
 
     def _allocate(
         self, changes: dict[str, Amounts], workload: Workload, size: Amounts, times: int

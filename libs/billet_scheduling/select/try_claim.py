@@ -6,6 +6,7 @@ from functools import partial
 from billet_scheduling.select.choose import choose_target
 from billet_scheduling.select.claims import Claim
 from billet_scheduling.select.gang_packing import pack_claim
+from billet_scheduling.select.model_choice import choose_with_model
 from billet_scheduling.select.score_cache import ScoreCache
 from billet_scheduling.select.trial import Assignment, Trial
 from billet_scheduling.select.wait_reasons import why_stopped
@@ -18,8 +19,12 @@ def find_targets(start: Trial, claim: Claim, cache: ScoreCache | None = None) ->
         return trial.assignments if trial else []
     (member,) = claim.members
     choose = cache.choose if cache else partial(choose_target, start.room)
-    choice = choose(member.workload, member.needs, claim.scope)
-    return [Assignment(member.workload, choice)] if choice else []
+    workload, needs, scope = member.workload, member.needs, claim.scope
+    if start.pool.policy.models:
+        choice = choose_with_model(start, workload, needs, lambda one: choose(workload, one, scope))
+    else:
+        choice = choose(workload, needs, scope)
+    return [Assignment(workload, choice)] if choice else []
 
 
 def try_claim(

@@ -9,7 +9,8 @@ from billet_scheduling.model.reasons import WaitReason
 from billet_scheduling.model.workload import Wait
 from billet_scheduling.select.claims import Claim
 from billet_scheduling.select.gang_packing import why_gang_waits
-from billet_scheduling.select.no_fit import Blocked, why_no_fit
+from billet_scheduling.select.no_fit import Blocked
+from billet_scheduling.select.no_place import why_no_place
 from billet_scheduling.select.quota import why_unknown
 from billet_scheduling.select.trial import Trial
 
@@ -72,4 +73,4 @@ def _why_it_has_no_place(start: Trial, claim: Claim) -> Blocked:
         return Blocked(wait)
     if len(claim.members) > 1:
         return why_gang_waits(start, claim)
-    return why_no_fit(start.room, claim.first, claim.members[0].needs, claim.scope)
+    return why_no_place(start, claim.members[0], claim.scope)

@@ -5,9 +5,16 @@ available = limit - reported - starting - reserved
 """
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from billet_scheduling.model.amounts import Amounts, larger, total_of
 from billet_scheduling.model.policy import HUNDRED_PERCENT, Basis
+from billet_scheduling.model.resource_models import (
+    groups_by_model,
+    model_name,
+    resource_of,
+    with_models,
+)
 from billet_scheduling.model.target import Target
 from billet_scheduling.model.workload import Workload
 from billet_scheduling.state.pool import Pool
@@ -48,9 +55,8 @@ class Account(Struct, frozen=True):
 def account_of(pool: Pool, target: Target, starting: Amounts | None = None) -> Account:
     """Give `starting` if it is known already, since it takes long to sum on a large target."""
     config, report = target.config, target.report
-    overcommit = pool.policy.overcommit | config.overcommit
-    unchecked = frozenset(resource for resource, share in overcommit.items() if not share)
-    ceiling = larger(report.capacity, report.ceiling | config.ceiling)
+    overcommit, ceiling = pool.policy.overcommit | config.overcommit, ceiling_of(pool, target)
+    unchecked = unchecked_on(pool, target)
 
     def limits(capacity: Amounts) -> Amounts:
         return {
@@ -63,13 +69,64 @@ def account_of(pool: Pool, target: Target, starting: Amounts | None = None) -> A
     def largest(capacity: Amounts) -> Amounts:
         return {r: has for r, has in capacity.items() if overcommit.get(r, 0) > HUNDRED_PERCENT}
 
-    return Account(
+    account = Account(
         limits=(limits(report.capacity), limits(ceiling)),
         largest=(largest(report.capacity), largest(ceiling)) if overcommit else ({}, {}),
         unchecked=unchecked,
         reported=larger(report.requested, report.usage),
         starting=starting_on(pool, target) if starting is None else starting,
         reserved=pool.reserved[target.name],
+    )
+    return _with_models(pool, target, account) if pool.policy.models else account
+
+
+def unchecked_on(pool: Pool, target: Target) -> frozenset[str]:
+    overcommit = pool.policy.overcommit | target.config.overcommit
+    return frozenset(resource for resource, share in overcommit.items() if not share)
+
+
+def may_grow(pool: Pool, target: Target) -> bool:
+    """False for a while after a scale-up did not come."""
+    return pool.now >= target.ceiling_retry_at
+
+
+def ceiling_of(pool: Pool, target: Target) -> Amounts:
+    """What it would have at its largest. A resource with devices has only those."""
+    report = target.report
+    stated = report.ceiling | target.config.ceiling if may_grow(pool, target) else {}
+    return larger(
+        report.capacity, {r: most for r, most in stated.items() if r not in report.devices}
+    )
+
+
+def _with_models(pool: Pool, target: Target, account: Account) -> Account:
+    """The account, with each model as one more resource."""
+    (today, grown), reported = map(dict, account.limits), dict(account.reported)
+    unchecked, overcommit = (
+        set(account.unchecked),
+        pool.policy.overcommit | target.config.overcommit,
+    )
+    for resource, label in pool.policy.models.items():
+        by_model = groups_by_model(target, resource, label)
+        for model, groups in by_model.items():
+            name = model_name(resource, model)
+            if resource in unchecked:
+                unchecked.add(name)
+            if len(by_model) == 1:
+                for amounts in (today, grown, reported):
+                    if resource in amounts:
+                        amounts[name] = amounts[resource]
+                continue
+            nodes = (requested for group in groups for requested in group.nodes.values())
+            reported[name] = sum(requested.get(resource, 0) for requested in nodes)
+            if resource not in unchecked:
+                share = overcommit.get(resource, HUNDRED_PERCENT)
+                has = sum(group.capacity[resource] * len(group.nodes) for group in groups)
+                more = sum(group.capacity[resource] * group.can_add for group in groups)
+                today[name] = has * share // HUNDRED_PERCENT
+                grown[name] = (has + more * may_grow(pool, target)) * share // HUNDRED_PERCENT
+    return replace(
+        account, limits=(today, grown), reported=reported, unchecked=frozenset(unchecked)
     )
 
 
@@ -93,6 +150,6 @@ def yet_to_take(pool: Pool, target: Target, key: str, workload: Workload | None)
     elif workload is None or workload.phase == "released":
         size = pool.default_size
     else:
-        size = pool.size_of(workload)
-    counted = target.report.not_ready[key]
-    return {r: max(0, amount - counted.get(r, 0)) for r, amount in size.items()}
+        size = with_models(pool.size_of(workload), workload.hardware.models)
+    counted, labels = target.report.not_ready[key], pool.policy.models
+    return {r: max(0, has - counted.get(resource_of(r, labels) or r, 0)) for r, has in size.items()}

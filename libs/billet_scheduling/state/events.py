@@ -6,9 +6,11 @@ from msgspec.structs import replace
 
 from billet import events
 from billet.events import AnyWorkloadEvent
+from billet.messages import DeviceNames, LabelMatch
 from billet.quantities import format_resources
+from billet_scheduling.model.resource_models import known, pinned
 from billet_scheduling.model.time import to_datetime
-from billet_scheduling.model.workload import QUEUED, Workload
+from billet_scheduling.model.workload import NO_HARDWARE, QUEUED, Hardware, Match, Pods, Workload
 from billet_scheduling.state.pool import Pool
 from billet_scheduling.state.reservations import store_workload
 
@@ -36,6 +38,7 @@ def event_for_phase(pool: Pool, workload: Workload) -> AnyWorkloadEvent:
                 metadata=workload.request.metadata,
                 needs_scale_up=placement.decision.needs_scale_up,
                 previous_target=placement.previous_target,
+                **_placed_on(pool, workload),
             )
         case "placed":
             return events.WorkloadConfirmed(**envelope)
@@ -49,6 +52,8 @@ def event_for_phase(pool: Pool, workload: Workload) -> AnyWorkloadEvent:
                 **envelope,
                 resources=format_resources(workload.size),
                 metadata=workload.request.metadata,
+                pods=_pods_to_create(pool, workload),
+                models=known(workload.hardware.models),
             )
         case "nominated":
             return events.WorkloadNominated(**envelope)
@@ -62,12 +67,50 @@ def event_for_phase(pool: Pool, workload: Workload) -> AnyWorkloadEvent:
                 for_workload=eviction.claimant,
                 to=eviction.to,
                 to_shard=eviction.to_shard,
+                devices=device_names(eviction.hardware),
+                models=known(eviction.hardware.models),
             )
         case "lost":
             return events.WorkloadLost(**envelope)
         case "released":
             assert workload.release_reason
             return events.WorkloadReleased(**envelope, reason=workload.release_reason)
+
+
+def device_names(hardware: Hardware) -> DeviceNames:
+    return {resource: list(names) for resource, names in hardware.devices.items()}
+
+
+def label_match(match: Match) -> LabelMatch:
+    return {label: values[0] if len(values) == 1 else list(values) for label, values in match}
+
+
+def pods_as_sent(pods: Pods) -> list[events.RequestedPods]:
+    return [
+        events.RequestedPods(
+            count=one.count,
+            resources={**format_resources(dict(one.needs))},
+            selector=label_match(tuple(pair for pair in one.selector if pair[1])),
+            tolerations=sorted(one.tolerations),
+        )
+        for one in pods
+    ]
+
+
+def _pods_to_create(pool: Pool, workload: Workload) -> list[events.RequestedPods]:
+    return pods_as_sent(pinned(workload.pods, workload.hardware.models, pool.policy.models))
+
+
+def _placed_on(pool: Pool, workload: Workload) -> dict[str, Any]:
+    hardware = workload.hardware
+    if hardware is NO_HARDWARE and not workload.pods:
+        return {}
+    return {
+        "devices": device_names(hardware),
+        "models": known(hardware.models),
+        "pods": _pods_to_create(pool, workload),
+        "scale_up": hardware.scale_up,
+    }
 
 
 def _envelope(pool: Pool, workload: Workload) -> dict[str, Any]:

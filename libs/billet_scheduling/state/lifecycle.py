@@ -7,13 +7,16 @@ from msgspec.structs import replace
 from billet import events
 from billet.subjects import workload_key
 from billet_scheduling.model.reasons import EvictionReason, ReleaseReason, SkipCause
+from billet_scheduling.model.resource_models import with_models
 from billet_scheduling.model.workload import (
+    NO_HARDWARE,
     PLACELESS,
     PRESENT,
     QUEUED,
     Decision,
     Departure,
     Eviction,
+    Hardware,
     Nomination,
     Placement,
     Relocation,
@@ -28,7 +31,13 @@ from billet_scheduling.state.reservations import store_workload
 _LATEST_RELOCATIONS = 7
 
 
-def place(pool: Pool, workload: Workload, target: str, decision: Decision | None) -> Workload:
+def place(
+    pool: Pool,
+    workload: Workload,
+    target: str,
+    decision: Decision | None,
+    hardware: Hardware = NO_HARDWARE,
+) -> Workload:
     """Begin a new attempt on a target. With no decision it is adopted: it is there already."""
     placement = Placement(
         target=target,
@@ -41,6 +50,7 @@ def place(pool: Pool, workload: Workload, target: str, decision: Decision | None
     placed = replace(
         _arriving(pool, workload, target),
         size=pool.size_of(workload),
+        hardware=hardware,
         attempt=max(pool.seq + 1, pool.now),  # The `seq` of the event below.
         placement=placement,
         wait=None,
@@ -62,7 +72,7 @@ def mark_running(pool: Pool, workload: Workload) -> Workload:
     return announce(pool, replace(workload, phase="running"))
 
 
-def relocate(pool: Pool, workload: Workload, target: str) -> Workload:
+def relocate(pool: Pool, workload: Workload, target: str, hardware: Hardware) -> Workload:
     """Follow it to another target within the same attempt: a live move ended, or it drifted."""
     assert workload.placement and workload.target
     intended, expected = workload.target, workload.moving_to == target
@@ -76,13 +86,16 @@ def relocate(pool: Pool, workload: Workload, target: str) -> Workload:
         shard=shard,
         confirmed=True,
         relocations=(first, *later[-_LATEST_RELOCATIONS:]),
+        was_ready=workload.has_run,
     )
     if workload.phase != "lost":
         # A live move may have got far enough for its destination to list it.
         listing = set(pool.listed_on.get(workload.key, ())) & {workload.moving_to}
         # The time tells it from a departure of the attempt before, even in one transaction.
         workload = leaving(pool, workload, {intended, *listing}, max(pool.now, placement.at + 1))
-    moved = replace(_arriving(pool, workload, target), placement=placement, eviction=None)
+    moved = replace(
+        _arriving(pool, workload, target), placement=placement, eviction=None, hardware=hardware
+    )
     if workload.phase == "evicting" and workload.eviction and not workload.moving_to:
         # It must still stop, wherever it is.
         eviction = replace(workload.eviction, from_phase="placed")
@@ -92,16 +105,20 @@ def relocate(pool: Pool, workload: Workload, target: str) -> Workload:
     return announce(pool, moved, events.WorkloadDrifted, intended=intended)
 
 
-def probe(pool: Pool, workload: Workload, target: str, decision: Decision) -> Workload:
-    held = _holding(pool, workload, target)
+def probe(
+    pool: Pool, workload: Workload, target: str, decision: Decision, hardware: Hardware
+) -> Workload:
+    held = _holding(pool, workload, target, hardware)
     probes = workload.probes | {target: False}
     asking = replace(held, phase="probing", probes=probes, probe_decision=decision, nomination=None)
     return announce(pool, asking)
 
 
-def nominate(pool: Pool, workload: Workload, target: str, *, starving: bool = False) -> Workload:
+def nominate(
+    pool: Pool, workload: Workload, target: str, hardware: Hardware, *, starving: bool = False
+) -> Workload:
     nomination = Nomination(pool.next_seq(), starving)
-    held = _holding(pool, workload, target)
+    held = _holding(pool, workload, target, hardware)
     return announce(pool, replace(held, phase="nominated", nomination=nomination))
 
 
@@ -125,6 +142,7 @@ def without_place(workload: Workload) -> Workload:
         wait=None,
         target=None,
         size={},
+        hardware=NO_HARDWARE,
         nomination=None,
         probe_decision=None,
         missing_since=None,
@@ -140,6 +158,7 @@ def evict(
     claimant: Workload | None = None,
     to: str | None = None,
     decision: Decision | None = None,
+    hardware: Hardware = NO_HARDWARE,
 ) -> Workload:
     eviction = Eviction(
         reason=reason,
@@ -150,6 +169,7 @@ def evict(
         to=to,
         to_shard=pool.targets[to].shard if to else None,
         decision=decision,
+        hardware=hardware,
     )
     if reason == EvictionReason.RECLAIM and claimant:
         workload = restrained(pool, workload, claimant.key)
@@ -182,7 +202,9 @@ def end_eviction(pool: Pool, workload: Workload) -> Workload:
 
 
 def lose(pool: Pool, workload: Workload) -> Workload:
-    return announce(pool, replace(workload, phase="lost", eviction=None, missing_since=None))
+    placement = workload.placement and replace(workload.placement, was_ready=workload.has_run)
+    lost = replace(workload, phase="lost", placement=placement, eviction=None, missing_since=None)
+    return announce(pool, lost)
 
 
 def release(pool: Pool, workload: Workload, reason: ReleaseReason) -> Workload:
@@ -234,13 +256,15 @@ def gone(pool: Pool, workload: Workload) -> Workload:
 def leaving(pool: Pool, workload: Workload, names: Iterable[str | None], since: int) -> Workload:
     """The workload, marked as leaving these targets. It is not stored."""
     size = pool.default_size if workload.phase == "released" else pool.size_of(workload)
+    size = with_models(size, workload.hardware.models)
     live = sorted(name for name in names if name and pool.live_target(name))
-    marks = dict.fromkeys(live, Departure(since, size))
+    marks = {n: Departure(since, size, devices=workload.hardware_on(n).devices) for n in live}
     return replace(workload, departures=workload.departures | marks)
 
 
-def _holding(pool: Pool, workload: Workload, target: str) -> Workload:
-    return replace(workload, target=target, size=pool.size_of(workload), since=pool.now, wait=None)
+def _holding(pool: Pool, workload: Workload, target: str, hardware: Hardware) -> Workload:
+    size = pool.size_of(workload)
+    return replace(workload, target=target, size=size, hardware=hardware, since=pool.now, wait=None)
 
 
 def _arriving(pool: Pool, workload: Workload, target: str) -> Workload:

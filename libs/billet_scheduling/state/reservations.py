@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from billet_scheduling.model.workload import PRESENT, Workload
+from billet_scheduling.state.hardware import with_real_hardware
 from billet_scheduling.state.pool import Pool
 
 
@@ -14,6 +15,8 @@ def store_workload(pool: Pool, workload: Workload) -> Workload:
     reserved = workload.held_targets
     watched: tuple[str, ...] = ()
     listing = pool.listed_on.get(workload.key, ())
+    if reserved and (listing or pool.policy.models or workload.hardware.models):
+        workload = with_real_hardware(pool, workload)
     if listing or workload.departures:
         # A report cannot be showing a workload that is only probing or nominated there.
         present_on = workload.held_targets if workload.phase in PRESENT else ()

@@ -30,7 +30,7 @@ def resources_in_use(pool: Pool) -> frozenset[str]:
     for target in pool.targets.values():
         config, report = target.config, target.report
         names.update(config.ceiling, config.headroom, config.overcommit)
-        names.update(report.capacity, report.ceiling, report.requested, report.usage)
+        names.update(*report.resource_names)
     for queue in pool.queues.values():
         names.update(queue.quota, queue.limit)
     for workload in pool.workloads.values():

@@ -11,19 +11,21 @@ from billet_scheduling.index.columns import Ints, Mask
 from billet_scheduling.index.pool_index import PoolIndex
 from billet_scheduling.model.amounts import Amounts, needs_of
 from billet_scheduling.model.policy import Basis
+from billet_scheduling.model.resource_models import known, model_name, models_in, pinned
 from billet_scheduling.model.time import to_datetime
 from billet_scheduling.model.workload import PLACELESS, Decision, Workload
 from billet_scheduling.select import fit
-from billet_scheduling.select.availability import Availability
-from billet_scheduling.select.choose import choose_among
-from billet_scheduling.select.no_fit import count_causes, insufficient
+from billet_scheduling.select.choose import best_of, ranking_of
+from billet_scheduling.select.filters.pods import MODEL
+from billet_scheduling.select.model_choice import allowed_options, has_preference, options_for
+from billet_scheduling.select.no_fit import count_causes, insufficient, split_too_finely
 from billet_scheduling.select.ranking import criteria_for, describe_step
-from billet_scheduling.select.ranking.criterion import Ranking
 from billet_scheduling.select.scope import ANYWHERE, Scope, scope_of
 from billet_scheduling.select.trial import Trial
 from billet_scheduling.views.arrival import first_target, last_change_of_target
 from billet_scheduling.views.current_waits import Waits
-from billet_scheduling.views.numbers import figures
+from billet_scheduling.views.numbers import figures, number
+from billet_scheduling.views.parts import split_for
 from billet_scheduling.views.queues import quota_stop
 from billet_scheduling.views.ruled_out import ruled_out, why_not
 from billet_scheduling.views.waiting_line import place_in_line
@@ -45,9 +47,7 @@ def explain(index: PoolIndex, request: queries.ExplainRequest) -> queries.Explan
     needs = needs_of(pool.size_of(workload) or workload.request.resources)
     trial = Trial(index).give_back([workload] if workload.held_targets else [])
     is_member = workload.phase != "released"
-    judged = _Verdicts(
-        trial.room, workload, needs, scope_of(index, workload) if is_member else ANYWHERE
-    )
+    judged = _Verdicts(trial, workload, needs, scope_of(index, workload) if is_member else ANYWHERE)
     names, part = index.targets.names, request.target.lower()
     listed = (row for row in judged.best_first() if part in names[row])
     in_pool, in_queue = place_in_line(index, workload)
@@ -68,21 +68,29 @@ def explain(index: PoolIndex, request: queries.ExplainRequest) -> queries.Explan
         ruled_out=ruled_out(trial.room, judged.causes),
         warnings=about_workload(index, workload),
         targets=[judged.verdict(row) for row in islice(listed, request.limit)],
+        free_by_model=judged.free_by_model(),
     )
 
 
 class _Verdicts:
     """Every target's rank or causes for one workload."""
 
-    def __init__(
-        self, room: Availability, workload: Workload, needs: Amounts, scope: Scope
-    ) -> None:
+    def __init__(self, trial: Trial, workload: Workload, needs: Amounts, scope: Scope) -> None:
+        room, asked = trial.room, workload.request.constraints
         self._room, self._workload, self._needs = room, workload, needs
-        self.causes = count_causes(room, workload, needs, scope)
+        self._accepted = options_for(trial.index, asked, needs)
+        # If its queues allow nothing, `quotas` says so, and the targets are judged without them.
+        options = allowed_options(trial, workload, needs) or self._accepted
+        self.causes = count_causes(room, workload, needs, scope, options)
+        self._option_on: dict[int, Amounts] = {}
         self._eligible = self.causes.eligible
         self._scores: dict[int, float] = {}
         self._unranked = self._eligible.copy()
-        ranked = [row for basis in room.pool.policy.bases for row in self._rank(basis)]
+        in_turn = (
+            [[one] for one in options] if has_preference(trial.index, asked, needs) else [options]
+        )
+        bases = room.pool.policy.bases
+        ranked = [row for basis in bases for some in in_turn for row in self._rank(some, basis)]
         self.ranks = {row: rank for rank, row in enumerate(ranked, 1)}
 
     def best_first(self) -> Iterator[int]:
@@ -96,35 +104,62 @@ class _Verdicts:
         room, name = self._room, self._room.targets.names[row]
         first = (one.by.cause for one in self.causes.exclusions if one.first[row])
         short = (insufficient(resource) for resource in fit.shortfall(room, name, self._needs))
-        grows = row in self.ranks and bool(fit.shortfall(room, name, self._needs, Basis.CURRENT))
+        split = (split_too_finely(r) for r, mask in self.causes.fragmented.items() if mask[row])
+        option, pods, labels = (
+            self._option_on.get(row),
+            self._workload.pods,
+            room.pool.policy.models,
+        )
+        grows = option is not None and not fit.fits_on(room, name, option, pods, Basis.CURRENT)
+        models = models_in(option or {}, labels)
         return queries.Verdict(
             target=name,
             rank=self.ranks.get(row),
-            causes=list(short if self._eligible[row] else first),
+            causes=[*short, *split] if self._eligible[row] else list(first),
             needs_scale_up=grows,
             score=self._scores.get(row),
             free=figures(fit.available_on(room, name, self._needs, Basis.CURRENT)),
             free_at_ceiling=figures(fit.available_on(room, name, self._needs, Basis.CEILING)),
-            why=why_not(room, self.causes, self._needs, row),
+            why=why_not(room, self.causes, self._needs, pods, row),
+            split=split_for(room.parts(name), self._needs, pinned(pods, models, labels)),
+            models=known(models),
         )
 
-    def _rank(self, basis: Basis) -> list[int]:
+    def free_by_model(self) -> queries.Figures:
+        room, labels = self._room, self._room.pool.policy.models
+        models = (known(models_in(option, labels)).items() for option in self._accepted)
+        names = dict.fromkeys(model_name(*pair) for pairs in models for pair in pairs)
+        # A model that its queues do not allow has its free room shown all the same.
+        others = (one.first for one in self.causes.exclusions if one.by is MODEL)
+        rows = (
+            np.flatnonzero(np.logical_or.reduce([self._eligible, *others])).tolist()
+            if names
+            else []
+        )
+        free = [
+            fit.available_on(room, room.targets.names[row], names, Basis.CURRENT) for row in rows
+        ]
+        return {name: number(sum(max(0, on_one.get(name, 0)) for on_one in free)) for name in names}
+
+    def _rank(self, options: list[Amounts], basis: Basis) -> list[int]:
         room, workload, needs = self._room, self._workload, self._needs
-        fitting: Mask = self._unranked & fit.fits(room, needs, basis)
-        self._unranked &= ~fitting
-        rows: Ints = np.flatnonzero(fitting)
-        winner = choose_among(room, workload, needs, fitting)
-        if winner is None:
+        before = self._unranked.copy()
+        for option in options:
+            fitting: Mask = fit.fits(room, option, workload.pods, self._unranked, basis)
+            self._option_on |= dict.fromkeys(np.flatnonzero(fitting).tolist(), option)
+            self._unranked &= ~fitting
+        rows: Ints = np.flatnonzero(before & ~self._unranked)
+        if not len(rows):
             return []
-        ranking, keys = Ranking(room, workload.request.constraints, needs, basis), []
+        ranking, keys = ranking_of(room, workload.request.constraints, needs, basis), []
         for criterion in criteria_for(room.pool.policy, ranking.constraints, needs):
             values = criterion.ranker(ranking)(rows)
             if values.dtype.kind == "f":
                 values = values.round(_SCORE_DIGITS)
                 self._scores |= zip(rows.tolist(), np.abs(values).round(6).tolist(), strict=True)
             keys.append(values)
-        # Rounding could break a near tie differently from `choose_among`, so its winner goes first.
-        is_beaten = rows != room.targets.rows[winner.target]
+        # Rounding could break a near tie differently from `best_of`, so its winner goes first.
+        is_beaten = rows != best_of(ranking, rows)[0]
         ranked: list[int] = rows[np.lexsort([*reversed(keys), is_beaten])].tolist()
         return ranked
 
@@ -133,8 +168,10 @@ def _quotas(index: PoolIndex, workload: Workload) -> list[queries.QuotaStop]:
     group = index.waiting.group_of.get(workload.key)
     if group is None:
         return []
-    needs = index.waiting.needs_to_serve(group)
-    return [quota_stop(excess) for excess in Trial(index).excesses(workload, needs)]
+    needs, trial = index.waiting.needs_to_serve(group), Trial(index)
+    options = options_for(index, workload.request.constraints, needs) or [needs]
+    excesses = dict.fromkeys(excess for one in options for excess in trial.excesses(workload, one))
+    return list(map(quota_stop, excesses))
 
 
 def _decided(workload: Workload) -> queries.Decided | None:

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from billet import queries
 from billet_scheduling.index.pool_index import PoolIndex
 from billet_scheduling.index.queues import QueueTree
+from billet_scheduling.model.amounts import Amounts
+from billet_scheduling.model.resource_models import ModelLabels, model_name
 from billet_scheduling.select.quota import Excess
 from billet_scheduling.views.numbers import figures, number
 from billet_scheduling.views.warnings import about_queues
@@ -14,7 +16,7 @@ NO_QUEUES = queries.Queues(governed=[], totals={}, queues=[])
 
 
 def list_queues(index: PoolIndex) -> queries.Queues:
-    tree = index.queues
+    tree, labels = index.queues, index.pool.policy.models
     if tree is None:
         return NO_QUEUES
     holding: Counter[str] = Counter()
@@ -35,8 +37,8 @@ def list_queues(index: PoolIndex) -> queries.Queues:
             quota=figures(queue.quota),
             limit=figures(queue.limit),
             share=figures(tree.share(name)) if rooted else {},
-            allocation=figures(tree.allocation[name]),
-            demand=figures(tree.demand(name)),
+            allocation=figures(_named(labels, tree.allocation[name])),
+            demand=figures(_named(labels, tree.demand(name))),
             holding=holding[name],
             waiting=waiting[name],
         )
@@ -45,10 +47,16 @@ def list_queues(index: PoolIndex) -> queries.Queues:
 
     return queries.Queues(
         governed=sorted(tree.governed),
-        totals=figures(tree.totals),
+        totals=figures(_named(labels, tree.totals)),
         queues=[view for top in _tops(tree) for view in subtree(top, 0)],
         warnings=about_queues(index.pool),
     )
+
+
+def _named(labels: ModelLabels, amounts: Amounts) -> Amounts:
+    """Without the model that stands for hardware with no label."""
+    unnamed = {model_name(resource, "") for resource in labels}
+    return {name: amount for name, amount in amounts.items() if name not in unnamed}
 
 
 def _tops(tree: QueueTree) -> list[str]:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from typing import Any
 
 from msgspec import Struct
 
@@ -9,13 +10,15 @@ from billet import queries
 from billet.quantities import format_resources
 from billet.queries import TargetState
 from billet_scheduling.model.policy import Basis
+from billet_scheduling.model.resource_models import known, models_in
 from billet_scheduling.model.target import Target
 from billet_scheduling.model.time import to_datetime
 from billet_scheduling.model.workload import QUEUED
-from billet_scheduling.state.capacity import account_of, guests_on
+from billet_scheduling.state.capacity import account_of, ceiling_of, guests_on, may_grow
 from billet_scheduling.state.pool import Pool
 from billet_scheduling.views.listed_guests import is_drained
 from billet_scheduling.views.numbers import number
+from billet_scheduling.views.parts import parts_shown
 from billet_scheduling.views.warnings import about_targets
 
 
@@ -53,13 +56,16 @@ class TargetFigures(Struct, frozen=True, gc=False):
     guests: int
     drained: bool
     uses: dict[str, ExactUsage]
+    models: dict[str, ExactUsage]
+    may_grow: bool
 
     @property
     def load(self) -> float:
         shares = (1 - use.free / use.limit for use in self.uses.values() if _has_limit(use))
         return max(shares, default=0.0)
 
-    def shown(self) -> queries.TargetView:
+    def shown(self, parts: dict[str, Any] | None = None) -> queries.TargetView:
+        """The `parts` are slow to work out, so they are only for a target that is listed."""
         target = self.target
         return queries.TargetView(
             name=target.name,
@@ -75,6 +81,9 @@ class TargetFigures(Struct, frozen=True, gc=False):
             resources={resource: use.shown() for resource, use in self.uses.items()},
             healthy=target.is_healthy,
             drained=self.drained,
+            models={name: use.shown() for name, use in self.models.items()},
+            ceiling_retry_at=None if self.may_grow else to_datetime(target.ceiling_retry_at),
+            **(parts or {}),
         )
 
 
@@ -98,8 +107,12 @@ def list_targets(pool: Pool, request: queries.TargetsRequest) -> queries.Targets
         time=pool.time,
         total=len(found),
         states=Counter(figures.state for figures in found),
-        resources=_totals(found),
-        targets=[figures.shown() for figures in found[request.offset :][: request.limit]],
+        resources=_totals((figures, figures.uses) for figures in found),
+        models=_totals((figures, figures.models) for figures in found),
+        targets=[
+            figures.shown(parts_shown(pool, figures.target))
+            for figures in found[request.offset :][: request.limit]
+        ],
         warnings=about_targets(pool, [figures.target for figures in found]),
     )
 
@@ -115,7 +128,8 @@ def summarize(pool: Pool, targets: list[TargetFigures]) -> queries.Summary:
         default_size=format_resources(pool.default_size),
         queues=len(pool.queues),
         states=Counter(figures.state for figures in targets),
-        resources=_totals(targets),
+        resources=_totals((figures, figures.uses) for figures in targets),
+        models=_totals((figures, figures.models) for figures in targets),
         phases=Counter(workload.phase for workload in workloads) + Counter(released=pool.archived),
         reasons=Counter((w.wait or QUEUED).reason for w in workloads if w.phase == "waiting"),
     )
@@ -124,15 +138,17 @@ def summarize(pool: Pool, targets: list[TargetFigures]) -> queries.Summary:
 def _figures_of(pool: Pool, target: Target) -> TargetFigures:
     account, report = account_of(pool, target), target.report
     named = {*account.limits[Basis.CEILING], *account.reported, *account.starting}
-    uses = {}
+    uses, models = {}, {}
     for resource in sorted(named.union(account.reserved, report.capacity)):
         if checked := resource not in account.unchecked:
             limit, ceiling = (limits.get(resource, 0) for limits in account.limits)
         else:
-            limit = report.capacity.get(resource, 0)
-            ceiling = max(limit, (report.ceiling | target.config.ceiling).get(resource, 0))
+            limit, ceiling = (
+                report.capacity.get(resource, 0),
+                ceiling_of(pool, target).get(resource, 0),
+            )
         taken = account.taken(resource)
-        uses[resource] = ExactUsage(
+        use = ExactUsage(
             used=account.reported.get(resource, 0),
             starting=account.starting.get(resource, 0),
             reserved=account.reserved.get(resource, 0),
@@ -142,6 +158,10 @@ def _figures_of(pool: Pool, target: Target) -> TargetFigures:
             ceiling=ceiling,
             checked=checked,
         )
+        if not (model := models_in({resource: 0}, pool.policy.models)):
+            uses[resource] = use
+        elif known(model) and checked:
+            models[resource] = use
     return TargetFigures(
         target=target,
         state=_state_of(pool, target),
@@ -149,6 +169,8 @@ def _figures_of(pool: Pool, target: Target) -> TargetFigures:
         guests=guests_on(pool, target),
         drained=is_drained(pool, target),
         uses=uses,
+        models=models,
+        may_grow=may_grow(pool, target),
     )
 
 
@@ -162,10 +184,12 @@ def _state_of(pool: Pool, target: Target) -> TargetState:
     return "ready" if target.is_healthy else "unhealthy"
 
 
-def _totals(targets: Iterable[TargetFigures]) -> dict[str, queries.Usage]:
+def _totals(
+    targets: Iterable[tuple[TargetFigures, dict[str, ExactUsage]]],
+) -> dict[str, queries.Usage]:
     totals: dict[str, ExactUsage] = {}
-    for figures in targets:
-        for resource, use in figures.uses.items():
+    for figures, uses in targets:
+        for resource, use in uses.items():
             total = totals.get(resource) or totals.setdefault(resource, ExactUsage())
             total.used += use.used
             total.starting += use.starting

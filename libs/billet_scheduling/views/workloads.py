@@ -8,11 +8,14 @@ from msgspec.structs import asdict
 
 from billet import queries
 from billet.errors import Rejected, quoted
-from billet.messages import LabelMatch
 from billet.quantities import format_resources
 from billet.subjects import workload_key
+from billet_scheduling.model.amounts import add_to
+from billet_scheduling.model.resource_models import known
+from billet_scheduling.model.target import NO_DETAILS
 from billet_scheduling.model.time import to_datetime
-from billet_scheduling.model.workload import PRESENT, Match, Request, Workload
+from billet_scheduling.model.workload import PRESENT, Request, Workload
+from billet_scheduling.state.events import device_names, label_match, pods_as_sent
 from billet_scheduling.state.pool import Pool
 from billet_scheduling.views.arrival import arrival_of, first_target
 from billet_scheduling.views.current_waits import Waits
@@ -43,6 +46,7 @@ def row_of(pool: Pool, workload: Workload, waits: Waits) -> dict[str, Any]:
     arrived_by, came_from = arrival_of(workload)
     placement = workload.placement
     decision = placement.decision if placement and arrived_by == "placement" else None
+    grows = bool(workload.phase == "placed" and decision and decision.needs_scale_up)
     return {
         "workload": workload.id,
         "phase": workload.phase,
@@ -51,7 +55,7 @@ def row_of(pool: Pool, workload: Workload, waits: Waits) -> dict[str, Any]:
         "message": message,
         "for_workload": eviction.claimant if eviction else None,
         "to": workload.moving_to,
-        "needs_scale_up": bool(workload.phase == "placed" and decision and decision.needs_scale_up),
+        "needs_scale_up": grows,
         "resources": format_resources(pool.size_of(workload) or workload.request.resources),
         "queue": workload.request.queue,
         "priority": workload.request.priority,
@@ -61,6 +65,9 @@ def row_of(pool: Pool, workload: Workload, waits: Waits) -> dict[str, Any]:
         "not_ready": _is_not_ready(pool, workload),
         "overdue": workload.is_overdue,
         "listed_twice": listed_twice(pool, workload),
+        "devices": device_names(workload.hardware) if workload.phase in PRESENT else {},
+        "models": known(workload.hardware.models),
+        "scale_up": workload.hardware.scale_up if grows else {},
     }
 
 
@@ -116,7 +123,8 @@ def show(pool: Pool, workload: Workload, waits: Waits, trace_id: str) -> queries
     placement, key = workload.placement, workload.key
     listing = sorted(pool.listed_on.get(key, ()))
     ready_on = [name for name in listing if key in pool.targets[name].report.ready]
-    intent = None
+    own = pool.targets[workload.target].report.details if workload.target in listing else {}
+    details, intent = own.get(key, NO_DETAILS), None
     if placement:
         intent = queries.Intent(
             target=placement.target,
@@ -140,6 +148,9 @@ def show(pool: Pool, workload: Workload, waits: Waits, trace_id: str) -> queries
             probes_on=sorted(workload.probes),
             overdue=workload.is_overdue,
             missing_since=to_datetime(workload.missing_since) if workload.missing_since else None,
+            resources=format_resources(details.resources),
+            usage=format_resources(details.usage),
+            nodes={name: format_resources(held) for name, held in details.nodes.items()},
         ),
         timeline=timeline_of(workload),
         trace_id=trace_id,
@@ -148,12 +159,15 @@ def show(pool: Pool, workload: Workload, waits: Waits, trace_id: str) -> queries
 
 def _as_sent(request: Request) -> queries.Requested:
     constraints, gang = request.constraints, request.gang
+    resources = dict(request.resources)
+    for one in constraints.pods:
+        add_to(resources, dict(one.needs), -one.count)
     return queries.Requested(
         workload=request.id,
-        resources={**format_resources(request.resources)},
-        selector=_labels(constraints.selector),
-        avoid=_labels(constraints.avoid),
-        prefer=_labels(constraints.prefer),
+        resources={**format_resources(resources)},
+        selector=label_match(constraints.selector),
+        avoid=label_match(constraints.avoid),
+        prefer=label_match(constraints.prefer),
         tolerations=sorted(constraints.tolerations),
         group=constraints.group,
         spread_by=constraints.spread_by,
@@ -166,8 +180,5 @@ def _as_sent(request: Request) -> queries.Requested:
         gang=queries.RequestedGang(**asdict(gang)) if gang else None,
         running_on=request.running_on,
         metadata=request.metadata,
+        pods=pods_as_sent(constraints.pods),
     )
-
-
-def _labels(match: Match) -> LabelMatch:
-    return {label: values[0] if len(values) == 1 else list(values) for label, values in match}

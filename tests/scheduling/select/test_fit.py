@@ -32,7 +32,9 @@ def room(request):
 )
 def test_the_test_of_all_targets_agrees_with_that_of_each(room, basis, fitting):
     names = room.targets.names
-    assert [names[row] for row in np.flatnonzero(fit.fits(room, NEEDS, basis))] == fitting
+    assert [
+        names[row] for row in np.flatnonzero(fit.fits(room, NEEDS, (), room.targets.open, basis))
+    ] == fitting
     assert [name for name in names if not fit.shortfall(room, name, NEEDS, basis)] == fitting
 
 
@@ -43,10 +45,10 @@ def test_the_scarcest_checked_resource_says_how_many_copies_fit(room):
 
 
 def test_a_size_of_nothing_fits_even_a_target_that_is_overfull(room):
-    assert fit.fits(room, {}).all()
+    assert fit.fits(room, {}, (), room.targets.open).all()
 
 
-def test_only_fit_and_the_ranking_read_what_is_available():
+def test_only_fit_its_estimates_and_the_ranking_read_what_is_available():
     package = Path(billet_scheduling.__file__).parent
     readers = {
         path.relative_to(package).as_posix()
@@ -56,7 +58,7 @@ def test_only_fit_and_the_ranking_read_what_is_available():
     sources = {"state/capacity.py", "index/targets.py", "select/availability.py"}
     sources.add("index/shared_room.py")
     others = {name for name in readers - sources if not name.startswith("select/ranking/")}
-    assert others == {"select/fit.py"}
+    assert others == {"select/fit.py", "select/estimates.py"}
 
 
 def overcommitted(**policy):

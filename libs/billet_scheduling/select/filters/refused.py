@@ -1,5 +1,7 @@
 """A target that refused a workload is not offered it again for `retry_after`."""
 
+from msgspec.structs import replace
+
 from billet_scheduling.model.reasons import SkipCause
 from billet_scheduling.select.filters.filter import Filter, eligibility
 
@@ -23,4 +25,12 @@ REFUSED = skipped(
     SkipCause.REFUSED,
     "whose provisioner refused it",
     "put right the refusal that `billet show` quotes, and wait for the pool's retry_after",
+)
+NOT_READY = replace(
+    skipped(
+        SkipCause.NOT_READY,
+        "where it was not ready within ready_timeout",
+        "wait for the pool's retry_after, and raise ready_timeout if it starts slowly",
+    ),
+    cause=REFUSED.cause,
 )

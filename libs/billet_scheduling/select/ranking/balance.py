@@ -3,19 +3,25 @@
 Taking a size from free room that has the same proportions leaves those proportions as they were, so
 no resource runs out ahead of the others. The score therefore grows with the angle between the size
 and the free room, with each resource measured as a share of the pool's total.
+
+What a fraction leaves on its device can go only to a smaller one, so that adds to the score too.
 """
 
 import numpy as np
 
 from billet_scheduling.index.columns import UNCHECKED, Floats, Ints
+from billet_scheduling.model.resource_models import without_models
+from billet_scheduling.select import fit
 from billet_scheduling.select.ranking.criterion import TINY, Criterion, Ranker, Ranking
 
 _OPENING_CHARGE = 0.05
 """It is added for an empty target, to keep whole targets for the large workloads that may come."""
+_REMAINDER_CHARGE = 0.3
 
 
 def _by_imbalance(ranking: Ranking) -> Ranker:
-    room, totals = ranking.room, ranking.room.targets.totals[ranking.basis]
+    room, left_on_device = ranking.room, fit.left_on_device(ranking.room, ranking.needs)
+    totals = without_models(room.targets.totals[ranking.basis], room.pool.policy.models)
     table, guests = room.table(sorted(totals), ranking.basis), room.guests()
     scale = table.vector({resource: 1 / total for resource, total in totals.items()})
     size, is_all_checked = (
@@ -33,7 +39,7 @@ def _by_imbalance(ranking: Ranking) -> Ranker:
         lengths = np.sqrt(squares.dot(free * free) * size_squared)
         cosine = along.dot(free) / np.maximum(lengths, TINY)
         scores: Floats = np.where(guests[rows], 1, 1 + _OPENING_CHARGE) - cosine
-        return scores
+        return scores + _REMAINDER_CHARGE * left_on_device(rows) if left_on_device else scores
 
     return imbalance
 

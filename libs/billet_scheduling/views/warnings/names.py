@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator
 from difflib import get_close_matches
 
+from billet_scheduling.model.resource_models import resource_of
 from billet_scheduling.model.wording import named, some_of
 from billet_scheduling.model.workload import Match
 from billet_scheduling.views.warnings.finding import Finding
@@ -15,8 +16,12 @@ _SHORTEST_ABBREVIATION = 3
 
 def unknown_resources(fleet: Inventory, field: str, names: Iterable[str]) -> Iterator[Finding]:
     for name in names:
-        if not fleet.is_empty and name not in fleet.resources:
-            message = f"no target has the resource {named(name)}; {_hint(name, fleet.resources)}"
+        known = fleet.models if resource_of(name, fleet.model_labels) else fleet.resources
+        if not fleet.is_empty and name not in known:
+            hint = _hint(name, known or fleet.resources)
+            if ":" in name and (base := name.partition(":")[0]) in known and not fleet.model_labels:
+                hint = f"for a model of {named(base)}, set `models` in pool.configured"
+            message = f"no target has the resource {named(name)}; {hint}"
             yield Finding("unknown_resource", f"{field}: {message}")
 
 
@@ -26,12 +31,20 @@ def unknown_label(fleet: Inventory, field: str, label: str | None) -> Iterator[F
         yield Finding("unknown_label", f"{field}: {message}")
 
 
-def unknown_labels_and_values(fleet: Inventory, field: str, match: Match) -> Iterator[Finding]:
+def unknown_labels_and_values(
+    fleet: Inventory, field: str, match: Match, *, of_nodes: bool = False
+) -> Iterator[Finding]:
+    labels, owner = (fleet.node_labels, "node") if of_nodes else (fleet.labels, "target")
     for label, values in () if fleet.is_empty else match:
-        if (known := fleet.labels.get(label)) is None:
-            yield from unknown_label(fleet, field, label)
+        if (known := labels.get(label)) is None:
+            hint = _hint(label, labels)
+            if label in fleet.node_labels:
+                hint = "nodes have it, so put it in the selector of its pods"
+            yield Finding(
+                "unknown_label", f"{field}: no {owner} has the label {named(label)}; {hint}"
+            )
         elif missing := [value for value in values if value not in known]:
-            message = f"no target has {named(label)}={some_of(missing, 'or')}"
+            message = f"no {owner} has {named(label)}={some_of(missing, 'or')}"
             yield Finding("unknown_value", f"{field}: {message}; {_hint(missing[0], known)}")
 
 

@@ -13,20 +13,30 @@ from billet_scheduling.select import fit
 from billet_scheduling.select.availability import Availability
 from billet_scheduling.select.filters import verdicts
 from billet_scheduling.select.filters.filter import Terms
-from billet_scheduling.select.quota import over_limit, over_quota, why_unknown
+from billet_scheduling.select.fragmentation import could_ever_fit, why_parts_never_do
+from billet_scheduling.select.model_choice import options_for
+from billet_scheduling.select.quota import Excess, over_limit, over_quota, why_unknown
 from billet_scheduling.select.scope import Scope
 from billet_scheduling.views.warnings.finding import Finding
 
 
 def too_large_for_queue(
-    index: PoolIndex, request: Request, needs: Amounts, who: str = "it"
+    index: PoolIndex, request: Request, needs: Amounts, gang: str | None = None
 ) -> Iterator[Finding]:
-    tree = index.queues
+    """Given a `gang`, the needs are those of all its members."""
+    tree, who = index.queues, f"gang {named(gang)}" if gang else "it"
     if tree is None or why_unknown(tree, request.queue):
         return
-    excesses = over_limit(tree, request.queue, needs)
-    excesses += [] if request.preemptible else over_quota(tree, request.queue, needs)
-    if excess := next((one for one in excesses if one.is_lasting), None):
+
+    def lasting(option: Amounts) -> Excess | None:
+        excesses = over_limit(tree, request.queue, option)
+        excesses += [] if request.preemptible else over_quota(tree, request.queue, option)
+        return next((one for one in excesses if one.is_lasting), None)
+
+    # The members of a gang may each get another model.
+    options = [] if gang else options_for(index, request.constraints, needs)
+    for_each = [lasting(option) for option in options or [needs]]
+    if all(for_each) and (excess := for_each[0]):
         yield _never(
             f"{who} needs {in_words(excess.needed, round_up=True)} {named(excess.resource)}, and "
             f"the whole {excess.kind} of queue {excess.queue} is {in_words(excess.bound)}; "
@@ -34,14 +44,17 @@ def too_large_for_queue(
         )
 
 
-def fits_no_target(room: Availability, request: Request, needs: Amounts) -> Iterator[Finding]:
+def fits_no_target(index: PoolIndex, request: Request, needs: Amounts) -> Iterator[Finding]:
     """A target that is cordoned, stale or full counts, since that can pass."""
+    room, pods = Availability(index), request.constraints.pods
     usable, advice = _ever_usable(room, request)
+    options = options_for(index, request.constraints, needs)
     if not len(rows := np.flatnonzero(usable)):
         if room.targets.names and not _has_yet_to_report(room, np.arange(len(usable))):
             yield _never(f"it may use none of the targets; {advice}")
-    elif fit.nearest_large_enough(room, needs, rows) is None and not _has_yet_to_report(room, rows):
+    elif not could_ever_fit(room, options, pods, rows) and not _has_yet_to_report(room, rows):
         problem = "no target that it may use has all that it needs, even when empty"
+        problem = why_parts_never_do(room, options, pods, rows) or problem
         for resource, amount in needs.items():
             if (most := fit.most_when_empty(room, resource, rows)) < amount:
                 problem = (
@@ -63,7 +76,7 @@ def gang_too_large(room: Availability, index: PoolIndex, name: str) -> Iterator[
     # With members to spare, the smallest would do.
     amounts = {r: sorted(one.get(r, 0) for one in sizes) for r in set().union(*sizes)}
     total = needs_of({r: sum(each[:size]) for r, each in amounts.items()})
-    yield from too_large_for_queue(index, workloads[0].request, total, f"gang {named(name)}")
+    yield from too_large_for_queue(index, workloads[0].request, total, name)
 
     smallest = needs_of({r: each[0] for r, each in amounts.items()})
     places = _most_places(room, workloads, smallest, size)

@@ -32,6 +32,8 @@ def in_request(fleet: Inventory, index: PoolIndex, workload: Workload) -> Iterat
     yield from unknown_labels_and_values(fleet, "selector", asked.selector)
     yield from unknown_labels_and_values(fleet, "avoid", asked.avoid)
     yield from unknown_labels_and_values(fleet, "prefer", asked.prefer)
+    for one in asked.pods if fleet.has_nodes else ():
+        yield from unknown_labels_and_values(fleet, "pods.selector", one.selector, of_nodes=True)
     yield from unknown_label(fleet, "spread_by", asked.spread_by)
     if request.gang:
         yield from unknown_label(fleet, "together_by", request.gang.together_by)
@@ -44,7 +46,7 @@ def _never_fits(fleet: Inventory, index: PoolIndex, workload: Workload) -> list[
     needs = needs_of(index.pool.size_of(workload))
     found = list(never_fits.too_large_for_queue(index, request, needs))
     if not fleet.is_empty:
-        found += never_fits.fits_no_target(room, request, needs)
+        found += never_fits.fits_no_target(index, request, needs)
     if request.gang and not found:
         found += never_fits.gang_too_large(room, index, request.gang.name)
     return found

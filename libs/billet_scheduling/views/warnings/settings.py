@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from billet_scheduling.model.amounts import in_words, larger
 from billet_scheduling.model.policy import HUNDRED_PERCENT, Policy
 from billet_scheduling.model.queue import Queue
+from billet_scheduling.model.resource_models import groups_by_model
 from billet_scheduling.model.target import Target
 from billet_scheduling.model.time import SECOND
 from billet_scheduling.model.wording import named
@@ -23,6 +24,7 @@ def in_policy(fleet: Inventory, policy: Policy) -> Iterator[Finding]:
     yield from unknown_resources(fleet, "learn", policy.learn)
     yield from unknown_resources(fleet, "overcommit", policy.overcommit)
     yield from overcommit_as_ratio(policy.overcommit)
+    yield from unknown_resources(fleet, "models", policy.models)
 
 
 def in_queue(fleet: Inventory, queue: Queue) -> Iterator[Finding]:
@@ -40,6 +42,17 @@ def in_target(fleet: Inventory, pool: Pool, target: Target) -> Iterator[Finding]
     yield from wrong_units(fleet, "capacity", target.report.capacity)
     yield from unknown_resources(fleet, "overcommit", config.overcommit)
     yield from overcommit_as_ratio(config.overcommit)
+    yield from _no_model(pool, target)
+
+
+def _no_model(pool: Pool, target: Target) -> Iterator[Finding]:
+    for resource, label in pool.policy.models.items():
+        if target.report.capacity.get(resource) and "" in groups_by_model(target, resource, label):
+            yield Finding(
+                "no_model",
+                f"it has {named(resource)} without the label {named(label)}, which no quota of a "
+                "model counts and no selector of one matches; label it, or correct `models`",
+            )
 
 
 def _no_room_left(pool: Pool, target: Target) -> Iterator[Finding]:

@@ -1,0 +1,119 @@
+"""The parts of every target that reports any."""
+
+from collections.abc import Collection
+
+from billet_scheduling.index.changes import Change, Rise, Topic
+from billet_scheduling.index.device_columns import DeviceColumns
+from billet_scheduling.model.target import Target
+from billet_scheduling.model.workload import Workload
+from billet_scheduling.parts.devices import most_for_one
+from billet_scheduling.parts.node_table import NodeTable
+from billet_scheduling.parts.occupancy import Occupancy, node_table_of
+from billet_scheduling.parts.parts import Parts
+from billet_scheduling.state.capacity import may_grow
+from billet_scheduling.state.pool import Pool, WorkloadChange
+
+_NO_PARTS = Parts({}, None)
+
+
+class PartsIndex:
+    """A new reservation is subtracted at once. After any other change, a target is counted anew."""
+
+    def __init__(self, pool: Pool) -> None:
+        self.of: dict[str, Occupancy] = {}
+        self.with_nodes: set[str] = set()
+        self.unsettled: set[str] = set()
+        """The targets where a new reservation may free a part, by moving what is only guessed."""
+        self.devices = DeviceColumns()
+        self._pool = pool
+        self._outdated: set[str] = set()
+        self._shifted: set[str] = set()
+        """The unsettled targets that have had a new reservation since the last refresh."""
+        self._tables: dict[str, tuple[object, NodeTable | None]] = {}
+        """Each target's table, with all that it was made from."""
+
+    def remove(self, name: str) -> None:
+        self.of.pop(name, None)
+        self._tables.pop(name, None)
+        for names in (self.with_nodes, self.unsettled, self._outdated, self._shifted):
+            names.discard(name)
+
+    def workload_changed(self, change: WorkloadChange, rows: dict[str, int]) -> set[str]:
+        """Returns the targets that need a refresh."""
+        old, new, listing = change.old, change.new, self._pool.listed_on.get(change.key, ())
+        concerned = (*change.old_holds.targets, *change.new_holds.targets, *listing)
+        names = {name for name in concerned if name in self.of}
+        if not names or (old and new and _bearing_on_parts(old) == _bearing_on_parts(new)):
+            return set()
+        name = concerned[0]
+        if not (
+            new and change.new_holds.reserved and len(concerned) == 1 and self._is_plain(new, name)
+        ):
+            self._outdated |= names
+            return names
+        self.of[name].add(change.key)
+        self.devices.write_row(rows[name], self.of[name].parts)
+        if name in self.unsettled or self._has_stuck_pods(name):
+            self._shifted.add(name)
+            return names
+        return set()
+
+    def refresh(
+        self, target: Target, row: int, releasing: Collection[str], topics: set[Topic]
+    ) -> list[Rise]:
+        """Bring a target up to date, add to the topics, and return the rises on its devices."""
+        name = target.name
+        before = self.of[name].parts if name in self.of else _NO_PARTS
+        if not target.report.has_parts:
+            self.remove(name)
+        elif self._count_anew(target, releasing):
+            topics.add(Change.RELEASING)  # Which parts a victim would free may have changed.
+        after = self.of[name].parts if name in self.of else _NO_PARTS
+        if self.devices.widen_for(after):
+            topics.add(Change.ELIGIBILITY)
+        self.devices.write_row(row, after)
+        if name not in self._shifted and after.is_same_as(before):
+            return []
+        self._shifted.discard(name)
+        topics.update((Change.ROOM, (Change.ROOM, name)))
+        if before.nodes:
+            topics.add(Change.NODES)
+        had = {resource: most_for_one(free) for resource, free in before.devices.items()}
+        return [(r, had[r], has) for r in had if (has := int(self.devices.most[r][row])) > had[r]]
+
+    def _count_anew(self, target: Target, releasing: Collection[str]) -> bool:
+        """False if there was no need to."""
+        name, source = target.name, (target.report, target.config, may_grow(self._pool, target))
+        if name not in self._tables or self._tables[name][0] != source:
+            self._tables[name] = source, node_table_of(self._pool, target)
+            self._outdated.add(name)
+        table = self._tables[name][1]
+        if is_outdated := name in self._outdated or self.of[name].releasing != releasing:
+            self.of[name] = Occupancy(self._pool, target, table, releasing)
+            self._outdated.discard(name)
+        (self.with_nodes.add if table else self.with_nodes.discard)(name)
+        is_unsettled = self.of[name].guessed or self._has_stuck_pods(name)
+        (self.unsettled.add if is_unsettled else self.unsettled.discard)(name)
+        return is_outdated
+
+    def _is_plain(self, newcomer: Workload, name: str) -> bool:
+        """Whether subtracting this workload will do, with no need to count the target anew."""
+        occupancy, named = self.of[name], newcomer.hardware.devices
+        is_named = all(r in named for r in occupancy.parts.devices if newcomer.size.get(r))
+        is_current = name not in self._outdated and not occupancy.guessed
+        return is_current and is_named and newcomer.phase != "evicting"
+
+    def _has_stuck_pods(self, name: str) -> bool:
+        nodes = self.of[name].parts.nodes
+        return bool(nodes and nodes.layout(self._pool.policy.widest_basis).stuck)
+
+
+def _bearing_on_parts(workload: Workload) -> tuple[object, ...]:
+    return (
+        workload.held_targets,
+        workload.reserved,
+        workload.phase == "nominated",
+        workload.size,
+        workload.hardware,
+        workload.departures,
+    )

@@ -1,0 +1,104 @@
+"""What one workload takes inside one target."""
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from billet_scheduling.model.amounts import ONE, Amounts, add_to, larger
+from billet_scheduling.model.resource_models import pinned
+from billet_scheduling.model.target import NO_DETAILS, Report, Target
+from billet_scheduling.model.workload import Hardware, Pods
+from billet_scheduling.parts.devices import share_of_each
+from billet_scheduling.parts.node_table import POD_SLOTS
+from billet_scheduling.state.pool import Pool
+
+PartName = tuple[str, str]
+"""A device, by its resource and its name; or a node, by "" and its name."""
+
+
+class Footprint(Struct, frozen=True, kw_only=True, gc=False):
+    devices: dict[str, Amounts] = {}
+    """For each resource, its share of each device."""
+    nodes: dict[str, Amounts] = {}
+    """What its bound pods hold on each node."""
+    pods: Pods = ()
+    """Those that have no node yet."""
+    is_nominee: bool = False
+
+    def by_part(self) -> dict[PartName, Amounts]:
+        on_nodes = {("", name): held for name, held in self.nodes.items()}
+        shares = ((r, *pair) for r, shares in self.devices.items() for pair in shares.items())
+        return on_nodes | {(resource, name): {resource: share} for resource, name, share in shares}
+
+
+def promised_footprint(pool: Pool, size: Amounts, pods: Pods, hardware: Hardware) -> Footprint:
+    """That of a workload which is about to be given this hardware."""
+    return Footprint(
+        devices={
+            r: dict.fromkeys(names, share_of_each(size[r])) for r, names in hardware.devices.items()
+        },
+        pods=pinned(pods, hardware.models, pool.policy.models),
+    )
+
+
+def footprint_of(pool: Pool, target: Target, key: str) -> Footprint:
+    """That of a workload which the target lists, or has a reservation for."""
+    name, report, workload = target.name, target.report, pool.workloads.get(key)
+    is_reserved = key in pool.reservations[name]
+    details = NO_DETAILS if is_reserved else report.details.get(key, NO_DETAILS)
+    devices, pods = details.devices, Pods()
+    if workload and name in workload.held_targets:
+        devices = workload.hardware_on(name).devices | devices
+        if is_reserved or key in report.not_ready:
+            pods = pinned(workload.pods, workload.hardware.models, pool.policy.models)
+    elif workload and name in workload.departures:
+        devices = workload.departures[name].devices | devices
+    return Footprint(
+        devices=_shares(report, size_on(pool, target, key), devices) if devices else {},
+        nodes=details.nodes,
+        pods=pods,
+        is_nominee=is_reserved and pool.workloads[key].phase == "nominated",
+    )
+
+
+def size_on(pool: Pool, target: Target, key: str) -> Amounts:
+    """The size of a workload on a target, as far as Billet's records or the report tell it."""
+    workload, size = pool.workloads.get(key), {}
+    if workload and target.name in workload.held_targets:
+        size = workload.size
+    elif workload and target.name in workload.departures:
+        size = workload.departures[target.name].size
+    details = target.report.details.get(key)
+    return larger(size, details.resources) if details else size
+
+
+def _shares(report: Report, size: Amounts, named: dict[str, tuple[str, ...]]) -> dict[str, Amounts]:
+    found = {}
+    for resource, names in named.items():
+        reported, share = report.devices.get(resource, {}), share_of_each(size.get(resource, 0))
+        # With no size to go by, the reported share must do. If that is 0, it cannot be true.
+        if shares := {name: share or reported[name] or ONE for name in names if name in reported}:
+            found[resource] = shares
+    return found
+
+
+def with_bound_pods(footprint: Footprint, on_nodes: set[str]) -> tuple[Footprint, Footprint]:
+    """A not-ready workload's footprint without its bound pods, and what must be given back for it.
+
+    A pod is bound where the workload holds enough for it. Such a pod will not move, so it is not
+    laid out again. What is held on any other node cannot be told from the pods that are left.
+    """
+    held = {node: dict(amounts) for node, amounts in footprint.nodes.items()}
+    unmatched, unbound = dict(footprint.nodes), []
+    for one in sorted(footprint.pods, key=lambda one: -sum(amount for _, amount in one.needs)):
+        needs = {r: amount for r, amount in one.needs if r in on_nodes} or {POD_SLOTS: ONE}
+        count = one.count
+        for node, amounts in held.items():
+            if bound := min(count, *(amounts.get(r, 0) // need for r, need in needs.items())):
+                add_to(amounts, needs, -bound)
+                unmatched.pop(node, None)
+                count -= bound
+        if count:
+            unbound.append(replace(one, count=count))
+    given_back = unmatched if unbound else {}
+    nodes = {node: amounts for node, amounts in footprint.nodes.items() if node not in given_back}
+    return replace(footprint, nodes=nodes, pods=tuple(unbound)), Footprint(nodes=given_back)

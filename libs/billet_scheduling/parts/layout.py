@@ -1,0 +1,93 @@
+"""Laying out a target's unbound pods, to see what they leave for a newcomer.
+
+Billet binds no pod, so a layout only shows that there is a way. To make room for a newcomer, the
+pods in it may be laid out anew.
+
+Some may have no room: others took their nodes, or a nominee's victims have yet to leave. If that
+ruled the target out, one pending pod would close a whole cluster. So each such pod keeps only the
+node that is nearest to having room for it, as a nominated pod does in Kubernetes.
+"""
+
+from collections import Counter
+
+import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
+
+from billet_scheduling.model.workload import PodSet
+from billet_scheduling.parts import packing
+from billet_scheduling.parts.node_table import NodeTable, Pod, Room
+from billet_scheduling.parts.packing import Columns, Counts
+
+_MOST_SHAPES_MOVED = 32
+"""With more shapes than this in a layout, a newcomer must fit the room that the layout leaves."""
+
+
+class Layout(Struct, frozen=True, eq=False):
+    free: Room
+    """What is free, less what the stuck pods keep."""
+    laid: Counter[PodSet]
+    left: Room
+    """What the pods in `laid` leave of `free`."""
+    stuck: int = 0
+
+
+def lay_out(
+    table: NodeTable,
+    free: Room,
+    promised: Counter[PodSet],
+    nominated: Counter[PodSet],
+    releasing: Room,
+) -> Layout:
+    everyone = promised + nominated
+    if (left := packing.pack(table, free, everyone) if everyone else free) is not None:
+        return Layout(free, everyone, left)
+    laid = +Counter({s: packing.copies(free, table.pod(s), n) for s, n in promised.items()})
+    stuck, left = everyone - laid, packing.pack(table, free, laid)
+    left_over: Counts = {}
+    if left is None:
+        # The search may have missed a way, so a newcomer must not compete with what is left over.
+        left, left_over = packing.greedily(table, free, packing.largest_first(table, laid))
+        is_closed = np.logical_or.reduce([table.pod(shape).allowed for shape in left_over])
+        left[:, is_closed[: free.shape[1]]] = 0
+        free, laid = left, Counter()
+    rest = np.maximum(left - _kept_by_stuck_pods(table, left + releasing, stuck), 0)
+    return Layout(free - (left - rest), laid, rest, stuck.total() + sum(left_over.values()))
+
+
+def extended(table: NodeTable, layout: Layout, pods: Counter[PodSet]) -> Layout | None:
+    """The layout with these pods too, if a way is found."""
+    everyone, left = layout.laid + pods, packing.pack(table, layout.left, pods)
+    if left is None and 0 < len(layout.laid) <= _MOST_SHAPES_MOVED:
+        left = packing.pack(table, layout.free, everyone)
+    return None if left is None else replace(layout, laid=everyone, left=left)
+
+
+def has_room(table: NodeTable, layout: Layout, pods: Counter[PodSet]) -> bool:
+    """Whether `extended` finds a way. For pods that are alike, that is usually quick to tell."""
+    if len(pods) == 1 and _each_fits(table, layout.left, pods):
+        return True
+    return _each_fits(table, layout.free, pods) and extended(table, layout, pods) is not None
+
+
+def _each_fits(table: NodeTable, free: Room, pods: Counts) -> bool:
+    return all(packing.copies(free, table.pod(s), count) == count for s, count in pods.items())
+
+
+def _kept_by_stuck_pods(table: NodeTable, coming: Room, stuck: Counts) -> Room:
+    """What they would take of the room that is coming, or else of the nodes that are nearest."""
+    left, unplaced = packing.greedily(table, coming, packing.largest_first(table, stuck))
+    is_kept = np.zeros(coming.shape[1], np.bool_)
+    for shape, count in unplaced.items():
+        pod = table.pod(shape)
+        nodes = packing.with_room(table.capacity[:, : coming.shape[1]], pod)
+        nodes = _nearest(left, pod, nodes[~is_kept[nodes]], count)
+        left[pod.rows[:, None], nodes] -= pod.needs
+        is_kept[nodes] = True
+    return coming - left
+
+
+def _nearest(free: Room, pod: Pod, nodes: Columns, count: int) -> Columns:
+    lacking = np.maximum(pod.needs - free[pod.rows].take(nodes, 1), 0) / pod.needs
+    nearest: Columns = nodes[lacking.sum(0).argsort(kind="stable")[:count]]
+    return nearest

@@ -1,0 +1,149 @@
+"""One target's nodes and its unbound pods, as they are or as a trial would leave them."""
+
+from collections import Counter
+from collections.abc import Iterable
+from copy import copy
+from typing import Self
+
+import numpy as np
+from msgspec.structs import replace
+
+from billet_scheduling.model.policy import Basis
+from billet_scheduling.model.workload import Pods, PodSet
+from billet_scheduling.parts import packing
+from billet_scheduling.parts.footprint import Footprint
+from billet_scheduling.parts.layout import Layout, extended, has_room, lay_out
+from billet_scheduling.parts.node_table import NodeTable, Room
+
+_MOST_SHAPES_LAID_AFRESH = 8
+"""A fresh layout packs better, but takes longer with each shape. Past this, the last is kept."""
+_CACHED_VERDICTS = 4096
+_FAR_OUT_OF_RANGE = 2**61
+
+
+def by_shape(pods: Pods, times: int = 1) -> Counter[PodSet]:
+    counts: Counter[PodSet] = Counter()
+    for one in pods:
+        counts[one if one.count == 1 else replace(one, count=1)] += one.count * times
+    return counts
+
+
+class Nodes:
+    """A change gives a new one, so each keeps its layouts and its verdicts."""
+
+    def __init__(self, table: NodeTable, widest: Basis) -> None:
+        self.table, self._widest = table, widest
+        self._free = table.reported_free
+        self._once_released: Room | None = None
+        self.promised: Counter[PodSet] = Counter()
+        self.nominated: Counter[PodSet] = Counter()
+        self._layouts: dict[Basis, Layout] = {}
+        self._verdicts: dict[tuple[Pods, int, Basis], bool] = {}
+
+    def is_same_as(self, other: "Nodes") -> bool:
+        return (
+            (self.promised, self.nominated) == (other.promised, other.nominated)
+            and self.table.resources == other.table.resources
+            and np.array_equal(self.table.group_of, other.table.group_of)
+            and np.array_equal(self._free, other._free)
+            and np.array_equal(self._releasing(Basis.CURRENT), other._releasing(Basis.CURRENT))
+        )
+
+    def taking(self, footprints: Iterable[Footprint], times: int) -> Self:
+        """With `times` of -1, they are given back."""
+        new = self._copy()
+        new.promised, new.nominated = self.promised.copy(), self.nominated.copy()
+        for footprint in footprints:
+            if footprint.nodes and new._free is self._free:
+                new._free = self._free.copy()
+            for name, held in footprint.nodes.items():
+                if (column := self.table.column_of.get(name)) is not None:
+                    after = new._free[:, column] - np.array(self.table.vector(held)) * times
+                    new._free[:, column] = np.minimum(after, _FAR_OUT_OF_RANGE)
+            pods = new.nominated if footprint.is_nominee else new.promised
+            pods.update(by_shape(footprint.pods, times))
+        new.promised, new.nominated = +new.promised, +new.nominated
+        if len(self.promised) > _MOST_SHAPES_LAID_AFRESH:
+            carried = {basis: new._carried_over(self, basis) for basis in self._layouts}
+            new._layouts = {basis: layout for basis, layout in carried.items() if layout}
+        return new
+
+    def expecting(self, once_released: "Nodes") -> Self:
+        """With the knowledge of which nodes are being freed, for the pods that are stuck."""
+        new = self._copy()
+        new._once_released = once_released._free
+        return new
+
+    def emptied(self) -> Self:
+        new = type(self)(self.table, self._widest)
+        new._free = self.table.capacity
+        return new
+
+    def layout(self, basis: Basis) -> Layout:
+        basis = basis if self.table.can_grow else Basis.CURRENT
+        if basis not in self._layouts:
+            free, releasing = self._usable(self._free, basis), self._releasing(basis)
+            self._layouts[basis] = lay_out(
+                self.table, free, self.promised, self.nominated, releasing
+            )
+        return self._layouts[basis]
+
+    def has_room(self, pods: Pods, basis: Basis, times: int = 1) -> bool:
+        key = pods, times, basis if self.table.can_grow else Basis.CURRENT
+        if (verdict := self._verdicts.get(key)) is None:
+            layout = self.layout(basis)
+            verdict = has_room(self.table, layout, by_shape(pods, times))
+            if verdict and layout.stuck and basis < self._widest and self.table.can_grow:
+                # Those that wait for a scale-up must still have a place once it has come.
+                verdict = self.has_room(pods, self._widest, times)
+            if len(self._verdicts) == _CACHED_VERDICTS:
+                self._verdicts.clear()
+            self._verdicts[key] = verdict
+        return verdict
+
+    def copies(self, pods: Pods, basis: Basis, most: int) -> int:
+        """How many workloads with these pods there is room for, up to `most`."""
+        free, counts = self.layout(basis).free, by_shape(pods).items()
+        each = (packing.copies(free, self.table.pod(s), n * most) // n for s, n in counts)
+        low, high = 0, min(each)
+        middle = high
+        while low < high:
+            low, high = (middle, high) if self.has_room(pods, basis, middle) else (low, middle - 1)
+            middle = (low + high + 1) // 2
+        return low
+
+    def scale_up(self, pods: Pods) -> dict[str, int]:
+        """How many more nodes each group must add, if these pods come too."""
+        table, before = self.table, self.layout(Basis.CEILING)
+        after = extended(table, before, by_shape(pods)) or before
+        more = (table.added(after.left) - table.added(before.left)).tolist()
+        return {
+            group.name: count for group, count in zip(table.groups, more, strict=True) if count > 0
+        }
+
+    def _copy(self) -> Self:
+        new = copy(self)
+        new._layouts, new._verdicts = {}, {}
+        return new
+
+    def _usable(self, free: Room, basis: Basis) -> Room:
+        count = len(self.table.names) if basis == Basis.CURRENT else None
+        usable: Room = np.minimum(np.maximum(free[:, :count], 0), self.table.capacity[:, :count])
+        return usable
+
+    def _releasing(self, basis: Basis) -> Room:
+        then = self._free if self._once_released is None else self._once_released
+        return (self._usable(then, basis) - self._usable(self._free, basis)).clip(0)
+
+    def _carried_over(self, old: "Nodes", basis: Basis) -> Layout | None:
+        """The old layout, if it can be brought up to date without moving the pods in it."""
+        layout: Layout | None = old._layouts[basis]
+        if old.promised - self.promised or old.nominated != self.nominated:
+            return None
+        if layout and self._free is not old._free:
+            free = self._usable(self._free, basis)
+            left = layout.left + free - layout.free
+            is_valid = not layout.stuck and left.min(initial=0) >= 0
+            layout = replace(layout, free=free, left=left) if is_valid else None
+        added = self.promised - old.promised
+        return extended(self.table, layout, added) if layout and added else layout

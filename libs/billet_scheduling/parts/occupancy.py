@@ -1,0 +1,105 @@
+"""Working out what a target's parts have free, from its report and the workloads on it."""
+
+from collections.abc import Collection
+
+from msgspec.structs import replace
+
+from billet_scheduling.model.amounts import ONE, Amounts
+from billet_scheduling.model.target import Target
+from billet_scheduling.parts import devices
+from billet_scheduling.parts.footprint import Footprint, footprint_of, size_on, with_bound_pods
+from billet_scheduling.parts.node_table import NodeTable
+from billet_scheduling.parts.nodes import Nodes
+from billet_scheduling.parts.parts import Parts
+from billet_scheduling.state.capacity import may_grow, unchecked_on
+from billet_scheduling.state.pool import Pool
+
+
+def node_table_of(pool: Pool, target: Target) -> NodeTable | None:
+    if not target.report.node_groups:
+        return None
+    return NodeTable(target, unchecked_on(pool, target), may_grow=may_grow(pool, target))
+
+
+class Occupancy:
+    """It needs the target's reserved and not-ready workloads, and with devices all the listed."""
+
+    def __init__(
+        self, pool: Pool, target: Target, table: NodeTable | None, releasing: Collection[str] = ()
+    ) -> None:
+        self.releasing = releasing
+        """The keys of the workloads that are on their way out."""
+        self.guessed: dict[str, dict[str, Amounts]] = {}
+        """The shares that are counted for each workload whose devices nobody has named."""
+        self._pool, self._target = pool, target
+        self._on_nodes = set(table.resources if table else ())
+        self._once_released: Parts | None = None
+        checked = sorted(target.report.devices.keys() - unchecked_on(pool, target))
+        free = {resource: self._free_devices(resource) for resource in checked}
+        self.parts = Parts(free, self._nodes(table) if table else None)
+        if releasing and self.parts.nodes and self.once_released.nodes:
+            self.parts = Parts(free, self.parts.nodes.expecting(self.once_released.nodes))
+
+    @property
+    def once_released(self) -> Parts:
+        if self._once_released is None:
+            self._once_released = self.parts.taking(list(map(self.footprint, self.releasing)), -1)
+        return self._once_released
+
+    def footprint(self, key: str) -> Footprint:
+        """What is counted for a workload, and so what its going would free."""
+        footprint = footprint_of(self._pool, self._target, key)
+        if footprint.pods and footprint.nodes:
+            footprint, _ = with_bound_pods(footprint, self._on_nodes)
+        if key in self.guessed:
+            return replace(footprint, devices=footprint.devices | self.guessed[key])
+        return footprint
+
+    def add(self, key: str) -> None:
+        """Count a new reservation, whose devices are named."""
+        self.parts = self.parts.taking([footprint_of(self._pool, self._target, key)])
+        self._once_released = None
+
+    def _nodes(self, table: NodeTable) -> Nodes:
+        pool, target, unbound, given_back = self._pool, self._target, [], []
+        for key in pool.reservations[target.name].union(target.report.not_ready):
+            footprint = footprint_of(pool, target, key)
+            if footprint.nodes:
+                footprint, back = with_bound_pods(footprint, self._on_nodes)
+                given_back.append(back)
+            unbound.append(replace(footprint, nodes={}))  # The report counts what is bound.
+        return Nodes(table, pool.policy.widest_basis).taking(given_back, -1).taking(unbound, 1)
+
+    def _free_devices(self, resource: str) -> Amounts:
+        pool, target, report = self._pool, self._target, self._target.report
+        reported, reserved = report.devices[resource], pool.reservations[target.name]
+        counted, uncounted = dict.fromkeys(reported, 0), dict.fromkeys(reported, 0)
+        unnamed: list[tuple[bool, int, str]] = []
+        for key in reserved.union(report.listed):
+            footprint = footprint_of(pool, target, key)
+            shares = footprint.devices.get(resource, {})
+            for name, share in shares.items():
+                in_report = 0 if key in reserved else share
+                if key in report.not_ready:
+                    in_report = min(
+                        in_report, report.not_ready[key].get(resource, 0) // len(shares)
+                    )
+                counted[name] += in_report
+                uncounted[name] += share - in_report
+            if not shares and (need := size_on(pool, target, key).get(resource)):
+                unnamed.append((footprint.is_nominee, need, key))
+        free = {n: ONE - max(share, counted[n]) - uncounted[n] for n, share in reported.items()}
+
+        unexplained = sum(max(0, share - counted[name]) for name, share in reported.items())
+        for _, need, key in sorted(unnamed, key=lambda one: (one[0], -one[1], one[2])):
+            if key not in reserved and need <= unexplained:
+                unexplained -= need
+            else:
+                self._guess(key, resource, need, free)
+        return free
+
+    def _guess(self, key: str, resource: str, need: int, free: Amounts) -> None:
+        shares = dict.fromkeys(devices.choose(free, need), devices.share_of_each(need))
+        self.guessed.setdefault(key, {})[resource] = shares
+        for name, share in shares.items():
+            free[name] -= share

@@ -1,0 +1,101 @@
+"""Why a workload does not fit a target's parts: in codes, in words, and part by part."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from billet_scheduling.model.amounts import ONE, Amounts, in_words
+from billet_scheduling.model.policy import Basis
+from billet_scheduling.model.wording import named
+from billet_scheduling.model.workload import Pods, PodSet
+from billet_scheduling.parts import devices, packing
+from billet_scheduling.parts.footprint import PartName
+from billet_scheduling.parts.node_table import POD_SLOTS, Pod, Room
+from billet_scheduling.parts.nodes import Nodes, by_shape
+from billet_scheduling.parts.parts import Parts
+
+_MOST_RESOURCES_NAMED = 3
+
+
+class Misfit(NamedTuple):
+    resources: list[str]
+    """Those that are split too finely."""
+    words: str
+
+
+def misfit(parts: Parts, needs: Amounts, pods: Pods, basis: Basis, times: int) -> Misfit | None:
+    if short := parts.short_of_devices(needs, times):
+        return Misfit(short, _devices_in_words(short[0], needs[short[0]], parts.devices[short[0]]))
+    if parts.nodes and parts.short_of_nodes(pods, basis, times):
+        return _misfit_on_nodes(parts.nodes, by_shape(pods, times), basis)
+    return None
+
+
+def gaps(parts: Parts, needs: Amounts, pods: Pods, basis: Basis) -> list[dict[PartName, Amounts]]:
+    """For each device resource or shape of pod: what each part lacks to take one more."""
+    found: list[dict[PartName, Amounts]] = []
+    for resource in sorted(parts.devices.keys() & needs.keys()):
+        share, free = devices.share_of_each(needs[resource]), parts.devices[resource]
+        lacks = {name: share - (left % share if left > 0 else left) for name, left in free.items()}
+        found.append({(resource, name): {resource: lack} for name, lack in lacks.items()})
+    if nodes := parts.nodes:
+        found += [_gaps_on_nodes(nodes, shape, basis) for shape in by_shape(pods)]
+    return found
+
+
+def _gaps_on_nodes(nodes: Nodes, shape: PodSet, basis: Basis) -> dict[PartName, Amounts]:
+    table, pod = nodes.table, nodes.table.pod(shape)
+    columns = packing.with_room(table.capacity[:, : len(table.names)], pod)
+    free = nodes.layout(basis).free[pod.rows].take(columns, 1)
+    lacks = ((free // pod.needs).min(0) + 1) * pod.needs - free
+    resources = [table.resources[row] for row in pod.rows]
+    return {
+        ("", table.names[column]): {r: n for r, n in zip(resources, lack, strict=True) if n > 0}
+        for column, lack in zip(columns.tolist(), lacks.T.tolist(), strict=True)
+    }
+
+
+def _devices_in_words(resource: str, need: int, free: Amounts) -> str:
+    wanted, most = f"{need / ONE:g} {named(resource)}", devices.most_for_one(free)
+    if not devices.is_divisible(need):
+        return f"needs {wanted}, but more than 1 takes whole devices, so it must be a whole number"
+    if need <= ONE:
+        return f"needs {wanted} on one device; the most free on a device is {most / ONE:g}"
+    return f"needs {wanted} as whole devices; the number that are wholly free is {most // ONE}"
+
+
+def _misfit_on_nodes(nodes: Nodes, counts: packing.Counts, basis: Basis) -> Misfit:
+    table, left = nodes.table, nodes.layout(basis).left
+    room = {shape: packing.copies(left, table.pod(shape), count) for shape, count in counts.items()}
+    shape = min(counts, key=lambda shape: room[shape] / counts[shape])
+    pod, count = table.pod(shape), counts[shape]
+    alone = {
+        table.resources[row]: packing.copies(
+            left, Pod(pod.rows[[at]], pod.needs[[at]], pod.allowed), count
+        )
+        for at, row in enumerate(pod.rows)
+    }
+    short = [resource for resource, copies in alone.items() if copies < count]
+    # If each resource would do by itself, it is that they are not free on the same nodes.
+    short = [resource for resource in short or alone if resource != POD_SLOTS] or [POD_SLOTS]
+    return Misfit(short, _nodes_in_words(nodes, left, shape, count, room[shape], short))
+
+
+def _nodes_in_words(
+    nodes: Nodes, left: Room, shape: PodSet, count: int, room: int, short: list[str]
+) -> str:
+    table, needs = nodes.table, {POD_SLOTS: ONE} | dict(shape.needs)
+    wanted = " and ".join(
+        f"{in_words(needs[r], round_up=True)} {named(r)}" for r in short[:_MOST_RESOURCES_NAMED]
+    )
+    if room == count:
+        return "each set of its pods has room, but no way was found to give all of them nodes"
+    if room:
+        return f"needs {wanted} for each of {count} pods; the nodes have room for only {room}"
+    allowed = table.pod(shape).allowed[: left.shape[1]]
+    for resource in short:
+        most = int(np.max(left[table.resources.index(resource)], initial=0, where=allowed))
+        if most < needs[resource]:
+            need = f"{in_words(needs[resource], round_up=True)} {named(resource)}"
+            return f"needs {need} on one node; the most free on a node is {in_words(most)}"
+    return f"needs {wanted} on one node; no node has all of that free"

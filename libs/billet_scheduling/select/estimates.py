@@ -1,0 +1,88 @@
+"""Quick estimates of what could fit, for all targets at once.
+
+They use floats and totals, and may say yes to what does not fit, but never no to what does. The
+exact test of `fit` always follows them.
+"""
+
+from collections.abc import Callable
+from functools import cache
+from operator import le
+
+import numpy as np
+
+from billet_scheduling.index.columns import UNCHECKED, Floats, Mask
+from billet_scheduling.model.amounts import ONE, Amounts
+from billet_scheduling.select import fit
+from billet_scheduling.select.availability import Availability
+
+SLACK = 1 + 1e-9
+Sizes = Callable[[str], Floats]
+"""Gives an array of amounts for the resource that it is asked about."""
+
+
+class Shortage:
+    """How much of some needs each target lacks at this moment, for victims to make up."""
+
+    def __init__(self, room: Availability, needs: Amounts) -> None:
+        self._count, self._too_small = (
+            len(room.targets.names),
+            fit.too_small(room, needs, room.widest),
+        )
+        self._lacks = {r: amount - room.available(r, room.widest) for r, amount in needs.items()}
+        for resource, most in room.devices().most.items():
+            if need := needs.get(resource):
+                # Whole devices may each be all but free, so then the least amount could be enough.
+                least = need - most if need <= ONE else np.sign(need - most)
+                self._lacks[resource] = np.maximum(self._lacks[resource], least)
+
+    def is_covered_by(self, freed: Sizes) -> Mask:
+        """The targets where freeing this much may be enough."""
+        is_covered = np.ones(self._count, np.bool_) if self._too_small is None else ~self._too_small
+        for resource, lack in self._lacks.items():
+            is_covered &= freed(resource) * SLACK >= lack
+        return is_covered
+
+    def fewest_victims(self, largest: Sizes) -> Floats:
+        """How many victims each target needs at least, given the largest that it has."""
+        fewest = np.ones(self._count)
+        for resource, lack in self._lacks.items():
+            fewest = np.maximum(fewest, np.ceil(lack / np.maximum(largest(resource), 1) / SLACK))
+        return fewest
+
+
+def copies_after(room: Availability, needs: Amounts, most: int, freed: Sizes) -> Floats:
+    """Like `copies`, once this much has been freed on each target."""
+    counts = np.full(len(room.targets.names), float(most))
+    for resource, amount in needs.items():
+        available = room.available(resource, room.widest)
+        free = np.maximum(available + freed(resource) * SLACK, 0)
+        fitting = np.where(available >= UNCHECKED, most, free / amount)
+        counts = np.minimum(counts, np.floor(fitting * SLACK))
+    return counts
+
+
+def could_hold_in_all(room: Availability, total: Amounts, among: Mask) -> bool:
+    """Whether what these targets have available comes to this much, if it is all added up."""
+    return all(
+        np.maximum(room.available(r, room.widest)[among], 0).sum(dtype=float) * SLACK >= amount
+        for r, amount in total.items()
+    )
+
+
+def could_fit_after(room: Availability, freed: Sizes) -> Callable[[Amounts], bool]:
+    """A test of whether each need, taken alone, fits some target once this much has been freed."""
+
+    @cache
+    def most(resource: str) -> float:
+        available = room.available(resource, room.widest)
+        return float((available + freed(resource) * SLACK).max(initial=0)) * SLACK
+
+    return lambda needs: all(map(le, needs.values(), map(most, needs)))
+
+
+def could_fit_now(room: Availability, sizes: Sizes, among: Mask) -> Mask:
+    """Those of many workloads for which each need, taken alone, fits some open target now."""
+    for resource in room.targets.totals[room.widest]:
+        most = room.available(resource, room.widest).max(initial=0, where=room.targets.open)
+        among = among & (sizes(resource) <= float(most))
+    return among
