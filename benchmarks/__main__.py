@@ -11,12 +11,23 @@ import statistics
 import tempfile
 from pathlib import Path
 
-from benchmarks import evictions, fleets, floor, kube_scheduler, limits, loads, released, replay
+from benchmarks import (
+    evictions,
+    fleets,
+    floor,
+    kube_fit,
+    kube_scheduler,
+    limits,
+    loads,
+    released,
+    replay,
+)
 from tests.support.servers import Deployment
 
 MEASURES = (
     "speed",
     "kube-scheduler",
+    "kube-fit",
     "scale",
     "reports",
     "tracing",
@@ -59,6 +70,8 @@ async def measure(name: str, folder: Path, trace: fleets.Trace, strategy: str, r
             return await speed(folder, trace, strategy, runs)
         case "kube-scheduler":
             return kube_scheduler.measure(folder, trace)
+        case "kube-fit":
+            return await kube_fit.measure(folder)
         case "limits":
             return await asyncio.to_thread(limits.measure)
         case "tracing":

@@ -169,7 +169,7 @@ def test_a_group_that_was_never_seen_is_as_stated():
             name="gpu",
             labels={"pool": "gpu", "role": "worker", "vendor.nvidia.com/model": "a100"},
             taints=[f"{GPU}=present"],
-            capacity={GPU: "8", "pods": "110"},
+            capacity={GPU: "8"},
             can_add=10_000,
         )
     ]

@@ -24,9 +24,6 @@ from billet_services.agents.kubernetes.objects import Node
 from billet_services.agents.kubernetes.taints import taints_of
 from billet_services.agents.snapshot import Amounts, quantities
 
-_KUBELET_MAX_PODS = {"pods": 110_000}
-"""For a stated size that says nothing of pods. Beside groups that do, it would hold none."""
-
 
 class _Traits(NamedTuple):
     labels: tuple[tuple[str, str], ...]
@@ -84,7 +81,7 @@ def _new_nodes(growth: Growth, label_keys: Collection[str]) -> dict[_Traits, int
 
 
 def _add_future_nodes(kinds: list[_Kind], traits: _Traits, growth: Growth, count: int) -> None:
-    size = _KUBELET_MAX_PODS | _offered(growth.node_size)
+    size = _offered(growth.node_size)
     # A stated size is kept exactly: it may leave room for DaemonSets.
     alike = (kind for kind in kinds if are_alike(kind.capacity, size))
     kind = next((kind for kind in alike if kind.capacity == size or not growth.is_stated), None)
