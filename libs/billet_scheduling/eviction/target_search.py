@@ -7,6 +7,7 @@ from billet_scheduling.eviction.by_part import victims_by_part
 from billet_scheduling.eviction.victims import VictimPicker, cost
 from billet_scheduling.model.holds import freed_by, holds
 from billet_scheduling.model.workload import Workload
+from billet_scheduling.parts.node_table import POD_SLOTS
 from billet_scheduling.select import fit
 from billet_scheduling.select.availability import Availability
 from billet_scheduling.select.claims import Member
@@ -89,7 +90,7 @@ class TargetVictimSearch:
         if self._fits_parts(trial.room):
             return fit.to_free(trial.room, self._target, self._total)
         # Any victim may help: a pod takes a slot on its node, and may keep other pods off it.
-        return trial.pool.state.resources if self._pods else self._needs
+        return (*trial.pool.state.resources, POD_SLOTS) if self._pods else self._needs
 
     def _if_it_fits(self, trial: Trial) -> Trial | None:
         return None if self._lacking(trial) else trial

@@ -1,6 +1,6 @@
 """Adding victims to a trial, sparing them again, and comparing what sets of victims cost."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple, Self
 
 from msgspec import Struct
@@ -12,6 +12,7 @@ from billet_scheduling.index.evictable import is_evictable
 from billet_scheduling.model.holds import holds
 from billet_scheduling.model.time import Alarm
 from billet_scheduling.model.workload import Workload
+from billet_scheduling.parts.node_table import POD_SLOTS
 from billet_scheduling.select.filters import recheck_at, topics_for
 from billet_scheduling.select.trial import Trial, Victim
 from billet_scheduling.state.min_runtime import safe_until
@@ -60,7 +61,7 @@ class VictimPicker(Struct, frozen=True):
         return replace(self, policies=self.policies[:count])
 
     def take(
-        self, start: Trial, candidates: list[Workload], lacking: Callable[[Trial], Iterable[str]]
+        self, start: Trial, candidates: list[Workload], lacking: Callable[[Trial], Collection[str]]
     ) -> Trial | None:
         """A fork in which no resource is `lacking`, if evicting in this order gets there.
 
@@ -70,9 +71,7 @@ class VictimPicker(Struct, frozen=True):
         lack = lacking(trial)
         for policy in self.policies:
             for workload in candidates:
-                if workload.key in trial.evicted or not any(
-                    map(holds(workload).occupied.get, lack)
-                ):
+                if workload.key in trial.evicted or not _holds_any(workload, lack):
                     continue
                 if victim := self.victim(policy, trial, workload):
                     trial.evict(victim)
@@ -149,3 +148,8 @@ class VictimPicker(Struct, frozen=True):
             self.retry.set(until)
             return ()
         return (workload, *others)
+
+
+def _holds_any(workload: Workload, resources: Collection[str]) -> bool:
+    has_slots = bool(workload.pods) and POD_SLOTS in resources
+    return has_slots or any(map(holds(workload).occupied.get, resources))

@@ -77,11 +77,23 @@ def greedily(table: NodeTable, free: Room, counts: Counts) -> tuple[Room, Counts
         pod = table.pod(shape)
         nodes = _fullest(table, left, with_room(left, pod), count)
         room = _on_each(left, pod, nodes, count)
-        taken = np.minimum(np.maximum(count - room.cumsum() + room, 0), room)
+        taken = _in_turn(room, count)
+        if free.shape[1] > len(table.names):
+            # Filling the largest of the nodes to add first may leave a smaller one out.
+            is_new = (nodes >= len(table.names)) & (left[0, nodes] == table.capacity[0, nodes])
+            new = np.flatnonzero(is_new & (taken > 0))
+            new = new[(-room[new]).argsort(kind="stable")]
+            taken[new] = _in_turn(room[new], int(taken[new].sum()))
         left[pod.rows[:, None], nodes] -= pod.needs * taken
         if missing := count - int(taken.sum()):
             unplaced[shape] = missing
     return left, unplaced
+
+
+def _in_turn(room: NDArray[np.int64], count: int) -> NDArray[np.int64]:
+    """How many of `count` pods each node takes, if each is filled before the next."""
+    taken: NDArray[np.int64] = np.minimum(np.maximum(count - room.cumsum() + room, 0), room)
+    return taken
 
 
 def _on_each(free: Room, pod: Pod, nodes: Columns, most: int) -> NDArray[np.int64]:
