@@ -13,6 +13,7 @@ from billet_scheduling.index.changes import Change, Topic
 from billet_scheduling.index.nominees import order_of
 from billet_scheduling.model.holds import held_needs, holds
 from billet_scheduling.model.policy import Basis
+from billet_scheduling.model.resource_models import accepts_all
 from billet_scheduling.model.time import SECOND
 from billet_scheduling.model.workload import Decision, Workload
 from billet_scheduling.select import estimates, fit
@@ -158,7 +159,9 @@ def _where_nominated(start: Trial, claim: Claim) -> tuple[list[Assignment], bool
     for member in claim.members:
         workload, name = member.workload, member.workload.target or ""
         against = first_against(trial.room, workload, scope, name)
-        if against and not against.keeps_nominees:
+        asked, labels = workload.request.constraints, start.pool.policy.models
+        is_accepted = accepts_all(asked, workload.hardware.models, labels)
+        if not is_accepted or (against and not against.keeps_nominees):
             return [], True
         fitting = [
             b for b in Basis if fit.fits_on(trial.room, name, member.needs, workload.pods, b)

@@ -5,6 +5,7 @@ from msgspec.structs import replace
 from billet_scheduling.index.pool_index import PoolIndex
 from billet_scheduling.model.amounts import needs_of, total_of
 from billet_scheduling.model.holds import reserved_by
+from billet_scheduling.model.resource_models import accepts_all
 from billet_scheduling.model.target import Target
 from billet_scheduling.model.workload import Workload
 from billet_scheduling.parts.devices import share_of_each
@@ -25,6 +26,9 @@ def may_still_use(pool: Pool, workload: Workload, name: str) -> bool:
     """
     move = workload.eviction if workload.moving_to else None
     if workload.request.gates or (move and move.outside_domain):
+        return False
+    models = workload.hardware_on(name).models
+    if not accepts_all(workload.request.constraints, models, pool.policy.models):
         return False
     target, alone = pool.targets[name], Pool(pool.name)
     if (

@@ -85,6 +85,11 @@ def accepted(asked: Constraints, resource: str, label: str, offered: Iterable[st
     return list(models) if wanted is None else [model for model in wanted if model in models]
 
 
+def accepts_all(asked: Constraints, models: Models, labels: ModelLabels) -> bool:
+    """Whether a request still accepts the models that are held for it. It may have changed."""
+    return all(accepted(asked, r, labels[r], [model]) for r, model in models.items() if r in labels)
+
+
 def pinned(pods: Pods, models: Models, labels: ModelLabels) -> Pods:
     """The pods, each kept to the nodes that have these models of the resources that it needs."""
 

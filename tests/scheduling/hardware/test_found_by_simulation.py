@@ -19,3 +19,46 @@ def test_a_victim_whose_pod_needs_no_resource_still_frees_its_slot_on_the_node()
     billet.request("idle", pods=[{}], preemptible=True)
     billet.request("urgent", pods=[{"resources": {"gpu": 1}}], priority=9)
     assert billet.victims() == ["idle"]
+
+
+def a_cluster_of_two_models(billet, name):
+    groups = [
+        {"name": model, "labels": {"model": model}, "capacity": {"gpu": 2}, "nodes": {model: {}}}
+        for model in ("a100", "t4")
+    ]
+    billet.report(name, {"gpu": 4}, node_groups=groups)
+
+
+def ask_for(billet, workload, model, **fields):
+    billet.request(workload, pods=[{"resources": {"gpu": 2}}], selector={"model": model}, **fields)
+
+
+def test_a_nominee_gives_up_a_model_that_it_no_longer_accepts():
+    billet = Sandbox(models={"gpu": "model"})
+    a_cluster_of_two_models(billet, "c")
+    ask_for(billet, "firm", "t4")
+    ask_for(billet, "low", "a100", preemptible=True)
+    ask_for(billet, "urgent", "a100", priority=9)
+    assert billet.state("urgent") == "nominated c"
+    ask_for(billet, "urgent", "t4", priority=9)
+    assert billet.state("urgent") == "waiting insufficient_capacity"
+
+
+def test_a_probe_does_not_end_in_a_model_that_is_no_longer_accepted():
+    billet = Sandbox(models={"gpu": "model"})
+    billet.send("target.configured", name="c", probe=True)
+    a_cluster_of_two_models(billet, "c")
+    ask_for(billet, "w", "a100")
+    ask_for(billet, "w", "t4")
+    billet.send("probe.answered", workload="w", target="c", answer="reserved")
+    assert {"gpu": "a100"} not in [event["models"] for event in billet.seen("workload.placed")]
+
+
+def test_a_workload_is_not_moved_to_a_model_that_it_no_longer_accepts():
+    billet = Sandbox(models={"gpu": "model"})
+    a_cluster_of_two_models(billet, "old")
+    ask_for(billet, "w", "a100", movable=True)
+    ask_for(billet, "w", "t4", movable=True)
+    a_cluster_of_two_models(billet, "new")
+    billet.send("target.cordoned", name="old", drain=True)
+    assert billet.victims() == []
