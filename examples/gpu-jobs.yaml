@@ -1,4 +1,4 @@
-# Two teams share four GPU nodes. See docs/how-to/gpu-jobs.md.
+# Two teams share four GPU hosts. See docs/how-to/gpu-jobs.md.
 
 {type: pool.configured, strategy: balance}
 ---

@@ -315,6 +315,11 @@ class _Provisioner:
             if order.to is not None and self._migrate is not None:
                 return _confirmation(order, order.to, await _call(self._migrate, order))
             if self._stop is None:
+                _log.warning(
+                    "%s: refusing its eviction (%s), as no `stop` was given",
+                    quoted(workload),
+                    order.reason,
+                )
                 raise Declined("this provisioner was given no way to stop a workload")
             await _call(self._stop, order)
             return WorkloadStopped(workload=workload, attempt=attempt)

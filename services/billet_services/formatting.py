@@ -123,8 +123,8 @@ def hardware(devices: DeviceNames, models: Mapping[str, str]) -> str:
 
 
 def added_nodes(scale_up: Mapping[str, int]) -> str:
-    """`2 nodes in a100 and 1 node in t4`."""
-    return " and ".join(f"{counted(count, 'node')} in {group}" for group, count in scale_up.items())
+    """`2 nodes in a100, 1 node in t4`."""
+    return ", ".join(f"{counted(count, 'node')} in {group}" for group, count in scale_up.items())
 
 
 def pod_set(pods: PodSet) -> str:

@@ -8,7 +8,7 @@ from billet_services.formatting import counted, tally, timestamp
 
 _ARRIVALS = {"adoption": "adopted", "drift": "drifted", "move": "moved"}
 _DRAIN_GROUPS = {"turn": "yet to move", "protected": "yet to move", "left": "leaving"}
-_ON_EVERY_NODE = ("cpu", "memory", "pods", "ephemeral-storage")
+_ON_EVERY_NODE = ("cpu", "memory", "pods", "ephemeral-storage", "hugepages-")
 
 SHARED_ROOM = (
     "That leaves out room that no queue can get: what is free on cordoned or unhealthy targets, "
@@ -114,11 +114,7 @@ def slip_in_words(slip: queries.Slip) -> str:
 def causes_in_words(causes: dict[str, int], ruled_out: list[queries.RuledOut]) -> dict[str, int]:
     """The counts of `causes`, with a filter's words in place of its code."""
     worded = {one.cause for one in ruled_out}
-    others = {
-        "with the wrong model" if cause == "model" else cause: count
-        for cause, count in causes.items()
-        if cause not in worded
-    }
+    others = {cause: count for cause, count in causes.items() if cause not in worded}
     return others | {one.message: one.count for one in ruled_out}
 
 
@@ -135,10 +131,16 @@ def states_in_words(target: queries.TargetView) -> list[str]:
 
 
 def deciding_splits(verdict: queries.Verdict) -> list[queries.Split]:
-    """Those that rule the target out; or else those of GPUs and the like, if it needs any."""
-    fragmented = [one for one in verdict.split if f"fragmented:{one.resource}" in verdict.causes]
-    special = [one for one in verdict.split if one.resource not in _ON_EVERY_NODE]
-    return fragmented or special or verdict.split[:1]
+    """Those that rule the target out, or the main ones if it fits."""
+    if not verdict.causes:
+        return main_splits(verdict.split)
+    return [one for one in verdict.split if f"fragmented:{one.resource}" in verdict.causes]
+
+
+def main_splits(splits: list[queries.Split]) -> list[queries.Split]:
+    """Those of GPUs and the like. Where there are none, those of cpu and memory."""
+    special = [one for one in splits if not one.resource.startswith(_ON_EVERY_NODE)]
+    return special or [one for one in splits if one.resource in ("cpu", "memory")]
 
 
 def pods_in_words(target: queries.TargetView) -> str:

@@ -2,6 +2,7 @@ import asyncio
 import contextlib
 
 import pytest
+from msgspec.structs import replace
 
 import billet
 from tests.client.pools import a_report, a_request, reaches, state_of
@@ -215,3 +216,43 @@ async def test_a_create_that_is_declined_during_an_eviction_gives_the_room_back(
         await eventually(lambda: len(calls) == 2)
         assert calls == [("create", "w", "a"), ("create", "w", "b")]
         assert (await reaches(client, "w", "workload.confirmed")).target == "b"
+
+
+async def test_the_devices_that_it_really_got_replace_billets_choice(client, calls):
+    gpus = {"capacity": {"gpu": 4}, "devices": {"gpu": dict.fromkeys("0123", 0)}}
+    for host in ("g1", "g2"):
+        await client.report(host, replace(a_report(), **gpus))
+
+    async def is_on(target, device):
+        shown = await client.show("w")
+        return (shown.target, shown.devices) == (target, {"gpu": [device]})
+
+    create = calls.of("create", w=billet.Provisioned(devices={"gpu": [2]}))
+    migrate = calls.of("migrate", w=billet.Provisioned(devices={"gpu": ["3"]}))
+    async with providing(client, create=create, migrate=migrate):
+        await client.place(billet.WorkloadRequested(workload="w", movable=True), {"gpu": 1})
+        await eventually(lambda: is_on("g1", "2"))
+        await client.configure(billet.TargetCordoned(name="g1", drain=True))
+        await eventually(lambda: is_on("g2", "3"))
+
+
+def test_device_names_given_as_one_text_are_refused():
+    with pytest.raises(billet.Rejected, match="give a list of names"):
+        billet.Provisioned(devices={"gpu": "10"})
+
+
+async def test_what_never_comes_up_is_stopped_and_made_elsewhere_unless_that_is_declined(
+    client, calls
+):
+    await client.report("b", a_report())
+    await client.configure(billet.PoolConfigured(ready_timeout="1s"))
+    stop = calls.of("stop", kept=billet.Declined("it is nearly up"))
+    async with providing(client, create=calls.of("create"), stop=stop):
+        first = await client.place("stuck")
+        kept = await client.place("kept")
+        other = {"a": "b", "b": "a"}[first.target]
+        await eventually(lambda: ("create", "stuck", other) in calls)
+        await eventually(lambda: ("stop", "kept", kept.target) in calls)
+        assert (await reaches(client, "kept", "workload.confirmed")).attempt == kept.attempt
+    assert [name for name, workload, _ in calls if workload == "kept"] == ["create", "stop"]
+    assert [name for name, workload, _ in calls if workload == "stuck"][:2] == ["create", "stop"]

@@ -204,3 +204,38 @@ async def test_a_large_fleet_opens_block_by_block_from_the_keyboard(client, visi
     await page.get_by_role("searchbox").fill("XL")
     await page.keyboard.press("Enter")
     await expect(page.locator("#found tbody th")).to_have_text(["vision/detector-xl"])
+
+
+async def test_devices_nodes_and_models_are_shown_as_text_and_the_form_takes_pods(client, visit):
+    nodes = {"n1": {"gpu": 6}, "n2": {"gpu": 6}}
+    group = billet.NodeGroup(name=MARKUP, labels={"model": "t4"}, capacity={"gpu": 8}, nodes=nodes)
+    devices = {"gpu": {"0": 0.4, MARKUP: 0}}
+    await client.configure(billet.PoolConfigured(models={"gpu": "model"}))
+    await send(
+        client,
+        [
+            report("host", capacity={"gpu": 2}, devices=devices, labels={"model": "a100"}),
+            report("cluster", capacity={"gpu": 16}, requested={"gpu": 12}, node_groups=[group]),
+        ],
+    )
+    await client.place("train", pods=[billet.PodSet(resources={"gpu": 4})])
+    page = await visit(viewport=PHONE, java_script_enabled=False)
+    await expect(page.locator("#models tbody th")).to_have_text(["gpu:a100", "gpu:t4"])
+    pool_url = page.url
+    for path, section, words in (
+        ("/targets/host", "#devices", f"{MARKUP} 1 free"),
+        ("/targets/cluster", "#nodes", "2 nodes with 2 free"),
+        ("/workload?id=train", "#verdicts", "fragmented gpu"),
+        ("/fit?pods=0", "#answer", "is not a whole number from 1"),
+    ):
+        await page.goto(pool_url + path)
+        await expect(page.locator(section)).to_contain_text(words)
+        assert await page.locator("main :is(img, script)").count() == 0
+        assert not await overflows(page)
+
+    await page.goto(f"{pool_url}/fit?r.gpu=2")
+    await page.get_by_label("Number of pods").fill("2")
+    await page.get_by_label("Node labels").fill("model=t4")
+    await page.keyboard.press("Enter")
+    await expect(page.locator("#answer h2")).to_have_text("Room for gpu=4 in 2 pods")
+    await expect(page.locator("#now")).to_contain_text("1 on gpu:t4")

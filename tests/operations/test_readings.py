@@ -8,8 +8,9 @@ from billet_scheduling.model.time import MINUTE, SECOND
 from billet_scheduling.model.workload import Placement, Request, Wait, Workload
 from billet_scheduling.state.pool import Pool
 from billet_services.query import gauge_readings
-from billet_services.query.gauge_readings import MOST_QUEUE_SERIES
+from billet_services.query.gauge_readings import MOST_MODELS, MOST_QUEUE_SERIES
 from billet_services.query.snapshots import Snapshot
+from tests.support.sandbox import Sandbox
 
 NOON = 1000 * MINUTE
 
@@ -63,6 +64,17 @@ def test_only_targets_that_take_work_have_anything_free_and_none_has_less_than_n
     }
     assert round(reading.good_for_s) == 4 * 60
     assert shown(read(a_pool(*targets, fit_against="current")), "capacity.")["room cpu"] == 3
+
+
+def test_each_model_is_a_resource_of_its_own_and_their_number_is_bounded():
+    box = Sandbox(models={"gpu": "model"})
+    box.report("a", {"gpu": 8}, requested={"gpu": 2}, labels={"model": "a100"})
+    box.report("b", {"gpu": 4}, labels={"model": "t4"})
+    assert shown(read(box.pool), "capacity.free") == {"gpu": 10, "gpu:a100": 6, "gpu:t4": 4}
+    for number in range(MOST_MODELS):
+        box.report(f"t{number}", {"gpu": 1}, labels={"model": f"a{number}"})
+    ceilings = shown(read(box.pool), "capacity.ceiling")
+    assert (len(ceilings), ceilings["gpu:t4"]) == (1 + MOST_MODELS, 4)
 
 
 def test_a_wait_grows_by_itself_and_does_not_count_the_time_that_a_workload_ran():

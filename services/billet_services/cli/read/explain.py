@@ -114,7 +114,7 @@ def _print_targets(why: queries.Explanation, *, is_filtered: bool) -> None:
     tables.print_text(f"{why.fitting:,} of {counted(why.total, 'target')} fit{ruled_out}", "  ")
     if why.free_by_model:
         free = (f"{amount_available(n, name)} {name}" for name, n in why.free_by_model.items())
-        tables.print_text(f"free by model: {', '.join(free)}", "  ")
+        tables.print_text(f"free where it may go: {', '.join(free)}", "  ")
     click.echo()
     needs = [amount_needed(figure, resource) for resource, figure in why.needs.items()]
     rows: list[list[Cell]] = [["", "needed", *needs, "", ""]] if needs else []
@@ -141,7 +141,9 @@ def _free(verdict: queries.Verdict, resource: str, needed: queries.Number) -> Ce
 
 
 def _verdict(verdict: queries.Verdict) -> Cell:
-    parts = "".join(f"; {one.resource}: {split(one)}" for one in deciding_splits(verdict))
+    named = len(verdict.free) > 1
+    splits = deciding_splits(verdict)
+    parts = "".join(f"; {f'{one.resource}: ' if named else ''}{split(one)}" for one in splits)
     if verdict.causes:
         return ", ".join(verdict.causes) + (f" ({verdict.why})" if verdict.why else "") + parts
     models = f" on {' and '.join(verdict.models.values())}" if verdict.models else ""

@@ -13,19 +13,14 @@ from billet_services.cli.output.tables import Cell
 from billet_services.cli.output.terminal import print_json
 from billet_services.cli.output.usage_bars import bar, print_legend
 from billet_services.cli.output.warnings import print_warnings
-from billet_services.cli.read.target_parts import print_parts, print_problems
-from billet_services.formatting import amount, amount_available, counted, split, tally
+from billet_services.cli.read.target_parts import print_parts, print_splits
+from billet_services.formatting import amount, amount_available, counted, tally
 from billet_services.standing import states_in_words
 
 _MAX_LISTED = 40
 _FULLEST = 15
 _FIGURES = ("used", "starting", "reserved", "free", "ceiling")
-_HEADERS = (
-    *("TARGET", "STATE", "RESOURCE", "USAGE"),
-    *(f">{name.upper()}" for name in _FIGURES),
-    "SPLIT",
-)
-_AMOUNTS_IN_A_ROW = 3
+_HEADERS = ("TARGET", "STATE", "RESOURCE", "USAGE", *(f">{name.upper()}" for name in _FIGURES))
 
 
 @client_command
@@ -37,7 +32,7 @@ _AMOUNTS_IN_A_ROW = 3
     "--all",
     "show_all",
     is_flag=True,
-    help="List every target of a large fleet, and every node group.",
+    help="List every target of a large fleet, and every node group and resource.",
 )
 async def targets(
     name: str, state: queries.TargetState | None, show_all: bool, options: Options
@@ -75,10 +70,10 @@ async def show_targets(
     is_whole = len(fleet.targets) == fleet.total
     shown = sorted(fleet.targets, key=lambda t: t.name) if is_whole else fleet.targets[:_FULLEST]
     starting = any(usage.starting for usage in fleet.resources.values())
-    rows = [row for t in shown for row in _rows(t.name, _state(t), _figures(t), t.split, starting)]
+    rows = [row for t in shown for row in _rows(t.name, _state(t), _figures(t), starting)]
     if fleet.total > 1:
         totals = dict(sorted((fleet.resources | fleet.models).items()))
-        rows += [[""] * len(_HEADERS), *_rows("total", "", totals, [], starting)]
+        rows += [[""] * len(_HEADERS), *_rows("total", "", totals, starting)]
     tables.print_table(_HEADERS, rows)
     click.echo()
     print_legend(fleet.resources)
@@ -86,9 +81,9 @@ async def show_targets(
     tables.print_text(f"{counted(fleet.total, 'target')}: {tally(fleet.states)}{fullest}")
     # A name may be a part of others too, as gpu-1 is of gpu-10.
     alone = [t for t in fleet.targets if fleet.total == 1 or t.name == name.lower()]
+    print_splits([target for target in shown if target not in alone])
     for target in alone:
         print_parts(target, show_all=show_all)
-    print_problems([target for target in shown if target not in alone])
     print_warnings(fleet.warnings)
 
 
@@ -105,23 +100,8 @@ def _figures(target: queries.TargetView) -> dict[str, queries.Usage]:
     return figures
 
 
-def _split_of(name: str, resources: dict[str, queries.Usage], splits: list[queries.Split]) -> str:
-    """A model's row has the split of its resource, if that has no row of its own."""
-    found = (
-        one
-        for one in splits
-        if one.resource == name
-        or (one.resource not in resources and name.startswith(f"{one.resource}:"))
-    )
-    return "; ".join(split(one, _AMOUNTS_IN_A_ROW) for one in found)
-
-
 def _rows(
-    name: str,
-    state: Cell,
-    resources: dict[str, queries.Usage],
-    splits: list[queries.Split],
-    starting: bool,
+    name: str, state: Cell, resources: dict[str, queries.Usage], starting: bool
 ) -> Iterator[list[Cell]]:
     if not resources:
         yield [name, state, *[""] * (len(_HEADERS) - 2)]
@@ -133,14 +113,7 @@ def _rows(
         cells["free"] = tables.coloured(free, "red" if usage.free < 0 else None)
         if not usage.checked:
             cells["free"] = "unchecked"
-        yield [
-            name,
-            state,
-            resource,
-            bar(usage),
-            *cells.values(),
-            _split_of(resource, resources, splits),
-        ]
+        yield [name, state, resource, bar(usage), *cells.values()]
         # In a pipe, every line repeats the name and the state, so that grep finds them.
         if tables.screen_width():
             name, state = "", ""
