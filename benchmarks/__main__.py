@@ -12,6 +12,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks import (
+    devices,
     evictions,
     fleets,
     floor,
@@ -19,6 +20,7 @@ from benchmarks import (
     kube_scheduler,
     limits,
     loads,
+    nodes,
     released,
     replay,
 )
@@ -28,6 +30,8 @@ MEASURES = (
     "speed",
     "kube-scheduler",
     "kube-fit",
+    "devices",
+    "nodes",
     "scale",
     "reports",
     "tracing",
@@ -74,12 +78,16 @@ async def measure(name: str, folder: Path, trace: fleets.Trace, strategy: str, r
             return await kube_fit.measure(folder)
         case "limits":
             return await asyncio.to_thread(limits.measure)
+        case "nodes":
+            return nodes.measure()
         case "tracing":
             return await loads.tracing(folder, trace, strategy, runs)
     with Deployment(folder) as billet:
         billet.start(replicas=2 if name == "replicas" else 1)
         if name == "scale":
             return await loads.at_scale(billet, trace, strategy)
+        if name == "devices":
+            return await devices.measure(billet.nats_url, trace, strategy)
         if name == "released":
             return await released.measure(billet)
         return await (evictions.measure if name == "evictions" else getattr(loads, name))(billet)
@@ -88,9 +96,9 @@ async def measure(name: str, folder: Path, trace: fleets.Trace, strategy: str, r
 def main() -> None:
     parser = argparse.ArgumentParser(prog="make bench", description=__doc__)
     parser.add_argument("measures", nargs="*", help=f"{', '.join(MEASURES)} (default: all)")
-    parser.add_argument("--nodes", type=Path, help="CSV: sn, cpu_milli, memory_mib, gpu")
+    parser.add_argument("--nodes", type=Path, help="CSV: sn, cpu_milli, memory_mib, gpu, model")
     parser.add_argument(
-        "--pods", type=Path, help="CSV: name, cpu_milli, memory_mib, num_gpu, gpu_milli"
+        "--pods", type=Path, help="CSV: name, cpu_milli, memory_mib, num_gpu, gpu_milli, gpu_spec"
     )
     parser.add_argument("--strategy", choices=("spread", "pack", "balance"), default="spread")
     parser.add_argument("--runs", type=int, default=3, help="of speed and of tracing")

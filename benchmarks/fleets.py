@@ -14,13 +14,15 @@ RESOURCES = ("cpu", "memory", "gpu")
 class Trace(NamedTuple):
     nodes: Sizes
     pods: Sizes
+    models: dict[str, tuple[str, ...]] = {}
+    """The model of each node's GPUs, and those that each pod accepts, if it names any."""
 
     def times(self, copies: int) -> "Trace":
         """Every node and pod `copies` times, each beside its original."""
         return Trace(
             *(
                 {f"{n}-{k}": size for n, size in sizes.items() for k in range(copies)}
-                for sizes in self
+                for sizes in (self.nodes, self.pods)
             )
         )
 
@@ -31,16 +33,20 @@ class Trace(NamedTuple):
 def read(nodes: Path, pods: Path) -> Trace:
     """CSV files with the columns of Alibaba's cluster-trace-gpu-v2023."""
 
+    models = {}
+
     def sizes(path, name, gpu):
         with path.open(newline="", encoding="utf-8-sig") as file:
-            return {
-                row[name]: (int(row["cpu_milli"]), int(row["memory_mib"]), gpu(row))
-                for row in csv.DictReader(file)
-            }
+            rows = list(csv.DictReader(file))
+        for row in rows:
+            if named := row.get("model") or row.get("gpu_spec"):
+                models[row[name]] = tuple(sorted(set(named.split("|"))))
+        return {r[name]: (int(r["cpu_milli"]), int(r["memory_mib"]), gpu(r)) for r in rows}
 
     return Trace(
         sizes(nodes, "sn", lambda row: int(row["gpu"]) * 1000),
         sizes(pods, "name", lambda row: int(row["num_gpu"]) * int(row["gpu_milli"])),
+        models,
     )
 
 

@@ -84,6 +84,8 @@ class StarvationGuard(Action):
         # A gang is not guarded, because it may hold nothing until all of it fits.
         if len(claim.members) > 1 or claim.first.fault or why_stopped(start, claim):
             return None
+        if (gang := claim.first.request.gang) and self._has_nominees(gang.name):
+            return None
         eligible = eligible_for(start.room, claim.first, replace(claim.scope, may_probe=False))
         rows, pods = np.flatnonzero(eligible), claim.first.pods
         for needs in allowed_options(start, claim.first, group.needs):
@@ -91,6 +93,11 @@ class StarvationGuard(Action):
                 # It names no devices, so it keeps whichever are the emptiest at any time.
                 return target, Hardware(models=models_in(needs, self.pool.policy.models))
         return None
+
+    def _has_nominees(self, gang: str) -> bool:
+        """Those of a gang that has yet to start go together, so one more would hold them up."""
+        gangs = self.index.gangs
+        return bool(gangs.missing(gang) and gangs.members[gang].nominated)
 
     def workload_changed(self, old: Workload | None, new: Workload | None) -> None:
         if self._patience_us is not None and new and new.short_since and new.target is None:

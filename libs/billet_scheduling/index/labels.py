@@ -42,8 +42,12 @@ class Labels:
         self.matches = lru_cache(_CACHED)(partial(_matches, self.domains, len(names)))
         self.tainted = lru_cache(_CACHED)(partial(_tainted, pool, names))
         self.lacking = lru_cache(_CACHED)(partial(_lacking, pool, names, self.domains))
-        self.unselected_by = lru_cache(_CACHED)(partial(_without_nodes, pool, names, is_selected))
-        self.closed_to = lru_cache(_CACHED)(partial(_without_nodes, pool, names, is_admitted))
+        self._without_nodes = lru_cache(_CACHED)(partial(_without_nodes, pool, names))
+
+    def without_nodes(self, pods: Pods, test: Callable[[Target, PodSet], bool]) -> Mask:
+        """The rows where some set of pods fails this test, which may not read a pod's size."""
+        terms = frozenset(PodSet(selector=p.selector, tolerations=p.tolerations) for p in pods)
+        return self._without_nodes(test, terms)
 
 
 def is_selected(target: Target, pod: PodSet) -> bool:
@@ -59,7 +63,7 @@ def is_admitted(target: Target, pod: PodSet) -> bool:
 
 
 def _without_nodes(
-    pool: Pool, names: list[str], test: Callable[[Target, PodSet], bool], pods: Pods
+    pool: Pool, names: list[str], test: Callable[[Target, PodSet], bool], pods: frozenset[PodSet]
 ) -> Mask:
     targets = map(pool.targets.__getitem__, names)
     return np.array([not all(test(target, pod) for pod in pods) for target in targets], np.bool_)

@@ -23,6 +23,8 @@ class Footprint(Struct, frozen=True, kw_only=True, gc=False):
     pods: Pods = ()
     """Those that have no node yet."""
     is_nominee: bool = False
+    scale_up: dict[str, int] = {}
+    """The nodes that were asked for with those pods."""
 
     def by_part(self) -> dict[PartName, Amounts]:
         on_nodes = {("", name): held for name, held in self.nodes.items()}
@@ -37,6 +39,7 @@ def promised_footprint(pool: Pool, size: Amounts, pods: Pods, hardware: Hardware
             r: dict.fromkeys(names, share_of_each(size[r])) for r, names in hardware.devices.items()
         },
         pods=pinned(pods, hardware.models, pool.policy.models),
+        scale_up=hardware.scale_up,
     )
 
 
@@ -56,6 +59,7 @@ def footprint_of(pool: Pool, target: Target, key: str) -> Footprint:
         devices=_shares(report, size_on(pool, target, key), devices) if devices else {},
         nodes=details.nodes,
         pods=pods,
+        scale_up=workload.hardware_on(name).scale_up if workload and pods else {},
         is_nominee=is_reserved and pool.workloads[key].phase == "nominated",
     )
 

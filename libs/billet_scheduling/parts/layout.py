@@ -19,8 +19,11 @@ from billet_scheduling.parts import packing
 from billet_scheduling.parts.node_table import NodeTable, Pod, Room
 from billet_scheduling.parts.packing import Columns, Counts
 
-_MOST_SHAPES_MOVED = 32
-"""With more shapes than this in a layout, a newcomer must fit the room that the layout leaves."""
+_MOST_SHAPES_MOVED = 6
+"""If more shapes than this compete with a newcomer, it must fit the room that they leave.
+
+The cluster's scheduler takes one pod at a time, so it would hardly find a cleverer way itself.
+"""
 
 
 class Layout(Struct, frozen=True, eq=False):
@@ -57,21 +60,56 @@ def lay_out(
 
 def extended(table: NodeTable, layout: Layout, pods: Counter[PodSet]) -> Layout | None:
     """The layout with these pods too, if a way is found."""
-    everyone, left = layout.laid + pods, packing.pack(table, layout.left, pods)
-    if left is None and 0 < len(layout.laid) <= _MOST_SHAPES_MOVED:
-        left = packing.pack(table, layout.free, everyone)
-    return None if left is None else replace(layout, laid=everyone, left=left)
+    left = packing.pack(table, layout.left, pods)
+    left = _with_rivals_moved(table, layout, pods) if left is None else left
+    if left is None:
+        return None
+    laid = layout.laid.copy()
+    laid.update(pods)
+    return replace(layout, laid=laid, left=left)
 
 
 def has_room(table: NodeTable, layout: Layout, pods: Counter[PodSet]) -> bool:
-    """Whether `extended` finds a way. For pods that are alike, that is usually quick to tell."""
-    if len(pods) == 1 and _each_fits(table, layout.left, pods):
+    """Whether `extended` finds a way. That is usually quicker to tell than the way itself."""
+    each_fits = all(packing.copies(layout.left, table.pod(s), n) == n for s, n in pods.items())
+    if each_fits and (len(pods) == 1 or packing.pack(table, layout.left, pods) is not None):
         return True
-    return _each_fits(table, layout.free, pods) and extended(table, layout, pods) is not None
+    return _with_rivals_moved(table, layout, pods) is not None
 
 
-def _each_fits(table: NodeTable, free: Room, pods: Counts) -> bool:
-    return all(packing.copies(free, table.pod(s), count) == count for s, count in pods.items())
+def _with_rivals_moved(table: NodeTable, layout: Layout, pods: Counter[PodSet]) -> Room | None:
+    """What is left if these pods and those that compete with them are all laid out anew."""
+    rivals, groups = _rivals_of(table, layout.laid, pods)
+    if not 0 < len(rivals) <= _MOST_SHAPES_MOVED:
+        return None
+    everyone = rivals + pods
+    if not all(_has_places_for(table, layout.free, shape, everyone) for shape in pods):
+        return None
+    if (left := packing.pack(table, layout.free, everyone)) is None:
+        return None
+    is_moved = np.isin(table.group_of[: left.shape[1]], list(groups))
+    return np.where(is_moved, left, layout.left)
+
+
+def _rivals_of(table: NodeTable, laid: Counts, pods: Counts) -> tuple[Counter[PodSet], set[int]]:
+    """Those that share a node group with these pods or with a rival, and all their groups."""
+    rivals, groups = Counter[PodSet](), set[int]().union(*(table.pod(s).groups for s in pods))
+    count_before = -1
+    while count_before < (count_before := len(rivals)):
+        for shape, count in laid.items():
+            if shape not in rivals and not groups.isdisjoint(own := table.pod(shape).groups):
+                rivals[shape] = count
+                groups |= own
+                if len(rivals) > _MOST_SHAPES_MOVED:
+                    return rivals, groups
+    return rivals, groups
+
+
+def _has_places_for(table: NodeTable, free: Room, shape: PodSet, everyone: Counts) -> bool:
+    """False if the pods that are at least as large as this one, on its nodes, are too many."""
+    pod = table.pod(shape)
+    count = sum(n for other, n in everyone.items() if table.pod(other).is_as_hard_as(pod))
+    return packing.copies(free, pod, count) == count
 
 
 def _kept_by_stuck_pods(table: NodeTable, coming: Room, stuck: Counts) -> Room:

@@ -1,5 +1,6 @@
 """A target's nodes as arrays. It is made once for each report, and nothing changes it."""
 
+from operator import ge
 from typing import NamedTuple
 
 import numpy as np
@@ -29,6 +30,14 @@ class Pod(NamedTuple):
     """How much of each, as a column."""
     allowed: NDArray[np.bool_]
     """The nodes that it may use."""
+    groups: frozenset[int]
+    """Their groups."""
+    size: tuple[int, ...]
+    """How much it needs of every resource."""
+
+    def is_as_hard_as(self, other: "Pod") -> bool:
+        """Whether every node with room for this pod has room for the other."""
+        return self.groups <= other.groups and all(map(ge, self.size, other.size))
 
 
 class NodeTable:
@@ -56,6 +65,7 @@ class NodeTable:
         """They make the amounts of different resources comparable."""
         self.weights[0] = 0
         self._pods: dict[PodSet, Pod] = {}
+        self._allowed: dict[object, tuple[NDArray[np.bool_], frozenset[int]]] = {}
 
     @property
     def can_grow(self) -> bool:
@@ -66,13 +76,20 @@ class NodeTable:
 
     def pod(self, shape: PodSet) -> Pod:
         if (pod := self._pods.get(shape)) is None:
-            needs = np.array(self.vector({POD_SLOTS: ONE} | dict(shape.needs)), np.int64)
-            admitting = np.array([self.target.admits(group, shape) for group in self.groups])
-            rows = np.flatnonzero(needs)
             if len(self._pods) == _CACHED_PODS:
-                self._pods.clear()
-            pod = self._pods[shape] = Pod(rows, needs[rows, None], admitting[self.group_of])
+                self._pods, self._allowed = {}, {}
+            size = tuple(self.vector({POD_SLOTS: ONE} | dict(shape.needs)))
+            needs = np.array(size, np.int64)
+            (rows,) = needs.nonzero()
+            pod = self._pods[shape] = Pod(rows, needs[rows, None], *self._allowed_for(shape), size)
         return pod
+
+    def _allowed_for(self, shape: PodSet) -> tuple[NDArray[np.bool_], frozenset[int]]:
+        if (key := (shape.selector, shape.tolerations)) not in self._allowed:
+            admitting = np.array([self.target.admits(group, shape) for group in self.groups])
+            groups = frozenset(np.flatnonzero(admitting).tolist())
+            self._allowed[key] = admitting[self.group_of], groups
+        return self._allowed[key]
 
     def added(self, left: Room) -> NDArray[np.intp]:
         """How many nodes of each group a layout adds, given the room that it leaves."""

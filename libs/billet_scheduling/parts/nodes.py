@@ -8,16 +8,18 @@ from typing import Self
 import numpy as np
 from msgspec.structs import replace
 
+from billet_scheduling.model.amounts import Amounts, add_to
 from billet_scheduling.model.policy import Basis
 from billet_scheduling.model.workload import Pods, PodSet
 from billet_scheduling.parts import packing
 from billet_scheduling.parts.footprint import Footprint
 from billet_scheduling.parts.layout import Layout, extended, has_room, lay_out
-from billet_scheduling.parts.node_table import NodeTable, Room
+from billet_scheduling.parts.node_table import NodeTable, Pod, Room
 
 _MOST_SHAPES_LAID_AFRESH = 8
 """A fresh layout packs better, but takes longer with each shape. Past this, the last is kept."""
 _CACHED_VERDICTS = 4096
+_REMEMBERED_REFUSALS = 64
 _FAR_OUT_OF_RANGE = 2**61
 
 
@@ -37,8 +39,12 @@ class Nodes:
         self._once_released: Room | None = None
         self.promised: Counter[PodSet] = Counter()
         self.nominated: Counter[PodSet] = Counter()
+        self._asked: Amounts = {}
+        """How many nodes of each group were asked for with those pods."""
         self._layouts: dict[Basis, Layout] = {}
         self._verdicts: dict[tuple[Pods, int, Basis], bool] = {}
+        self._refused: tuple[tuple[Basis, Pod, int], ...] = ()
+        """Counts of pods that found no room. Nor will more or larger ones, until some is freed."""
 
     def is_same_as(self, other: "Nodes") -> bool:
         return (
@@ -60,9 +66,13 @@ class Nodes:
                 if (column := self.table.column_of.get(name)) is not None:
                     after = new._free[:, column] - np.array(self.table.vector(held)) * times
                     new._free[:, column] = np.minimum(after, _FAR_OUT_OF_RANGE)
+            if footprint.scale_up and footprint.pods:
+                add_to(asked := dict(new._asked), footprint.scale_up, times)
+                new._asked = asked
             pods = new.nominated if footprint.is_nominee else new.promised
             pods.update(by_shape(footprint.pods, times))
         new.promised, new.nominated = +new.promised, +new.nominated
+        new._refused = self._refused if times > 0 else ()
         if len(self.promised) > _MOST_SHAPES_LAID_AFRESH:
             carried = {basis: new._carried_over(self, basis) for basis in self._layouts}
             new._layouts = {basis: layout for basis, layout in carried.items() if layout}
@@ -92,7 +102,7 @@ class Nodes:
         key = pods, times, basis if self.table.can_grow else Basis.CURRENT
         if (verdict := self._verdicts.get(key)) is None:
             layout = self.layout(basis)
-            verdict = has_room(self.table, layout, by_shape(pods, times))
+            verdict = self._has_room_in(layout, by_shape(pods, times), key[2])
             if verdict and layout.stuck and basis < self._widest and self.table.can_grow:
                 # Those that wait for a scale-up must still have a place once it has come.
                 verdict = self.has_room(pods, self._widest, times)
@@ -116,10 +126,25 @@ class Nodes:
         """How many more nodes each group must add, if these pods come too."""
         table, before = self.table, self.layout(Basis.CEILING)
         after = extended(table, before, by_shape(pods)) or before
-        more = (table.added(after.left) - table.added(before.left)).tolist()
+        # A fresh layout may use a node that nobody has asked for, which must then be asked for now.
+        asked = [self._asked.get(group.name, 0) for group in table.groups]
+        more = (table.added(after.left) - np.minimum(table.added(before.left), asked)).tolist()
         return {
             group.name: count for group, count in zip(table.groups, more, strict=True) if count > 0
         }
+
+    def _has_room_in(self, layout: Layout, counts: Counter[PodSet], basis: Basis) -> bool:
+        if layout.stuck:  # What is kept for them shifts, so an old refusal says nothing.
+            return has_room(self.table, layout, counts)
+        sets = [(self.table.pod(shape), count) for shape, count in counts.items()]
+        for refused_basis, refused, fewest in self._refused:
+            if refused_basis == basis and any(
+                n >= fewest and p.is_as_hard_as(refused) for p, n in sets
+            ):
+                return False
+        if not (verdict := has_room(self.table, layout, counts)) and len(sets) == 1:
+            self._refused = (*self._refused[-_REMEMBERED_REFUSALS:], (basis, *sets[0]))
+        return verdict
 
     def _copy(self) -> Self:
         new = copy(self)

@@ -9,6 +9,7 @@ leaves out the nodes that could be added.
 """
 
 from collections.abc import Iterator, Mapping
+from operator import ge, sub
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,20 +25,25 @@ Columns = NDArray[np.intp]
 _MOST_PODS_BACKTRACKED = 24
 _MOST_NODES_BACKTRACKED = 64
 _BACKTRACKING_STEPS = 600
+_SLACK = 1 + 1e-9
 _AFTER_ANY_OTHER = 1000
 """It is added to a score, which is at most the number of resources."""
 
 
 def with_room(free: Room, pod: Pod) -> Columns:
     """The nodes that have room for one such pod."""
-    fits = np.logical_and.reduce(free[pod.rows] >= pod.needs)
-    return np.flatnonzero(fits & pod.allowed[: free.shape[1]])
+    fits = pod.allowed[: free.shape[1]].copy()
+    for row, need in zip(pod.rows.tolist(), pod.needs[:, 0].tolist(), strict=True):
+        fits &= free[row] >= need
+    return fits.nonzero()[0]
 
 
 def copies(free: Room, pod: Pod, most: int) -> int:
     """How many such pods the nodes have room for, up to `most`."""
     nodes = with_room(free, pod)
-    return most if len(nodes) >= most else min(most, int(_on_each(free, pod, nodes, most).sum()))
+    if not 0 < len(nodes) < most:
+        return min(len(nodes), most)
+    return min(most, int(_on_each(free, pod, nodes, most).sum()))
 
 
 def pack(table: NodeTable, free: Room, counts: Counts) -> Room | None:
@@ -45,9 +51,7 @@ def pack(table: NodeTable, free: Room, counts: Counts) -> Room | None:
     if len(counts) < 2:
         left, unplaced = greedily(table, free, counts)
         return None if unplaced else left
-    most = 2 * sum(counts.values())
-    spare = {s: copies(free, table.pod(s), most) - count for s, count in counts.items()}
-    if min(spare.values()) < 0:
+    if (spare := _room_to_spare(table, free, counts)) is None:
         return None
     by_size = largest_first(table, counts)
     by_spare = {shape: counts[shape] for shape in sorted(by_size, key=spare.__getitem__)}
@@ -57,6 +61,22 @@ def pack(table: NodeTable, free: Room, counts: Counts) -> Room | None:
             return left
     is_small = sum(counts.values()) <= _MOST_PODS_BACKTRACKED
     return _by_backtracking(table, free, by_spare) if is_small else None
+
+
+def _room_to_spare(table: NodeTable, free: Room, counts: Counts) -> Counts | None:
+    """For how many more of each shape there is room. None if sums show that there is no way."""
+    spare, total = {}, sum(counts.values())
+    usable, needed = np.zeros(free.shape), np.zeros(len(free))
+    for shape, count in counts.items():
+        pod = table.pod(shape)
+        nodes = with_room(free, pod)[: 2 * total]
+        each = _on_each(free, pod, nodes, 2 * total)
+        spare[shape] = min(int(each.sum()), 2 * total) - count
+        if len(nodes) < 2 * total:  # Otherwise the other pods cannot use up its room.
+            usable[pod.rows[:, None], nodes] += pod.needs * np.minimum(each, count)
+            needed[pod.rows] += pod.needs[:, 0] * float(count)
+    is_short = needed.any() and (np.minimum(usable, free).sum(1) * _SLACK < needed).any()
+    return None if is_short or min(spare.values()) < 0 else spare
 
 
 def largest_first(table: NodeTable, counts: Counts) -> Counts:
@@ -116,19 +136,15 @@ def _fullest(table: NodeTable, free: Room, nodes: Columns, count: int) -> Column
 
 
 def _by_backtracking(table: NodeTable, free: Room, counts: Counts) -> Room | None:
-    shapes = [table.pod(shape) for shape in counts]
-    total = sum(counts.values())
-    # A shape never needs more nodes than there are pods, so a few of the fullest will do.
-    useful = (_fullest(table, free, with_room(free, pod), total).tolist() for pod in shapes)
+    shapes, total = list(map(table.pod, counts)), sum(counts.values())
+    # A shape never needs more nodes than there are pods, so the first few will do.
+    useful = (with_room(free, pod)[:total].tolist() for pod in shapes)
     nodes = sorted(set[int]().union(*useful))[:_MOST_NODES_BACKTRACKED]
     rooms = [tuple(room) for room in free.take(nodes, 1).T.tolist()]
-    pods = []
+    groups, pods = table.group_of[nodes].tolist(), []
     for pod, count in zip(shapes, counts.values(), strict=True):
-        needs = np.zeros(len(free), np.int64)
-        needs[pod.rows] = pod.needs[:, 0]
-        fitting = np.flatnonzero(np.isin(nodes, with_room(free, pod)))
-        pods += [(needs.tolist(), fitting.tolist())] * count
-    groups = table.group_of[nodes].tolist()
+        allowed = (at for at, group in enumerate(groups) if group in pod.groups)
+        pods += [(pod.size, [at for at in allowed if all(map(ge, rooms[at], pod.size))])] * count
     if not _assign(pods, rooms, groups, iter(range(_BACKTRACKING_STEPS))):
         return None
     left = free.copy()
@@ -137,7 +153,7 @@ def _by_backtracking(table: NodeTable, free: Room, counts: Counts) -> Room | Non
 
 
 def _assign(
-    pods: list[tuple[list[int], list[int]]],
+    pods: list[tuple[tuple[int, ...], list[int]]],
     rooms: list[tuple[int, ...]],
     groups: list[int],
     steps: Iterator[int],
@@ -153,7 +169,7 @@ def _assign(
         if node < first_node or (groups[node], before) in tried:
             continue
         tried.add((groups[node], before))
-        after = tuple(has - need for has, need in zip(before, needs, strict=True))
+        after = tuple(map(sub, before, needs))
         if min(after) < 0:
             continue
         if next(steps, None) is None:

@@ -1,5 +1,7 @@
 """Why a workload does not fit a target's parts: in codes, in words, and part by part."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +12,7 @@ from billet_scheduling.model.wording import named
 from billet_scheduling.model.workload import Pods, PodSet
 from billet_scheduling.parts import devices, packing
 from billet_scheduling.parts.footprint import PartName
-from billet_scheduling.parts.node_table import POD_SLOTS, Pod, Room
+from billet_scheduling.parts.node_table import POD_SLOTS, NodeTable, Pod, Room
 from billet_scheduling.parts.nodes import Nodes, by_shape
 from billet_scheduling.parts.parts import Parts
 
@@ -20,15 +22,31 @@ _MOST_RESOURCES_NAMED = 3
 class Misfit(NamedTuple):
     resources: list[str]
     """Those that are split too finely."""
-    words: str
+    words: Callable[[], str]
 
 
-def misfit(parts: Parts, needs: Amounts, pods: Pods, basis: Basis, times: int) -> Misfit | None:
+def misfit(parts: Parts, needs: Amounts, pods: Pods, basis: Basis, times: int = 1) -> Misfit | None:
     if short := parts.short_of_devices(needs, times):
-        return Misfit(short, _devices_in_words(short[0], needs[short[0]], parts.devices[short[0]]))
+        first = short[0]
+        return Misfit(short, partial(_devices_in_words, first, needs[first], parts.devices[first]))
     if parts.nodes and parts.short_of_nodes(pods, basis, times):
         return _misfit_on_nodes(parts.nodes, by_shape(pods, times), basis)
     return None
+
+
+def nearness(nodes: Nodes, pods: Pods, basis: Basis, resource: str) -> tuple[int, int]:
+    """For how many of the pods there is room, and then the most that is free on one node."""
+    table, left = nodes.table, nodes.layout(basis).left
+    sets = [(table.pod(shape), count) for shape, count in by_shape(pods).items()]
+    room = sum(packing.copies(left, pod, count) for pod, count in sets)
+    if resource not in table.resources:
+        return room, 0
+    return room, _most_free(table, left, sets[0][0], resource)
+
+
+def _most_free(table: NodeTable, left: Room, pod: Pod, resource: str) -> int:
+    free = left[table.resources.index(resource)]
+    return int(free[pod.allowed[: len(free)]].max(initial=0))
 
 
 def gaps(parts: Parts, needs: Amounts, pods: Pods, basis: Basis) -> list[dict[PartName, Amounts]]:
@@ -66,25 +84,29 @@ def _devices_in_words(resource: str, need: int, free: Amounts) -> str:
 
 def _misfit_on_nodes(nodes: Nodes, counts: packing.Counts, basis: Basis) -> Misfit:
     table, left = nodes.table, nodes.layout(basis).left
-    room = {shape: packing.copies(left, table.pod(shape), count) for shape, count in counts.items()}
-    shape = min(counts, key=lambda shape: room[shape] / counts[shape])
+
+    def share_with_room(shape: PodSet) -> float:
+        return packing.copies(left, table.pod(shape), counts[shape]) / counts[shape]
+
+    shape = min(counts, key=share_with_room) if len(counts) > 1 else next(iter(counts))
     pod, count = table.pod(shape), counts[shape]
-    alone = {
-        table.resources[row]: packing.copies(
-            left, Pod(pod.rows[[at]], pod.needs[[at]], pod.allowed), count
-        )
-        for at, row in enumerate(pod.rows)
-    }
-    short = [resource for resource, copies in alone.items() if copies < count]
+    resources = [table.resources[row] for row in pod.rows.tolist()]
+    usable = left[pod.rows].compress(pod.allowed[: left.shape[1]], 1)
+    alone = np.minimum(usable // pod.needs, count).sum(1).tolist()
+    short = [resource for resource, copies in zip(resources, alone, strict=True) if copies < count]
     # If each resource would do by itself, it is that they are not free on the same nodes.
-    short = [resource for resource in short or alone if resource != POD_SLOTS] or [POD_SLOTS]
-    return Misfit(short, _nodes_in_words(nodes, left, shape, count, room[shape], short))
+    short = [resource for resource in short or resources if resource != POD_SLOTS] or [POD_SLOTS]
+    return Misfit(short, partial(_nodes_in_words, table, left, shape, count, short))
 
 
 def _nodes_in_words(
-    nodes: Nodes, left: Room, shape: PodSet, count: int, room: int, short: list[str]
+    table: NodeTable, left: Room, shape: PodSet, count: int, short: list[str]
 ) -> str:
-    table, needs = nodes.table, {POD_SLOTS: ONE} | dict(shape.needs)
+    pod = table.pod(shape)
+    needs, room = (
+        dict(zip(table.resources, pod.size, strict=True)),
+        packing.copies(left, pod, count),
+    )
     wanted = " and ".join(
         f"{in_words(needs[r], round_up=True)} {named(r)}" for r in short[:_MOST_RESOURCES_NAMED]
     )
@@ -92,10 +114,8 @@ def _nodes_in_words(
         return "each set of its pods has room, but no way was found to give all of them nodes"
     if room:
         return f"needs {wanted} for each of {count} pods; the nodes have room for only {room}"
-    allowed = table.pod(shape).allowed[: left.shape[1]]
     for resource in short:
-        most = int(np.max(left[table.resources.index(resource)], initial=0, where=allowed))
-        if most < needs[resource]:
+        if (most := _most_free(table, left, pod, resource)) < needs[resource]:
             need = f"{in_words(needs[resource], round_up=True)} {named(resource)}"
             return f"needs {need} on one node; the most free on a node is {in_words(most)}"
     return f"needs {wanted} on one node; no node has all of that free"

@@ -62,9 +62,15 @@ def choose_among(
 ) -> Choice | None:
     """Room today comes before room at the ceiling, whatever the criteria say."""
     for basis in room.pool.policy.bases:
-        rows = np.flatnonzero(fit.fits(room, needs, workload.pods, eligible, basis))
-        if len(rows):
-            ranking = ranking_of(room, workload.request.constraints, needs, basis)
+        has_room = fit.fits(room, needs, (), eligible, basis)
+        ranking = ranking_of(room, workload.request.constraints, needs, basis)
+        if workload.pods and has_room.any():
+            # Nodes are slow to check, so look at the others only if the best target's will not do.
+            row, ((_, count), *narrowed), score = best_of(ranking, has_room.nonzero()[0], policy)
+            if fit.fits_parts(room, room.targets.names[row], needs, workload.pods, basis):
+                return choice_of(ranking, needs, row, [("totals", count), *narrowed], score)
+            has_room = fit.fits(room, needs, workload.pods, has_room, basis)
+        if len(rows := np.flatnonzero(has_room)):
             return choice_of(ranking, needs, *best_of(ranking, rows, policy))
     return None
 

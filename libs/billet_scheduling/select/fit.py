@@ -32,7 +32,7 @@ def fit_test(
     available, least = table.available, table.vector(needs, missing=-UNCHECKED)[:, None]
     is_too_small = too_small(room, needs, basis)
     on_devices = [(most, needs[r]) for r, most in room.devices().most.items() if r in needs]
-    pods = _pinned(room, needs, pods) if room.targets.parts.with_nodes else ()
+    pods = pods_for(room, needs, pods) if room.targets.parts.with_nodes else ()
 
     def test(rows: Ints | None) -> Mask:
         amounts = available if rows is None else available.take(rows, 1)
@@ -75,7 +75,7 @@ def fits_parts(
 ) -> bool:
     """Whether one target's devices and nodes have room for this many such workloads."""
     parts, basis = room.parts(target), room.widest if basis is None else basis
-    return parts is None or parts.have_room(needs, _pinned(room, needs, pods), basis, times)
+    return parts is None or parts.have_room(needs, pods_for(room, needs, pods), basis, times)
 
 
 def hardware_on(
@@ -89,7 +89,7 @@ def hardware_on(
     return Hardware(
         devices=parts.devices_for(needs) if parts else {},
         models=models_in(needs, labels) if labels else {},
-        scale_up=nodes.scale_up(_pinned(room, needs, pods)) if nodes else {},
+        scale_up=nodes.scale_up(pods_for(room, needs, pods)) if nodes else {},
     )
 
 
@@ -110,25 +110,6 @@ def left_on_device(room: Availability, needs: Amounts) -> Callable[[Ints], Float
     return left if fractions else None
 
 
-def misfit_on(
-    room: Availability,
-    target: str,
-    needs: Amounts,
-    pods: Pods,
-    basis: Basis | None = None,
-    *,
-    times: int = 1,
-    when_empty: bool = False,
-) -> shortage.Misfit | None:
-    """Why one target's parts have no room for this many such workloads, if they have none."""
-    if (parts := room.parts(target)) is None:
-        return None
-    parts = parts.emptied() if when_empty else parts
-    return shortage.misfit(
-        parts, needs, _pinned(room, needs, pods), room.widest if basis is None else basis, times
-    )
-
-
 def short_of_devices(room: Availability, needs: Amounts) -> dict[str, Mask]:
     """For each resource, the targets whose devices have no room."""
     return {
@@ -136,16 +117,12 @@ def short_of_devices(room: Availability, needs: Amounts) -> dict[str, Mask]:
     }
 
 
-def roomiest_in_devices(room: Availability, resource: str, rows: Ints) -> str:
-    return room.targets.names[int(rows[room.devices().most[resource][rows].argmax()])]
-
-
 def gaps_on(
     room: Availability, target: str, needs: Amounts, pods: Pods
 ) -> list[dict[PartName, Amounts]]:
     """For each kind of part that a workload needs: what each must be freed of, to take one more."""
     parts = room.parts(target)
-    return shortage.gaps(parts, needs, _pinned(room, needs, pods), room.widest) if parts else []
+    return shortage.gaps(parts, needs, pods_for(room, needs, pods), room.widest) if parts else []
 
 
 def parts_must_lose(room: Availability, target: str, key: str) -> bool:
@@ -160,7 +137,7 @@ def copies_in_parts(
 ) -> int:
     """How many such workloads one target's devices and nodes have room for, up to `most`."""
     parts = room.parts(target)
-    return parts.copies(needs, _pinned(room, needs, pods), basis, most) if parts else most
+    return parts.copies(needs, pods_for(room, needs, pods), basis, most) if parts else most
 
 
 def having(room: Availability, resources: Iterable[str]) -> Mask:
@@ -278,7 +255,7 @@ def large_enough(room: Availability, needs: Amounts, rows: Ints) -> Ints:
 
 def nearest_large_enough(room: Availability, needs: Amounts, pods: Pods, rows: Ints) -> str | None:
     """The target that is closest to fitting, among those that would fit if they were empty."""
-    rows, pods = large_enough(room, needs, rows), _pinned(room, needs, pods)
+    rows, pods = large_enough(room, needs, rows), pods_for(room, needs, pods)
     for resource, most in room.devices().most.items():
         if not devices.is_divisible(needs.get(resource, 0)):
             rows = rows[most[rows] == UNCHECKED]
@@ -324,7 +301,8 @@ def too_small(room: Availability, needs: Amounts, basis: Basis) -> Mask | None:
     return np.logical_or.reduce(masks) if masks else None
 
 
-def _pinned(room: Availability, needs: Amounts, pods: Pods) -> Pods:
+def pods_for(room: Availability, needs: Amounts, pods: Pods) -> Pods:
+    """The pods, kept to the models that these needs name."""
     labels = room.pool.policy.models
     return pinned(pods, models_in(needs, labels), labels) if labels and pods else pods
 

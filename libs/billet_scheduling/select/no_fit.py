@@ -8,18 +8,13 @@ from billet_scheduling.model.amounts import Amounts, in_words
 from billet_scheduling.model.reasons import WaitReason
 from billet_scheduling.model.resource_models import without_models
 from billet_scheduling.model.wording import some_of
-from billet_scheduling.model.workload import Pods, Wait, Workload
+from billet_scheduling.model.workload import Wait, Workload
 from billet_scheduling.select import fit
 from billet_scheduling.select.availability import Availability
 from billet_scheduling.select.filters import verdicts
 from billet_scheduling.select.filters.filter import Filter, Terms, terms_of
 from billet_scheduling.select.filters.pods import MODEL
-from billet_scheduling.select.fragmentation import (
-    could_ever_fit,
-    fragmentation_in_words,
-    fragmented,
-    why_parts_never_do,
-)
+from billet_scheduling.select.fragmentation import Fragmentation
 from billet_scheduling.select.scope import Scope
 
 _MOST_RESOURCES_NAMED = 3
@@ -67,8 +62,7 @@ class Causes(Struct, frozen=True):
     eligible: Mask
     fragmented: dict[str, Mask]
     """By resource, the eligible targets whose totals would do, and whose parts would not."""
-    options: list[Amounts]
-    """The workload's needs, with each model that it may get."""
+    fragmentation: Fragmentation
 
     @property
     def filtered(self) -> dict[str, int]:
@@ -118,8 +112,9 @@ def count_causes(
         if count := int(np.count_nonzero(eligible & is_short)):
             short[resource] = count
             has_totals &= ~is_short
-    split = fragmented(room, needs, options, workload.pods, has_totals) if has_totals.any() else {}
-    return Causes(exclusions, short, eligible, split, options)
+    fragmentation = Fragmentation(room, needs, options, workload.pods)
+    split = fragmentation.among(has_totals) if has_totals.any() else {}
+    return Causes(exclusions, short, eligible, split, fragmentation)
 
 
 def _other_models(
@@ -142,21 +137,17 @@ def why_no_fit(
     options: list[Amounts] | None = None,
 ) -> Blocked:
     causes = count_causes(room, workload, needs, scope, options)
-    needs, lacks_room = (
-        without_models(needs, room.pool.policy.models),
-        bool(causes.short or causes.fragmented),
-    )
+    needs = without_models(needs, room.pool.policy.models)
+    lacks_room = bool(causes.short or causes.fragmented)
     if any(exclusion.by.hides_capacity for exclusion in causes.exclusions):
         reason = WaitReason.CAPACITY_UNKNOWN
     else:
         reason = WaitReason.INSUFFICIENT_CAPACITY if lacks_room else WaitReason.NO_ELIGIBLE_TARGET
-    message = _message(room, needs, workload.pods, causes, is_move=bool(scope.leaving))
+    message = _message(room, needs, causes, is_move=bool(scope.leaving))
     return Blocked(Wait(reason, message, causes.counts), lacks_room=lacks_room)
 
 
-def _message(
-    room: Availability, needs: Amounts, pods: Pods, causes: Causes, *, is_move: bool
-) -> str:
+def _message(room: Availability, needs: Amounts, causes: Causes, *, is_move: bool) -> str:
     """What stands in the way, and then what to do about it."""
     others = ", ".join(f"{one.count} {one.in_words(room)}" for one in causes.exclusions)
     target = "other target" if is_move else "target"
@@ -164,12 +155,12 @@ def _message(
     filters = sorted((one.by for one in causes.exclusions), key=lambda one: one.is_lasting)
     advice = [one.advice for one in filters if one.advice]
     if len(rows := np.flatnonzero(causes.eligible)):
-        could_fit = could_ever_fit(room, causes.options, pods, rows)
-        if not could_fit and (words := why_parts_never_do(room, causes.options, pods, rows)):
+        could_fit = causes.fragmentation.could_ever_fit(rows)
+        if not could_fit and (words := causes.fragmentation.why_never(rows)):
             is_final = all(one.is_lasting for one in filters)
             problem = f"it can never fit{'' if is_final else ' an eligible target'}: {words}"
         elif causes.fragmented:
-            problem = fragmentation_in_words(room, needs, causes.options, pods, causes.fragmented)
+            problem = causes.fragmentation.in_words(causes.fragmented)
         else:
             problem = _nearest_miss(room, needs, rows, causes.short)
         problem += f"; ruled out: {others}" if others else ""

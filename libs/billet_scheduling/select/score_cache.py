@@ -42,9 +42,7 @@ class _ShapeScores:
     ) -> None:
         self._ranking, self._needs, self._step = ranking, needs, criterion.step
         self._score = criterion.ranker(ranking)
-        self._fits = fit.fit_test(
-            ranking.room, needs, ranking.constraints.pods, ranking.basis, eligible
-        )
+        self._fits = fit.fit_test(ranking.room, needs, (), ranking.basis, eligible)
         self._scores: Floats = np.empty(len(eligible))
         self._is_possible = eligible.copy()
         self._journal_end = ranking.room.targets.journal_end
@@ -82,11 +80,12 @@ class ScoreCache:
         self._new_scores = partial(_new_scores, _LiveAvailability(index))
 
     def choose(self, workload: Workload, needs: Amounts, scope: Scope) -> Choice | None:
+        if workload.pods:  # Each target's nodes keep their own verdicts.
+            return choose_target(self._room, workload, needs, scope)
         terms = terms_of(workload, scope, self._room.pool.now)
         targets, bases = self._room.targets, self._room.pool.policy.bases
         # Where no target can grow, the ceiling has nothing to add.
-        is_fixed = targets.totals[0] == targets.totals[1] and not terms.constraints.pods
-        for basis in bases[:1] if is_fixed else bases:
+        for basis in bases[:1] if targets.totals[0] == targets.totals[1] else bases:
             if self._epoch != targets.epoch:
                 most = min(_MOST_SHAPES, 1 + _MOST_SCORES // max(1, len(targets.names)))
                 self._epoch, self._scores_for = targets.epoch, lru_cache(most)(self._new_scores)

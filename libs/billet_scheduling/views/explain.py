@@ -35,6 +35,7 @@ from billet_scheduling.views.workloads import row_of, workload_named
 _STEPS = {
     "targets": "in the pool",
     "fit": "eligible, with room",
+    "totals": "eligible, with room in their totals",
     "name": "with the lowest name",
     "nominated": "where room was made for it",
 }
@@ -120,7 +121,7 @@ class _Verdicts:
             score=self._scores.get(row),
             free=figures(fit.available_on(room, name, self._needs, Basis.CURRENT)),
             free_at_ceiling=figures(fit.available_on(room, name, self._needs, Basis.CEILING)),
-            why=why_not(room, self.causes, self._needs, pods, row),
+            why=why_not(room, self.causes, self._needs, row),
             split=split_for(room.parts(name), self._needs, pinned(pods, models, labels)),
             models=known(models),
         )

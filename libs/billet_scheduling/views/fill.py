@@ -51,9 +51,10 @@ def fill(index: PoolIndex, request: queries.FillRequest) -> queries.Fill:
         raise invalid(unknown.message)
     options = options_for(index, asked.constraints, needs)
     causes = count_causes(room, workload, needs, ANYWHERE, options)
+    rows = np.flatnonzero(causes.eligible).tolist()
     # Of several models, the one that the queue allows the most of says most.
     quota = max((tightest_quota(index, asked, one) for one in options or [needs]), key=allowed_by)
-    now, at_ceiling = (Count(index, asked, needs, causes, basis).shown() for basis in Basis)
+    now, at_ceiling = (Count(index, asked, needs, options, rows, basis).shown() for basis in Basis)
     return queries.Fill(
         resources=format_resources(needs),
         now=now,
@@ -61,7 +62,7 @@ def fill(index: PoolIndex, request: queries.FillRequest) -> queries.Fill:
         fit_against=pool.policy.fit_against,
         paused=pool.state.paused,
         quota=quota_stop(quota) if quota else None,
-        eligible=int(np.count_nonzero(causes.eligible)),
+        eligible=len(rows),
         causes=causes.filtered,
         workloads=[],
         rejected=[],

@@ -11,10 +11,11 @@ from billet_scheduling.model.amounts import Amounts
 from billet_scheduling.model.policy import Basis
 from billet_scheduling.model.resource_models import known, model_name, models_in
 from billet_scheduling.model.workload import Constraints, Request
+from billet_scheduling.parts.shortage import misfit
 from billet_scheduling.select import fit
 from billet_scheduling.select.availability import Availability
 from billet_scheduling.select.filters.domains import members_in_domain
-from billet_scheduling.select.no_fit import Causes, split_too_finely
+from billet_scheduling.select.no_fit import split_too_finely
 from billet_scheduling.select.quota import Excess, over_limit, over_quota
 
 _ENDLESS = 2**200
@@ -43,17 +44,20 @@ class Count:
     """The room on the eligible targets, for one model after another."""
 
     def __init__(
-        self, index: PoolIndex, request: Request, needs: Amounts, causes: Causes, basis: Basis
+        self,
+        index: PoolIndex,
+        request: Request,
+        needs: Amounts,
+        options: list[Amounts],
+        rows: list[int],
+        basis: Basis,
     ) -> None:
         self._index, self._request, self._needs, self._basis = index, request, needs, basis
-        self._room, self._options = Availability(index), causes.options
+        self._room, self._options = Availability(index), options
         self._alone: Counter[str] = Counter()
         self._stops: Counter[str] = Counter()
-        self._by_option = [0] * len(causes.options)
-        self._on_target = {
-            row: self._count_on(index.targets.names[row])
-            for row in np.flatnonzero(causes.eligible).tolist()
-        }
+        self._by_option = [0] * len(options)
+        self._on_target = {row: self._count_on(index.targets.names[row]) for row in rows}
 
     def shown(self) -> queries.Room:
         index, request, stops, alone = self._index, self._request, self._stops, self._alone
@@ -104,8 +108,9 @@ class Count:
     def _split_too_finely(self, target: str, count: int) -> list[str]:
         """The resources in which the parts have no room for one more."""
         pods, labels = self._request.constraints.pods, self._index.pool.policy.models
-        misfit = fit.misfit_on(self._room, target, self._needs, pods, self._basis, times=count + 1)
-        return misfit.resources if misfit else sorted(labels.keys() & self._needs.keys())
+        parts = self._room.parts(target)
+        found = misfit(parts, self._needs, pods, self._basis, count + 1) if parts else None
+        return found.resources if found else sorted(labels.keys() & self._needs.keys())
 
     def _by_model(self, allowed: list[int], count: int) -> dict[str, int]:
         found: Counter[str] = Counter()

@@ -62,3 +62,25 @@ def test_a_workload_is_not_moved_to_a_model_that_it_no_longer_accepts():
     a_cluster_of_two_models(billet, "new")
     billet.send("target.cordoned", name="old", drain=True)
     assert billet.victims() == []
+
+
+def test_a_scale_up_does_not_count_on_a_node_that_nobody_asked_for():
+    billet = Sandbox()
+    group = {"name": "g", "capacity": {"gpu": 4}, "can_add": 2}
+    billet.report("c", {"gpu": 0}, node_groups=[group])
+    billet.request("first", pods=[{"resources": {"gpu": 1}}])
+    assert "scale_up" not in billet.request("second", pods=[{"resources": {"gpu": 1}}])
+    billet.send("workload.deleted", workload="first")
+    assert billet.request("third", pods=[{"resources": {"gpu": 1}}])["scale_up"] == {"g": 1}
+
+
+def test_a_gang_that_has_a_nominee_gets_no_second_one_from_the_starvation_guard():
+    billet = Sandbox(starvation_after=1)
+    billet.hosts(a={"cpu": 2})
+    billet.request("low", {"cpu": 2}, preemptible=True)
+    billet.request("first", {"cpu": 2}, gang={"name": "g", "size": 1}, priority=1)
+    billet.request("spare", {"cpu": 2}, gang={"name": "g", "size": 1}, priority=1)
+    billet.wait(2)
+    billet.provisioner("stopped", "low")
+    billet.report("a", {"cpu": 2})
+    assert billet.state("first") == "placed a"

@@ -39,7 +39,9 @@ POD_SELECTOR = Filter(
     detail=_unmatched,
     advice="change its pods' selector",
     applies=lambda terms: terms.constraints.pods,
-    rules_out=lambda room, terms: room.targets.labels.unselected_by(terms.constraints.pods),
+    rules_out=lambda room, terms: room.targets.labels.without_nodes(
+        terms.constraints.pods, is_selected
+    ),
     depends_on=eligibility,
     is_lasting=True,
 )
@@ -49,7 +51,9 @@ POD_TAINT = Filter(
     detail=_not_tolerated,
     advice="add the taint to its pods' tolerations",
     applies=POD_SELECTOR.applies,
-    rules_out=lambda room, terms: room.targets.labels.closed_to(terms.constraints.pods),
+    rules_out=lambda room, terms: room.targets.labels.without_nodes(
+        terms.constraints.pods, is_admitted
+    ),
     depends_on=eligibility,
     is_lasting=True,
 )

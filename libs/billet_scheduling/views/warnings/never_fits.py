@@ -13,7 +13,7 @@ from billet_scheduling.select import fit
 from billet_scheduling.select.availability import Availability
 from billet_scheduling.select.filters import verdicts
 from billet_scheduling.select.filters.filter import Terms
-from billet_scheduling.select.fragmentation import could_ever_fit, why_parts_never_do
+from billet_scheduling.select.fragmentation import Fragmentation
 from billet_scheduling.select.model_choice import options_for
 from billet_scheduling.select.quota import Excess, over_limit, over_quota, why_unknown
 from billet_scheduling.select.scope import Scope
@@ -48,13 +48,13 @@ def fits_no_target(index: PoolIndex, request: Request, needs: Amounts) -> Iterat
     """A target that is cordoned, stale or full counts, since that can pass."""
     room, pods = Availability(index), request.constraints.pods
     usable, advice = _ever_usable(room, request)
-    options = options_for(index, request.constraints, needs)
+    fragmentation = Fragmentation(room, needs, options_for(index, request.constraints, needs), pods)
     if not len(rows := np.flatnonzero(usable)):
         if room.targets.names and not _has_yet_to_report(room, np.arange(len(usable))):
             yield _never(f"it may use none of the targets; {advice}")
-    elif not could_ever_fit(room, options, pods, rows) and not _has_yet_to_report(room, rows):
+    elif not fragmentation.could_ever_fit(rows) and not _has_yet_to_report(room, rows):
         problem = "no target that it may use has all that it needs, even when empty"
-        problem = why_parts_never_do(room, options, pods, rows) or problem
+        problem = fragmentation.why_never(rows) or problem
         for resource, amount in needs.items():
             if (most := fit.most_when_empty(room, resource, rows)) < amount:
                 problem = (
