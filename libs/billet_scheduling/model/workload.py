@@ -278,10 +278,13 @@ class Workload(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
         return is_running or bool(self.placement and self.placement.was_ready)
 
     def hardware_on(self, target: str) -> Hardware:
-        """What it has on its own target, or gets at the other end of a move."""
+        """What it has on its own target, gets at the other end of a move, or had where it left."""
         if self.eviction and self.moving_to == target:
             return self.eviction.hardware
-        return self.hardware if self.target == target else NO_HARDWARE
+        if self.target == target:
+            return self.hardware
+        left = self.departures.get(target)
+        return Hardware(devices=left.devices) if left and left.devices else NO_HARDWARE
 
     @property
     def is_archived(self) -> bool:

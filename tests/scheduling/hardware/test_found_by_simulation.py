@@ -84,3 +84,15 @@ def test_a_gang_that_has_a_nominee_gets_no_second_one_from_the_starvation_guard(
     billet.provisioner("stopped", "low")
     billet.report("a", {"cpu": 2})
     assert billet.state("first") == "placed a"
+
+
+def test_a_workload_that_is_followed_back_is_on_the_device_that_it_had():
+    billet = Sandbox()
+    idle = {"gpu": {"0": 0, "1": 0}}
+    billet.report("a", {"gpu": 2}, devices=idle)
+    billet.request("w", {"gpu": 0.6})
+    billet.provisioner("provisioned", "w", target="a", devices={"gpu": ["1"]})
+    billet.hosts(b={"cpu": 1})
+    billet.provisioner("provisioned", "w", target="b")
+    billet.provisioner("provisioned", "w", target="a")
+    assert billet.request("next", {"gpu": 0.6})["devices"] == {"gpu": ["0"]}
