@@ -89,7 +89,7 @@ class StarvationGuard(Action):
         eligible = eligible_for(start.room, claim.first, replace(claim.scope, may_probe=False))
         rows, pods = np.flatnonzero(eligible), claim.first.pods
         for needs in allowed_options(start, claim.first, group.needs):
-            if target := fit.nearest_large_enough(start.room, needs, pods, rows):
+            if target := fit.nearest_that_could_fit(start.room, needs, pods, rows):
                 # It names no devices, so it keeps whichever are the emptiest at any time.
                 return target, Hardware(models=models_in(needs, self.pool.policy.models))
         return None

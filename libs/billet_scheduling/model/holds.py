@@ -49,7 +49,7 @@ def holds(workload: Workload | None) -> Holds:
         allocated = size if eviction.to else {}
     for name, departure in workload.departures.items():
         releasing.append(Releasing(name, departure.size, departure.since, has_left=True))
-    return Holds(targets, reserved_by(workload), size, allocated, releasing)
+    return Holds(targets, dict.fromkeys(workload.reserved, size), size, allocated, releasing)
 
 
 def reserved_by(workload: Workload | None) -> dict[str, Amounts]:

@@ -253,21 +253,24 @@ def large_enough(room: Availability, needs: Amounts, rows: Ints) -> Ints:
     return rows
 
 
-def nearest_large_enough(room: Availability, needs: Amounts, pods: Pods, rows: Ints) -> str | None:
-    """The target that is closest to fitting, among those that would fit if they were empty."""
+def first_that_could_fit(room: Availability, needs: Amounts, pods: Pods, rows: Ints) -> str | None:
+    """The first of these targets that would have room if it were empty."""
     rows, pods = large_enough(room, needs, rows), pods_for(room, needs, pods)
     for resource, most in room.devices().most.items():
         if not devices.is_divisible(needs.get(resource, 0)):
             rows = rows[most[rows] == UNCHECKED]
-    distances = distance(room, needs, rows)
-    for _ in rows:
-        name = room.targets.names[int(rows[at := distances.argmin()])]
-        if (parts := room.parts(name)) is None or parts.emptied().have_room(
-            needs, pods, room.widest
-        ):
+    for name in map(room.targets.names.__getitem__, rows):
+        parts = room.parts(name)
+        if parts is None or parts.emptied().have_room(needs, pods, room.widest):
             return name
-        distances[at] = np.inf
     return None
+
+
+def nearest_that_could_fit(
+    room: Availability, needs: Amounts, pods: Pods, rows: Ints
+) -> str | None:
+    nearest_first = rows[distance(room, needs, rows).argsort(kind="stable")]
+    return first_that_could_fit(room, needs, pods, nearest_first)
 
 
 def most_when_empty(room: Availability, resource: str, rows: Ints) -> int:

@@ -61,7 +61,7 @@ class Fragmentation:
     def could_ever_fit(self, rows: Ints) -> bool:
         """Whether any of these targets would do if it were empty."""
         room, pods = self._room, self._pods
-        return any(fit.nearest_large_enough(room, one, pods, rows) for one in self._options)
+        return any(fit.first_that_could_fit(room, one, pods, rows) for one in self._options)
 
     def why_never(self, rows: Ints) -> str | None:
         """If none would: what is wrong with the parts of one whose totals would do."""
