@@ -27,7 +27,7 @@ def print_story(now, message, events):
 
 
 def run(seed, steps, log):
-    """The seed, what went wrong if anything, the decisions judged, and a digest of the events."""
+    """The seed, any fault, what was judged, what was left open, and a digest of the events."""
     billet, fault = Judged(log), None
     try:
         billet.play(seed, steps)
@@ -35,7 +35,8 @@ def run(seed, steps, log):
         if log:
             raise
         fault = f"{type(error).__name__}: {error}"
-    return seed, fault, billet.checker.tally, zlib.crc32(repr(billet.events).encode())
+    tallies = billet.checker.tally, billet.checker.books.open.needed
+    return seed, fault, *tallies, zlib.crc32(repr(billet.events).encode())
 
 
 def main():
@@ -50,18 +51,20 @@ def main():
     options = parser.parse_args()
     seeds = range(options.first, options.first + options.seeds)
     play = partial(run, steps=options.steps, log=print_story if options.story else None)
-    faults, judged, digest, started = 0, Counter(), 0, time.monotonic()
+    faults, digest, started = 0, 0, time.monotonic()
+    judged, excused = Counter(), Counter()
     with ExitStack() as stack:
         each = map if options.jobs == 1 else stack.enter_context(Pool(options.jobs)).imap
-        for seed, fault, tally, checksum in each(play, seeds):
-            judged, digest = judged + tally, digest ^ checksum
+        for seed, fault, tally, needed, checksum in each(play, seeds):
+            judged, excused, digest = judged + tally, excused + needed, digest ^ checksum
             if fault:
                 faults += 1
                 print(f"seed {seed}: {fault}", flush=True)
             if (seed + 1 - seeds.start) % _PROGRESS_EVERY == 0:
                 elapsed_s = time.monotonic() - started
                 print(f"through seed {seed}: {faults} faults, {elapsed_s:.0f} s", flush=True)
-    print("judged:", ", ".join(f"{count} {kind}" for kind, count in sorted(judged.items())))
+    for title, counts in (("judged:", judged), ("passed by an open choice:", excused)):
+        print(title, ", ".join(f"{count} {kind}" for kind, count in sorted(counts.items())))
     print(f"{len(seeds)} seeds from {seeds.start}: {faults} faults; digest {digest:08x}")
     return 1 if faults else 0
 

@@ -6,18 +6,13 @@ It shares no code with the rules. Amounts are thousandths, and times are microse
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
+from tests.simulation.open_choices import OpenChoices
+
+GPU = "gpu"
 HOLDING = ("probing", "nominated", "placed", "running", "evicting")
 PRESENT = ("placed", "running", "evicting")
 SECOND = 10**6
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-
-
-class Broken(AssertionError):
-    """Billet broke a promise. `check` names which."""
-
-    def __init__(self, check, message):
-        super().__init__(f"{check}: {message}")
-        self.check = check
 
 
 def exact(resources):
@@ -28,6 +23,13 @@ def add(total, size, times=1):
     for resource, amount in size.items():
         total[resource] = total.get(resource, 0) + amount * times
     return total
+
+
+def total_size(request):
+    size = exact(request["resources"])
+    for pod_set in request.get("pods", ()):
+        add(size, exact(pod_set["resources"]), pod_set["count"])
+    return size
 
 
 @dataclass
@@ -41,9 +43,22 @@ class Site:
     current: bool = False
     report: dict = field(default_factory=dict)
     listed: frozenset = frozenset()
+    no_ceiling_until: int = 0
 
     def label(self, name):
-        return self.config["name"] if name == "name" else self.config.get("labels", {}).get(name)
+        if name == "name":
+            return self.config["name"]
+        return self.config.get("labels", {}).get(name) or self.report.get("labels", {}).get(name)
+
+    def label_in(self, group, name):
+        return group["labels"].get(name) or self.label(name)
+
+    @property
+    def groups(self):
+        return self.report.get("node_groups", ())
+
+    def details(self, guest):
+        return self.report.get("details", {}).get(guest, {})
 
 
 @dataclass(eq=False)
@@ -72,6 +87,14 @@ class Entry:
     gone_at: int = 0
     """When it was last stopped or released."""
     refused_at: int = 0
+    devices: dict = field(default_factory=dict)
+    """By target, those that it was given or is said to be on."""
+    models: dict = field(default_factory=dict)
+    """By target, those that it may be charged for."""
+    must_come_up: bool = False
+    """Billet placed this attempt, and no report has shown it ready."""
+    needed_scale_up: bool = False
+    scale_up: dict = field(default_factory=dict)
 
     def __post_init__(self):
         self.ask(self.request)
@@ -80,7 +103,8 @@ class Entry:
         self.request, self.queue = request, request["queue"]
         self.priority, self.preemptible = request["priority"], request["preemptible"]
         self.movable = request.get("movable", self.preemptible)
-        self.gang = request.get("gang")
+        self.gang, self.pods = request.get("gang"), request.get("pods", [])
+        self.stated_size = total_size(request)
 
     @property
     def is_staying(self):
@@ -109,6 +133,7 @@ class Books:
         self.entries = {}
         self.placed_gangs = {}
         """For each: whether it is finishing, and since when it is short."""
+        self.open = OpenChoices()
         self._arrivals = 0
 
     def duration(self, name):
@@ -120,10 +145,24 @@ class Books:
     def size_of(self, entry):
         if entry.size is not None:
             return entry.size
-        return self.default_size | exact(entry.request["resources"])
+        return self.default_size | entry.stated_size
 
     def needs_of(self, entry):
         return {resource: amount for resource, amount in self.size_of(entry).items() if amount}
+
+    def overcommit(self, site, resource):
+        percents = self.policy.get("overcommit", {}) | site.config.get("overcommit", {})
+        return percents.get(resource, 100)
+
+    def reservations(self, target, without=()):
+        listed = self.sites[target].listed
+        return [
+            entry
+            for entry in self.entries.values()
+            if target in entry.held
+            and entry not in without
+            and not (entry.phase in PRESENT and entry.name in listed)
+        ]
 
     def members(self, gang):
         return [
@@ -184,7 +223,11 @@ class Books:
                 self.entries[name] = new = Entry(name, message, self._arrivals, {})
                 if entry:
                     new.leaving, new.attempt = entry.leaving, entry.attempt
-                    new.gone_at = entry.gone_at
+                    new.gone_at, new.devices, new.models = (
+                        entry.gone_at,
+                        entry.devices,
+                        entry.models,
+                    )
             case "workload.deleted" if not entry or entry.phase == "released":
                 name = message["workload"]
                 never_seen = {"queue": None, "priority": 0, "preemptible": False, "resources": {}}
@@ -202,6 +245,8 @@ class Books:
             }
             site.listed = frozenset(message["ready"] + message["not_ready"])
             for entry in self.entries.values():
+                if entry.target == name and entry.name in message["ready"]:
+                    entry.must_come_up = False
                 is_named = entry.name in site.listed or entry.name in message["finished"]
                 if name in entry.leaving and not is_named:
                     since, _ = entry.leaving[name]
@@ -219,6 +264,8 @@ class Books:
             return
         said = cause["type"] if cause and cause.get("workload") == entry.name else None
         phase, target = event["phase"], event["target"]
+        self._note_hardware(entry, event)
+        self._note_readiness(entry, event, said)
         self._note_departure(entry, event, said)
         is_timeout = entry.phase == "probing" and cause is None and not is_round
         if phase == "waiting" and (said in _ANSWERS or is_timeout) and entry.target:
@@ -235,6 +282,42 @@ class Books:
         entry.phase, entry.target = phase, target
         if event["type"] == "workload.evicting" or phase != "evicting":
             entry.to = event.get("to")
+
+    def _note_hardware(self, entry, event):
+        target, is_new_attempt = event["target"], event["attempt"] != entry.attempt
+        devices = tuple(event.get("devices", {}).get(GPU, ()))
+        models = (event.get("models", {}).get(GPU),)
+        has_arrived = is_new_attempt or target not in (entry.target, entry.to)
+        if event["type"] == "workload.placed" and is_new_attempt:
+            entry.devices[target], entry.models[target] = devices, models
+        elif event["type"] == "workload.probing":
+            entry.models[target] = models
+        elif event.get("to") and entry.phase != "evicting":
+            entry.devices[event["to"]], entry.models[event["to"]] = devices, models
+        elif event["phase"] in PRESENT and has_arrived:
+            entry.models[target] = ()
+            if target not in entry.leaving:
+                entry.devices.pop(target, None)
+
+    def take_devices(self, message):
+        """Those of a `workload.provisioned`, once its events have said where the workload is."""
+        entry = self.entries[message["workload"]]
+        entry.devices[message["shard"]] = tuple(message["devices"][GPU])
+
+    def _note_readiness(self, entry, event, said):
+        was_late = entry.phase == "evicting" and entry.evicted_by == "not_ready"
+        if was_late and said == "workload.stopped":
+            entry.skips[entry.target] = self.now + self.duration("retry_after")
+        if event["attempt"] != entry.attempt:
+            entry.must_come_up = event["type"] == "workload.placed"
+            entry.needed_scale_up = event.get("needs_scale_up", False)
+            entry.scale_up = event.get("scale_up", {})
+        if event["phase"] == "running":
+            entry.must_come_up = False
+        is_late = event.get("reason") == "not_ready" and entry.phase != "evicting"
+        if is_late and entry.needed_scale_up:
+            until = self.now + self.duration("ceiling_retry_after")
+            self.sites[entry.target].no_ceiling_until = until
 
     def _change_phase(self, entry, event):
         phase = event["phase"]

@@ -5,7 +5,9 @@ from random import Random
 ACTIONS = ("allocate", "consolidation", "reclaim", "preempt", "stalegangeviction")
 RESOURCES = ("cpu", "gpu", "ram")
 ZONES = ("a", "b")
+MODELS = ("a100", "t4")
 LONGEST_TIMER_S = 20
+HARDWARE = {"devices": 0.45, "nodes": 0.5, "models": 0.45, "readiness": 0.3}
 
 
 class Dice(Random):
@@ -18,8 +20,22 @@ class Dice(Random):
         chances |= {"gates": 0.2, "ceilings": 0.25, "margins": 0.25, "defaults": 0.15}
         self.features = {name for name, chance in chances.items() if self.chance(chance)}
         self.targets = [f"t{n}" for n in range(self.choice((1, 1, 2, 2, 2, 3, 4)))]
+        self._add_hardware(Random(f"hardware {seed}"))
         self.parents = self._tree() if "queues" in self.features else {}
         self.leaves = [name for name in self.parents if name not in self.parents.values()]
+
+    def _add_hardware(self, dice):
+        """Half of the worlds have none. The choice takes no roll from the story of those."""
+        if dice.random() < 0.5:
+            return
+        while not self.features & HARDWARE.keys():
+            self.features |= {name for name, chance in HARDWARE.items() if dice.random() < chance}
+        self.resources, self.targets = (
+            dice.choice((("gpu",), ("cpu", "gpu"))),
+            self.targets[: dice.choice((2, 3))],
+        )
+        if "nodes" in self.features and dice.random() < 0.4:
+            self.features.add("ceilings")
 
     def chance(self, probability):
         return self.random() < probability
@@ -68,6 +84,11 @@ class Dice(Random):
         if self.has("defaults"):
             policy["default_resources"] = self.amounts(1, 2, 0.7)
             policy["learn"] = [r for r in self.resources if self.chance(0.4)]
+        if self.has("models", 0.8):
+            policy["models"] = {"gpu": "model"}
+        if self.has("readiness", 0.9):
+            policy["ready_timeout"] = self.choice((8, 15))
+            policy["ceiling_retry_after"] = self.choice((5, LONGEST_TIMER_S))
         return policy
 
     def _overcommit(self):
@@ -87,7 +108,21 @@ class Dice(Random):
             target["headroom"] = self.amounts(0, 2, 0.5)
         if self.has("margins", 0.25):
             target["overcommit"] = self._overcommit()
+        if self.has("models", 0.15):
+            target["labels"] = target.get("labels", {}) | self.model_labels(1)
         return target
+
+    def model_labels(self, probability):
+        return {"model": self.choice(MODELS)} if self.has("models", probability) else {}
+
+    def node_group(self, name):
+        return {
+            "name": name,
+            "labels": self.model_labels(0.8) | ({"disk": "ssd"} if self.chance(0.5) else {}),
+            "taints": ["special"] if self.chance(0.15) else [],
+            "capacity": self.amounts(2, 4, 0.95),
+            "can_add": self.choice((0, 1, 1, 2)) if self.has("ceilings") else 0,
+        }
 
     def queue(self, name):
         return {
@@ -95,9 +130,17 @@ class Dice(Random):
             "parent": self.parents[name] if self.chance(0.97) else self.choice(("q0", "absent")),
             "priority": self.choice((0, 0, 1, 2)),
             "weight": self.choice((0, 1, 1, 1, 2, 3)),
-            "quota": self.amounts(0, 8, 0.8),
-            "limit": self.amounts(3, 10, 0.2),
+            "quota": self.amounts(0, 8, 0.8) | self._by_model(0, 5, 0.6),
+            "limit": self.amounts(3, 10, 0.2) | self._by_model(1, 5, 0.15),
         }
+
+    def _by_model(self, low, high, probability):
+        return {
+            f"gpu:{m}": self.randint(low, high) for m in MODELS if self.has("models", probability)
+        }
+
+    def _some_models(self):
+        return {"model": self.sample(MODELS, self.randint(1, 2))}
 
     def terms(self):
         """What the members of a gang must agree on."""
@@ -123,9 +166,40 @@ class Dice(Random):
             wishes["max_per_domain"] = self.choice((None, 1, 2))
         if self.has("gates", 0.25):
             wishes["gates"] = ["review"]
+        if self.has("models", 0.45):
+            wishes["selector"] = wishes.get("selector", {}) | self._some_models()
+        elif self.has("models", 0.15):
+            wishes["avoid"] = wishes.get("avoid", {}) | {"model": [self.choice(MODELS)]}
         return wishes
 
     def size(self):
-        return {
+        size = {
             r: self.choice((0, 1, 1, 1, 2, 2, 2, 3, 4)) for r in self.resources if self.chance(0.85)
+        }
+        if self.has("devices", 0.8):
+            size["gpu"] = self.choice((0.25, 0.3, 0.4, 0.5, 0.5, 0.6, 0.6, 0.75, 1, 1, 1, 1.5, 2))
+        return size
+
+    def needs(self, size):
+        """What a request may not change while it has a place: this size, perhaps as pods."""
+        if self.has("devices", 0.3):
+            size = size | {"gpu": self.choice((0.3, 0.5, 0.6))}
+        if not self.has("nodes", 0.85):
+            return {"resources": size, "pods": []}
+        pods = [self._pod_set(size, self.choice((1, 1, 1, 2, 2, 3)))]
+        if self.chance(0.2):
+            pods.append(self._pod_set(self.amounts(1, 2, 0.8), 1))
+        return {"resources": self.amounts(0, 1, 0.1), "pods": pods}
+
+    def _pod_set(self, size, count):
+        resources = {r: min(amount, 4 - count) for r, amount in size.items()}
+        selector = self._some_models() if self.has("models", 0.25) else {}
+        if self.chance(0.1):
+            selector |= self.choice(({"disk": ["ssd"]}, {"zone": [self.choice(ZONES)]}))
+        tolerations = ["special"] if self.chance(0.6) else []
+        return {
+            "count": count,
+            "resources": resources,
+            "selector": selector,
+            "tolerations": tolerations,
         }

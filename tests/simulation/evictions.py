@@ -1,7 +1,12 @@
 """Judging evictions: was each victim allowed, and was each needed?"""
 
-from tests.simulation.arithmetic import (
-    Plan,
+from tests.simulation.books import add
+from tests.simulation.dice import ACTIONS
+from tests.simulation.models import charge, model_of, possible_models, selected
+from tests.simulation.open_choices import Broken
+from tests.simulation.plan import Plan
+from tests.simulation.queues import (
+    charged,
     fair_shares,
     governed,
     is_barred,
@@ -9,8 +14,7 @@ from tests.simulation.arithmetic import (
     path,
     within,
 )
-from tests.simulation.books import Broken, add
-from tests.simulation.dice import ACTIONS
+from tests.simulation.seats import judge_devices, judge_room, judge_seat, seat_of
 
 
 def actions(books):
@@ -43,7 +47,7 @@ def reclaim_rule(plan, shares, leaf, needs, victims):
         return None
     claiming, yielding = (books.queues[names[-1]] for names in apart)
     has, holds = plan.allocation(claiming["name"]), plan.allocation(yielding["name"])
-    resources = {r for victim in victims for r in books.needs_of(victim)} & governed(books)
+    resources = {r for victim in victims for r in charged(books, victim)} & governed(books)
 
     def is_above(bound):
         return any(holds[r] > bound.get(r, 0) for r in resources)
@@ -59,8 +63,11 @@ def reclaim_rule(plan, shares, leaf, needs, victims):
 
 
 def judge_eviction(books, evictions, nominations):
-    """One decision: its `workload.evicting` events, and the nominations that they are for."""
-    moves = {books.entries[event["workload"]]: event["to"] for event in evictions}
+    """One decision: its `workload.evicting` events, and the nominations that they are for.
+
+    Returns the seats of the nominees.
+    """
+    moves = {books.entries[e["workload"]]: e["to"] and seat_of(books, e) for e in evictions}
     reasons = {books.entries[event["workload"]]: event["reason"] for event in evictions}
     if len(kinds := set(reasons.values())) > 1 and kinds != {"preempt", "reclaim"}:
         raise Broken("protected", f"one claim has victims of {sorted(kinds)}")
@@ -80,19 +87,21 @@ def judge_eviction(books, evictions, nominations):
             raise Broken("protected", f"gang {gang['name']} is not stale")
         _as_units(books, moves)
     elif reason != "drain":
-        seats = {books.entries[event["workload"]]: event["target"] for event in nominations}
-        _judge_claim(books, reasons, moves, seats)
+        return _judge_claim(books, reasons, moves, [seat_of(books, e) for e in nominations])
+    return []
 
 
 def _judge_moves(books, moves, reason):
     plan, count = Plan(books), len(moves)
-    for victim, to in moves.items():
-        if to and not plan.has_room(victim, to):
-            raise Broken("overbooked", f"{victim.name} moves to {to}, which has no room")
-        if to and (cause := Plan(books).rule_out(victim, to)):
-            raise Broken("ineligible", f"{victim.name} moves to {to}: {cause}")
-        if to:
-            plan.hold(victim, to)
+    for victim in plan.in_some_order(list(moves)):
+        if seat := moves[victim]:
+            judge_room(plan, seat)
+            judge_devices(plan, seat)
+            if cause := Plan(books).rule_out(victim, seat.target):
+                raise Broken("ineligible", f"{victim.name} moves to {seat.target}: {cause}")
+            if seat.model != model_of(books, victim):
+                raise Broken("model", f"{victim.name} moves to another model, {seat.model}")
+            plan.hold(seat)
         if reason == "drain":
             count += sum(e.target == victim.target and bool(e.to) for e in books.entries.values())
             if not books.sites[victim.target].draining:
@@ -121,15 +130,16 @@ def _as_units(books, moves):
 
 
 def _judge_claim(books, reasons, moves, seats):
-    claimants, units, needs = list(seats), _as_units(books, moves), {}
+    seat_for, models = {s.entry: s for s in seats}, {s.entry: s.model for s in seats}
+    claimants, units, needs = list(seat_for), _as_units(books, moves), {}
     if not claimants:
         raise Broken("spareable", "nobody was nominated for the room")
     first = claimants[0]
     for claimant in claimants:
-        add(needs, books.needs_of(claimant))
+        add(needs, charge(books, claimant, models[claimant]))
         if claimant.reclaimed_for or is_barred(books, claimant):
             raise Broken("protected", f"{claimant.name} may evict nobody")
-    if "preempt" not in reasons.values() and Plan(books).passes_a_bound(first):
+    if "preempt" not in reasons.values() and Plan(books).passes_a_bound(first, models[first]):
         raise Broken("protected", f"only preempt can help {first.name} under its queue's bounds")
     plan = Plan(books, hopeful=True)
     shares = fair_shares(books) if "reclaim" in reasons.values() else None
@@ -144,8 +154,7 @@ def _judge_claim(books, reasons, moves, seats):
             if first.gang and victim.gang == first.gang and len(unit) >= victim.gang["size"] > 1:
                 raise Broken("protected", f"{first.name} evicts its own gang")
             plan.evict(victim, moves[victim])
-    for claimant, target in seats.items():
-        judge_seat(plan, claimant, target)
+    held = [judge_seat(plan, seat_for[claimant]) for claimant in plan.in_some_order(claimants)]
     # What the claimant's own branch gives up counts when other branches are judged.
     own_path = set(path(books, first.queue))
     units.sort(key=lambda unit: -len(own_path.intersection(path(books, unit[0].queue))))
@@ -160,19 +169,31 @@ def _judge_claim(books, reasons, moves, seats):
                 is_allowed = is_allowed and reclaim_rule(plan, shares, first.queue, needs, other)
             for victim in other:
                 plan.evict(victim, moves[victim])
-        if is_allowed and plan.can_seat(claimants):
+        if is_allowed and plan.can_seat(claimants, models=models):
             raise Broken("spareable", f"{first.name} would fit without evicting {unit[0].name}")
+    if len(seats) == 1:
+        _judge_model_order(books, seats[0], set(reasons.values()))
+    return held
 
 
-def judge_seat(plan, entry, target, **leeway):
-    if not plan.has_room(entry, target):
-        raise Broken("overbooked", f"{entry.name} is given {target}, which has {plan.free[target]}")
-    judge_terms(plan, entry, target, **leeway)
-    plan.hold(entry, target)
+def preemptible_by(books, claimant):
+    """Those that it may preempt one by one."""
+    return [
+        entry
+        for entry in books.entries.values()
+        if entry.preemptible
+        and entry.queue == claimant.queue
+        and entry.priority < claimant.priority
+        if not entry.gang and not is_sheltered(books, entry)
+    ]
 
 
-def judge_terms(plan, entry, target, **leeway):
-    if cause := plan.rule_out(entry, target, **leeway):
-        raise Broken("ineligible", f"{entry.name} is given {target}: {cause}")
-    if bound := plan.passes_a_bound(entry):
-        raise Broken("over_quota", f"{entry.name} passes {bound}")
+def _judge_model_order(books, seat, reasons):
+    """It evicts only if no model has room, and preempts for the first that it can get so."""
+    entry, plan = seat.entry, Plan(books, hopeful=True)
+    if plan.can_seat([entry]):
+        raise Broken("spareable", f"{entry.name} would fit another model without evicting")
+    order = selected(books, entry) or possible_models(books, entry)
+    for model in order[: order.index(seat.model)] if reasons == {"preempt"} else ():
+        if plan.can_seat_without(entry, preemptible_by(books, entry), model):
+            raise Broken("model", f"{entry.name} preempts for {seat.model} before {model}")

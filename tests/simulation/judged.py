@@ -51,7 +51,7 @@ class Judged(Stage):
         super().rest()
         if self._rested_at != self.now:
             self._rested_at = self.checker.books.now = self.now
-            judge_rest(self.checker.books)
+            self.checker.books.open.allow(judge_rest, self.checker.books)
 
     def compare_with(self, guests):
         judge_picture(self.checker.books, guests)

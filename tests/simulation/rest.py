@@ -1,8 +1,11 @@
 """Judging a pool at rest: nothing that Billet should do is left undone."""
 
-from tests.simulation.arithmetic import Plan, fair_shares, is_barred, ready_members
-from tests.simulation.books import Broken
-from tests.simulation.evictions import actions, is_sheltered, is_stale, reclaim_rule
+from tests.simulation.evictions import actions, is_sheltered, is_stale, preemptible_by, reclaim_rule
+from tests.simulation.models import charge, model_of, models_for, possible_models
+from tests.simulation.open_choices import Broken
+from tests.simulation.plan import Plan, Seat
+from tests.simulation.queues import fair_shares, is_barred, ready_members
+from tests.simulation.readiness import judge_lateness
 
 
 def judge_rest(books):
@@ -25,6 +28,7 @@ def judge_rest(books):
             raise Broken("idle", f"gang {name} waits, and would fit")
     _judge_claimants(books, [entry for entry in waiting if not entry.gang])
     for entry in entries:
+        judge_lateness(books, entry)
         if entry.phase == "nominated":
             _judge_nominee(books, entry)
         elif not is_sheltered(books, entry):
@@ -42,7 +46,9 @@ def _judge_nominee(books, entry):
         if other.phase == "nominated" and other.nomination >= entry.nomination
     ]
     plan = Plan(books, without=[entry])
-    is_free = Plan(books, without=later).has_room(entry, entry.target)
+    seat = Seat(entry, entry.target, model_of(books, entry))
+    is_free = Plan(books, without=later).has_room(seat)
+    is_free = is_free and seat.model in models_for(books, entry, entry.target)
     if plan.can_seat([entry]) or (is_free and not plan.rule_out(entry, entry.target)):
         raise Broken("idle", f"{entry.name} is nominated, and would fit")
 
@@ -50,7 +56,7 @@ def _judge_nominee(books, entry):
 def _judge_holder(books, entry):
     if entry.movable and books.sites[entry.target].draining:
         moving = sum(e.target == entry.target and bool(e.to) for e in books.entries.values())
-        if moving < books.policy["max_moves"] and Plan(books).options(entry):
+        if moving < books.policy["max_moves"] and Plan(books).moves(entry):
             raise Broken("undone", f"{entry.name} could be drained")
     if entry.gang and "stalegangeviction" in actions(books) and is_stale(books, entry.gang):
         rest = [mate for mate in books.members(entry.gang) if mate.is_settled]
@@ -67,39 +73,41 @@ def _judge_claimants(books, waiting):
     claimants = [entry for entry in waiting if not entry.reclaimed_for]
     if not exposed or not claimants:
         return
-    allowed, shares = actions(books), None
     plan = Plan(books, hopeful=True)
     for claimant in claimants:
-        if plan.can_seat([claimant]):
+        for model in () if plan.can_seat([claimant]) else possible_models(books, claimant):
+            _judge_claimant(plan, claimant, model, exposed)
+
+
+def _judge_claimant(plan, claimant, model, exposed):
+    books, shares = plan.books, None
+    allowed, lower = actions(books), preemptible_by(books, claimant)
+    if lower and "preempt" in allowed and plan.can_seat_without(claimant, lower, model):
+        raise Broken("undone", f"{claimant.name} could preempt")
+    if lower and {"preempt", "reclaim"} <= set(allowed) and books.queues:
+        _judge_combination(books, claimant, model, lower, exposed)
+    for victim in () if plan.passes_a_bound(claimant, model) else exposed:
+        if not plan.can_seat_without(claimant, [victim], model):
             continue
-        own = [e for e in exposed if e.preemptible and e.queue == claimant.queue]
-        lower = [entry for entry in own if entry.priority < claimant.priority]
-        if lower and "preempt" in allowed and plan.can_seat_without(claimant, lower):
-            raise Broken("undone", f"{claimant.name} could preempt")
-        if lower and {"preempt", "reclaim"} <= set(allowed) and books.queues:
-            _judge_combination(books, claimant, lower, exposed)
-        for victim in exposed:
-            if not plan.can_seat_without(claimant, [victim]) or plan.passes_a_bound(claimant):
-                continue
-            if "reclaim" in allowed and victim.preemptible and books.queues:
-                shares = shares or fair_shares(books)
-                if reclaim_rule(plan, shares, claimant.queue, books.needs_of(claimant), [victim]):
-                    raise Broken("undone", f"{claimant.name} could reclaim from {victim.name}")
-            may_move = "consolidation" in allowed and books.policy["max_moves"] and victim.movable
-            is_ungrouped = not victim.request.get("group")
-            if may_move and is_ungrouped and set(Plan(books).options(victim)) - {victim.target}:
-                raise Broken("undone", f"{claimant.name} would fit if {victim.name} moved")
+        if "reclaim" in allowed and victim.preemptible and books.queues:
+            shares, needs = shares or fair_shares(books), charge(books, claimant, model)
+            if reclaim_rule(plan, shares, claimant.queue, needs, [victim]):
+                raise Broken("undone", f"{claimant.name} could reclaim from {victim.name}")
+        may_move = "consolidation" in allowed and books.policy["max_moves"] and victim.movable
+        moves = Plan(books).moves(victim) if may_move and not victim.request.get("group") else ()
+        if any(seat.target != victim.target for seat in moves):
+            raise Broken("undone", f"{claimant.name} would fit if {victim.name} moved")
 
 
-def _judge_combination(books, claimant, lower, exposed):
+def _judge_combination(books, claimant, model, lower, exposed):
     plan, shares = Plan(books, hopeful=True), fair_shares(books)
     for own in lower:
         plan.evict(own)
-    if plan.passes_a_bound(claimant):
+    if plan.passes_a_bound(claimant, model):
         return  # Only preempt makes room under a limit.
     for victim in (entry for entry in exposed if entry.preemptible and entry not in lower):
-        rule = reclaim_rule(plan, shares, claimant.queue, books.needs_of(claimant), [victim])
-        if rule and plan.can_seat_without(claimant, [victim]):
+        rule = reclaim_rule(plan, shares, claimant.queue, charge(books, claimant, model), [victim])
+        if rule and plan.can_seat_without(claimant, [victim], model):
             raise Broken("undone", f"{claimant.name} could preempt, and reclaim {victim.name}")
 
 

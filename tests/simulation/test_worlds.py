@@ -13,7 +13,7 @@ from tests.simulation import twins
 from tests.simulation.judged import Judged
 
 DECISIONS = "placed probing gang starving preempt reclaim preempt+reclaim consolidation drain"
-DECISIONS += " stale_gang"
+DECISIONS += " stale_gang not_ready devices models pods scale_up"
 
 
 def play(stage, seeds, steps):
@@ -26,8 +26,13 @@ def play(stage, seeds, steps):
 
 
 def test_every_decision_in_random_worlds_keeps_the_rules():
-    judged = sum((billet.checker.tally for billet in play(Judged, range(150), 40)), Counter())
+    judged, excused = Counter(), Counter()
+    for billet in play(Judged, range(150), 40):
+        judged += billet.checker.tally
+        excused += billet.checker.books.open.needed
     assert judged.keys() == set(DECISIONS.split())
+    # If many judgements passed only by an open choice, the checks would say little.
+    assert excused.total() < judged["placed"] / 100
 
 
 def test_the_sweep_that_large_gangs_use_keeps_the_rules_too(monkeypatch):

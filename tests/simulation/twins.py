@@ -15,6 +15,7 @@ from billet_scheduling.facts.slices import (
 )
 from billet_scheduling.facts.timers import fire_timers
 from billet_scheduling.messages.recall import recall_for
+from billet_scheduling.model.policy import Basis
 from billet_scheduling.round import run_round
 from billet_scheduling.state.pool import Pool
 from tests.simulation.judged import Stage
@@ -87,7 +88,24 @@ def indexes(agenda):
         "holders": {name: keys for name, keys in index.holders.on_target.items() if keys},
         "others": (index.gangs.members, index.nominees.keys, index.evictable.keys),
         "restrained": agenda.restraints._by_claimant,
+        "parts": {name: parts_of(occupancy) for name, occupancy in targets.parts.of.items()},
+        "most on a device": {
+            (name, resource): targets.parts.devices.most[resource][targets.rows[name]]
+            for name, occupancy in targets.parts.of.items()
+            for resource in occupancy.parts.devices
+        },
     }
+
+
+def parts_of(occupancy):
+    """What the devices and nodes have free, now and once what is being released has gone."""
+    found = []
+    for parts in (occupancy.parts, occupancy.once_released):
+        found.append(parts.devices)
+        if nodes := parts.nodes:
+            found += [nodes.promised, nodes.nominated]
+            found += [nodes.layout(basis).free.tolist() for basis in Basis]
+    return found
 
 
 class WithColdAgenda(Stage):

@@ -1,9 +1,13 @@
 """Everything outside Billet: hosts, their agents, a provisioner, requesters and an operator."""
 
+from dataclasses import replace
+
 from billet.quantities import parse_quantity
 from billet_scheduling.model.time import to_datetime
-from tests.simulation.books import Broken
-from tests.simulation.dice import LONGEST_TIMER_S, Dice
+from tests.simulation.books import GPU, total_size
+from tests.simulation.dice import HARDWARE, LONGEST_TIMER_S, Dice
+from tests.simulation.hosts import Guest, Host
+from tests.simulation.open_choices import Broken
 
 _CHORES = ("placed", "evicting", "probing", "released", "lost")
 _UPHEAVALS = ("workload.placed", "workload.evicting", "workload.probing")
@@ -11,13 +15,13 @@ _TURNS_TO_SETTLE = 60
 _TRUE_REPORTS = 4
 
 
-class Host:
-    def __init__(self, capacity, ceiling):
-        self.capacity, self.ceiling = capacity, ceiling
-        self.guests = {}
-        self.starting = set()
-        self.finished = []
-        self.has_news = True
+def _numbers(resources):
+    return {resource: parse_quantity(amount) / 1000 for resource, amount in resources.items()}
+
+
+def _guest(needs):
+    size = {resource: amount / 1000 for resource, amount in total_size(needs).items()}
+    return Guest(size, needs["pods"])
 
 
 class World:
@@ -48,6 +52,7 @@ class World:
             (self._request, 26), (self._provision, 26), (self._report, 14), (self._pass_time, 8),
             (self._delete, 4), (self._finish, 3), (self._request_again, 4), (self._mishap, 4),
             (self._cordon, 4), (self._reconfigure, 4), (self._pause, 1),
+            (self._change_hardware, 4 * bool(self.dice.features & HARDWARE.keys())),
         )  # fmt: skip
 
     def _tell(self, kind, **fields):
@@ -60,14 +65,14 @@ class World:
             self._tell("queue.configured", **dice.queue(name))
         for name in dice.targets:
             ceiling = dice.amounts(4, 9) if dice.has("ceilings", 0.6) else {}
-            self.hosts[name] = Host(dice.amounts(2, 6), ceiling)
+            self.hosts[name] = Host(dice, dice.amounts(2, 6), ceiling)
             self._tell("target.configured", **dice.target(name))
             self._tell("capacity.reported", **self._snapshot(name))
         # One queue's modest work has the fleet to itself at first, so that others must claim it.
         terms = dice.terms() | {"preemptible": True, "priority": 0}
         for _ in range(dice.choice((0, 2, 4))):
             name = f"w{len(self.requests)}"
-            self.requests[name] = {"workload": name, "resources": dice.amounts(1, 2)} | terms
+            self.requests[name] = {"workload": name} | dice.needs(dice.amounts(1, 2)) | terms
             self._tell("workload.requested", **self.requests[name])
 
     def _request(self):
@@ -79,12 +84,12 @@ class World:
         own = {}
         for _ in range(count):
             if not own or dice.chance(0.3):
-                own = {"resources": dice.size()} | dice.wishes()
+                own = dice.needs(dice.size()) | dice.wishes()
             name = f"w{len(self.requests)}"
             self.requests[name] = request = {"workload": name} | terms | own
             if dice.chance(0.08):
                 target = dice.choice(dice.targets)
-                self._start(name, target, request["resources"])
+                self.hosts[target].start(name, _guest(request))
                 request = request | {"running_on": target}
             self._tell("workload.requested", **request)
 
@@ -92,10 +97,10 @@ class World:
         if self.requests:
             dice = self.dice
             old = self.requests[dice.choice(list(self.requests))]
-            kept = ("workload", "resources", "queue", "preemptible", "gang")
+            kept = ("workload", "resources", "pods", "queue", "preemptible", "gang")
             request = {field: old[field] for field in kept if field in old} | dice.wishes()
             if dice.chance(0.2):
-                request |= dice.choice(({"resources": dice.size()}, dice.terms()))
+                request |= dice.choice((dice.needs(dice.size()), dice.terms()))
             self._tell("workload.requested", **request)
 
     def _delete(self):
@@ -117,21 +122,26 @@ class World:
         host, other = self.hosts[dice.choice(dice.targets)], dice.choice(dice.targets)
         kind = dice.choice(("vanish", "stray", "stop", "stop", "stranger", "resize", "mistake"))
         if kind == "resize":
-            host.capacity, host.has_news = dice.amounts(1, 7), True
+            host.resize()
         elif kind == "stranger" or not host.guests:
-            self._start(f"w{len(self.requests) + dice.randint(0, 2)}", other, dice.size())
+            name = f"w{len(self.requests) + dice.randint(0, 2)}"
+            self.hosts[other].start(name, _guest(dice.needs(dice.size())))
         elif kind == "mistake":
             self._tell(
                 "workload.provisioned", workload=dice.choice(list(host.guests)), target=other
             )
         else:
-            name, size = dice.choice(list(host.guests.items()))
+            name, guest = dice.choice(list(host.guests.items()))
             self._stop(name)
             if kind == "stray":
-                self._start(name, other, size)
+                self.hosts[other].start(name, replace(guest, devices=None))
             elif kind == "stop" and name in self.billet.states:
                 attempt = self.billet.states[name]["attempt"]
                 self._tell("workload.stopped", workload=name, attempt=attempt)
+
+    def _change_hardware(self):
+        host = self.hosts[self.dice.choice(self.dice.targets)]
+        (host.relabel if self.dice.has("models", 0.5) else host.resize)()
 
     def _cordon(self):
         cordoned, drain = self.dice.choice(((True, True), (True, False), (False, False)))
@@ -176,38 +186,12 @@ class World:
                 self._tell("capacity.reported", **report)
 
     def _snapshot(self, name):
-        host, requested, counted = self.hosts[name], {}, {}
-        for guest, size in host.guests.items():
-            if guest in host.starting:
-                counted[guest] = size = {r: amount // 2 for r, amount in size.items()}
-            for resource, amount in size.items():
-                requested[resource] = round(requested.get(resource, 0) + amount, 3)
-        report = {
-            "target": name,
-            "observed_at": to_datetime(self.billet.now + 1),
-            "capacity": host.capacity,
-            "ceiling": host.ceiling,
-            "requested": requested,
-            "usage": self.dice.amounts(0, 3) if self.dice.has("margins", 0.2) else {},
-            "ready": [guest for guest in host.guests if guest not in host.starting],
-            "not_ready": list(counted),
-            "counted": counted,
-            "finished": host.finished,
-        }
-        host.has_news = bool(host.starting or host.finished)
-        host.starting, host.finished = set(), []
-        return report
-
-    def _start(self, name, target, size):
-        host = self.hosts[target]
-        host.guests[name], host.has_news = size, True
-        if self.dice.chance(0.2):
-            host.starting.add(name)
+        observed_at = to_datetime(self.billet.now + 1)
+        return {"target": name, "observed_at": observed_at} | self.hosts[name].report()
 
     def _stop(self, name):
         for host in self.hosts.values():
-            if host.guests.pop(name, None) is not None:
-                host.has_news = True
+            host.stop(name)
 
     def _read_events(self):
         events, self._read = self.billet.events[self._read :], len(self.billet.events)
@@ -238,21 +222,34 @@ class World:
         elif is_faulty and dice.chance(0.75):
             self._tell("workload.refused", **answer, final=dice.chance(0.15))
         elif kind == "placed":
-            target = dice.choice(dice.targets) if is_faulty else event["target"]
-            size = {r: parse_quantity(q) / 1000 for r, q in event["resources"].items()}
-            self._stop(name)
-            self._start(name, target, size)
-            if dice.chance(0.3):
-                self._tell("workload.provisioned", **answer, shard=target)
+            self._create(event, dice.choice(dice.targets) if is_faulty else event["target"], faults)
         else:
-            size = next((h.guests[name] for h in self.hosts.values() if name in h.guests), None)
+            guest = next((h.guests[name] for h in self.hosts.values() if name in h.guests), None)
             self._stop(name)
-            if latest.get("to") and size is not None and dice.chance(0.5):
-                self._start(name, latest["to"], size)
+            if latest.get("to") and guest and dice.chance(0.5):
+                devices = latest.get("devices", {}).get(GPU)
+                self.hosts[latest["to"]].start(name, replace(guest, devices=devices))
                 if dice.chance(0.6):
                     self._tell("workload.provisioned", **answer, target=latest["to"])
             else:
                 self._tell("workload.stopped", **answer)
+
+    def _create(self, event, target, faults):
+        """The provisioner may use other devices than it was given, and then says so."""
+        name, host = event["workload"], self.hosts[target]
+        pods = [
+            {"count": 1} | one | {"resources": _numbers(one.get("resources", {}))}
+            for one in event.get("pods", ())
+        ]
+        is_wilful = self.dice.has("devices", faults)
+        devices = None if is_wilful else event.get("devices", {}).get(GPU)
+        self._stop(name)
+        host.start(name, Guest(_numbers(event["resources"]), pods, devices))
+        answer = {"workload": name, "attempt": event["attempt"], "shard": target}
+        if is_wilful and host.cards and name in host.cards.given:
+            self._tell("workload.provisioned", **answer, devices={GPU: host.cards.given[name]})
+        elif self.dice.chance(0.3):
+            self._tell("workload.provisioned", **answer)
 
     def _wait_for_timers(self):
         """Outwait every timer, but come back for an eviction well within `eviction_timeout`."""
@@ -273,6 +270,8 @@ class World:
     def _heal(self):
         """With a provisioner that now does all that it is told, the pool must come to rest."""
         has_waited = False
+        for host in self.hosts.values():
+            host.is_healed = True
         for _ in range(_TURNS_TO_SETTLE):
             if any(event["type"] in _UPHEAVALS for event in self._read_events()):
                 has_waited = False

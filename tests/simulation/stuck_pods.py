@@ -1,0 +1,86 @@
+"""What unbound pods keep from newcomers, when they cannot all be laid out.
+
+Which nodes they keep depends on a layout that no event shows, so each layout is tried.
+"""
+
+from collections import Counter
+from functools import lru_cache
+from operator import add
+
+from tests.simulation.layouts import has_layout, holds, less, taking
+
+
+@lru_cache(maxsize=10_000)
+def rooms_left(empty, free, soon, unbound):
+    """Each way that it may be: the room for newcomers, and the pods that they must share it with.
+
+    `soon` is what the nodes will have free once what is being released has gone.
+    """
+    laid, stuck = _laid_and_stuck(free, unbound)
+    is_crowded, found = not has_layout(free, laid), {}
+    for left, left_over in _layouts(free, laid):
+        if bool(left_over) != is_crowded:
+            continue
+        closed = {at for pod in left_over for at in pod.nodes}
+        left = tuple(less(room, room) if at in closed else room for at, room in enumerate(left))
+        coming = _plus(left, _minus(soon, free))
+        for after in _after_stuck_pods(empty, coming, stuck):
+            rest = _minus(left, _minus(coming, after))
+            found[(rest, ()) if is_crowded else (_minus(free, _minus(left, rest)), laid)] = None
+    return list(found)
+
+
+def _laid_and_stuck(free, unbound):
+    """A nominee's pods are stuck, as are those for which a set has no room even by itself."""
+    laid, stuck = (), ()
+    for pod, count in Counter(unbound).items():
+        most = 0 if pod.is_nominee else count
+        fitting = max(n for n in range(most + 1) if has_layout(free, [pod] * n))
+        laid, stuck = laid + (pod,) * fitting, stuck + (pod,) * (count - fitting)
+    return laid, stuck
+
+
+def _plus(nodes, more):
+    return tuple(tuple(map(add, *pair)) for pair in zip(nodes, more, strict=True))
+
+
+def _minus(nodes, taken):
+    """Never below 0."""
+    return tuple(tuple(max(0, n) for n in less(*pair)) for pair in zip(nodes, taken, strict=True))
+
+
+@lru_cache(maxsize=10_000)
+def _layouts(nodes, pods):
+    """Each way to lay out pods until no more fit: the room left, and the pods left over."""
+    found = {}
+    for pod in dict.fromkeys(pods):
+        others = list(pods)
+        others.remove(pod)
+        for at in (at for at in pod.nodes if holds(nodes[at], pod.needs)):
+            found |= _layouts(taking(nodes, at, pod.needs), tuple(others))
+    return found or {(nodes, pods): None}
+
+
+def _after_stuck_pods(empty, coming, stuck):
+    for left, left_over in _layouts(coming, stuck):
+        yield from _on_nearest_nodes(empty, left, left_over, frozenset())
+
+
+def _on_nearest_nodes(empty, nodes, pods, taken):
+    """A node is nearest unless another lacks less of one resource, and more of none."""
+    if not pods:
+        yield nodes
+    for pod in dict.fromkeys(pods):
+        others = list(pods)
+        others.remove(pod)
+        lacking = {
+            at: tuple(max(0, -left) for left in less(nodes[at], pod.needs))
+            for at in pod.nodes
+            if at not in taken and holds(empty[at], pod.needs)
+        }
+        for at, own in lacking.items():
+            if not any(other != own and holds(own, other) for other in lacking.values()):
+                after = taking(nodes, at, pod.needs)
+                yield from _on_nearest_nodes(empty, after, others, taken | {at})
+        if not lacking:
+            yield from _on_nearest_nodes(empty, nodes, others, taken)
