@@ -250,18 +250,18 @@ async def burst_with_recovery(bench: Bench, requests: Sequence[WorkloadRequested
 async def measure(folder: Path) -> dict:
     """Each count is a list, by seed. `totals_only` is the agent with `--no-nodes`."""
     runs = {
-        "one_at_a_time": {},
-        "one_at_a_time_without_models": {"with_models": False},
-        "one_at_a_time_totals_only": {"with_models": False, "with_nodes": False},
-        "burst": {},
-        "burst_with_ready_timeout": {"ready_timeout_s": READY_TIMEOUT_S},
+        "one_at_a_time": (SEEDS, {}),
+        "one_at_a_time_without_models": (SEEDS[:1], {"with_models": False}),
+        "one_at_a_time_totals_only": (SEEDS[:1], {"with_models": False, "with_nodes": False}),
+        "burst": (SEEDS, {}),
+        "burst_with_ready_timeout": (SEEDS, {"ready_timeout_s": READY_TIMEOUT_S}),
     }
     results: dict = {name: {} for name in runs}
     with Deployment(folder / "billet") as deployment, ControlPlane(folder / "kubernetes") as plane:
         deployment.start()
         plane.agent = install_agent(plane.start())
-        for name, options in runs.items():
-            for seed in SEEDS:
+        for name, (seeds, options) in runs.items():
+            for seed in seeds:
                 counts = await _run(plane, deployment.nats_url, name, seed, options)
                 for key, count in counts.items():
                     results[name].setdefault(key, []).append(count)

@@ -189,7 +189,7 @@ async def kubernetes(
         node_labels=node_label,
         placeholder_owner=owner_of(runner.pool, target),
     )
-    if len({*node_label, *(key for _, key, _ in group_node_label)}) > limits.ITEMS:
+    if (node_label or group_node_label) and len(scope.named_labels()) > limits.ITEMS:
         raise BadInput(f"a node group has up to {limits.ITEMS} labels; name fewer")
     template = read_template(probe_template) if probe_template else Template()
     with _as_bad_input():
