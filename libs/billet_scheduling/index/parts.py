@@ -17,7 +17,7 @@ _NO_PARTS = Parts({}, None)
 
 
 class PartsIndex:
-    """A new reservation is subtracted at once. After any other change, a target is counted anew."""
+    """It follows reservations as they come and go. A report has its target counted anew."""
 
     def __init__(self, pool: Pool) -> None:
         self.of: dict[str, Occupancy] = {}
@@ -27,15 +27,16 @@ class PartsIndex:
         self.devices = DeviceColumns()
         self._pool = pool
         self._outdated: set[str] = set()
-        self._shifted: set[str] = set()
-        """The unsettled targets that have had a new reservation since the last refresh."""
+        self._before: dict[str, Parts] = {}
+        """The targets that may have more room since the last refresh, as they were until then."""
         self._tables: dict[str, tuple[object, NodeTable | None]] = {}
         """Each target's table, with all that it was made from."""
 
     def remove(self, name: str) -> None:
         self.of.pop(name, None)
         self._tables.pop(name, None)
-        for names in (self.with_nodes, self.unsettled, self._outdated, self._shifted):
+        self._before.pop(name, None)
+        for names in (self.with_nodes, self.unsettled, self._outdated):
             names.discard(name)
 
     def workload_changed(self, change: WorkloadChange, rows: dict[str, int]) -> set[str]:
@@ -45,63 +46,61 @@ class PartsIndex:
         names = {name for name in concerned if name in self.of}
         if not names or (old and new and _bearing_on_parts(old) == _bearing_on_parts(new)):
             return set()
-        name = concerned[0]
-        if not (
-            new and change.new_holds.reserved and len(concerned) == 1 and self._is_plain(new, name)
-        ):
-            self._outdated |= names
-            return names
-        self.of[name].add(change.key)
-        self.devices.write_row(rows[name], self.of[name].parts)
-        if name in self.unsettled or self._has_stuck_pods(name):
-            self._shifted.add(name)
-            return names
-        return set()
+        return {name for name in names if self._follow(change, name, rows[name])}
+
+    def _follow(self, change: WorkloadChange, name: str, row: int) -> bool:
+        """True if the target may have more room now. A new reservation only takes some."""
+        occupancy = self.of[name]
+        before = occupancy.parts
+        if name in self._outdated or not occupancy.follow(change.key, change.old, change.new):
+            self._outdated.add(name)
+            return True
+        self.devices.write_row(row, occupancy.parts)
+        may_free = name in change.old_holds.reserved or name in self.unsettled
+        if may_free := may_free or (occupancy.parts is not before and self._has_stuck_pods(name)):
+            self._before.setdefault(name, before)
+        return may_free
 
     def refresh(
         self, target: Target, row: int, releasing: Collection[str], topics: set[Topic]
     ) -> list[Rise]:
         """Bring a target up to date, add to the topics, and return the rises on its devices."""
         name = target.name
-        before = self.of[name].parts if name in self.of else _NO_PARTS
+        has_changed = name in self._before
+        before = self._before.pop(name, self.of[name].parts if name in self.of else _NO_PARTS)
         if not target.report.has_parts:
             self.remove(name)
-        elif self._count_anew(target, releasing):
+        elif self._update(target, releasing):
             topics.add(Change.RELEASING)  # Which parts a victim would free may have changed.
         after = self.of[name].parts if name in self.of else _NO_PARTS
         if self.devices.widen_for(after):
             topics.add(Change.ELIGIBILITY)
         self.devices.write_row(row, after)
-        if name not in self._shifted and after.is_same_as(before):
+        if not has_changed and after.is_same_as(before):
             return []
-        self._shifted.discard(name)
         topics.update((Change.ROOM, (Change.ROOM, name)))
         if before.nodes:
             topics.add(Change.NODES)
         had = {resource: most_for_one(free) for resource, free in before.devices.items()}
         return [(r, had[r], has) for r in had if (has := int(self.devices.most[r][row])) > had[r]]
 
-    def _count_anew(self, target: Target, releasing: Collection[str]) -> bool:
-        """False if there was no need to."""
+    def _update(self, target: Target, releasing: Collection[str]) -> bool:
+        """False if it was up to date."""
         name, source = target.name, (target.report, target.config, may_grow(self._pool, target))
         if name not in self._tables or self._tables[name][0] != source:
             self._tables[name] = source, node_table_of(self._pool, target)
             self._outdated.add(name)
         table = self._tables[name][1]
-        if is_outdated := name in self._outdated or self.of[name].releasing != releasing:
-            self.of[name] = Occupancy(self._pool, target, table, releasing)
+        if is_outdated := name in self._outdated:
+            self.of[name] = Occupancy(self._pool, target, table)
             self._outdated.discard(name)
+        if self.of[name].releasing != releasing:
+            self.of[name].expect(releasing)
+            is_outdated = True
         (self.with_nodes.add if table else self.with_nodes.discard)(name)
         is_unsettled = self.of[name].guessed or self._has_stuck_pods(name)
         (self.unsettled.add if is_unsettled else self.unsettled.discard)(name)
         return is_outdated
-
-    def _is_plain(self, newcomer: Workload, name: str) -> bool:
-        """Whether subtracting this workload will do, with no need to count the target anew."""
-        occupancy, named = self.of[name], newcomer.hardware.devices
-        is_named = all(r in named for r in occupancy.parts.devices if newcomer.size.get(r))
-        is_current = name not in self._outdated and not occupancy.guessed
-        return is_current and is_named and newcomer.phase != "evicting"
 
     def _has_stuck_pods(self, name: str) -> bool:
         nodes = self.of[name].parts.nodes

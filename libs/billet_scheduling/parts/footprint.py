@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from billet_scheduling.model.amounts import ONE, Amounts, add_to, larger
 from billet_scheduling.model.resource_models import pinned
 from billet_scheduling.model.target import NO_DETAILS, Report, Target
-from billet_scheduling.model.workload import Hardware, Pods
+from billet_scheduling.model.workload import Hardware, Pods, Workload
 from billet_scheduling.parts.devices import share_of_each
 from billet_scheduling.parts.node_table import POD_SLOTS
 from billet_scheduling.state.pool import Pool
@@ -43,10 +43,10 @@ def promised_footprint(pool: Pool, size: Amounts, pods: Pods, hardware: Hardware
     )
 
 
-def footprint_of(pool: Pool, target: Target, key: str) -> Footprint:
-    """That of a workload which the target lists, or has a reservation for."""
-    name, report, workload = target.name, target.report, pool.workloads.get(key)
-    is_reserved = key in pool.reservations[name]
+def footprint_of(pool: Pool, target: Target, key: str, workload: Workload | None) -> Footprint:
+    """That of an ID which the target lists, or has a reservation for. Billet may not know it."""
+    name, report = target.name, target.report
+    is_reserved = workload is not None and name in workload.reserved
     details = NO_DETAILS if is_reserved else report.details.get(key, NO_DETAILS)
     devices, pods = details.devices, Pods()
     if workload and name in workload.held_targets:
@@ -56,17 +56,17 @@ def footprint_of(pool: Pool, target: Target, key: str) -> Footprint:
     elif workload and name in workload.departures:
         devices = workload.departures[name].devices | devices
     return Footprint(
-        devices=_shares(report, size_on(pool, target, key), devices) if devices else {},
+        devices=_shares(report, size_on(target, key, workload), devices) if devices else {},
         nodes=details.nodes,
         pods=pods,
         scale_up=workload.hardware_on(name).scale_up if workload and pods else {},
-        is_nominee=is_reserved and pool.workloads[key].phase == "nominated",
+        is_nominee=is_reserved and workload is not None and workload.phase == "nominated",
     )
 
 
-def size_on(pool: Pool, target: Target, key: str) -> Amounts:
+def size_on(target: Target, key: str, workload: Workload | None) -> Amounts:
     """The size of a workload on a target, as far as Billet's records or the report tell it."""
-    workload, size = pool.workloads.get(key), {}
+    size: Amounts = {}
     if workload and target.name in workload.held_targets:
         size = workload.size
     elif workload and target.name in workload.departures:

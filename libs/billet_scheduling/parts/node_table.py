@@ -91,6 +91,15 @@ class NodeTable:
             self._allowed[key] = admitting[self.group_of], groups
         return self._allowed[key]
 
+    def less(self, free: Room, on_nodes: dict[str, Amounts], times: int) -> Room:
+        """What is free once this is taken from some nodes. Unknown nodes are passed over."""
+        names = [name for name in on_nodes if name in self.column_of]
+        columns, left = [self.column_of[name] for name in names], free.copy()
+        held = [min(amount, _ENDLESS) for name in names for amount in self.vector(on_nodes[name])]
+        after = free[:, columns] - np.array(held, np.int64).reshape(-1, len(free)).T * times
+        left[:, columns] = after.clip(-2 * _ENDLESS, 2 * _ENDLESS)
+        return left
+
     def added(self, left: Room) -> NDArray[np.intp]:
         """How many nodes of each group a layout adds, given the room that it leaves."""
         new = slice(len(self.names), left.shape[1])

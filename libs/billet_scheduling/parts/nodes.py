@@ -20,7 +20,6 @@ _MOST_SHAPES_LAID_AFRESH = 8
 """A fresh layout packs better, but takes longer with each shape. Past this, the last is kept."""
 _CACHED_VERDICTS = 4096
 _REMEMBERED_REFUSALS = 64
-_FAR_OUT_OF_RANGE = 2**61
 
 
 def by_shape(pods: Pods, times: int = 1) -> Counter[PodSet]:
@@ -59,18 +58,17 @@ class Nodes:
         """With `times` of -1, they are given back."""
         new = self._copy()
         new.promised, new.nominated = self.promised.copy(), self.nominated.copy()
+        on_nodes: dict[str, Amounts] = {}
         for footprint in footprints:
-            if footprint.nodes and new._free is self._free:
-                new._free = self._free.copy()
             for name, held in footprint.nodes.items():
-                if (column := self.table.column_of.get(name)) is not None:
-                    after = new._free[:, column] - np.array(self.table.vector(held)) * times
-                    new._free[:, column] = np.minimum(after, _FAR_OUT_OF_RANGE)
+                add_to(on_nodes.setdefault(name, {}), held)
             if footprint.scale_up and footprint.pods:
                 add_to(asked := dict(new._asked), footprint.scale_up, times)
                 new._asked = asked
-            pods = new.nominated if footprint.is_nominee else new.promised
-            pods.update(by_shape(footprint.pods, times))
+            if footprint.pods:
+                pods = new.nominated if footprint.is_nominee else new.promised
+                pods.update(by_shape(footprint.pods, times))
+        new._free = self.table.less(self._free, on_nodes, times) if on_nodes else self._free
         new.promised, new.nominated = +new.promised, +new.nominated
         new._refused = self._refused if times > 0 else ()
         if len(self.promised) > _MOST_SHAPES_LAID_AFRESH:

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from billet_scheduling.model.amounts import ONE, Amounts
 from billet_scheduling.model.target import Target
+from billet_scheduling.model.workload import Workload
 from billet_scheduling.parts import devices
 from billet_scheduling.parts.footprint import Footprint, footprint_of, size_on, with_bound_pods
 from billet_scheduling.parts.node_table import NodeTable
@@ -24,10 +25,8 @@ def node_table_of(pool: Pool, target: Target) -> NodeTable | None:
 class Occupancy:
     """It needs the target's reserved and not-ready workloads, and with devices all the listed."""
 
-    def __init__(
-        self, pool: Pool, target: Target, table: NodeTable | None, releasing: Collection[str] = ()
-    ) -> None:
-        self.releasing = releasing
+    def __init__(self, pool: Pool, target: Target, table: NodeTable | None) -> None:
+        self.releasing: Collection[str] = set()
         """The keys of the workloads that are on their way out."""
         self.guessed: dict[str, dict[str, Amounts]] = {}
         """The shares that are counted for each workload whose devices nobody has named."""
@@ -37,8 +36,13 @@ class Occupancy:
         checked = sorted(target.report.devices.keys() - unchecked_on(pool, target))
         free = {resource: self._free_devices(resource) for resource in checked}
         self.parts = Parts(free, self._nodes(table) if table else None)
-        if releasing and self.parts.nodes and self.once_released.nodes:
-            self.parts = Parts(free, self.parts.nodes.expecting(self.once_released.nodes))
+
+    def expect(self, releasing: Collection[str]) -> None:
+        self.releasing, self._once_released = releasing, None
+        if self.parts.nodes and self.once_released.nodes:
+            self.parts = Parts(
+                self.parts.devices, self.parts.nodes.expecting(self.once_released.nodes)
+            )
 
     @property
     def once_released(self) -> Parts:
@@ -48,22 +52,36 @@ class Occupancy:
 
     def footprint(self, key: str) -> Footprint:
         """What is counted for a workload, and so what its going would free."""
-        footprint = footprint_of(self._pool, self._target, key)
+        footprint = footprint_of(self._pool, self._target, key, self._pool.workloads.get(key))
         if footprint.pods and footprint.nodes:
             footprint, _ = with_bound_pods(footprint, self._on_nodes)
         if key in self.guessed:
             return replace(footprint, devices=footprint.devices | self.guessed[key])
         return footprint
 
-    def add(self, key: str) -> None:
-        """Count a new reservation, whose devices are named."""
-        self.parts = self.parts.taking([footprint_of(self._pool, self._target, key)])
+    def follow(self, key: str, old: Workload | None, new: Workload | None) -> bool:
+        """Take in a change to a workload. False if that takes counting the whole target anew."""
+        pool, target = self._pool, self._target
+        if self.guessed or pool.targets[target.name].report is not target.report:
+            return False
+        before, after = (footprint_of(pool, target, key, one) for one in (old, new))
+        if target.report.lists(key):
+            is_same_size = size_on(target, key, old) == size_on(target, key, new)
+            is_reserved = any(one and target.name in one.reserved for one in (old, new))
+            return before == after and is_same_size and not is_reserved
+        if new and target.name in new.reserved:
+            if any(new.size.get(r) and r not in after.devices for r in self.parts.devices):
+                return False
+            self.parts = self.parts.taking([after])
+        if old and target.name in old.reserved:
+            self.parts = self.parts.taking([before], -1)
         self._once_released = None
+        return True
 
     def _nodes(self, table: NodeTable) -> Nodes:
         pool, target, unbound, given_back = self._pool, self._target, [], []
         for key in pool.reservations[target.name].union(target.report.not_ready):
-            footprint = footprint_of(pool, target, key)
+            footprint = footprint_of(pool, target, key, pool.workloads.get(key))
             if footprint.nodes:
                 footprint, back = with_bound_pods(footprint, self._on_nodes)
                 given_back.append(back)
@@ -76,7 +94,7 @@ class Occupancy:
         counted, uncounted = dict.fromkeys(reported, 0), dict.fromkeys(reported, 0)
         unnamed: list[tuple[bool, int, str]] = []
         for key in reserved.union(report.listed):
-            footprint = footprint_of(pool, target, key)
+            footprint = footprint_of(pool, target, key, pool.workloads.get(key))
             shares = footprint.devices.get(resource, {})
             for name, share in shares.items():
                 in_report = 0 if key in reserved else share
@@ -86,7 +104,7 @@ class Occupancy:
                     )
                 counted[name] += in_report
                 uncounted[name] += share - in_report
-            if not shares and (need := size_on(pool, target, key).get(resource)):
+            if not shares and (need := size_on(target, key, pool.workloads.get(key)).get(resource)):
                 unnamed.append((footprint.is_nominee, need, key))
         free = {n: ONE - max(share, counted[n]) - uncounted[n] for n, share in reported.items()}
 
