@@ -168,7 +168,7 @@ def _where_nominated(start: Trial, claim: Claim) -> tuple[list[Assignment], bool
         ]
         is_ready = is_ready and bases[-1] in fitting and not against
         basis = bases[0] if bases[0] in fitting else bases[-1]
-        grows = Basis.CURRENT not in fitting
+        grows = fitting == [Basis.CEILING]
         hardware = fit.hardware_on(trial.room, name, member.needs, workload.pods, grows=grows)
         trial.assign(workload, Choice(name, Decision(basis, grows, (("nominated", 1),)), hardware))
         scope = scope.beside(start.pool.targets[name])

@@ -59,6 +59,7 @@ _TARGETS_COMPARED = 16
 _LARGEST_COMPARED_GANG = 32
 _LARGEST_REPACKING = 256
 """Sparing a victim may move the members elsewhere if members times victims is at most this."""
+_LARGEST_REPACKING_OF_PODS = 32
 
 _STEPS_TO_COMPARE = 2000
 """After this much work for one member, the best that was found will do."""
@@ -201,7 +202,9 @@ class VictimSearch:
         if not trial.victims:
             return None
         in_place = partial(self._with_assignments, trial.assignments)
-        if len(trial.assignments) * len(trial.victims) > _LARGEST_REPACKING:
+        has_pods = any(workload.pods for workload, _ in trial.assignments)
+        largest = _LARGEST_REPACKING_OF_PODS if has_pods else _LARGEST_REPACKING
+        if len(trial.assignments) * len(trial.victims) > largest:
             return self._picker.spare(self._start, trial, in_place, self._is_needed_in(trial))
 
         def anywhere(fewer: Trial) -> Trial | None:

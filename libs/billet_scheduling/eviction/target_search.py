@@ -1,7 +1,7 @@
 """The exact search for victims on one target."""
 
 from collections.abc import Collection, Iterator
-from itertools import chain
+from itertools import chain, islice
 
 from billet_scheduling.eviction.by_part import victims_by_part
 from billet_scheduling.eviction.victims import VictimPicker, cost
@@ -13,8 +13,8 @@ from billet_scheduling.select.availability import Availability
 from billet_scheduling.select.claims import Member
 from billet_scheduling.select.trial import Trial, Victim
 
-_FEW_CANDIDATES = 32
-"""With more than this, and parts to clear, only orders that go part by part are worth a try."""
+_FEW = 32
+"""With more candidates than this and parts to clear, the first order that works will do."""
 _FIRST_PARTS_TRIED = 4
 
 
@@ -33,21 +33,21 @@ class TargetVictimSearch:
         """The candidates come with the lowest priority first, and then the newest."""
         if self._fits_parts(self._start.room):
             return self._cheapest_by_totals(candidates)
-        candidates = [w for w in candidates if w.key not in self._start.evicted]
-        if not self._could_fit_parts(candidates):
-            return None
-        found = list(map(self._in_order, self._orders_by_part(candidates)))
-        if len(candidates) <= _FEW_CANDIDATES:
-            found.append(self._cheapest_by_totals(candidates))
-        return min(filter(None, found), key=cost, default=None)
+        found = self._clearing_parts(candidates)
+        return min(islice(found, None if len(candidates) <= _FEW else 1), key=cost, default=None)
 
     def first_found(self, candidates: list[Workload]) -> Trial | None:
-        """Like `cheapest`, but it tries only one order."""
+        """Like `cheapest`, but it compares no orders."""
         if self._fits_parts(self._start.room):
             return self._in_order(candidates)
+        return next(self._clearing_parts(candidates), None)
+
+    def _clearing_parts(self, candidates: list[Workload]) -> Iterator[Trial]:
         candidates = [w for w in candidates if w.key not in self._start.evicted]
-        could_fit = self._could_fit_parts(candidates)
-        return self._in_order(next(self._orders_by_part(candidates))) if could_fit else None
+        if self._could_fit_parts(candidates):
+            yield from filter(None, map(self._in_order, self._orders_by_part(candidates)))
+            if len(candidates) <= _FEW and (trial := self._cheapest_by_totals(candidates)):
+                yield trial
 
     def _cheapest_by_totals(self, candidates: list[Workload]) -> Trial | None:
         first = self._in_order(candidates)
@@ -67,12 +67,14 @@ class TargetVictimSearch:
         """The policy may protect a victim on the cheapest part, so start at each of a few."""
         room, target = self._start.room, self._target
         by_part = victims_by_part(room, target, self._needs, self._pods, candidates)
-        for skipped in range(max(1, min(len(by_part), _FIRST_PARTS_TRIED))):
-            yield list({w.key: w for w in chain(*by_part[skipped:], candidates)}.values())
         # A workload whose pods are unbound is on no part, and yet keeps room on them.
-        unbound = [w for w in candidates if w.pods and w.phase == "placed"]
-        if 0 < len(unbound) <= _FEW_CANDIDATES < len(candidates):
-            yield list({w.key: w for w in chain(unbound, *by_part, candidates)}.values())
+        top = by_part[0][-1].request.priority if by_part else candidates[-1].request.priority
+        unbound = [
+            w for w in candidates if w.pods and w.phase == "placed" and w.request.priority <= top
+        ]
+        for skipped in range(max(1, min(len(by_part), _FIRST_PARTS_TRIED))):
+            first = unbound[:_FEW] if len(candidates) > _FEW and not skipped else []
+            yield list({w.key: w for w in chain(first, *by_part[skipped:], candidates)}.values())
 
     def _in_order(self, candidates: list[Workload]) -> Trial | None:
         trial = self._picker.take(self._start, candidates, self._lacking)
