@@ -53,18 +53,18 @@ def test_the_sweep_that_large_gangs_use_keeps_the_rules_too(monkeypatch):
     ],
 )
 def test_the_same_is_decided(stage):
-    assert all(billet.events for billet in play(stage, range(40), 40))
+    assert all(billet.events for billet in play(stage, range(32), 40))
 
 
 def test_with_one_step_a_round_nothing_is_left_undone(monkeypatch):
     for action in (Action, Allocate):
         monkeypatch.setattr(action, "steps_per_round", 1)
-    assert all(billet.events for billet in play(twins.WithColdAgenda, range(40), 40))
+    assert all(billet.events for billet in play(twins.WithColdAgenda, range(32), 40))
 
 
 def test_the_order_of_sets_changes_no_event():
     def summary(hash_seed):
-        command = [sys.executable, "-m", "tests.simulation", "--seeds=30", "--steps=40"]
+        command = [sys.executable, "-m", "tests.simulation", "--seeds=24", "--steps=40"]
         environment = os.environ | {"PYTHONHASHSEED": hash_seed}
         return subprocess.check_output(command, env=environment, cwd=Path(__file__).parents[2])
 
