@@ -44,9 +44,12 @@ def present(python_names):
     lines |= {f"setting {name} is documented" for name in settings_in_docs()}
     lines.update(package_lines(python_names))
     for kind in wire_types():
-        is_input = kind in (*MESSAGES, billet.Gang) or kind.__name__.endswith("Request")
+        is_input = kind in (*MESSAGES, *_PARTS_OF_MESSAGES) or kind.__name__.endswith("Request")
         lines.update(schema_lines(kind, is_input=is_input))
     return lines
+
+
+_PARTS_OF_MESSAGES = (billet.Gang, billet.PodSet, billet.NodeGroup, billet.WorkloadDetails)
 
 
 def command_lines(path, command):
@@ -123,7 +126,10 @@ def _subject_lines():
 
 def _script_lines():
     fields = dict.fromkeys(billet.WorkloadPlaced.__struct_fields__, "")
-    event = billet.WorkloadPlaced(**fields | {"resources": {"x": "1"}, "metadata": {"x": ""}})
+    pods = [billet.PodSet(resources={"x": "1"}, selector={"x": ""})]
+    hardware = {"devices": {"x": []}, "models": {"x": ""}, "scale_up": {"x": 1}, "pods": pods}
+    stated = {"resources": {"x": "1"}, "metadata": {"x": ""}}
+    event = billet.WorkloadPlaced(**fields | stated | hardware)
     yield from (f"script {name}" for name in variables_of(event))
     yield f"script exit {DID_NOTHING} refuses"
 

@@ -9,6 +9,7 @@ import pytest
 
 from billet_scheduling.actions.action import Action
 from billet_scheduling.actions.make_room import MakeRoom
+from tests.support.hardware import cluster, group, host, pods
 from tests.support.sandbox import Sandbox, parsed
 
 
@@ -51,6 +52,32 @@ def deletions_on_one_target(count, listed_as):
     return lambda: tell(pool, "workload.deleted", names)
 
 
+def reservations_that_come_and_go(count, report, **size):
+    pool, names = Sandbox(), [f"w{n}" for n in range(count)]
+    report(pool)
+    return lambda: [
+        tell(pool, "workload.requested", names, **size),
+        tell(pool, "workload.deleted", names),
+    ]
+
+
+def on_devices(count):
+    return reservations_that_come_and_go(count, lambda p: host(p, "h", 0), resources={"gpu": "1m"})
+
+
+def on_nodes(count):
+    return reservations_that_come_and_go(
+        count, lambda p: cluster(p, "c", group("g", 0)), pods=pods(1, "1m")
+    )
+
+
+def nothing_comes_up(count):
+    pool = Sandbox(ready_timeout="10s")
+    pool.hosts(host={"cpu": count})
+    tell(pool, "workload.requested", [f"w{n}" for n in range(count)], resources={"cpu": 1})
+    return lambda: pool.wait(11)
+
+
 def deletions_beside(count, make_stuck):
     """Each of these frees room that is of no use to the workloads that are stuck."""
     pool, stuck, others = Sandbox(), [f"w{n}" for n in range(count)], range(count)
@@ -76,6 +103,9 @@ def a_gang_that_is_too_large(pool, names):
         pytest.param(a_gang_in_a_queue, id="a gang in a queue"),
         pytest.param(lambda n: deletions_on_one_target(n, "ready"), id="ready deletions"),
         pytest.param(lambda n: deletions_on_one_target(n, "not_ready"), id="not-ready deletions"),
+        pytest.param(on_devices, id="reservations on devices"),
+        pytest.param(on_nodes, id="reservations on nodes"),
+        pytest.param(nothing_comes_up, id="ready_timeout"),
         pytest.param(lambda n: deletions_beside(n, a_drain_with_nowhere_to_go), id="a stuck drain"),
         pytest.param(lambda n: deletions_beside(n, a_gang_that_is_too_large), id="a stuck gang"),
     ],

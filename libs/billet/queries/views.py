@@ -162,6 +162,8 @@ class Summary(Reply, frozen=True, kw_only=True):
     phases: dict[str, int]
     reasons: dict[str, int]
     """How many workloads wait for each reason."""
+    node_groups: int = 0
+    """How many the targets have between them."""
     models: dict[str, Usage] = {}
     """The totals by model, under names such as `gpu:a100`."""
 

@@ -130,6 +130,7 @@ def summarize(pool: Pool, targets: list[TargetFigures]) -> queries.Summary:
         states=Counter(figures.state for figures in targets),
         resources=_totals((figures, figures.uses) for figures in targets),
         models=_totals((figures, figures.models) for figures in targets),
+        node_groups=sum(len(figures.target.report.node_groups) for figures in targets),
         phases=Counter(workload.phase for workload in workloads) + Counter(released=pool.archived),
         reasons=Counter((w.wait or QUEUED).reason for w in workloads if w.phase == "waiting"),
     )

@@ -166,7 +166,7 @@ async def fit(context: PageContext) -> Content:
     content: Content = {
         "sizes": sizes,
         "resources": in_order({*context.summary.resources, *context.summary.default_size, *sizes}),
-        "asks_for_pods": await _asks_for_pods(context),
+        "asks_for_pods": _asks_for_pods(context),
         "fill": None,
         "fault": None,
     }
@@ -181,12 +181,9 @@ async def fit(context: PageContext) -> Content:
     return content
 
 
-async def _asks_for_pods(context: PageContext) -> bool:
+def _asks_for_pods(context: PageContext) -> bool:
     """Whether the form has fields for pods. They only matter where some target has nodes."""
-    if any(map(context.text, fit_form.POD_FIELDS)):
-        return True
-    whole = await context.ask(_whole_fleet, context.to_ceiling)
-    return any(tile.target.node_groups for tile in whole.tiles)
+    return bool(context.summary.node_groups) or any(map(context.text, fit_form.POD_FIELDS))
 
 
 async def _fill(client: Client, request: bytes) -> Fill:
