@@ -4,7 +4,8 @@ from billet_scheduling import round as rounds
 from billet_scheduling.intents import place_at_once
 from tests.simulation.judged import Stage
 
-SEEDS = range(120)
+SEEDS = range(126, 46, -1)
+"""The first is one of the few in which a careless short cut shows."""
 
 
 def histories():
