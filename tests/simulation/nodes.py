@@ -1,11 +1,14 @@
 """The checker's arithmetic for nodes: what each has free, and which pods have yet to be bound."""
 
+from math import prod
+
 from tests.simulation.books import GPU, PRESENT, exact
 from tests.simulation.layouts import Pod, has_layout, holds, less
 from tests.simulation.models import model_label, model_of
 from tests.simulation.stuck_pods import rooms_left
 
 _ANY_NUMBER = 1000
+_MOST_LAYOUTS_TRIED = 200_000
 
 
 def may_use(site, group, pod_set):
@@ -90,9 +93,12 @@ class Nodes:
             return has_layout(free, unbound + newcomers)
         if not has_layout(free, newcomers):
             return False
+        problem = (free, unbound, newcomers)
+        if prod(len(pod.nodes) + 1 for pod in unbound) > _MOST_LAYOUTS_TRIED:
+            return self.books.open.pick("too many layouts to try", problem, (False, True))
         ways = rooms_left(tuple(self.empty), free, soon, unbound)
         verdicts = (has_layout(room, laid + newcomers) for room, laid in ways)
-        return self.books.open.pick("nodes of stuck pods", (free, unbound, newcomers), verdicts)
+        return self.books.open.pick("nodes of stuck pods", problem, verdicts)
 
 
 def _largest_first(pod):

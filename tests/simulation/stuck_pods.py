@@ -49,16 +49,22 @@ def _minus(nodes, taken):
     return tuple(tuple(max(0, n) for n in less(*pair)) for pair in zip(nodes, taken, strict=True))
 
 
-@lru_cache(maxsize=10_000)
+@lru_cache(maxsize=1000)
 def _layouts(nodes, pods):
     """Each way to lay out pods until no more fit: the room left, and the pods left over."""
-    found = {}
-    for pod in dict.fromkeys(pods):
-        others = list(pods)
-        others.remove(pod)
-        for at in (at for at in pod.nodes if holds(nodes[at], pod.needs)):
-            found |= _layouts(taking(nodes, at, pod.needs), tuple(others))
-    return found or {(nodes, pods): None}
+    ways = {(nodes, ()): None}
+    for pod in pods:
+        further = {}
+        for left, left_over in ways:
+            roomy = [at for at in pod.nodes if holds(left[at], pod.needs)]
+            further |= {(taking(left, at, pod.needs), left_over): None for at in roomy}
+            further[left, (*left_over, pod)] = None
+        ways = further
+    return [
+        (left, left_over)
+        for left, left_over in ways
+        if not any(holds(left[at], pod.needs) for pod in left_over for at in pod.nodes)
+    ]
 
 
 def _after_stuck_pods(empty, coming, stuck):
