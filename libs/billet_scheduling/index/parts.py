@@ -56,10 +56,11 @@ class PartsIndex:
             self._outdated.add(name)
             return True
         self.devices.write_row(row, occupancy.parts)
-        may_free = name in change.old_holds.reserved or name in self.unsettled
-        if may_free := may_free or (occupancy.parts is not before and self._has_stuck_pods(name)):
-            self._before.setdefault(name, before)
-        return may_free
+        is_unsettled = name in self.unsettled or self._has_stuck_pods(name)
+        if name not in change.old_holds.reserved and not is_unsettled:
+            return False
+        self._before.setdefault(name, before)
+        return True
 
     def refresh(
         self, target: Target, row: int, releasing: Collection[str], topics: set[Topic]

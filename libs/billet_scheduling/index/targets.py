@@ -260,7 +260,7 @@ class TargetIndex:
 
 def _read_by_filters(target: Target) -> tuple[object, ...]:
     groups = [(g.labels, g.taints, g.capacity, g.has_nodes) for g in target.report.node_groups]
-    return target.config, target.report.labels, groups
+    return target.config, target.report.labels, groups, target.report.devices.keys()
 
 
 def _capacity_of(account: Account) -> tuple[object, ...]:

@@ -3,10 +3,11 @@
 from msgspec.structs import replace
 
 from billet import limits
-from billet.errors import too_large
+from billet.errors import Rejected, invalid, quoted, too_large
 from billet_scheduling.facts.timers import due_at
 from billet_scheduling.messages.answers import confirm_config
 from billet_scheduling.model.policy import Policy
+from billet_scheduling.model.resource_models import resource_of
 from billet_scheduling.state.faults import forget_faults
 from billet_scheduling.state.pool import Pool
 from billet_scheduling.state.reservations import store_workload
@@ -24,6 +25,7 @@ def configure(pool: Pool, policy: Policy) -> None:
     resources = resources_in_use(pool).union(*named)
     if len(resources) > limits.RESOURCE_NAMES:
         raise too_large(f"the pool would have {len(resources)} resource names; use up to 64")
+    _refuse_model_names(pool, policy)
     old = pool.policy
     confirm_config(pool, "pool", pool.name)
     pool.put_state(replace(pool.state, policy=policy, resources=resources, configured_seq=pool.seq))
@@ -36,6 +38,21 @@ def configure(pool: Pool, policy: Policy) -> None:
         for key, workload in list(pool.workloads.items()):
             if due_at(workload, policy) != due_at(workload, old):
                 pool.put_workload(key, workload)
+
+
+def _refuse_model_names(pool: Pool, policy: Policy) -> None:
+    """A need of `gpu:a100` alone would take GPUs without counting against `gpu`."""
+    for name in (*policy.default_resources, *policy.learn):
+        if resource_of(name, policy.models):
+            raise invalid(f"{quoted(name)} is a model, which has no default size; leave it out")
+    for workload in pool.workloads.values() if policy.models != pool.policy.models else ():
+        names = (name for name in workload.request.resources if resource_of(name, policy.models))
+        if workload.phase != "released" and (name := next(names, "")):
+            raise Rejected(
+                "in_use",
+                f"models: workload {quoted(workload.id)} asks for {quoted(name)}, which would "
+                "become the name of a model; release it first",
+            )
 
 
 def pause(pool: Pool, paused: bool) -> None:

@@ -114,7 +114,9 @@ def ceiling_with_added_nodes(capacity: Amounts, groups: Iterable[NodeGroup]) -> 
     added: Amounts = {}
     for group in groups:
         add_to(added, group.capacity, group.can_add)
-    return {r: capacity[r] + amount for r, amount in added.items() if r in capacity}
+    if "pods" not in capacity:  # The slots for pods are counted only on the nodes.
+        added.pop("pods", None)
+    return {resource: capacity.get(resource, 0) + amount for resource, amount in added.items()}
 
 
 def details(

@@ -20,6 +20,14 @@ def share_of_each(need: int) -> int:
     return min(need, ONE)
 
 
+def can_hold_pods(needs: list[tuple[int, int]]) -> bool:
+    """Whether pods, each a need and a count, fit the devices that their sum would be given."""
+    fractions = {need for need, _ in needs if need % ONE}
+    if not fractions or sum(need * count for need, count in needs) <= ONE:
+        return True
+    return len(fractions) == 1 and not ONE % fractions.pop()
+
+
 def most_for_one(free: Amounts) -> int:
     """A workload fits if it needs no more than this, and its need is divisible."""
     return list(free.values()).count(ONE) * ONE or max(0, *free.values())

@@ -85,6 +85,11 @@ def _shares(report: Report, size: Amounts, named: dict[str, tuple[str, ...]]) ->
     return found
 
 
+def not_on_devices(footprint: Footprint, resource: str, need: int) -> int:
+    """How much of a need is on no device that the target has. Nobody named one, or it is gone."""
+    return max(0, need - ONE * len(footprint.devices.get(resource, ())))
+
+
 def with_bound_pods(footprint: Footprint, on_nodes: set[str]) -> tuple[Footprint, Footprint]:
     """A not-ready workload's footprint without its bound pods, and what must be given back for it.
 

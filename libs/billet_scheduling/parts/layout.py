@@ -33,6 +33,8 @@ class Layout(Struct, frozen=True, eq=False):
     left: Room
     """What the pods in `laid` leave of `free`."""
     stuck: int = 0
+    has_gaps: bool = False
+    """Some pods have gone since it was made, and `left` does not have their room back."""
 
 
 def lay_out(
@@ -45,17 +47,20 @@ def lay_out(
     everyone = promised + nominated
     if (left := packing.pack(table, free, everyone) if everyone else free) is not None:
         return Layout(free, everyone, left)
-    laid = +Counter({s: packing.copies(free, table.pod(s), n) for s, n in promised.items()})
-    stuck, left = everyone - laid, packing.pack(table, free, laid)
-    left_over: Counts = {}
+    alone = +Counter({s: packing.copies(free, table.pod(s), n) for s, n in promised.items()})
+    laid, left, left_over = alone, packing.pack(table, free, alone), Counter[PodSet]()
     if left is None:
-        # The search may have missed a way, so a newcomer must not compete with what is left over.
-        left, left_over = packing.greedily(table, free, packing.largest_first(table, laid))
-        is_closed = np.logical_or.reduce([table.pod(shape).allowed for shape in left_over])
-        left[:, is_closed[: free.shape[1]]] = 0
-        free, laid = left, Counter()
+        left, unplaced = packing.greedily(table, free, packing.largest_first(table, alone))
+        left_over.update(unplaced)
+        laid = alone - left_over
+    stuck = everyone - laid
     rest = np.maximum(left - _kept_by_stuck_pods(table, left + releasing, stuck), 0)
-    return Layout(free - (left - rest), laid, rest, stuck.total() + sum(left_over.values()))
+    for pod in map(table.pod, left_over):
+        # The search may have missed a way. So on the nodes that such a pod could have had, a
+        # newcomer gets nothing of what it lacks there.
+        cells = pod.rows[:, None], packing.with_room(free, pod)
+        rest[cells] *= left[cells] >= pod.needs
+    return Layout(free - (left - rest), laid, rest, stuck.total())
 
 
 def extended(table: NodeTable, layout: Layout, pods: Counter[PodSet]) -> Layout | None:
@@ -94,14 +99,12 @@ def _with_rivals_moved(table: NodeTable, layout: Layout, pods: Counter[PodSet]) 
 def _rivals_of(table: NodeTable, laid: Counts, pods: Counts) -> tuple[Counter[PodSet], set[int]]:
     """Those that share a node group with these pods or with a rival, and all their groups."""
     rivals, groups = Counter[PodSet](), set[int]().union(*(table.pod(s).groups for s in pods))
-    count_before = -1
-    while count_before < (count_before := len(rivals)):
-        for shape, count in laid.items():
-            if shape not in rivals and not groups.isdisjoint(own := table.pod(shape).groups):
-                rivals[shape] = count
-                groups |= own
-                if len(rivals) > _MOST_SHAPES_MOVED:
-                    return rivals, groups
+    while len(rivals) <= _MOST_SHAPES_MOVED:
+        others = (shape for shape in laid if shape not in rivals)
+        if not (rival := next((s for s in others if groups & table.pod(s).groups), None)):
+            break
+        rivals[rival] = laid[rival]
+        groups |= table.pod(rival).groups
     return rivals, groups
 
 

@@ -16,6 +16,8 @@ Room = NDArray[np.int64]
 
 POD_SLOTS = "pods"
 """Each pod takes 1 of this resource. A group that does not name it has no end of it."""
+SLOTS = 0
+"""Its row. Every pod takes some, so it also tells whether a node is empty."""
 _ENDLESS = limits.QUANTITY * ONE
 _MOST_ADDED_NODES = 2 * limits.NODES
 _CACHED_PODS = 1024
@@ -57,13 +59,13 @@ class NodeTable:
         sizes = [self.vector({POD_SLOTS: _ENDLESS} | group.capacity) for group in self.groups]
         self.capacity: Room = np.array(sizes, np.int64).T.take(self.group_of, 1)
         if POD_SLOTS in unchecked:
-            self.capacity[0] = _ENDLESS
+            self.capacity[SLOTS] = _ENDLESS
         self.reported_free: Room = self.capacity.copy()
         used = [self.vector(amounts) for group in self.groups for amounts in group.nodes.values()]
         self.reported_free[:, : len(used)] -= np.array(used, np.int64).reshape(-1, len(sizes[0])).T
         self.weights = 1 / np.maximum(self.capacity.max(1, initial=0), 1)
         """They make the amounts of different resources comparable."""
-        self.weights[0] = 0
+        self.weights[SLOTS] = 0
         self._pods: dict[PodSet, Pod] = {}
         self._allowed: dict[object, tuple[NDArray[np.bool_], frozenset[int]]] = {}
 
@@ -103,5 +105,5 @@ class NodeTable:
     def added(self, left: Room) -> NDArray[np.intp]:
         """How many nodes of each group a layout adds, given the room that it leaves."""
         new = slice(len(self.names), left.shape[1])
-        is_used = left[0, new] < self.capacity[0, new]
+        is_used = left[SLOTS, new] < self.capacity[SLOTS, new]
         return np.bincount(self.group_of[new][is_used], minlength=len(self.groups))

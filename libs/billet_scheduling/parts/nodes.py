@@ -99,9 +99,13 @@ class Nodes:
     def has_room(self, pods: Pods, basis: Basis, times: int = 1) -> bool:
         key = pods, times, basis if self.table.can_grow else Basis.CURRENT
         if (verdict := self._verdicts.get(key)) is None:
-            layout = self.layout(basis)
-            verdict = self._has_room_in(layout, by_shape(pods, times), key[2])
-            if verdict and layout.stuck and basis < self._widest and self.table.can_grow:
+            verdict = self._has_room_for(by_shape(pods, times), key[2])
+            if (
+                verdict
+                and self.layout(basis).stuck
+                and basis < self._widest
+                and self.table.can_grow
+            ):
                 # Those that wait for a scale-up must still have a place once it has come.
                 verdict = self.has_room(pods, self._widest, times)
             if len(self._verdicts) == _CACHED_VERDICTS:
@@ -122,6 +126,8 @@ class Nodes:
 
     def scale_up(self, pods: Pods) -> dict[str, int]:
         """How many more nodes each group must add, if these pods come too."""
+        if self.layout(Basis.CEILING).has_gaps:
+            self._layouts = {}
         table, before = self.table, self.layout(Basis.CEILING)
         after = extended(table, before, by_shape(pods)) or before
         # A fresh layout may use a node that nobody has asked for, which must then be asked for now.
@@ -131,7 +137,12 @@ class Nodes:
             group.name: count for group, count in zip(table.groups, more, strict=True) if count > 0
         }
 
-    def _has_room_in(self, layout: Layout, counts: Counter[PodSet], basis: Basis) -> bool:
+    def _has_room_for(self, counts: Counter[PodSet], basis: Basis) -> bool:
+        if self.layout(basis).has_gaps:
+            if has_room(self.table, self.layout(basis), counts):
+                return True
+            self._layouts = {}
+        layout = self.layout(basis)
         if layout.stuck:  # What is kept for them shifts, so an old refusal says nothing.
             return has_room(self.table, layout, counts)
         sets = [(self.table.pod(shape), count) for shape, count in counts.items()]
@@ -161,12 +172,14 @@ class Nodes:
     def _carried_over(self, old: "Nodes", basis: Basis) -> Layout | None:
         """The old layout, if it can be brought up to date without moving the pods in it."""
         layout: Layout | None = old._layouts[basis]
-        if old.promised - self.promised or old.nominated != self.nominated:
+        gone, added = old.promised - self.promised, self.promised - old.promised
+        if old.nominated != self.nominated or (gone and old._layouts[basis].stuck):
             return None
+        if layout and gone:
+            layout = replace(layout, laid=layout.laid - gone, has_gaps=True)
         if layout and self._free is not old._free:
             free = self._usable(self._free, basis)
             left = layout.left + free - layout.free
             is_valid = not layout.stuck and left.min(initial=0) >= 0
             layout = replace(layout, free=free, left=left) if is_valid else None
-        added = self.promised - old.promised
         return extended(self.table, layout, added) if layout and added else layout

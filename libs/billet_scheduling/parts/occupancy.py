@@ -4,11 +4,17 @@ from collections.abc import Collection
 
 from msgspec.structs import replace
 
-from billet_scheduling.model.amounts import ONE, Amounts
+from billet_scheduling.model.amounts import ONE, Amounts, total_of
 from billet_scheduling.model.target import Target
 from billet_scheduling.model.workload import Workload
 from billet_scheduling.parts import devices
-from billet_scheduling.parts.footprint import Footprint, footprint_of, size_on, with_bound_pods
+from billet_scheduling.parts.footprint import (
+    Footprint,
+    footprint_of,
+    not_on_devices,
+    size_on,
+    with_bound_pods,
+)
 from billet_scheduling.parts.node_table import NodeTable
 from billet_scheduling.parts.nodes import Nodes
 from billet_scheduling.parts.parts import Parts
@@ -55,8 +61,9 @@ class Occupancy:
         footprint = footprint_of(self._pool, self._target, key, self._pool.workloads.get(key))
         if footprint.pods and footprint.nodes:
             footprint, _ = with_bound_pods(footprint, self._on_nodes)
-        if key in self.guessed:
-            return replace(footprint, devices=footprint.devices | self.guessed[key])
+        for resource, guessed in self.guessed.get(key, {}).items():
+            shares = total_of((footprint.devices.get(resource, {}), guessed))
+            footprint = replace(footprint, devices=footprint.devices | {resource: shares})
         return footprint
 
     def follow(self, key: str, old: Workload | None, new: Workload | None) -> bool:
@@ -70,7 +77,7 @@ class Occupancy:
             is_reserved = any(one and target.name in one.reserved for one in (old, new))
             return before == after and is_same_size and not is_reserved
         if new and target.name in new.reserved:
-            if any(new.size.get(r) and r not in after.devices for r in self.parts.devices):
+            if any(not_on_devices(after, r, new.size.get(r, 0)) for r in self.parts.devices):
                 return False
             self.parts = self.parts.taking([after])
         if old and target.name in old.reserved:
@@ -104,8 +111,9 @@ class Occupancy:
                     )
                 counted[name] += in_report
                 uncounted[name] += share - in_report
-            if not shares and (need := size_on(target, key, pool.workloads.get(key)).get(resource)):
-                unnamed.append((footprint.is_nominee, need, key))
+            need = size_on(target, key, pool.workloads.get(key)).get(resource, 0)
+            if rest := not_on_devices(footprint, resource, need):
+                unnamed.append((footprint.is_nominee, rest, key))
         free = {n: ONE - max(share, counted[n]) - uncounted[n] for n, share in reported.items()}
 
         unexplained = sum(max(0, share - counted[name]) for name, share in reported.items())

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from billet_scheduling.model.workload import PodSet
-from billet_scheduling.parts.node_table import NodeTable, Pod, Room
+from billet_scheduling.parts.node_table import SLOTS, NodeTable, Pod, Room
 
 Counts = Mapping[PodSet, int]
 """How many pods there are of each shape. A shape is a set whose own count is 1."""
@@ -100,7 +100,9 @@ def greedily(table: NodeTable, free: Room, counts: Counts) -> tuple[Room, Counts
         taken = _in_turn(room, count)
         if free.shape[1] > len(table.names):
             # Filling the largest of the nodes to add first may leave a smaller one out.
-            is_new = (nodes >= len(table.names)) & (left[0, nodes] == table.capacity[0, nodes])
+            is_new = (nodes >= len(table.names)) & (
+                left[SLOTS, nodes] == table.capacity[SLOTS, nodes]
+            )
             new = np.flatnonzero(is_new & (taken > 0))
             new = new[(-room[new]).argsort(kind="stable")]
             taken[new] = _in_turn(room[new], int(taken[new].sum()))
@@ -126,7 +128,7 @@ def _fullest(table: NodeTable, free: Room, nodes: Columns, count: int) -> Column
     scores = table.weights.dot(free)
     if free.shape[1] > len(table.names):
         new = slice(len(table.names), None)
-        scores[new] += _AFTER_ANY_OTHER * (1 + (free[0, new] == table.capacity[0, new]))
+        scores[new] += _AFTER_ANY_OTHER * (1 + (free[SLOTS, new] == table.capacity[SLOTS, new]))
     scores = scores[nodes]
     if len(nodes) > count:
         is_among = scores <= np.partition(scores, count - 1)[count - 1]

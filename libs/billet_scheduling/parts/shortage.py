@@ -5,10 +5,11 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from billet_scheduling.model.amounts import ONE, Amounts, in_words
 from billet_scheduling.model.policy import Basis
-from billet_scheduling.model.wording import named
+from billet_scheduling.model.wording import named, some_of
 from billet_scheduling.model.workload import Pods, PodSet
 from billet_scheduling.parts import devices, packing
 from billet_scheduling.parts.footprint import PartName
@@ -96,26 +97,40 @@ def _misfit_on_nodes(nodes: Nodes, counts: packing.Counts, basis: Basis) -> Misf
     short = [resource for resource, copies in zip(resources, alone, strict=True) if copies < count]
     # If each resource would do by itself, it is that they are not free on the same nodes.
     short = [resource for resource in short or resources if resource != POD_SLOTS] or [POD_SLOTS]
-    return Misfit(short, partial(_nodes_in_words, table, left, shape, count, short))
+
+    def words() -> str:
+        lack = _lack_in_words(table, left, shape, count, short)
+        unbound = (nodes.promised + nodes.nominated).total()
+        after = f" (room is kept for {unbound} unbound pod{'s' * (unbound > 1)})" if unbound else ""
+        return lack + after + _taints_in_words(table, shape)
+
+    return Misfit(short, words)
 
 
-def _nodes_in_words(
+def _lack_in_words(
     table: NodeTable, left: Room, shape: PodSet, count: int, short: list[str]
 ) -> str:
     pod = table.pod(shape)
-    needs, room = (
-        dict(zip(table.resources, pod.size, strict=True)),
-        packing.copies(left, pod, count),
-    )
-    wanted = " and ".join(
-        f"{in_words(needs[r], round_up=True)} {named(r)}" for r in short[:_MOST_RESOURCES_NAMED]
-    )
-    if room == count:
+    needs = dict(zip(table.resources, pod.size, strict=True))
+    each = {r: f"{in_words(needs[r], round_up=True)} {named(r)}" for r in short}
+    wanted = " and ".join(list(each.values())[:_MOST_RESOURCES_NAMED])
+    if (room := packing.copies(left, pod, count)) == count:
         return "each set of its pods has room, but no way was found to give all of them nodes"
     if room:
         return f"needs {wanted} for each of {count} pods; the nodes have room for only {room}"
-    for resource in short:
+    for resource, need in each.items():
         if (most := _most_free(table, left, pod, resource)) < needs[resource]:
-            need = f"{in_words(needs[resource], round_up=True)} {named(resource)}"
             return f"needs {need} on one node; the most free on a node is {in_words(most)}"
     return f"needs {wanted} on one node; no node has all of that free"
+
+
+def _taints_in_words(table: NodeTable, shape: PodSet) -> str:
+    """If only tainted nodes are large enough for a pod, a toleration was likely forgotten."""
+    if len(packing.with_room(table.capacity, table.pod(shape))):
+        return ""
+    every_taint = frozenset[str]().union(*(group.taints for group in table.groups))
+    nodes = packing.with_room(table.capacity, table.pod(replace(shape, tolerations=every_taint)))
+    if not len(nodes):
+        return ""
+    taints = table.groups[table.group_of[nodes[0]]].taints - shape.tolerations
+    return f" (it does not tolerate {some_of(sorted(taints))}, which larger nodes have)"

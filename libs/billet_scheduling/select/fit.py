@@ -197,8 +197,10 @@ def free_on(
     """The most that one workload could get on one target, of the resources that it checks."""
     basis = room.widest if basis is None else basis
     available = available_on(room, target, resources, basis)
-    largest = room.targets.accounts[target].largest[basis]
-    return {r: min(has, largest.get(r, has)) for r, has in available.items()}
+    account = room.targets.accounts[target]
+    # A trial may give back more than a target that has shrunk now has.
+    limits, largest = account.limits[basis], account.largest[basis]
+    return {r: min(has, limits.get(r, 0), largest.get(r, has)) for r, has in available.items()}
 
 
 def real_capacity_below(room: Availability, target: str, needs: Amounts) -> Amounts:
@@ -326,6 +328,6 @@ def _largest(room: Availability, resource: str, basis: Basis) -> Ints:
 
 def _most_for_one(room: Availability, resource: str) -> Ints:
     available = room.available(resource, room.widest)
-    if room.targets.overcommitted[resource]:
+    if room.is_hypothetical or room.targets.overcommitted[resource]:
         return np.minimum(available, _largest(room, resource, room.widest))
     return available

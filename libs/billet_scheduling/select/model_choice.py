@@ -3,6 +3,7 @@
 Each way to choose is an *option*: the workload's needs with one model of each resource in them.
 """
 
+from collections import ChainMap, defaultdict
 from collections.abc import Callable
 from itertools import islice, product
 
@@ -12,6 +13,7 @@ from msgspec.structs import replace
 from billet_scheduling.index.pool_index import PoolIndex
 from billet_scheduling.model.amounts import Amounts
 from billet_scheduling.model.resource_models import (
+    Models,
     accepted,
     models_in,
     selected,
@@ -30,16 +32,21 @@ def options_for(index: PoolIndex, asked: Constraints, needs: Amounts) -> list[Am
     """In the order of preference. Needs that have no model to choose are their own only option."""
     if not (labels := index.pool.policy.models):
         return [needs]
-    chosen = models_in(needs, labels)
-    choices = [
-        [
-            (resource, model)
-            for model in accepted(asked, resource, label, index.targets.models(resource))
-        ]
-        for resource, label in labels.items()
-        if resource in needs and resource not in chosen
-    ]
-    return [with_models(needs, dict(models)) for models in islice(product(*choices), _MOST_OPTIONS)]
+    chosen, by_label = models_in(needs, labels), defaultdict(list)
+    for resource, label in labels.items():
+        if resource in needs and resource not in chosen:
+            by_label[label].append(resource)
+    choices = [_choices(index, asked, label, resources) for label, resources in by_label.items()]
+    combinations = islice(product(*choices), _MOST_OPTIONS)
+    return [with_models(needs, dict(ChainMap(*each))) for each in combinations]
+
+
+def _choices(
+    index: PoolIndex, asked: Constraints, label: str, resources: list[str]
+) -> list[Models]:
+    """A node has one value of a label, so the resources that share it get the same model."""
+    first, *others = (accepted(asked, r, label, index.targets.models(r)) for r in resources)
+    return [dict.fromkeys(resources, m) for m in first if all(m in models for models in others)]
 
 
 def allowed_options(trial: Trial, workload: Workload, needs: Amounts) -> list[Amounts]:
@@ -52,14 +59,13 @@ def choose_with_model(
 ) -> Choice | None:
     """The best of the targets that `choose` gives for each option that the queues allow."""
     asked, policy, found = workload.request.constraints, trial.pool.policy, []
+    is_ordered = has_preference(trial.index, asked, needs)
     for option in allowed_options(trial, workload, needs):
         if choice := choose(option):
-            if choice.decision.basis == policy.bases[0] and has_preference(
-                trial.index, asked, needs
-            ):
+            if is_ordered and choice.decision.basis == policy.bases[0]:
                 return choice
             found.append(choice)
-    if len(found) < 2 or has_preference(trial.index, asked, needs):
+    if len(found) < 2 or is_ordered:
         return found[0] if found else None
     basis = min(choice.decision.basis for choice in found)
     rows = trial.index.targets.rows
@@ -79,28 +85,24 @@ def claims_by_model(index: PoolIndex, claim: Claim) -> list[Claim]:
     labels = index.pool.policy.models
     if not labels:
         return [claim]
-    options = [options_for(index, m.workload.request.constraints, m.needs) for m in claim.members]
-    wanted = dict.fromkeys(
-        frozenset(models_in(one, labels).items()) for own in options for one in own
+    each = (
+        (m.workload, options_for(index, m.workload.request.constraints, m.needs))
+        for m in claim.members
     )
+    able = [(workload, options) for workload, options in each if options]
+    if len(able) < claim.count:
+        return []
+    wanted = {tuple(sorted(models_in(one, labels).items())): None for _, own in able for one in own}
 
-    def member_with(
-        models: frozenset[tuple[str, str]], member: Member, own: list[Amounts]
-    ) -> Member:
-        matching = (one for one in own if models.issuperset(models_in(one, labels).items()))
-        return Member(member.workload, next(matching, own[0]))
+    def with_these(models: Models) -> Claim:
+        def matches(option: Amounts) -> bool:
+            return models_in(option, labels).items() <= models.items()
 
-    return [
-        replace(claim, members=members)
-        for models in islice(filter(None, wanted) if any(wanted) else wanted, _MOST_OPTIONS)
-        if len(
-            members := [
-                member_with(models, m, own)
-                for m, own in zip(claim.members, options, strict=True)
-                if own
-            ]
-        )
-        >= claim.count
+        members = [Member(workload, next(filter(matches, own), own[0])) for workload, own in able]
+        return replace(claim, members=members)
+
+    return [with_these(dict(models)) for models in islice(filter(None, wanted), _MOST_OPTIONS)] or [
+        with_these({})
     ]
 
 

@@ -36,6 +36,9 @@ def _model_of(holder: Workload, target: Target, details: Details, resource: str,
     }
     if any(held.values()):
         return max(held, key=held.__getitem__)
-    if (chosen := holder.hardware.models.get(resource)) is not None and chosen in by_model:
+    chosen = holder.hardware.models.get(resource)
+    # A report may leave out the nodes that it is on, as when they are cordoned.
+    is_on_other_nodes = any(amounts.get(resource) for amounts in details.nodes.values())
+    if chosen is not None and (chosen in by_model or (chosen and is_on_other_nodes)):
         return chosen
     return (accepted(holder.request.constraints, resource, label, by_model) or list(by_model))[0]

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.hardware import host
+from tests.support.hardware import host, pods
 from tests.support.sandbox import Sandbox
 
 
@@ -114,3 +114,29 @@ def test_balance_puts_a_fraction_where_it_leaves_the_least():
     host(box, "a", 0, 1)
     host(box, "b", 0.5, 0.5)
     assert box.request("w", {"gpu": 0.5})["target"] == "b"
+
+
+@pytest.mark.parametrize(
+    ("count", "share", "phase"), [(5, 0.6, "waiting"), (6, 0.5, "placed"), (3, 0.3, "placed")]
+)
+def test_pods_get_devices_only_if_their_fractions_really_fit_them(count, share, phase):
+    box = Sandbox()
+    host(box, "a", 0, 0, 0)
+    assert box.request("w", pods=pods(count, share))["phase"] == phase
+
+
+def test_a_workload_still_counts_in_full_if_one_of_its_devices_is_unknown():
+    box = Sandbox()
+    host(box, "a", 0, 0)
+    box.request("w", {"gpu": 2})
+    box.provisioner("provisioned", "w", target="a", devices={"gpu": ["0", "renamed"]})
+    host(box, "a", 0, 0, ready=["w"])
+    assert box.request("other", {"gpu": 1})["phase"] == "waiting"
+
+
+def test_an_odd_amount_is_placed_once_the_target_stops_reporting_devices():
+    box = Sandbox()
+    host(box, "a", 0, 0)
+    box.request("w", {"gpu": 1.5})
+    box.report("a", {"gpu": 2, "cpu": 64}, requested={"gpu": 0})
+    assert box.state("w") == "placed a"

@@ -99,3 +99,13 @@ def test_slips_about_models_and_nodes_are_warned_of(box):
     assert "did you mean t4?" in found["typo", "unknown_value"]
     assert "needs 9 gpu on one node" in found["large", "never_fits"]
     assert ("bare", "no_model") in found
+
+
+@pytest.mark.parametrize("left", [7, 0])
+def test_explain_says_so_if_a_workloads_own_target_has_become_too_small(left):
+    box, labels = Sandbox(models={"gpu": "model"}), {"model": "a100"}
+    box.report("h", {"gpu": 8}, labels=labels)
+    box.request("w", {"gpu": 8})
+    box.report("h", {"gpu": left}, requested={"gpu": left}, labels=labels, ready=["w"])
+    told = explain(index_of(box), queries.ExplainRequest(workload="w"))
+    assert told.causes == {"insufficient:gpu": 1}

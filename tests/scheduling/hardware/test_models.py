@@ -115,3 +115,27 @@ def test_a_request_may_not_name_a_model_as_a_resource():
     box = two_hosts()
     box.queue("default", quota={"gpu:a100": 8})
     assert "with a selector on the label 'model'" in box.request("w", {"gpu:a100": 1})["message"]
+
+
+def test_models_are_not_set_while_a_size_has_the_name_of_one():
+    box, models = Sandbox(), {"gpu": "model"}
+    assert box.send("pool.configured", models=models, learn=["gpu:t4"])["reason"] == "invalid"
+    box.request("w", {"gpu:a100": 1})
+    assert box.send("pool.configured", models=models)["reason"] == "in_use"
+
+
+def test_resources_whose_models_share_a_label_get_the_same_one():
+    box, size = Sandbox(models={"gpu": "model", "vram": "model"}), {"gpu": 8, "vram": 80}
+    box.queue("default", quota={"gpu:a100": 0, "gpu:t4": 8})
+    cluster(box, "c", *(group(m, 0, labels={"model": m}, capacity=size) for m in ("a100", "t4")))
+    placed = box.request("w", pods=[{"resources": {"gpu": 1, "vram": 10}}])
+    assert placed["models"] == {"gpu": "t4", "vram": "t4"}
+
+
+def test_a_workload_keeps_its_model_while_its_nodes_are_in_no_group():
+    box = Sandbox(models={"gpu": "model"})
+    mixed_cluster(box)
+    box.request("w", pods=pods(1, 8), selector={"model": "a100"})
+    listed = {"ready": ["w"], "details": {"w": {"nodes": {"a0": {"gpu": 8}}}}}
+    cluster(box, "c", group("t", 0, labels={"model": "t4"}), **listed)
+    assert box.pool.workloads["w"].hardware.models == {"gpu": "a100"}

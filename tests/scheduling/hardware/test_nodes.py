@@ -152,3 +152,35 @@ def test_the_pods_of_a_placed_workload_cannot_change():
     cluster(box, "c", group("g", 0))
     box.request("w", pods=pods(2, 4))
     assert box.request("w", pods=pods(1, 8))["reason"] == "immutable"
+
+
+def test_two_pods_that_compete_for_one_node_leave_the_other_nodes_open():
+    box = Sandbox()
+    cluster(box, "c", group("g", 0, 0, *[4] * 10))
+    box.request("eight", pods=pods(1, 8))
+    box.request("seven", pods=pods(1, 7))
+    cluster(box, "c", group("g", 0, 8, *[4] * 10))
+    assert box.request("small", pods=pods(1, 1))["phase"] == "placed"
+    assert "room is kept for 3 unbound pods" in box.request("large", pods=pods(1, 5))["message"]
+
+
+def test_among_many_shapes_a_deleted_workloads_node_is_given_out_again():
+    box = Sandbox()
+    nodes = {f"n{number}": {} for number in range(12)}
+    cluster(box, "c", {"name": "g", "capacity": {"gpu": 8, "cpu": 64}, "nodes": nodes})
+    for n in range(14):
+        box.request(f"w{n}", pods=[{"resources": {"gpu": 5, "cpu": 1 + n}}])
+    box.send("workload.deleted", workload="w3")
+    assert (box.state("w12"), box.state("w13")) == ("placed c", "waiting insufficient_capacity")
+
+
+def test_a_group_grows_from_zero_though_the_capacity_leaves_its_resource_out():
+    box = Sandbox()
+    box.report("c", {"cpu": 8}, node_groups=[group("g", can_add=1)])
+    assert box.request("w", pods=pods(1, 8))["scale_up"] == {"g": 1}
+
+
+def test_a_forgotten_toleration_is_named_though_other_nodes_are_open():
+    box = Sandbox()
+    cluster(box, "c", group("g", 0, taints=["gpu=present"]), group("cpu", 0, gpu=0))
+    assert "it does not tolerate gpu=present" in box.request("w", pods=pods(1, 1))["message"]

@@ -24,6 +24,7 @@ FILTERS: list[Filter] = [
         "pods:POD_SELECTOR",
         "taint:TAINT",
         "pods:POD_TAINT",
+        "pods:POD_DEVICES",
         "stale_and_unhealthy:STALE",
         "stale_and_unhealthy:UNHEALTHY",
         "refused:REFUSED",

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from billet_scheduling.index.columns import Ints
+from billet_scheduling.index.columns import UNCHECKED, Ints, Mask
 from billet_scheduling.index.labels import is_admitted, is_selected
 from billet_scheduling.model.wording import named, some_of
+from billet_scheduling.parts.devices import can_hold_pods
 from billet_scheduling.select.availability import Availability
 from billet_scheduling.select.filters.filter import Filter, Terms, eligibility
 from billet_scheduling.select.filters.selector import SELECTOR
@@ -33,6 +34,15 @@ def _not_tolerated(room: Availability, terms: Terms, rows: Ints) -> str:
     return f"they do not tolerate {some_of(sorted(taints), 'or')}"
 
 
+def _devices_too_coarse(room: Availability, terms: Terms) -> Mask:
+    ruled_out = np.zeros(len(room.targets.names), np.bool_)
+    for resource, most in room.devices().most.items():
+        needs = [(dict(pod.needs).get(resource, 0), pod.count) for pod in terms.constraints.pods]
+        if not can_hold_pods(needs):
+            ruled_out |= most != UNCHECKED
+    return ruled_out
+
+
 POD_SELECTOR = Filter(
     cause=SELECTOR.cause,
     words="whose nodes its pods can never fit",
@@ -57,10 +67,22 @@ POD_TAINT = Filter(
     depends_on=eligibility,
     is_lasting=True,
 )
+POD_DEVICES = Filter(
+    cause="devices",
+    words="whose devices its pods can never fit",
+    detail=lambda *_: (
+        "a workload gets part of one device, or whole ones that its pods divide evenly"
+    ),
+    advice="request each pod as a workload of its own, in a gang",
+    applies=POD_SELECTOR.applies,
+    rules_out=_devices_too_coarse,
+    depends_on=eligibility,
+    is_lasting=True,
+)
 MODEL = Filter(
     cause="model",
-    words="with no model that it accepts and its queues allow",
-    advice="select another model, or raise its queue's quota of one",
+    words="with no model that all its selectors accept and its queues allow",
+    advice="select one model that it may have, for all its pods",
     rules_out=lambda room, _: np.zeros(len(room.targets.names), np.bool_),
 )
 """It only gives words. The queues say which models are allowed, so `no_fit` finds the rows."""

@@ -72,7 +72,17 @@ class CommandResult:
             names = [name.strip() for name in listed.split(",")]
             if not (resource.strip() and all(names)):
                 raise invalid(f"${_DEVICES_FILE} has {quoted(line)}; write lines like gpu=2,3")
-            found.setdefault(resource.strip(), []).extend(names)
+            found[resource.strip()] = list(
+                dict.fromkeys([*found.get(resource.strip(), ()), *names])
+            )
+        for resource, names in found.items():
+            is_valid = all(
+                n.isprintable() and len(n) <= limits.NAME_LENGTH for n in (resource, *names)
+            )
+            if not is_valid or len(names) > limits.DEVICES or len(found) > limits.ITEMS:
+                raise invalid(
+                    f"${_DEVICES_FILE} has too many names for {quoted(resource)}, or odd ones"
+                )
         return found
 
     def __str__(self) -> str:
