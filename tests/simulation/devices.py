@@ -27,6 +27,14 @@ def can_hold(use, names, amount):
     return len(own) == len(names) == len(choose(own, amount) or ()) > 0
 
 
+def splits_a_pod(entry):
+    """Whether the devices for the sum of its pods could not hold each pod in one piece."""
+    sizes = [exact(one["resources"]).get(GPU, 0) for one in entry.pods for _ in range(one["count"])]
+    fractions = {size for size in sizes if size % WHOLE}
+    is_even = len(fractions) < 2 and not any(WHOLE % size for size in fractions)
+    return sum(sizes) > WHOLE and not is_even
+
+
 def follow_devices(books):
     """What a report's details say of a workload on its own target is remembered."""
     for entry in books.entries.values():
@@ -49,8 +57,8 @@ class Devices:
         for guest, amount, counted, names in (*self._guests(), *self._reservations(without)):
             if names := [name for name in names if name in self.reported]:
                 self._count(guest, amount, counted, names)
-            else:
-                unnamed.append((guest, amount))
+            if amount > WHOLE * len(names):
+                unnamed.append((guest, amount - WHOLE * len(names)))
         self._unexplained = sum(max(0, n - self._listed[name]) for name, n in self.reported.items())
         for guest, amount in sorted(unnamed, key=lambda one: -one[1]):
             self._count_unnamed(guest, amount)
@@ -63,7 +71,8 @@ class Devices:
         }
 
     def _count(self, guest, amount, counted, names):
-        self.where[guest] = whole = shares(names, amount)
+        whole = shares(names, amount)
+        add(self.where.setdefault(guest, {}), whole)
         listed = whole if counted == amount else shares(names, counted // len(names))
         add(self._listed, listed)
         add(self._uncounted, {name: whole[name] - listed[name] for name in names})

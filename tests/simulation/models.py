@@ -72,7 +72,8 @@ def _models_where_it_is(books, entry):
     if most := max(held.values()):
         return tuple(model for model in held if held[model] == most)
     before = entry.models.get(entry.target, ())
-    kept = [model for model in before if model in held]
+    is_elsewhere = any(amounts.get(GPU) for amounts in nodes.values())
+    kept = [model for model in before if model in held or (model and is_elsewhere)]
     if before and len(kept) == len(before):
         return before
     return (*kept, *(models_for(books, entry, entry.target) or held))

@@ -13,7 +13,7 @@ from tests.simulation.arithmetic import (
     releasing,
 )
 from tests.simulation.books import GPU, Entry, add
-from tests.simulation.devices import Devices, choose, shares
+from tests.simulation.devices import Devices, choose, shares, splits_a_pod
 from tests.simulation.model_totals import model_available, model_limit, size_in_model
 from tests.simulation.models import by_model, charge, has_model, model_label, model_of, models_for
 from tests.simulation.nodes import Nodes, may_use
@@ -175,6 +175,9 @@ class Plan:
             taint not in request.get("tolerations", ()) for taint in site.config.get("taints", ())
         ):
             return "taint"
+        has_devices = GPU in site.report.get("devices", ()) and books.overcommit(site, GPU)
+        if has_devices and splits_a_pod(entry):
+            return "devices"
         if not books.is_fresh(site) or not site.report.get("healthy", True):
             return "stale or unhealthy"
         if (skips and entry.skips.get(target, 0) > books.now) or target in entry.leaving:

@@ -21,13 +21,22 @@ def rooms_left(empty, free, soon, unbound):
     for left, left_over in _layouts(free, laid):
         if bool(left_over) != is_crowded:
             continue
-        closed = {at for pod in left_over for at in pod.nodes}
-        left = tuple(less(room, room) if at in closed else room for at, room in enumerate(left))
         coming = _plus(left, _minus(soon, free))
-        for after in _after_stuck_pods(empty, coming, stuck):
-            rest = _minus(left, _minus(coming, after))
-            found[(rest, ()) if is_crowded else (_minus(free, _minus(left, rest)), laid)] = None
+        with_nodes = tuple((Counter(laid) - Counter(left_over)).elements())
+        for after in _after_stuck_pods(empty, coming, stuck + left_over):
+            rest = _minus(_minus(left, _minus(coming, after)), _contested(free, left, left_over))
+            found[_minus(free, _minus(left, rest)), with_nodes] = None
     return list(found)
+
+
+def _contested(free, left, left_over):
+    """On each node that a left-over pod could have had, all that is left of what it lacks."""
+
+    def on_one(at):
+        rivals = [pod for pod in left_over if at in pod.nodes and holds(free[at], pod.needs)]
+        return tuple(n * any(n < pod.needs[r] for pod in rivals) for r, n in enumerate(left[at]))
+
+    return tuple(map(on_one, range(len(left))))
 
 
 def _laid_and_stuck(free, unbound):
