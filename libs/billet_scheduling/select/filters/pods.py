@@ -45,7 +45,7 @@ def _devices_too_coarse(room: Availability, terms: Terms) -> Mask:
 
 POD_SELECTOR = Filter(
     cause=SELECTOR.cause,
-    words="whose nodes its pods can never fit",
+    words="that its pods can never fit",
     detail=_unmatched,
     advice="change its pods' selector",
     applies=lambda terms: terms.constraints.pods,
@@ -57,7 +57,7 @@ POD_SELECTOR = Filter(
 )
 POD_TAINT = Filter(
     cause=TAINT.cause,
-    words="whose tainted nodes its pods can never fit",
+    words="that its pods can never fit",
     detail=_not_tolerated,
     advice="add the taint to its pods' tolerations",
     applies=POD_SELECTOR.applies,
@@ -69,7 +69,7 @@ POD_TAINT = Filter(
 )
 POD_DEVICES = Filter(
     cause="devices",
-    words="whose devices its pods can never fit",
+    words="that its pods can never fit",
     detail=lambda *_: (
         "a workload gets part of one device, or whole ones that its pods divide evenly"
     ),
