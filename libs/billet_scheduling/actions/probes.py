@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from billet_scheduling.actions import commit
 from billet_scheduling.actions.action import Action, Context
-from billet_scheduling.facts.held_target import may_still_use
+from billet_scheduling.facts.held_target import as_of_now, may_still_use
 from billet_scheduling.index.changes import Change
 from billet_scheduling.model.holds import held_needs
 from billet_scheduling.model.workload import PLACELESS, Workload
@@ -73,7 +73,7 @@ class Probes(Action):
         self.spend(_STEPS_TO_JUDGE_AN_ANSWER)
         held, decision = workload.target or "", workload.probe_decision
         if decision and held in names and may_still_use(self.pool, workload, held):
-            return Choice(held, decision, workload.hardware)
+            return Choice(held, *as_of_now(self.pool, workload, held, decision))
         # Try it as if it selected only these targets, and none of them had said no before.
         skips = {name: skip for name, skip in workload.skips.items() if name not in names}
         selector = (*workload.request.constraints.selector, ("name", tuple(names)))

@@ -5,11 +5,14 @@ from msgspec.structs import replace
 from billet_scheduling.index.pool_index import PoolIndex
 from billet_scheduling.model.amounts import needs_of, total_of
 from billet_scheduling.model.holds import reserved_by
+from billet_scheduling.model.policy import Basis
 from billet_scheduling.model.resource_models import accepts_all
 from billet_scheduling.model.target import Target
-from billet_scheduling.model.workload import Workload
+from billet_scheduling.model.workload import Decision, Hardware, Workload
 from billet_scheduling.parts.devices import share_of_each
+from billet_scheduling.parts.footprint import Footprint
 from billet_scheduling.parts.occupancy import Occupancy, node_table_of
+from billet_scheduling.parts.parts import Parts
 from billet_scheduling.select import fit
 from billet_scheduling.select.availability import Availability
 from billet_scheduling.select.filters import first_against
@@ -59,12 +62,31 @@ def may_still_use(pool: Pool, workload: Workload, name: str) -> bool:
     return not fit.shortfall(room, name, needs_of(own))
 
 
-def _keeps_its_parts(pool: Pool, workload: Workload, target: Target) -> bool:
-    """Whether the devices that it was promised are still free for it, and its pods have nodes."""
+def as_of_now(
+    pool: Pool, workload: Workload, name: str, decision: Decision
+) -> tuple[Decision, Hardware]:
+    """What was decided for a target that it may still use, with the scale-up that it needs now."""
+    hardware, target = workload.hardware_on(name), pool.targets[name]
+    if not (workload.pods and target.report.node_groups and name in workload.reserved):
+        return decision, hardware
+    parts, own = _parts_without(pool, workload, target)
+    grows = parts.short_of_nodes(own.pods, Basis.CURRENT)
+    scale_up = parts.nodes.scale_up(own.pods) if parts.nodes and grows else {}
+    needs_scale_up = decision.needs_scale_up or grows
+    return replace(decision, needs_scale_up=needs_scale_up), replace(hardware, scale_up=scale_up)
+
+
+def _parts_without(pool: Pool, workload: Workload, target: Target) -> tuple[Parts, Footprint]:
+    """The target's parts without this workload or any nominee, and what it held of them."""
     occupancy = Occupancy(pool, target, node_table_of(pool, target))
     own = occupancy.footprint(workload.key)
     others = map(occupancy.footprint, pool.reservations[target.name])
-    parts = occupancy.parts.taking([own, *(other for other in others if other.is_nominee)], -1)
+    return occupancy.parts.taking([own, *(other for other in others if other.is_nominee)], -1), own
+
+
+def _keeps_its_parts(pool: Pool, workload: Workload, target: Target) -> bool:
+    """Whether the devices that it was promised are still free for it, and its pods have nodes."""
+    parts, own = _parts_without(pool, workload, target)
     promised = workload.hardware_on(target.name).devices
     for resource, free in parts.devices.items():
         if need := workload.size.get(resource):

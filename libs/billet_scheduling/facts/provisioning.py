@@ -12,7 +12,7 @@ from billet.messages import (
 )
 from billet.subjects import workload_key
 from billet_scheduling.facts.adoption_and_drift import reconcile
-from billet_scheduling.facts.held_target import may_still_use
+from billet_scheduling.facts.held_target import as_of_now, may_still_use
 from billet_scheduling.facts.probe_answers import apply_probe_answer
 from billet_scheduling.model.reasons import EvictionReason, ReleaseReason, SkipCause
 from billet_scheduling.model.workload import PLACELESS, PRESENT, Refusal, Workload
@@ -136,10 +136,9 @@ def _refused(pool: Pool, workload: Workload, message: WorkloadRefused) -> Worklo
 
 def _stopped(pool: Pool, workload: Workload) -> Workload:
     to, eviction = workload.moving_to, workload.eviction
-    if to and eviction and may_still_use(pool, workload, to):
-        return lifecycle.place(
-            pool, lifecycle.gone(pool, workload), to, eviction.decision, eviction.hardware
-        )
+    if to and eviction and eviction.decision and may_still_use(pool, workload, to):
+        decided = as_of_now(pool, workload, to, eviction.decision)
+        return lifecycle.place(pool, lifecycle.gone(pool, workload), to, *decided)
     is_not_ready = (
         workload.phase == "evicting" and eviction and eviction.reason == EvictionReason.NOT_READY
     )

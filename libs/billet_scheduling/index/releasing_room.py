@@ -5,6 +5,7 @@ from heapq import heappop, heappush
 
 from billet_scheduling.model.amounts import Amounts, add_to
 from billet_scheduling.model.holds import Releasing
+from billet_scheduling.model.resource_models import groups_by_model, with_models, without_models
 from billet_scheduling.model.target import Target
 from billet_scheduling.model.time import NEVER
 from billet_scheduling.state.pool import Pool, WorkloadChange
@@ -69,7 +70,16 @@ class ReleasingRoom:
                     sums.add(key, room)
         timeout_us = self._pool.policy.eviction_timeout_us
         oldest = sums.drop_until(self._pool.now - timeout_us)
-        return dict(sums.total), dict(sums.leaving), oldest + timeout_us if oldest else NEVER
+        total, leaving = (self._in_its_models(target, one) for one in (sums.total, sums.leaving))
+        return total, leaving, oldest + timeout_us if oldest else NEVER
+
+    def _in_its_models(self, target: Target, room: Amounts) -> Amounts:
+        """A leaving workload keeps its old models, but a target with one model frees that one."""
+        room = dict(room)
+        for resource, label in self._pool.policy.models.items():
+            if len(models := list(groups_by_model(target, resource, label))) == 1:
+                room = with_models(without_models(room, {resource: label}), {resource: models[0]})
+        return room
 
     def keys_on(self, name: str) -> set[str]:
         """The workloads that `on` last counted for a target."""

@@ -1,5 +1,6 @@
 """The smallest story of each fault that the simulation found in devices, nodes and models."""
 
+from tests.support.hardware import cluster, group, pods
 from tests.support.sandbox import Sandbox
 
 
@@ -96,3 +97,24 @@ def test_a_workload_that_is_followed_back_is_on_the_device_that_it_had():
     billet.provisioner("provisioned", "w", target="b")
     billet.provisioner("provisioned", "w", target="a")
     assert billet.request("next", {"gpu": 0.6})["devices"] == {"gpu": ["0"]}
+
+
+def test_a_probes_yes_asks_for_the_nodes_that_are_needed_by_then():
+    box = Sandbox()
+    box.send("target.configured", name="c", probe=True)
+    cluster(box, "c", group("g", 0, can_add=1))
+    box.request("w", pods=pods(1, 8))
+    cluster(box, "c", group("g", 1, can_add=1))
+    placed = box.send("probe.answered", workload="w", target="c", answer="reserved")
+    assert (placed["needs_scale_up"], placed["scale_up"]) == (True, {"g": 1})
+
+
+def test_room_that_was_being_released_before_models_were_set_spares_a_victim():
+    box, labels = Sandbox(), {"model": "t4"}
+    box.report("h", {"gpu": 2}, requested={"gpu": 2}, ready=["gone", "low"], labels=labels)
+    for name in ("gone", "low"):
+        box.request(name, {"gpu": 1}, preemptible=True)
+    box.send("workload.deleted", workload="gone")
+    box.send("pool.configured", models={"gpu": "model"})
+    box.request("urgent", {"gpu": 1}, priority=1)
+    assert not box.victims()
