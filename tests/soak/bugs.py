@@ -25,8 +25,8 @@ def main():
     def put_workload(sound, pool, key, workload):
         if workload and pool.name == "reserves-nothing":
             workload = replace(workload, reserved=())
-        if workload and pool.name == "keeps-reservations" and workload.phase == "released":
-            workload = replace(workload, reserved=("t0",), size={"cpu": 1000})
+        if workload and pool.name == "keeps-reservations":
+            workload = replace(workload, reserved=workload.held_targets)
         sound(pool, key, workload)
 
     @plant(Write, "commit")
