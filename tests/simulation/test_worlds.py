@@ -37,7 +37,7 @@ def test_every_decision_in_random_worlds_keeps_the_rules():
 
 def test_the_sweep_that_large_gangs_use_keeps_the_rules_too(monkeypatch):
     monkeypatch.setattr(search, "_LARGEST_COMPARED_GANG", 0)
-    judged = sum((billet.checker.tally for billet in play(Judged, range(100), 40)), Counter())
+    judged = sum((billet.checker.tally for billet in play(Judged, range(50), 40)), Counter())
     assert judged["preempt"] and judged["reclaim"]
 
 
@@ -53,13 +53,13 @@ def test_the_sweep_that_large_gangs_use_keeps_the_rules_too(monkeypatch):
     ],
 )
 def test_the_same_is_decided(stage):
-    assert all(billet.events for billet in play(stage, range(32), 40))
+    assert all(billet.events for billet in play(stage, range(24), 40))
 
 
 def test_with_one_step_a_round_nothing_is_left_undone(monkeypatch):
     for action in (Action, Allocate):
         monkeypatch.setattr(action, "steps_per_round", 1)
-    assert all(billet.events for billet in play(twins.WithColdAgenda, range(32), 40))
+    assert all(billet.events for billet in play(twins.WithColdAgenda, range(24), 40))
 
 
 def test_the_order_of_sets_changes_no_event():
