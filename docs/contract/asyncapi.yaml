@@ -31,6 +31,8 @@ channels:
         $ref: '#/components/messages/target.cordoned'
       target.removed:
         $ref: '#/components/messages/target.removed'
+      target.failed:
+        $ref: '#/components/messages/target.failed'
       queue.configured:
         $ref: '#/components/messages/queue.configured'
       queue.removed:
@@ -45,6 +47,10 @@ channels:
         $ref: '#/components/messages/workload.requested'
       workload.deleted:
         $ref: '#/components/messages/workload.deleted'
+      workload.resize_requested:
+        $ref: '#/components/messages/workload.resize_requested'
+      workload.move_requested:
+        $ref: '#/components/messages/workload.move_requested'
   report:
     address: billet.v1.report.{pool}.{target}
     parameters:
@@ -149,6 +155,30 @@ channels:
     messages:
       workload.evicting:
         $ref: '#/components/messages/workload.evicting'
+  workload.resize_waiting:
+    address: billet.v1.event.{pool}.workload.resize_waiting
+    parameters:
+      pool:
+        description: The pool's name.
+    messages:
+      workload.resize_waiting:
+        $ref: '#/components/messages/workload.resize_waiting'
+  workload.resizing:
+    address: billet.v1.event.{pool}.workload.resizing
+    parameters:
+      pool:
+        description: The pool's name.
+    messages:
+      workload.resizing:
+        $ref: '#/components/messages/workload.resizing'
+  workload.resized:
+    address: billet.v1.event.{pool}.workload.resized
+    parameters:
+      pool:
+        description: The pool's name.
+    messages:
+      workload.resized:
+        $ref: '#/components/messages/workload.resized'
   workload.lost:
     address: billet.v1.event.{pool}.workload.lost
     parameters:
@@ -292,6 +322,21 @@ operations:
     summary: Stop it and send `workload.stopped`; or, given `to`, migrate it live.
     channel:
       $ref: '#/channels/workload.evicting'
+  send-workload.resize_waiting:
+    action: send
+    summary: Its resize to `resources` cannot begin yet. The rest is as in `workload.waiting`.
+    channel:
+      $ref: '#/channels/workload.resize_waiting'
+  send-workload.resizing:
+    action: send
+    summary: Give it this size now, where it is. Any growth is reserved.
+    channel:
+      $ref: '#/channels/workload.resizing'
+  send-workload.resized:
+    action: send
+    summary: It has this size now, by a resize or because its target reports so.
+    channel:
+      $ref: '#/channels/workload.resized'
   send-workload.lost:
     action: send
     summary: It left its target's reports for `lost_after`, or its target was removed by force.
@@ -299,7 +344,8 @@ operations:
       $ref: '#/channels/workload.lost'
   send-workload.released:
     action: send
-    summary: 'Billet holds nothing for it: `deleted`, `finished`, `refused`, `overdue`, `pool_removed`.'
+    summary: "Billet holds nothing for it.\n\n    The reason is `deleted`, `finished`, `refused`, `overdue`,\
+      \ `gone` or `pool_removed`.\n    "
     channel:
       $ref: '#/channels/workload.released'
   send-probe.cancelled:
@@ -373,6 +419,12 @@ components:
         $ref: '#/components/schemas/TargetRemoved'
       headers:
         $ref: '#/components/schemas/MessageHeaders'
+    target.failed:
+      name: target.failed
+      payload:
+        $ref: '#/components/schemas/TargetFailed'
+      headers:
+        $ref: '#/components/schemas/MessageHeaders'
     queue.configured:
       name: queue.configured
       payload:
@@ -395,6 +447,18 @@ components:
       name: workload.deleted
       payload:
         $ref: '#/components/schemas/WorkloadDeleted'
+      headers:
+        $ref: '#/components/schemas/MessageHeaders'
+    workload.resize_requested:
+      name: workload.resize_requested
+      payload:
+        $ref: '#/components/schemas/WorkloadResizeRequested'
+      headers:
+        $ref: '#/components/schemas/MessageHeaders'
+    workload.move_requested:
+      name: workload.move_requested
+      payload:
+        $ref: '#/components/schemas/WorkloadMoveRequested'
       headers:
         $ref: '#/components/schemas/MessageHeaders'
     capacity.reported:
@@ -485,6 +549,24 @@ components:
       name: workload.evicting
       payload:
         $ref: '#/components/schemas/WorkloadEvicting'
+      headers:
+        $ref: '#/components/schemas/EventHeaders'
+    workload.resize_waiting:
+      name: workload.resize_waiting
+      payload:
+        $ref: '#/components/schemas/WorkloadResizeWaiting'
+      headers:
+        $ref: '#/components/schemas/EventHeaders'
+    workload.resizing:
+      name: workload.resizing
+      payload:
+        $ref: '#/components/schemas/WorkloadResizing'
+      headers:
+        $ref: '#/components/schemas/EventHeaders'
+    workload.resized:
+      name: workload.resized
+      payload:
+        $ref: '#/components/schemas/WorkloadResized'
       headers:
         $ref: '#/components/schemas/EventHeaders'
     workload.lost:
@@ -705,8 +787,53 @@ components:
           - type: integer
           - type: number
           default: 10m
+        adopt_listed:
+          type: boolean
+          default: false
+        rebalance:
+          anyOf:
+          - $ref: '#/components/schemas/Rebalance'
+          - type: 'null'
+          default: null
+        survive_loss_of:
+          anyOf:
+          - type: string
+          - type: 'null'
+          default: null
       required:
       - type
+      additionalProperties: false
+    Rebalance:
+      title: Rebalance
+      description: Mend broken constraints, and even out loads that differ by over `threshold` points.
+      type: object
+      properties:
+        by:
+          enum:
+          - requested
+          - usage
+          default: usage
+        threshold:
+          anyOf:
+          - type: integer
+          - type: number
+          default: 20
+        after:
+          anyOf:
+          - type: string
+          - type: integer
+          - type: number
+          default: 5m
+        cooldown:
+          anyOf:
+          - type: string
+          - type: integer
+          - type: number
+          default: 1h
+        max_moves:
+          type: integer
+          default: 2
+      required: []
       additionalProperties: false
     PoolPaused:
       title: PoolPaused
@@ -827,6 +954,20 @@ components:
         force:
           type: boolean
           default: false
+      required:
+      - type
+      - name
+      additionalProperties: false
+    TargetFailed:
+      title: TargetFailed
+      description: The target is really down, so place its workloads again. If it is not, they run twice.
+      type: object
+      properties:
+        type:
+          enum:
+          - target.failed
+        name:
+          type: string
       required:
       - type
       - name
@@ -992,6 +1133,11 @@ components:
           items:
             $ref: '#/components/schemas/PodSet'
           default: []
+        bundle:
+          anyOf:
+          - type: string
+          - type: 'null'
+          default: null
       required:
       - type
       - workload
@@ -1056,6 +1202,47 @@ components:
           - workload.deleted
         workload:
           type: string
+      required:
+      - type
+      - workload
+      additionalProperties: false
+    WorkloadResizeRequested:
+      title: WorkloadResizeRequested
+      description: The new amount of each resource that it names. It replaces a resize that still waits.
+      type: object
+      properties:
+        type:
+          enum:
+          - workload.resize_requested
+        workload:
+          type: string
+        resources:
+          type: object
+          additionalProperties:
+            anyOf:
+            - type: string
+            - type: integer
+            - type: number
+      required:
+      - type
+      - workload
+      - resources
+      additionalProperties: false
+    WorkloadMoveRequested:
+      title: WorkloadMoveRequested
+      description: Move a workload, movable or not, to this target or else to the best one with room.
+      type: object
+      properties:
+        type:
+          enum:
+          - workload.move_requested
+        workload:
+          type: string
+        to:
+          anyOf:
+          - type: string
+          - type: 'null'
+          default: null
       required:
       - type
       - workload
@@ -1164,6 +1351,11 @@ components:
           additionalProperties:
             $ref: '#/components/schemas/WorkloadDetails'
           default: {}
+        shared:
+          type: object
+          additionalProperties:
+            $ref: '#/components/schemas/SharedResource'
+          default: {}
       required:
       - type
       - observed_at
@@ -1251,10 +1443,80 @@ components:
               - type: integer
               - type: number
           default: {}
+        request:
+          anyOf:
+          - $ref: '#/components/schemas/ListedRequest'
+          - type: 'null'
+          default: null
       required: []
+    ListedRequest:
+      title: ListedRequest
+      description: What a report may ask for a workload that `adopt_listed` adopts. It has no queue.
+      type: object
+      properties:
+        group:
+          anyOf:
+          - type: string
+          - type: 'null'
+          default: null
+        spread_by:
+          anyOf:
+          - type: string
+          - type: 'null'
+          default: null
+        max_per_domain:
+          anyOf:
+          - type: integer
+          - type: 'null'
+          default: null
+        bundle:
+          anyOf:
+          - type: string
+          - type: 'null'
+          default: null
+        selector:
+          type: object
+          additionalProperties:
+            anyOf:
+            - type: string
+            - type: array
+              items:
+                type: string
+          default: {}
+        movable:
+          type: boolean
+          default: false
+      required: []
+    SharedResource:
+      title: SharedResource
+      description: The figures of a resource that several targets draw on, such as a storage pool.
+      type: object
+      properties:
+        capacity:
+          anyOf:
+          - type: string
+          - type: integer
+          - type: number
+        requested:
+          anyOf:
+          - type: string
+          - type: integer
+          - type: number
+          default: 0
+        usage:
+          anyOf:
+          - type: string
+          - type: integer
+          - type: number
+          default: 0
+      required:
+      - capacity
     WorkloadProvisioned:
       title: WorkloadProvisioned
-      description: 'Where the workload really is being created, or has been moved to: a shard or a target.'
+      description: 'Where the workload really is being created, or has been moved to: a shard or a target.
+
+
+        With `resources`, it also says that the resize to that size is done.'
       type: object
       properties:
         type:
@@ -1284,13 +1546,26 @@ components:
             items:
               type: string
           default: {}
+        resources:
+          type: object
+          additionalProperties:
+            anyOf:
+            - type: string
+            - type: integer
+            - type: number
+          default: {}
       required:
       - type
       - workload
     WorkloadRefused:
       title: WorkloadRefused
       description: 'It could not be created there (`final`: nor anywhere). While evicting: it will not
-        stop.'
+        stop.
+
+
+        While resizing: it keeps its size. Give that resize''s `resources`, so that a resend of this
+
+        message cannot end a later one.'
       type: object
       properties:
         type:
@@ -1306,6 +1581,14 @@ components:
         final:
           type: boolean
           default: false
+        resources:
+          type: object
+          additionalProperties:
+            anyOf:
+            - type: string
+            - type: integer
+            - type: number
+          default: {}
       required:
       - type
       - workload
@@ -1679,6 +1962,11 @@ components:
           anyOf:
           - type: string
           - type: 'null'
+        resizing:
+          type: object
+          additionalProperties:
+            type: string
+          default: {}
       required:
       - type
       - pool
@@ -1779,6 +2067,11 @@ components:
         not_ready:
           type: boolean
           default: false
+        resizing:
+          type: object
+          additionalProperties:
+            type: string
+          default: {}
       required:
       - type
       - pool
@@ -1946,6 +2239,16 @@ components:
           additionalProperties:
             type: string
           default: {}
+        resources:
+          type: object
+          additionalProperties:
+            type: string
+          default: {}
+        metadata:
+          type: object
+          additionalProperties:
+            type: string
+          default: {}
       required:
       - type
       - pool
@@ -1959,6 +2262,178 @@ components:
       - for_workload
       - to
       - to_shard
+    WorkloadResizeWaiting:
+      title: WorkloadResizeWaiting
+      description: Its resize to `resources` cannot begin yet. The rest is as in `workload.waiting`.
+      type: object
+      properties:
+        type:
+          enum:
+          - workload.resize_waiting
+        pool:
+          type: string
+        time:
+          type: string
+          format: date-time
+        seq:
+          type: integer
+        ref:
+          anyOf:
+          - type: string
+          - type: 'null'
+          default: null
+        workload:
+          type: string
+        phase:
+          enum:
+          - evicting
+          - lost
+          - nominated
+          - placed
+          - probing
+          - released
+          - running
+          - waiting
+        attempt:
+          type: integer
+        target:
+          anyOf:
+          - type: string
+          - type: 'null'
+        resources:
+          type: object
+          additionalProperties:
+            type: string
+        reason:
+          type: string
+        message:
+          type: string
+        detail:
+          type: object
+          additionalProperties:
+            type: integer
+      required:
+      - type
+      - pool
+      - time
+      - seq
+      - workload
+      - phase
+      - attempt
+      - target
+      - resources
+      - reason
+      - message
+      - detail
+    WorkloadResizing:
+      title: WorkloadResizing
+      description: Give it this size now, where it is. Any growth is reserved.
+      type: object
+      properties:
+        type:
+          enum:
+          - workload.resizing
+        pool:
+          type: string
+        time:
+          type: string
+          format: date-time
+        seq:
+          type: integer
+        ref:
+          anyOf:
+          - type: string
+          - type: 'null'
+          default: null
+        workload:
+          type: string
+        phase:
+          enum:
+          - evicting
+          - lost
+          - nominated
+          - placed
+          - probing
+          - released
+          - running
+          - waiting
+        attempt:
+          type: integer
+        target:
+          anyOf:
+          - type: string
+          - type: 'null'
+        resources:
+          type: object
+          additionalProperties:
+            type: string
+        metadata:
+          type: object
+          additionalProperties:
+            type: string
+      required:
+      - type
+      - pool
+      - time
+      - seq
+      - workload
+      - phase
+      - attempt
+      - target
+      - resources
+      - metadata
+    WorkloadResized:
+      title: WorkloadResized
+      description: It has this size now, by a resize or because its target reports so.
+      type: object
+      properties:
+        type:
+          enum:
+          - workload.resized
+        pool:
+          type: string
+        time:
+          type: string
+          format: date-time
+        seq:
+          type: integer
+        ref:
+          anyOf:
+          - type: string
+          - type: 'null'
+          default: null
+        workload:
+          type: string
+        phase:
+          enum:
+          - evicting
+          - lost
+          - nominated
+          - placed
+          - probing
+          - released
+          - running
+          - waiting
+        attempt:
+          type: integer
+        target:
+          anyOf:
+          - type: string
+          - type: 'null'
+        resources:
+          type: object
+          additionalProperties:
+            type: string
+      required:
+      - type
+      - pool
+      - time
+      - seq
+      - workload
+      - phase
+      - attempt
+      - target
+      - resources
     WorkloadLost:
       title: WorkloadLost
       description: It left its target's reports for `lost_after`, or its target was removed by force.
@@ -2008,7 +2483,10 @@ components:
       - target
     WorkloadReleased:
       title: WorkloadReleased
-      description: 'Billet holds nothing for it: `deleted`, `finished`, `refused`, `overdue`, `pool_removed`.'
+      description: 'Billet holds nothing for it.
+
+
+        The reason is `deleted`, `finished`, `refused`, `overdue`, `gone` or `pool_removed`.'
       type: object
       properties:
         type:
@@ -2248,6 +2726,9 @@ components:
             - $ref: '#/components/schemas/WorkloadNotReady'
             - $ref: '#/components/schemas/WorkloadOverdue'
             - $ref: '#/components/schemas/WorkloadEvicting'
+            - $ref: '#/components/schemas/WorkloadResizeWaiting'
+            - $ref: '#/components/schemas/WorkloadResizing'
+            - $ref: '#/components/schemas/WorkloadResized'
             - $ref: '#/components/schemas/WorkloadLost'
             - $ref: '#/components/schemas/WorkloadReleased'
         next:

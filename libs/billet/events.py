@@ -81,6 +81,9 @@ class WorkloadPlaced(WorkloadEvent, kw_only=True, tag="workload.placed"):
 class WorkloadConfirmed(WorkloadEvent, kw_only=True, tag="workload.confirmed"):
     """The provisioner agreed, a live move ended, or it was adopted."""
 
+    resizing: dict[str, str] = {}
+    """As in `workload.running`."""
+
 
 class WorkloadDrifted(WorkloadEvent, kw_only=True, tag="workload.drifted"):
     """It is on `target`, and not on `intended`, where it was placed."""
@@ -92,6 +95,8 @@ class WorkloadRunning(WorkloadEvent, kw_only=True, tag="workload.running"):
     """A report has listed it as ready. With `not_ready`, a later one lists it as not ready."""
 
     not_ready: bool = False
+    resizing: dict[str, str] = {}
+    """The size that `workload.resizing` asked for, until the provisioner has answered that."""
 
 
 class WorkloadNotReady(WorkloadEvent, kw_only=True, tag="workload.not_ready"):
@@ -112,6 +117,31 @@ class WorkloadEvicting(WorkloadEvent, kw_only=True, tag="workload.evicting"):
     devices: DeviceNames = {}
     """Those that it gets on `to`."""
     models: dict[str, str] = {}
+    resources: dict[str, str] = {}
+    """Its size. With the reason `resize`, the size that it is to have on `to`."""
+    metadata: dict[str, str] = {}
+
+
+class WorkloadResizeWaiting(WorkloadEvent, kw_only=True, tag="workload.resize_waiting"):
+    """Its resize to `resources` cannot begin yet. The rest is as in `workload.waiting`."""
+
+    resources: dict[str, str]
+    reason: str
+    message: str
+    detail: dict[str, int]
+
+
+class WorkloadResizing(WorkloadEvent, kw_only=True, tag="workload.resizing"):
+    """Give it this size now, where it is. Any growth is reserved."""
+
+    resources: dict[str, str]
+    metadata: dict[str, str]
+
+
+class WorkloadResized(WorkloadEvent, kw_only=True, tag="workload.resized"):
+    """It has this size now, by a resize or because its target reports so."""
+
+    resources: dict[str, str]
 
 
 class WorkloadLost(WorkloadEvent, kw_only=True, tag="workload.lost"):
@@ -119,7 +149,10 @@ class WorkloadLost(WorkloadEvent, kw_only=True, tag="workload.lost"):
 
 
 class WorkloadReleased(WorkloadEvent, kw_only=True, tag="workload.released"):
-    """Billet holds nothing for it: `deleted`, `finished`, `refused`, `overdue`, `pool_removed`."""
+    """Billet holds nothing for it.
+
+    The reason is `deleted`, `finished`, `refused`, `overdue`, `gone` or `pool_removed`.
+    """
 
     reason: str
 
@@ -169,6 +202,9 @@ AnyWorkloadEvent = (
     | WorkloadNotReady
     | WorkloadOverdue
     | WorkloadEvicting
+    | WorkloadResizeWaiting
+    | WorkloadResizing
+    | WorkloadResized
     | WorkloadLost
     | WorkloadReleased
 )

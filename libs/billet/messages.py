@@ -15,6 +15,7 @@ DeviceNames = dict[str, list[str]]
 """For each resource, the names of some of its devices."""
 Strategy = Literal["spread", "pack", "balance"]
 FitAgainst = Literal["current_then_ceiling", "current", "ceiling"]
+LoadMeasure = Literal["usage", "requested"]
 ProbeAnswer = Literal["reserved", "unschedulable", "gated"]
 
 
@@ -24,6 +25,16 @@ class _Message(Struct, frozen=True, omit_defaults=True, tag_field="type"):
 
 class _Intent(_Message, frozen=True, forbid_unknown_fields=True):
     """In an intent, an unknown field is a typo."""
+
+
+class Rebalance(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
+    """Mend broken constraints, and even out loads that differ by over `threshold` points."""
+
+    by: LoadMeasure = "usage"
+    threshold: int | float = 20
+    after: Duration = "5m"
+    cooldown: Duration = "1h"
+    max_moves: int = 2
 
 
 class PoolConfigured(_Intent, frozen=True, kw_only=True, tag="pool.configured"):
@@ -53,6 +64,9 @@ class PoolConfigured(_Intent, frozen=True, kw_only=True, tag="pool.configured"):
     models: dict[str, str] = field(default_factory=dict)
     ready_timeout: Duration | None = None
     ceiling_retry_after: Duration = "10m"
+    adopt_listed: bool = False
+    rebalance: Rebalance | None = None
+    survive_loss_of: str | None = None
 
 
 class PoolPaused(_Intent, frozen=True, kw_only=True, tag="pool.paused"):
@@ -94,6 +108,12 @@ class TargetRemoved(_Intent, frozen=True, kw_only=True, tag="target.removed"):
 
     name: str
     force: bool = False
+
+
+class TargetFailed(_Intent, frozen=True, kw_only=True, tag="target.failed"):
+    """The target is really down, so place its workloads again. If it is not, they run twice."""
+
+    name: str
 
 
 class QueueConfigured(_Intent, frozen=True, kw_only=True, tag="queue.configured"):
@@ -151,12 +171,27 @@ class WorkloadRequested(_Intent, frozen=True, kw_only=True, tag="workload.reques
     running_on: str | None = None
     metadata: dict[str, str] = field(default_factory=dict)
     pods: list[PodSet] = field(default_factory=list)
+    bundle: str | None = None
 
 
 class WorkloadDeleted(_Intent, frozen=True, kw_only=True, tag="workload.deleted"):
     """The workload is gone, or will never be created."""
 
     workload: str
+
+
+class WorkloadResizeRequested(_Intent, frozen=True, kw_only=True, tag="workload.resize_requested"):
+    """The new amount of each resource that it names. It replaces a resize that still waits."""
+
+    workload: str
+    resources: Resources
+
+
+class WorkloadMoveRequested(_Intent, frozen=True, kw_only=True, tag="workload.move_requested"):
+    """Move a workload, movable or not, to this target or else to the best one with room."""
+
+    workload: str
+    to: str | None = None
 
 
 class NodeGroup(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -173,6 +208,17 @@ class NodeGroup(Struct, frozen=True, kw_only=True, omit_defaults=True):
     nodes: dict[str, Resources | None] = field(default_factory=dict)
 
 
+class ListedRequest(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """What a report may ask for a workload that `adopt_listed` adopts. It has no queue."""
+
+    group: str | None = None
+    spread_by: str | None = None
+    max_per_domain: int | None = None
+    bundle: str | None = None
+    selector: LabelMatch = field(default_factory=dict)
+    movable: bool = False
+
+
 class WorkloadDetails(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """What a target knows of one workload: its size, its use, and its devices or nodes."""
 
@@ -180,6 +226,15 @@ class WorkloadDetails(Struct, frozen=True, kw_only=True, omit_defaults=True):
     usage: Resources = field(default_factory=dict)
     devices: DeviceNames = field(default_factory=dict)
     nodes: dict[str, Resources] = field(default_factory=dict)
+    request: ListedRequest | None = None
+
+
+class SharedResource(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """The figures of a resource that several targets draw on, such as a storage pool."""
+
+    capacity: Quantity
+    requested: Quantity = 0
+    usage: Quantity = 0
 
 
 class CapacityReported(_Message, frozen=True, kw_only=True, tag="capacity.reported"):
@@ -201,25 +256,35 @@ class CapacityReported(_Message, frozen=True, kw_only=True, tag="capacity.report
     devices: dict[str, dict[str, Quantity]] = field(default_factory=dict)
     node_groups: list[NodeGroup] = field(default_factory=list)
     details: dict[str, WorkloadDetails] = field(default_factory=dict)
+    shared: dict[str, SharedResource] = field(default_factory=dict)
 
 
 class WorkloadProvisioned(_Message, frozen=True, kw_only=True, tag="workload.provisioned"):
-    """Where the workload really is being created, or has been moved to: a shard or a target."""
+    """Where the workload really is being created, or has been moved to: a shard or a target.
+
+    With `resources`, it also says that the resize to that size is done.
+    """
 
     workload: str
     attempt: int | None = None
     shard: str | None = None
     target: str | None = None
     devices: DeviceNames = field(default_factory=dict)
+    resources: Resources = field(default_factory=dict)
 
 
 class WorkloadRefused(_Message, frozen=True, kw_only=True, tag="workload.refused"):
-    """It could not be created there (`final`: nor anywhere). While evicting: it will not stop."""
+    """It could not be created there (`final`: nor anywhere). While evicting: it will not stop.
+
+    While resizing: it keeps its size. Give that resize's `resources`, so that a resend of this
+    message cannot end a later one.
+    """
 
     workload: str
     attempt: int
     message: str = ""
     final: bool = False
+    resources: Resources = field(default_factory=dict)
 
 
 class WorkloadStopped(_Message, frozen=True, kw_only=True, tag="workload.stopped"):
@@ -244,10 +309,13 @@ ConfigMessage = (
     | TargetConfigured
     | TargetCordoned
     | TargetRemoved
+    | TargetFailed
     | QueueConfigured
     | QueueRemoved
 )
-WorkloadMessage = WorkloadRequested | WorkloadDeleted
+WorkloadMessage = (
+    WorkloadRequested | WorkloadDeleted | WorkloadResizeRequested | WorkloadMoveRequested
+)
 ProvisioningMessage = WorkloadProvisioned | WorkloadRefused | WorkloadStopped | ProbeAnswered
 Message = ConfigMessage | WorkloadMessage | CapacityReported | ProvisioningMessage
 

@@ -4,7 +4,9 @@ from datetime import datetime
 
 from billet.events import Phase
 from billet.queries.views import (
+    Broken,
     Figures,
+    Move,
     Number,
     Reply,
     Slip,
@@ -112,7 +114,7 @@ class Explanation(WorkloadView, frozen=True, kw_only=True):
 
 class Staying(WorkloadView, frozen=True, kw_only=True):
     cause: str
-    """`turn` if it will move; else `not_movable`, `no_room`, `protected` or `paused`."""
+    """`turn` if it will move; else `not_movable`, `no_room`, `protected`, `stale` or `paused`."""
     why: str
 
 
@@ -179,12 +181,41 @@ class Without(Plan, frozen=True, kw_only=True):
     """Guests there that were never requested, or were released, so that they have no size."""
 
 
+class TargetLoad(Reply, frozen=True, kw_only=True):
+    """An open target's load in percent, with the moves that are under way counted as done."""
+
+    target: str
+    before: float
+    after: float
+    resource: str | None
+    """Its fullest resource, before."""
+
+
+class Rebalancing(Reply, frozen=True, kw_only=True):
+    """The moves that rebalancing would make now. All of them can be under way at once."""
+
+    enabled: bool
+    """Whether the pool's policy makes such moves by itself."""
+    by: str
+    threshold: float
+    moves: list[Move]
+    loads: list[TargetLoad]
+    gap_before: float
+    """The highest load less the lowest, in points."""
+    gap_after: float
+    broken: list[Broken]
+    """What would still be broken afterwards."""
+    message: str
+    """Why there are no more moves."""
+
+
 class Room(Reply, frozen=True, kw_only=True):
     count: int | None
     """None if nothing bounds it."""
     limited_by: str | None
     """The resource that runs out first on the most targets, `max_per_domain` or `quota`.
 
+    It is `failover` if the rest of the room is kept for `survive_loss_of`.
     It is `fragmented:<resource>` if devices or nodes run out before the totals do.
     """
     by_resource: dict[str, int]

@@ -6,7 +6,7 @@ from msgspec import Meta, Struct
 
 from billet import limits
 from billet.events import Phase
-from billet.messages import LabelMatch, PodSet, Resources, Strategy
+from billet.messages import LabelMatch, LoadMeasure, PodSet, Resources, Strategy
 
 EVERY_POOL = "every-pool"
 """`pools` is answered only under this name, so that a role confined to one pool cannot ask it."""
@@ -36,6 +36,8 @@ class TargetsRequest(_Request, frozen=True, kw_only=True):
     order: Literal["name", "load"] = "name"
     offset: Count = 0
     limit: Count | None = None
+    ids: bool = False
+    """Also give the IDs that each target lists as ready and as not ready."""
 
 
 class LineRequest(_Request, frozen=True, kw_only=True):
@@ -99,6 +101,15 @@ class WithoutRequest(_Request, frozen=True, kw_only=True):
     """The answer assumes that these were applied first."""
 
 
+class RebalanceRequest(_Request, frozen=True, kw_only=True):
+    """What is left out is as in the pool's `rebalance`, or else has its default."""
+
+    by: LoadMeasure | None = None
+    threshold: Annotated[float, Meta(ge=0, le=100)] | None = None
+    limit: Annotated[int, Meta(ge=1, le=1000)] = 1000
+    """Stop once this many workloads would move."""
+
+
 class FillRequest(_Request, frozen=True, kw_only=True):
     resources: Resources = {}
     selector: LabelMatch = {}
@@ -111,5 +122,7 @@ class FillRequest(_Request, frozen=True, kw_only=True):
     """Without a queue, no quota or limit counts."""
     preemptible: bool = False
     pods: list[PodSet] = []
+    without: list[str] = []
+    """The answer assumes that these targets are lost, and their workloads placed again."""
     messages: list[dict[str, Any]] = []
     """The answer assumes that these were applied first."""

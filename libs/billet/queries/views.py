@@ -126,12 +126,66 @@ class TargetView(Reply, frozen=True, kw_only=True):
     """Those of them that no node has room for today."""
     ceiling_retry_at: datetime | None = None
     """A scale-up did not come, so its ceiling is not counted until then."""
+    capacity: Figures = {}
+    """As reported, with no overcommit or headroom."""
+    usage: Figures = {}
+    """What is really in use, of the resources for which its report says so."""
+    shared: list[str] = []
+    """The shared resources that it reaches."""
+    ready: list[str] | None = None
+    """The IDs that its report lists, if they were asked for."""
+    not_ready: list[str] | None = None
 
     @property
     def states(self) -> list[str]:
         """Every state that it is in. A cordoned target may also be stale, or unhealthy."""
         applies = {self.state: True, "stale": not self.fresh, "unhealthy": not self.healthy}
         return [state for state, is_in in applies.items() if is_in or state == self.state]
+
+
+class Shared(Reply, frozen=True, kw_only=True):
+    """A shared resource, by the figures that were observed last."""
+
+    name: str
+    account: Usage
+    capacity: Number
+    usage: Number
+    """What is really in use, or 0 if the report does not say."""
+    targets: int
+    """How many reach it."""
+    observed_at: datetime
+
+
+class Move(Reply, frozen=True, kw_only=True):
+    workload: str
+    source: str
+    to: str
+    reason: str
+    rule: str
+    """Why it moves, in words."""
+    resources: dict[str, str]
+    since: datetime
+    follows: str | None = None
+    """In a plan, the workload that takes it along. A request to move that one moves both."""
+
+
+class Broken(Reply, frozen=True, kw_only=True):
+    """A constraint that does not hold where the workloads are, or will be once they have moved."""
+
+    constraint: str
+    """`selector`, `max_per_domain` or `bundle`."""
+    workloads: list[str]
+    """The first few."""
+    message: str
+
+
+class Loss(Reply, frozen=True, kw_only=True):
+    """What would happen if the targets with one value of `survive_loss_of` were lost."""
+
+    domain: str
+    survives: bool
+    without_place: int
+    """How many of the workloads that need cover would have nowhere to go."""
 
 
 class Targets(Reply, frozen=True, kw_only=True):
@@ -144,6 +198,15 @@ class Targets(Reply, frozen=True, kw_only=True):
     targets: list[TargetView]
     warnings: list[Slip] = []
     """About the matching targets, and the pool's policy."""
+    shared: list[Shared] = []
+    """This and the next four are about the whole pool."""
+    moves: list[Move] = []
+    """Those under way, the oldest first, up to 500."""
+    broken: list[Broken] = []
+    """Up to 500."""
+    survive_loss_of: str | None = None
+    losses: list[Loss] = []
+    """One for each domain, if the pool has `survive_loss_of`."""
     models: dict[str, Usage] = {}
     """The totals by model, under names such as `gpu:a100`."""
 
@@ -166,6 +229,15 @@ class Summary(Reply, frozen=True, kw_only=True):
     """How many the targets have between them."""
     models: dict[str, Usage] = {}
     """The totals by model, under names such as `gpu:a100`."""
+
+
+class ResizeView(Reply, frozen=True, kw_only=True):
+    resources: dict[str, str]
+    """The whole of the new size."""
+    since: datetime
+    reason: str | None = None
+    """Why it waits. None if it is under way."""
+    message: str | None = None
 
 
 class WorkloadView(Reply, frozen=True, kw_only=True):
@@ -199,6 +271,10 @@ class WorkloadView(Reply, frozen=True, kw_only=True):
     models: dict[str, str] = {}
     scale_up: dict[str, int] = {}
     """While `needs_scale_up` is true, how many nodes its placement asked of each node group."""
+    resizes: list[ResizeView] = []
+    """The one under way, and the one that waits."""
+    from_report: bool = False
+    """`adopt_listed` adopted it, and nobody has requested it since."""
 
 
 class Found(Reply, frozen=True, kw_only=True):
