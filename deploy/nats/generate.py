@@ -65,13 +65,15 @@ def grant(rights, roles, pool, targets):
     if "operator" in roles or "requester" in roles:
         rights.sends.append(subjects.workload(pool))
     if "provisioner" in roles:
-        consumer = event_consumers.provisioner_consumer(pool)
-        rights.sends += [
-            subjects.provisioning(pool),
-            f"{event_consumers.api_subject('CREATE', consumer)}.{subjects.event(pool)}",
-            # Newer servers put two more parts before the stream's name.
-            *(f"$JS.ACK.{lead}{subjects.EVENTS_STREAM}.{consumer}.>" for lead in ("", "*.*.")),
-        ]
+        migrator = event_consumers.migrator_consumer(pool)
+        rights.sends.append(subjects.provisioning(pool))
+        for consumer in (event_consumers.provisioner_consumer(pool), migrator):
+            rights.sends += [
+                f"{event_consumers.api_subject('CREATE', consumer)}.{subjects.event(pool)}",
+                # Newer servers put two more parts before the stream's name.
+                *(f"$JS.ACK.{lead}{subjects.EVENTS_STREAM}.{consumer}.>" for lead in ("", "*.*.")),
+            ]
+        rights.sends += [event_consumers.api_subject(verb, migrator) for verb in ("INFO", "DELETE")]
     if "agent" in roles:
         rights.sends += dict.fromkeys(subjects.report(pool, target) for target in targets)
     if roles == {"agent"}:

@@ -23,6 +23,8 @@ from billet._transport.event_consumers import (
     SECOND_NS,
     ConsumerInUse,
     create_consumer,
+    has_migrator,
+    migrator_consumer,
     provisioner_consumer,
 )
 from billet._transport.follower import event_in
@@ -71,6 +73,7 @@ _Order = WorkloadPlaced | WorkloadEvicting
 _HEARTBEAT_S = 2
 _RETRY_S = 1.0
 _QUERY_S = 20.0
+_LOOK_AGAIN_S = 10.0
 _UNACKNOWLEDGED = 4096
 _REFUSAL_LENGTH = 1000
 
@@ -130,11 +133,27 @@ async def provision(
 
     One provisioner of a pool is active, and any others stand by. Once `until` is set, it starts
     nothing more, and returns when the running calls have ended. It outlasts any outage, and
-    raises `Forbidden` if NATS denies it a subject.
+    raises `Forbidden` if NATS denies it a subject. While the pool has a migrator (see
+    `run_migrator`), every move is left to that.
     """
+    await _run(_Provisioner(client, create, stop, migrate), concurrency, until)
+
+
+async def run_migrator(client: Client, migrate: Evict, *, concurrency: int = 2) -> None:
+    """Perform the pool's moves and nothing else, until cancelled. A provisioner may run beside it.
+
+    `migrate` is as for `provision`, except that after an unknown outcome it is called again, for
+    as long as the move is wanted. So it must first look for a migration that is under way.
+
+    One migrator of a pool is active, and any others stand by. Provisioners leave the moves alone
+    from its first start until it has been away for a week, or `billet migrator retire` is run.
+    """
+    await _run(_Migrator(client, migrate), concurrency, None)
+
+
+async def _run(provisioner: "_Provisioner", concurrency: int, until: asyncio.Event | None) -> None:
     if concurrency < 1:
         raise invalid("`concurrency` must be 1 or more")
-    provisioner = _Provisioner(client, create, stop, migrate)
     try:
         async with asyncio.TaskGroup() as group:
             tasks = [group.create_task(provisioner.work()) for _ in range(concurrency)]
@@ -148,6 +167,9 @@ async def provision(
 
 
 class _Provisioner:
+    _ROLE, _WORK = "provisioner", "provisioning"
+    _consumer_of = staticmethod(provisioner_consumer)
+
     def __init__(
         self, client: Client, create: Create, stop: Evict | None, migrate: Evict | None
     ) -> None:
@@ -176,7 +198,7 @@ class _Provisioner:
             # A NATS cluster can accept two provisioners that ask at once, but not both again.
             await asyncio.sleep(TICK_S)
             await self._take_consumer(inbox)
-            _log.info("provisioning for pool %s", self._client.pool)
+            _log.info("%s for pool %s", self._WORK, self._client.pool)
             self._locked_at, self._standby_cause = reconnects, ""
             async for state in self._client.workloads():
                 self._on_event(state, {})
@@ -185,7 +207,7 @@ class _Provisioner:
     def _stand_by(self, failure: FailedAttempt) -> None:
         self._client.connection.check(since=0)
         is_locked = isinstance(failure.error, ConsumerInUse)
-        cause = "another provisioner is active in this pool" if is_locked else str(failure.error)
+        cause = f"another {self._ROLE} is active in this pool" if is_locked else str(failure.error)
         if cause != self._standby_cause:
             _log.warning("standing by: %s", cause)
         self._locked_at, self._standby_cause = None, cause
@@ -196,7 +218,7 @@ class _Provisioner:
             order, headers = self._latest.pop(key)
             self._running.add(key)
             with _in_trace_of(headers):
-                if await self._is_needed(order) and self._may_act():
+                if await self._is_own(order) and await self._is_needed(order) and self._may_act():
                     await self._execute(order)
             self._running.remove(key)
             if key in self._latest:
@@ -213,7 +235,7 @@ class _Provisioner:
     async def _take_consumer(self, inbox: Inbox) -> None:
         # NATS moves a push consumer to another inbox only when nobody listens on its present
         # one. That makes it the lock which keeps a second provisioner standing by.
-        name = provisioner_consumer(self._client.pool)
+        name = self._consumer_of(self._client.pool)
         await create_consumer(
             self._client.connection,
             name,
@@ -251,6 +273,20 @@ class _Provisioner:
                 self._queue.put_nowait(key)
             if key not in self._latest or event.seq >= self._latest[key][0].seq:
                 self._latest[key] = (event, headers)
+
+    async def _is_own(self, order: _Order) -> bool:
+        """A move is the migrator's, if there is one. It may be retired before it has made it."""
+        if not _is_move(order):
+            return True
+        with contextlib.suppress(Unavailable):
+            if not await has_migrator(self._client.connection, self._client.pool):
+                return True
+        if await self._is_needed(order):
+            self._look_again_later(order)
+        return False
+
+    def _look_again_later(self, order: _Order) -> None:
+        asyncio.get_running_loop().call_later(_LOOK_AGAIN_S, self._on_event, order, {})
 
     async def _is_needed(self, order: _Order) -> bool:
         """Whether an order still applies, and was not already tried with an unknown outcome."""
@@ -334,6 +370,25 @@ class _Provisioner:
         if was_refused and isinstance(answer, WorkloadPlaced) and answer.attempt == order.attempt:
             # An eviction began meanwhile, so the refusal was read as "it will not stop".
             await self._sender.send(WorkloadStopped(workload=order.workload, attempt=order.attempt))
+
+
+class _Migrator(_Provisioner):
+    _ROLE, _WORK = "migrator", "migrating"
+    _consumer_of = staticmethod(migrator_consumer)
+
+    def __init__(self, client: Client, migrate: Evict) -> None:
+        # It takes no order but a move, so `create` is never called.
+        super().__init__(client, create=lambda _: None, stop=None, migrate=migrate)
+
+    async def _is_own(self, order: _Order) -> bool:
+        return _is_move(order)
+
+    def _leave_unresolved(self, order: _Order) -> None:
+        self._look_again_later(order)
+
+
+def _is_move(order: _Order) -> bool:
+    return isinstance(order, WorkloadEvicting) and order.to is not None
 
 
 def _confirmation(order: _Order, target: str | None, result: object) -> WorkloadProvisioned:

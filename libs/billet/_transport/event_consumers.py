@@ -19,7 +19,7 @@ from billet._transport import jetstream
 from billet._transport.inbox import Inbox, status_of
 from billet._transport.nats_client import TICK_S, Connection
 from billet._transport.retry import FailedAttempt, retry
-from billet.errors import Unavailable
+from billet.errors import Forbidden, Unavailable
 
 SECOND_NS = 10**9
 
@@ -35,6 +35,30 @@ def history_consumer(pool: str) -> str:
 
 def provisioner_consumer(pool: str) -> str:
     return f"provisioner-{subjects.pool_name(pool)}"
+
+
+def migrator_consumer(pool: str) -> str:
+    return f"migrator-{subjects.pool_name(pool)}"
+
+
+async def has_migrator(connection: Connection, pool: str) -> bool:
+    """Its consumer outlasts it, so this is also true while a migrator restarts."""
+    endpoint = f"CONSUMER.INFO.{subjects.EVENTS_STREAM}.{migrator_consumer(pool)}"
+    try:
+        return await jetstream.call_if_found(connection, endpoint) is not None
+    except Forbidden:
+        return False  # Roles that were written before there were migrators allow none either.
+
+
+async def retire_migrator(connection: Connection, pool: str) -> bool:
+    """Returns whether the pool had one. Raises `ConsumerInUse` if it still runs."""
+    consumer = f"{subjects.EVENTS_STREAM}.{migrator_consumer(pool)}"
+    if (state := await jetstream.call_if_found(connection, f"CONSUMER.INFO.{consumer}")) is None:
+        return False
+    if state.get("push_bound"):
+        raise ConsumerInUse(f"a migrator still runs in the pool {pool}; stop it first")
+    await jetstream.call_if_found(connection, f"CONSUMER.DELETE.{consumer}")
+    return True
 
 
 def api_subject(verb: str, consumer: str) -> str:
