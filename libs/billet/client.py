@@ -11,7 +11,7 @@ from typing import TypeVar
 
 import msgspec
 
-from billet import connection, limits, subjects
+from billet import connection, limits, queries, subjects
 from billet._transport import query_parts
 from billet._transport.follower import Follower
 from billet._transport.nats_client import TICK_S
@@ -32,8 +32,11 @@ from billet.messages import (
     Message,
     PodSet,
     PoolRemoved,
+    TargetFailed,
     WorkloadDeleted,
+    WorkloadMoveRequested,
     WorkloadRequested,
+    WorkloadResizeRequested,
 )
 from billet.quantities import Quantity
 from billet.questions import Questions
@@ -43,6 +46,7 @@ Reply = TypeVar("Reply")
 DEFAULT_TIMEOUT_S = 30.0
 
 _ASK_AGAIN_S = 60.0
+_LOOK_AGAIN_S = 2.0
 _EVENT_TYPE = re.compile(r">|(?:[a-z_]+|\*)\.(?:[a-z_]+|\*|>)")
 _EPOCH = datetime.fromtimestamp(1, UTC)
 
@@ -99,7 +103,7 @@ class Client(Questions):
             reconnects, asked = self.connection.reconnects, time.monotonic()
             state = _state_in(await self._send(prepared))
             answered = time.monotonic()
-            while not (_is_settled(state) if wait else _was_tried(state)):
+            while not (_is_decided(state) if wait else _was_tried(state)):
                 now = time.monotonic()
                 self.connection.check(since=0)
                 if not wait and self.timeout_s is not None and now - answered > self.timeout_s:
@@ -121,6 +125,68 @@ class Client(Questions):
     async def release(self, workload: str, *, ref: str | None = None) -> AnyWorkloadEvent:
         """Say that a workload is gone, or will never be created. An unknown ID is no error."""
         return _state_in(await self.send(WorkloadDeleted(workload=workload), ref=ref))
+
+    async def resize(
+        self, workload: str, resources: Mapping[str, Quantity], *, ref: str | None = None
+    ) -> AnyWorkloadEvent:
+        """Ask for a new amount of each resource that is named. The others stay as they are.
+
+        The answer is `workload.resizing`, `workload.evicting` if it must move to grow,
+        `workload.resize_waiting`, or `workload.resized` if it has that size already. A workload
+        with no place only changes its request, and is answered as by `place`.
+        """
+        request = WorkloadResizeRequested(workload=workload, resources=dict(resources))
+        return _state_in(await self.send(request, ref=ref))
+
+    async def move(
+        self, workload: str, to: str | None = None, *, ref: str | None = None
+    ) -> AnyWorkloadEvent:
+        """Start a move to this target, or else to the best one, even if it is not `movable`.
+
+        The answer is `workload.evicting`, or its state if it is there already. A move does not
+        wait for room: it raises `Rejected` (`no_room`) with the causes.
+        """
+        return _state_in(await self.send(WorkloadMoveRequested(workload=workload, to=to), ref=ref))
+
+    async def move_all(self, moves: Iterable[queries.Move]) -> list[AnyEvent]:
+        """Request the moves of a `rebalance` at once, in order, and return the answers.
+
+        One that `follows` another goes with that one, and has no answer of its own. A rejection
+        is returned as `input.rejected`, and the rest are requested.
+        """
+        requests = [
+            WorkloadMoveRequested(workload=move.workload, to=move.to)
+            for move in moves
+            if move.follows is None
+        ]
+        return [answer async for answer in self.send_all(requests)]
+
+    async def settled(self, workload: str) -> queries.Shown:
+        """Wait, with no limit, until it has no resize, move or creation pending. Returns `show`.
+
+        Look at its `resources` and `target` then, because a refusal also ends a resize or a move.
+        It does not wait for a workload to get a place. It outlasts an outage that begins later.
+        """
+        changed = asyncio.Event()
+        async with self._sender.watching(workload, lambda _: changed.set()):
+            shown = await self.show(workload)
+            while _is_changing(shown):
+                # An event can be missed, so it only makes the next look come sooner.
+                with contextlib.suppress(TimeoutError):
+                    async with asyncio.timeout(_LOOK_AGAIN_S):
+                        await changed.wait()
+                changed.clear()
+                self.connection.check(since=0)
+                with contextlib.suppress(Unavailable):
+                    shown = await self.show(workload)
+            return shown
+
+    async def failover(self, target: str, *, ref: str | None = None) -> AnyEvent:
+        """Say that a target is really down, so that its workloads are placed again.
+
+        Billet cannot check this. If the target only looks dead, its workloads will run twice.
+        """
+        return await self.send(TargetFailed(name=target), ref=ref)
 
     async def report(self, target: str, report: CapacityReported) -> AnyEvent:
         """Send a whole snapshot of a target. The answer is `capacity.updated`."""
@@ -255,5 +321,10 @@ def _was_tried(state: AnyWorkloadEvent) -> bool:
     return not (isinstance(state, WorkloadWaiting) and state.reason == "queued")
 
 
-def _is_settled(state: AnyWorkloadEvent) -> bool:
+def _is_changing(shown: queries.Shown) -> bool:
+    is_being_created = shown.phase == "placed" and not shown.reality.confirmed
+    return bool(shown.resizes) or shown.phase == "evicting" or is_being_created
+
+
+def _is_decided(state: AnyWorkloadEvent) -> bool:
     return state.phase in ("placed", "running", "evicting", "released")

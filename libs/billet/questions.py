@@ -12,7 +12,7 @@ from billet._transport.sender import encoded
 from billet.connection import Connection
 from billet.errors import Forbidden, Unavailable
 from billet.events import Phase
-from billet.messages import CapacityReported, LabelMatch, Message, PodSet, Strategy
+from billet.messages import CapacityReported, LabelMatch, LoadMeasure, Message, PodSet, Strategy
 from billet.quantities import Quantity
 
 Reply = TypeVar("Reply")
@@ -56,10 +56,14 @@ class Questions(ABC):
         order: Literal["name", "load"] = "name",
         offset: int = 0,
         limit: int | None = None,
+        ids: bool = False,
     ) -> queries.Targets:
-        """The targets whose name contains `name`. By `load`, the fullest come first."""
+        """The targets whose name contains `name`. By `load`, the fullest come first.
+
+        With `ids`, each has the IDs that its report lists as `ready` and as `not_ready`.
+        """
         request = queries.TargetsRequest(
-            name=name, state=state, order=order, offset=offset, limit=limit
+            name=name, state=state, order=order, offset=offset, limit=limit, ids=ids
         )
         return await self.query("targets", request, queries.Targets)
 
@@ -141,6 +145,17 @@ class Questions(ABC):
         request = queries.WithoutRequest(targets=list(targets), messages=_documents(after))
         return await self.query("without", request, queries.Without)
 
+    async def rebalance(
+        self, *, by: LoadMeasure | None = None, threshold: float | None = None, limit: int = 1000
+    ) -> queries.Rebalancing:
+        """The moves that would mend broken constraints and even out the load. It starts none.
+
+        `by` and `threshold` override the pool's `rebalance`. It stops once `limit` workloads
+        would move. To have them made, pass the reply's `moves` to `move_all`.
+        """
+        request = queries.RebalanceRequest(by=by, threshold=threshold, limit=limit)
+        return await self.query("rebalance", request, queries.Rebalancing)
+
     async def fill(
         self,
         resources: Mapping[str, Quantity] | None = None,
@@ -154,12 +169,13 @@ class Questions(ABC):
         max_per_domain: int | None = None,
         queue: str | None = None,
         preemptible: bool = False,
+        without: Sequence[str] = (),
         after: Iterable[Planned] = (),
     ) -> queries.Fill:
         """How many more workloads like this fit, with nobody evicted, `after` some messages.
 
         Its size is `resources` plus all its `pods`. Quotas and limits count only if a `queue` is
-        given.
+        given. The targets in `without` are taken as lost, and their workloads as placed again.
         """
         request = queries.FillRequest(
             resources=dict(resources or {}),
@@ -172,6 +188,7 @@ class Questions(ABC):
             max_per_domain=max_per_domain,
             queue=queue,
             preemptible=preemptible,
+            without=[without] if isinstance(without, str) else list(without),
             messages=_documents(after),
         )
         return await self.query("fill", request, queries.Fill)

@@ -1,14 +1,18 @@
 """How the CLI and the console say where a workload, a target or a drain stands."""
 
 from collections import Counter
-from datetime import tzinfo
+from collections.abc import Iterable
+from datetime import datetime, tzinfo
+from typing import NamedTuple
 
-from billet import queries
-from billet_services.formatting import counted, tally, timestamp
+from billet import WorkloadEvicting, queries
+from billet_services.formatting import assignments, counted, percent, tally, timestamp
 
 _ARRIVALS = {"adoption": "adopted", "drift": "drifted", "move": "moved"}
 _DRAIN_GROUPS = {"turn": "yet to move", "protected": "yet to move", "left": "leaving"}
 _ON_EVERY_NODE = ("cpu", "memory", "pods", "ephemeral-storage", "hugepages-")
+
+HAS_A_PLACE = ("placed", "running", "evicting")
 
 SHARED_ROOM = (
     "That leaves out room that no queue can get: what is free on cordoned or unhealthy targets, "
@@ -24,13 +28,30 @@ IF_OVERDUE = (
 )
 IF_LEAVING = "waiting for a report that shows it gone; if it is still there, delete it"
 IF_NOT_READY = "Check on its target whether it is switched on and healthy"
+IF_STALE = (
+    "Nothing is moved off a target that has no fresh report, because it may be down. If it is up, "
+    "check its agent. If it is really down, `billet failover {target}` has its workloads placed "
+    "again"
+)
+IF_FAILOVER = "More is free, but the pool's survive_loss_of keeps it in reserve"
 IF_FRAGMENTED = "More is free in all, but split over devices or nodes in pieces that are too small"
 WHY_NOT_READY = "no report showed it ready within ready_timeout"
 _RELEASES = {
     "finished": "its target reported that it has finished",
     "refused": "its provisioner refused it for good; see why with `billet show`",
+    "gone": "it was adopted from a report, and its target has stopped listing it",
     "overdue": "no report listed it within provision_timeout; check its provisioner",
 }
+
+
+class RealUse(NamedTuple):
+    used: queries.Number
+    capacity: queries.Number
+    """As reported, with no overcommit or headroom."""
+
+    @property
+    def share(self) -> str:
+        return percent(self.used / self.capacity) if self.capacity else "-"
 
 
 def phase_in_words(row: queries.WorkloadView) -> str:
@@ -53,15 +74,42 @@ def headline(row: queries.WorkloadView) -> str:
 
 def remarks(row: queries.WorkloadView) -> str:
     """What the phases `placed` and `running` leave unsaid: `drifted from a, not ready`."""
+    resizes = [_resize_in_brief(row, one) for one in row.resizes]
     if row.phase not in ("placed", "running"):
-        return _listed_twice(row)
+        return ", ".join(filter(None, (*resizes, _listed_twice(row))))
     said = []
     # Once it runs, only a drift is still worth a remark.
     if row.arrived_by in _ARRIVALS and (row.phase == "placed" or row.arrived_by == "drift"):
         source = f" from {row.came_from}" if row.came_from else ""
         said.append(_ARRIVALS[row.arrived_by] + source)
     said += ["not ready" if row.not_ready else "", "overdue" if row.overdue else ""]
-    return ", ".join(filter(None, (*said, _listed_twice(row))))
+    return ", ".join(filter(None, (*said, *resizes, _listed_twice(row))))
+
+
+def _resize_in_brief(row: queries.WorkloadView, resize: queries.ResizeView) -> str:
+    change = size_change(row, resize)
+    return (
+        f"resize to {change} waits ({resize.reason})" if resize.reason else f"resizing to {change}"
+    )
+
+
+def size_change(row: queries.WorkloadView, resize: queries.ResizeView) -> str:
+    """The amounts that a resize changes, or its whole size if the workload has that already."""
+    size = {name: resize.resources.get(name, "0") for name in row.resources | resize.resources}
+    changed = {name: new for name, new in size.items() if new != row.resources.get(name, "0")}
+    return assignments(changed or size)
+
+
+def _about_resize(row: queries.WorkloadView, resize: queries.ResizeView) -> str:
+    change = size_change(row, resize)
+    if resize.reason:
+        return f"Its resize to {change} waits ({resize.reason}): {resize.message}."
+    if row.phase == "evicting":
+        return f"Its resize to {change} goes on once it has {'moved' if row.to else 'a new place'}."
+    return (
+        f"It is being resized to {change}, which ends when a report shows that. "
+        "If that takes long, read its provisioner's log."
+    )
 
 
 def _listed_twice(row: queries.WorkloadView) -> str:
@@ -90,7 +138,18 @@ def next_steps(row: queries.WorkloadView) -> list[str]:
                 f"Once stopped, it is placed again. Check on {row.target} why it did not start; "
                 "if it was only slow, raise the pool's ready_timeout."
             )
-    return steps
+    return steps + [_about_resize(row, one) for one in row.resizes]
+
+
+def refusal_since(shown: queries.Shown, time: datetime) -> str:
+    """The provisioner's latest refusal, or nothing if that was before `time`."""
+    refusals = [one for one in shown.timeline if one.what == "refused" and one.time >= time]
+    return f"its provisioner refused {refusals[-1].message}" if refusals else ""
+
+
+def not_moved(shown: queries.Shown, move: WorkloadEvicting) -> str:
+    why = refusal_since(shown, move.time) or f"{headline(shown)}; see `billet show`"
+    return f"{shown.workload} has not moved to {move.to}: {why}"
 
 
 def why_lost(target: str | None) -> str:
@@ -130,6 +189,18 @@ def states_in_words(target: queries.TargetView) -> list[str]:
     return ["drained" if s == "draining" and target.drained else s for s in target.states]
 
 
+def real_use(targets: Iterable[queries.TargetView]) -> dict[str, RealUse]:
+    """For each resource, what is in use and the capacity, summed over those that report its use."""
+    totals: dict[str, RealUse] = {}
+    for target in targets:
+        for name, used in target.usage.items():
+            before = totals.get(name, RealUse(0, 0))
+            totals[name] = RealUse(
+                before.used + used, before.capacity + target.capacity.get(name, 0)
+            )
+    return totals
+
+
 def deciding_splits(verdict: queries.Verdict) -> list[queries.Split]:
     """Those that rule the target out, or the main ones if it fits."""
     if not verdict.causes:
@@ -158,6 +229,37 @@ def ceiling_in_words(target: queries.TargetView, zone: tzinfo | None = None) -> 
         return ""
     until = timestamp(target.ceiling_retry_at, zone) + (f" {zone}" if zone else "")
     return f"A scale-up did not come, so its ceiling is not counted until {until}."
+
+
+def losses_in_words(fleet: queries.Targets) -> str:
+    """Which losses the pool would survive. It is empty without `survive_loss_of`."""
+    if not fleet.losses:
+        return ""
+    noun = "target" if fleet.survive_loss_of == "name" else fleet.survive_loss_of
+    survived = sum(loss.survives for loss in fleet.losses)
+    if survived == len(fleet.losses):
+        return f"The pool would survive the loss of any one {noun}."
+    cases = f"{survived:,} of {counted(len(fleet.losses), 'case')}"
+    return f"The pool would survive the loss of one {noun} in {cases}."
+
+
+def loss_of(target: queries.TargetView, fleet: queries.Targets) -> str:
+    """What the loss of a target's domain would mean. It is empty if that was not judged."""
+    label = fleet.survive_loss_of or ""
+    domain = target.name if label == "name" else target.labels.get(label)
+    loss = next((one for one in fleet.losses if one.domain == domain), None)
+    if loss is None:
+        return ""
+    what = "it" if label == "name" else f"{label} {domain}"
+    if loss.survives:
+        return f"The pool would survive losing {what}."
+    return f"Losing {what} would leave {counted(loss.without_place, 'workload')} with no place."
+
+
+def worst_losses(fleet: queries.Targets) -> list[queries.Loss]:
+    """Those that the pool would not survive, with the most workloads at stake first."""
+    failing = (loss for loss in fleet.losses if not loss.survives)
+    return sorted(failing, key=lambda loss: (-loss.without_place, loss.domain))
 
 
 def drain_summary(drain: queries.Drain) -> str:

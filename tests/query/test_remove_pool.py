@@ -63,7 +63,7 @@ def test_the_command_needs_a_name_and_for_force_a_confirmation(run, pool_name):
 
 
 def test_at_a_terminal_only_a_yes_forces_the_removal(run, pool_name, monkeypatch):
-    monkeypatch.setattr(remove_pool, "_is_at_a_terminal", lambda: True)
+    monkeypatch.setattr(remove_pool, "is_at_a_terminal", lambda: True)
     run("apply", "-f", "-", input=FLEET)
     run("remove-pool", pool_name, "--force", input="\n", code=1)
     assert "vm" in run("workloads").output

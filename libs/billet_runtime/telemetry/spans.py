@@ -85,7 +85,7 @@ def event_attributes(pool: Pool, workload: Workload, event: events.Event) -> Att
     if isinstance(event, events.WorkloadPlaced | events.WorkloadProbing | events.WorkloadEvicting):
         found |= _hardware_attributes(event)
     match event:
-        case events.WorkloadWaiting():
+        case events.WorkloadWaiting() | events.WorkloadResizeWaiting():
             found |= {f"billet.ruled_out.{cause}": n for cause, n in event.detail.items()}
         case events.WorkloadPlaced() if workload.placement and workload.attempt == event.attempt:
             found |= _decision_attributes(
@@ -113,6 +113,10 @@ def _size_decided_on(pool: Pool, workload: Workload, event: events.Event) -> Map
     """The size with the pool's default and learned amounts, which the request may not state."""
     match event:
         case events.WorkloadPlaced() | events.WorkloadProbing():
+            return event.resources
+        case events.WorkloadResizeWaiting() | events.WorkloadResizing() | events.WorkloadResized():
+            return event.resources
+        case events.WorkloadEvicting() if event.resources:
             return event.resources
         case events.WorkloadWaiting() | events.WorkloadNominated() | events.WorkloadEvicting():
             return format_resources(pool.size_of(workload))

@@ -25,7 +25,7 @@ class Exit(IntEnum):
     UNAVAILABLE = 3
     """No server, or no answer. What was sent may yet be applied."""
     NOT_PLACED = 4
-    """A workload has no place yet, or would have none; or a drain left something behind."""
+    """A workload has no place yet, or would have none; or a drain, resize or move is not done."""
     INTERRUPTED = 130
     BROKEN_PIPE = 141
 

@@ -118,6 +118,9 @@ nats_option = click.option(
     help="The NATS server. Default: $BILLET_NATS_URL, or nats://127.0.0.1:4222.",
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
+ref_option = click.option(
+    "--ref", help="Makes a repeat safe: a message whose ref was applied is only answered again."
+)
 _timeout_option = click.option(
     "--timeout",
     "timeout_s",

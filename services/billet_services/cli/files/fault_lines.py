@@ -5,7 +5,7 @@ import re
 from billet.errors import Rejected, quoted
 from billet_services.cli.files.documents import Document, FieldPath
 
-_NESTED_FIELDS = ("devices", "node_groups", "details", "pods")
+_NESTED_FIELDS = ("devices", "node_groups", "details", "shared", "pods", "rebalance")
 """One of these can run to thousands of lines, so the line on which it begins is no help."""
 
 

@@ -11,7 +11,15 @@ import msgspec
 
 from billet import messages, subjects
 from billet.errors import Rejected, invalid, quoted
-from billet.messages import CapacityReported, Message, NodeGroup, WorkloadDetails, WorkloadRequested
+from billet.messages import (
+    CapacityReported,
+    ListedRequest,
+    Message,
+    NodeGroup,
+    SharedResource,
+    WorkloadDetails,
+    WorkloadRequested,
+)
 from billet_scheduling.messages import read_message
 from billet_services.cli.errors import BadInput
 from billet_services.cli.files.documents import TOO_DEEP, Document, name_of, read_documents
@@ -25,6 +33,7 @@ _SHAPES = {
     "devices": "devices: {gpu: {0: 0.4, 1: 0}}, with each device's share in use",
     "node_groups": "node_groups: [{name: a, taints: [gpu], can_add: 2, nodes: {n1: {gpu: 6}}}]",
     "details": "details: {job-1: {devices: {gpu: [0, 1]}}}",
+    "shared": "shared: {storage/ceph: {capacity: 40Ti, requested: 31Ti}}",
     "pods": "pods: [{count: 4, resources: {gpu: 8}, tolerations: [gpu]}]",
 }
 """Examples of the fields of a request or a report whose nesting is easy to get wrong."""
@@ -118,6 +127,12 @@ def _unknown_fields(body: dict[str, Any], kind: type[Message]) -> tuple[str, ...
             unknown += [f"node_groups.{n}" for n in group.keys() - NodeGroup.__struct_fields__]
         for one in body.get("details", {}).values():
             unknown += [f"details.{n}" for n in one.keys() - WorkloadDetails.__struct_fields__]
+            asked = one.get("request") or {}
+            unknown += [
+                f"details.request.{n}" for n in asked.keys() - ListedRequest.__struct_fields__
+            ]
+        for one in body.get("shared", {}).values():
+            unknown += [f"shared.{n}" for n in one.keys() - SharedResource.__struct_fields__]
     return tuple(unknown)
 
 

@@ -37,14 +37,15 @@ def _about_workload(event: events.AnyWorkloadEvent) -> str:
             scale_up += f" by {added_nodes(event.scale_up)}" if scale_up and event.scale_up else ""
             return f"is placed on {event.target}{shard}{scale_up}{_what_it_gets(event)}"
         case events.WorkloadConfirmed():
-            return f"is confirmed on {event.target}"
+            return f"is confirmed on {event.target}{_open_resize(event)}"
         case events.WorkloadDrifted():
             return (
                 f"is on {event.target}, though Billet expected it on {event.intended}. "
                 "Billet has followed it; if nobody moved it, check the provisioner"
             )
         case events.WorkloadRunning():
-            return f"is running on {event.target}" + (", but not ready" if event.not_ready else "")
+            readiness = ", but not ready" if event.not_ready else ""
+            return f"is running on {event.target}{readiness}{_open_resize(event)}"
         case events.WorkloadNotReady():
             return f"is no longer ready on {event.target}. {standing.IF_NOT_READY}"
         case events.WorkloadOverdue():
@@ -54,12 +55,24 @@ def _about_workload(event: events.AnyWorkloadEvent) -> str:
             how = how if event.to else f"being evicted from {event.target}"
             claimant = f", for {event.for_workload}" if event.for_workload else ""
             why = f": {standing.WHY_NOT_READY}" if event.reason == "not_ready" else ""
-            return f"is {how} ({event.reason}{claimant}){why or _what_it_gets(event)}"
+            size = f" to become {assignments(event.resources)}" if event.reason == "resize" else ""
+            return f"is {how}{size} ({event.reason}{claimant}){why or _what_it_gets(event)}"
+        case events.WorkloadResizeWaiting():
+            size = assignments(event.resources)
+            return f"is waiting to be resized to {size} ({event.reason}): {event.message}"
+        case events.WorkloadResizing():
+            return f"is being resized to {assignments(event.resources)} on {event.target}"
+        case events.WorkloadResized():
+            return f"has the size {assignments(event.resources) or 'none'} on {event.target}"
         case events.WorkloadLost():
             return f"is lost: {standing.why_lost(event.target)}. {standing.IF_LOST}"
         case events.WorkloadReleased():
             why = standing.why_released(event.reason)
             return f"is released ({event.reason})" + (f": {why}" if why else "")
+
+
+def _open_resize(event: events.WorkloadRunning | events.WorkloadConfirmed) -> str:
+    return f", and is being resized to {assignments(event.resizing)}" if event.resizing else ""
 
 
 def _what_it_gets(event: events.WorkloadPlaced | events.WorkloadEvicting) -> str:

@@ -22,7 +22,8 @@ _COLOURS = {
     **dict.fromkeys(
         ("waiting", "cordoned", "draining", "drained", "evicting", "drifted"), "yellow"
     ),
-    **dict.fromkeys(("probing", "nominated"), "cyan"),
+    **dict.fromkeys(("probing", "nominated", "resizing"), "cyan"),
+    "waiting to resize": "yellow",
     **dict.fromkeys(("stale", "unhealthy", "lost"), "red"),
 }
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 
 import click
 import msgspec
@@ -19,6 +20,11 @@ def say(line: object = "") -> None:
 def warn(line: object) -> None:
     """Print one line that is not part of the result, to standard error."""
     click.echo(printable(line), err=True)
+
+
+def is_at_a_terminal() -> bool:
+    """Whether there is somebody to answer a question."""
+    return sys.stdin.isatty()
 
 
 def print_json(value: object) -> None:

@@ -31,7 +31,7 @@ def bar(usage: queries.Usage) -> Cell:
     free = max(0, usage.free)
     parts = (usage.used, usage.starting, usage.reserved, free, max(0, usage.free_at_ceiling - free))
     whole = max(usage.ceiling, taken, sum(parts)) or 1
-    length = _BAR if (tables.screen_width() or _WIDE_SCREEN) >= _WIDE_SCREEN else _NARROW_BAR
+    length = _length()
     edges = [0, *(round(length * edge / whole) for edge in accumulate(parts))]
     lengths = [end - start for start, end in pairwise(edges)]
     for index, part in enumerate(parts):
@@ -40,6 +40,16 @@ def bar(usage: queries.Usage) -> Cell:
             lengths[lengths.index(max(lengths))] -= 1
             lengths[index] = 1
     return [Span(g * n, colour) for g, n, colour in zip(_glyphs(), lengths, _COLOURS, strict=True)]
+
+
+def load_bar(load_percent: float) -> Cell:
+    taken = min(_length(), round(_length() * load_percent / 100))
+    used, _, _, free, _ = tuple(_glyphs())
+    return [Span(used * taken, "blue"), Span(free * (_length() - taken), "green")]
+
+
+def _length() -> int:
+    return _BAR if (tables.screen_width() or _WIDE_SCREEN) >= _WIDE_SCREEN else _NARROW_BAR
 
 
 def _glyphs() -> str:

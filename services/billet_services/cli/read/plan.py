@@ -41,7 +41,7 @@ Reply = TypeVar("Reply")
     metavar="TARGET",
     type=TARGET,
     multiple=True,
-    help="Would its workloads fit on the rest? Repeatable.",
+    help="Would its workloads fit on the rest? With --fill, how many more after them? Repeatable.",
 )
 @click.option("--check", is_flag=True, help="With --without, exit with 4 if the answer is no.")
 @click.option("--fill", is_flag=True, help="How many more fit? The next options describe one.")
@@ -73,10 +73,13 @@ def plan(
       billet plan --fill -r cpu=8 -r memory=32Gi
       billet plan --fill --pods 4 -r nvidia.com/gpu=8
       billet plan --without pve-1 --without pve-2 --check
+      billet plan --fill -r memory=32Gi --without pve-1
       billet plan --offline -f fleet.yaml --compare
     """
-    if sum(map(bool, (compare, without, fill))) > 1:
-        raise click.UsageError("give only one of --compare, --without and --fill")
+    if compare and (without or fill):
+        raise click.UsageError("--compare plans a file alone; leave out --without and --fill")
+    if check and fill:
+        raise click.UsageError("--check checks the answer of --without alone; leave out --fill")
     if check and not without:
         raise click.UsageError("--check checks the answer of --without; give --without TARGET")
     if not fill and any(value not in (None, False, (), {}) for value in shape.values()):
@@ -98,7 +101,7 @@ def plan(
                     entries, [refusal for one in plans.values() for refusal in one.rejected]
                 )
             if fill:
-                reply = await pool.fill(**shape, after=messages)
+                reply = await pool.fill(**shape, without=without, after=messages)
             elif without:
                 reply = await pool.without(*without, after=messages)
             else:
@@ -106,7 +109,7 @@ def plan(
         if options.json:
             print_json(reply)
         elif isinstance(reply, queries.Fill):
-            plan_output.print_fill(reply, shape.get("pods", []))
+            plan_output.print_fill(reply, shape.get("pods", []), without)
         else:
             plan_output.print_plan(reply, show_all=show_all)
         print_warnings(reply.warnings)

@@ -13,11 +13,17 @@ from billet_services.cli.output.usage_bars import bar, print_legend
 from billet_services.cli.read.explain import quota_in_words
 from billet_services.cli.read.workloads import note
 from billet_services.formatting import amount_available, counted, hardware, size, tally
-from billet_services.standing import IF_FRAGMENTED, causes_in_words, phase_in_words, states_in_words
+from billet_services.standing import (
+    IF_FAILOVER,
+    IF_FRAGMENTED,
+    causes_in_words,
+    phase_in_words,
+    states_in_words,
+)
 
 _WORKLOADS_LISTED = 30
 _TARGETS_LISTED = 10
-_MOST_SEVERE_FIRST = ("evicting", "lost", "nominated", "waiting")
+_MOST_SEVERE_FIRST = ("evicting", "lost", "nominated", "waiting", "waiting to resize")
 
 
 def print_plan(plan: queries.Plan, *, show_all: bool) -> None:
@@ -43,7 +49,14 @@ def print_plan(plan: queries.Plan, *, show_all: bool) -> None:
 
 
 def _phases(plan: queries.Plan) -> Counter[str]:
-    return Counter(map(phase_in_words, plan.workloads))
+    return Counter(map(_outcome_in_words, plan.workloads))
+
+
+def _outcome_in_words(outcome: queries.Outcome) -> str:
+    """A workload keeps its phase during a resize, so the phase alone would not show one."""
+    if outcome.resizes and outcome.phase != "evicting":
+        return "waiting to resize" if outcome.resizes[-1].reason else "resizing"
+    return phase_in_words(outcome)
 
 
 def _print_workloads(outcomes: list[queries.Outcome], limit: int | None) -> None:
@@ -53,10 +66,10 @@ def _print_workloads(outcomes: list[queries.Outcome], limit: int | None) -> None
         (
             o.workload,
             _before(o),
-            tables.state(phase_in_words(o)),
+            tables.state(_outcome_in_words(o)),
             o.target or "",
             hardware(o.devices, o.models),
-            note(o),
+            _note(o),
         )
         for o in outcomes[:limit]
     )
@@ -64,8 +77,13 @@ def _print_workloads(outcomes: list[queries.Outcome], limit: int | None) -> None
     tables.print_more(limit or len(outcomes), len(outcomes), "--all lists them")
 
 
+def _note(outcome: queries.Outcome) -> str:
+    return ": ".join([note(outcome), *(one.message for one in outcome.resizes if one.message)])
+
+
 def _severity(outcome: queries.Outcome) -> int:
-    return (*_MOST_SEVERE_FIRST, outcome.phase).index(outcome.phase)
+    word = _outcome_in_words(outcome)
+    return (*_MOST_SEVERE_FIRST, word).index(word)
 
 
 def _before(outcome: queries.Outcome) -> str:
@@ -133,12 +151,13 @@ def _taken(usage: queries.Usage | None) -> str:
     return f"{(usage.used + usage.starting + usage.reserved) / usage.limit:.1%}"
 
 
-def print_fill(fill: queries.Fill, pods: Sequence[PodSet]) -> None:
+def print_fill(fill: queries.Fill, pods: Sequence[PodSet], without: Sequence[str]) -> None:
     each = size(fill.resources, pods)
     scaled = (
         "" if fill.now == fill.at_ceiling else f", and {_count(fill.at_ceiling)} at the ceiling"
     )
-    tables.print_bold(f"Room for {_count(fill.now)} more of {each} now{scaled}.")
+    when = f"without {', '.join(without)}" if without else "now"
+    tables.print_bold(f"Room for {_count(fill.now)} more of {each} {when}{scaled}.")
     click.echo()
     rooms = (fill.now, fill.at_ceiling)
     rows: list[list[Cell]] = [["fit", *map(_count, rooms)]]
@@ -152,7 +171,12 @@ def print_fill(fill: queries.Fill, pods: Sequence[PodSet]) -> None:
     for resource in fill.now.by_resource if len(fill.resources) > 1 or is_fragmented else ():
         rows.append([f"by {resource} alone", *(f"{r.by_resource[resource]:,}" for r in rooms)])
     tables.print_table(("", ">NOW", ">AT THE CEILING"), rows)
+    homeless = sum(one.phase == "waiting" and bool(one.target_before) for one in fill.workloads)
     notes = [
+        without
+        and homeless
+        and f"{counted(homeless, 'workload')} would have no place; leave out --fill to list them.",
+        any(room.limited_by == "failover" for room in rooms) and f"{IF_FAILOVER}.",
         fill.causes
         and f"Targets ruled out: {tally(causes_in_words(fill.causes, fill.ruled_out))}.",
         not fill.causes

@@ -135,6 +135,8 @@ def print_headline(row: queries.WorkloadView) -> None:
     is_drifted = row.phase == "running" and row.arrived_by == "drift"
     if more := f"drifted from {row.came_from}" if is_drifted else _reason_of(row):
         tables.print_text(more, "  ")
+    if row.from_report and row.phase != "released":
+        tables.print_text("nobody requested it; its size and constraints follow the reports", "  ")
     for step in next_steps(row):
         tables.print_text(step, "  ", "yellow")
 
@@ -214,6 +216,9 @@ def _intent_and_reality(shown: queries.Shown) -> list[tuple[str, Cell, Cell]]:
         rows.append(("room", "held", reserved if reality.reserved_on else "counted by the report"))
     if reality.resources:
         rows.append(("size", assignments(shown.resources), assignments(reality.resources)))
+    for resize in shown.resizes:
+        state = f"{'waiting' if resize.reason else 'under way'} since {timestamp(resize.since)}"
+        rows.append(("resize", assignments(resize.resources), state))
     if reality.usage:
         rows.append(("usage", "", assignments(reality.usage)))
     for node, held in list(reality.nodes.items())[:_NODES_LISTED]:

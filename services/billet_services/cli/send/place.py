@@ -15,19 +15,14 @@ from billet_services.cli.options import (
     label_option,
     pairs,
     pod_options,
+    ref_option,
     resources_option,
     with_pods,
 )
 from billet_services.cli.output.event_lines import print_event, sentence
 from billet_services.cli.output.terminal import warn
 from billet_services.cli.output.warnings import check_for_slips
-
-_HAS_A_PLACE = ("placed", "running", "evicting")
-
-
-_ref_option = click.option(
-    "--ref", help="Makes a repeat safe: a message whose ref was applied is only answered again."
-)
+from billet_services.standing import HAS_A_PLACE
 
 
 @client_command
@@ -42,6 +37,9 @@ _ref_option = click.option(
 @click.option("--priority", type=int, default=0, help="Higher goes first.")
 @click.option("--preemptible", is_flag=True, help="It may be evicted for another workload.")
 @click.option("--movable/--no-movable", default=None, help="Default: as --preemptible.")
+@click.option(
+    "--bundle", metavar="NAME", help="Keep it on one target with the others of this name."
+)
 @click.option("--gang", metavar="NAME", help="Place it with its gang, or not at all.")
 @click.option("--gang-size", type=int, help="How many members the gang needs.")
 @click.option("--together-by", metavar="LABEL", help="A label that the gang's targets share.")
@@ -54,7 +52,7 @@ _ref_option = click.option(
     callback=pairs,
     help="Handed to the provisioner.",
 )
-@_ref_option
+@ref_option
 async def place(options: Options, wait: bool, ref: str | None, **fields: Any) -> Exit:
     """Ask for a place, and print where it went or why it waits.
 
@@ -69,7 +67,7 @@ async def place(options: Options, wait: bool, ref: str | None, **fields: Any) ->
     ref = uuid.uuid4().hex if ref is None else ref
     async with options.connect() as client:
         state = await client.place(request, ref=ref)
-        if must_wait := wait and state.phase not in (*_HAS_A_PLACE, "released"):
+        if must_wait := wait and state.phase not in (*HAS_A_PLACE, "released"):
             warn(sentence(state))
         else:
             print_event(state, as_json=options.json)
@@ -81,7 +79,7 @@ async def place(options: Options, wait: bool, ref: str | None, **fields: Any) ->
             except TimeoutError:
                 state = await client.place(request, ref=ref)
             print_event(state, as_json=options.json)
-    return Exit.OK if state.phase in _HAS_A_PLACE else Exit.NOT_PLACED
+    return Exit.OK if state.phase in HAS_A_PLACE else Exit.NOT_PLACED
 
 
 def _request(
@@ -97,7 +95,7 @@ def _request(
 
 @client_command
 @click.argument("workloads", metavar="ID...", nargs=-1, required=True)
-@_ref_option
+@ref_option
 async def release(workloads: tuple[str, ...], ref: str | None, options: Options) -> None:
     """Say that a workload is gone, or will never be created.
 

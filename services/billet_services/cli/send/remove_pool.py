@@ -1,7 +1,6 @@
 """`billet remove-pool`."""
 
 import dataclasses
-import sys
 
 import click
 from click.core import ParameterSource
@@ -10,7 +9,7 @@ import billet
 from billet_services.cli.errors import BadInput
 from billet_services.cli.optional_query import optional_query
 from billet_services.cli.options import POOL, Options, client_command
-from billet_services.cli.output.terminal import print_json, say
+from billet_services.cli.output.terminal import is_at_a_terminal, print_json, say
 
 
 @client_command
@@ -35,12 +34,8 @@ def remove_pool(name: str | None, force: bool, yes: bool, options: Options) -> o
     return _remove(options, force=force)
 
 
-def _is_at_a_terminal() -> bool:
-    return sys.stdin.isatty()
-
-
 def _confirm(pool: str) -> None:
-    if not _is_at_a_terminal():
+    if not is_at_a_terminal():
         raise BadInput("--force asks before it removes a pool, and there is no terminal; add --yes")
     question = f"Remove pool {pool}, and forget its workloads even if they are running?"
     click.confirm(question, abort=True, err=True)

@@ -1,0 +1,104 @@
+"""`billet failover`: say that a target is really down."""
+
+import asyncio
+from datetime import datetime
+
+import click
+
+import billet
+from billet import queries
+from billet_services.cli.errors import BadInput
+from billet_services.cli.optional_query import optional_query
+from billet_services.cli.options import TARGET, Options, client_command, ref_option
+from billet_services.cli.output import tables
+from billet_services.cli.output.terminal import is_at_a_terminal, print_json, say, warn
+from billet_services.cli.read.workloads import note
+from billet_services.formatting import age, counted, tally, timestamp
+
+_LISTED = 50
+
+
+@client_command
+@click.argument("target", type=TARGET)
+@click.option("-y", "--yes", is_flag=True, help="Do not ask whether it is really down.")
+@ref_option
+def failover(target: str, yes: bool, ref: str | None, options: Options) -> object:
+    """Say that a target is really down, and have its workloads placed again.
+
+    Billet cannot tell a dead host from one that it only does not hear from. Make sure that it is
+    off, and stays off, or its workloads will run twice. It counts as down until its next report.
+    """
+    # The question is asked outside the event loop, so that Ctrl-C ends the wait for an answer.
+    confirmed = None if yes else _confirm(target, options)
+    return _fail_over(target, confirmed, ref, options)
+
+
+def _confirm(name: str, options: Options) -> queries.TargetView:
+    """Returns the target as the user was told of it."""
+    if not is_at_a_terminal():
+        raise BadInput(
+            "failover asks whether the target is down, and there is no terminal; add --yes"
+        )
+
+    async def look() -> tuple[queries.TargetView, queries.Found]:
+        async with options.connect() as client:
+            return await _view_of(client, name), await client.find(target=name, limit=0)
+
+    target, found = asyncio.run(look())
+    warn(_last_report(target, found.time))
+    warn(
+        f"Billet has {counted(found.total, 'workload')} there, and will place each again. "
+        f"If {name} only looks dead, they will run twice."
+    )
+    click.confirm(f"Is {name} really down?", abort=True, err=True)
+    return target
+
+
+async def _view_of(client: billet.Client, name: str) -> queries.TargetView:
+    for target in (await client.targets(name)).targets:
+        if target.name == name:
+            return target
+    raise billet.Rejected("unknown_target", f"target {name} is unknown; see `billet targets`")
+
+
+def _last_report(target: queries.TargetView, now: datetime) -> str:
+    if target.observed_at is None:
+        return f"{target.name} has never reported."
+    when = f"{age(target.observed_at, now)} ago, at {timestamp(target.observed_at)}"
+    if _seems_up(target):
+        return f"{target.name} seems to be UP: it last reported {when}."
+    return f"{target.name} is {' and '.join(target.states)}. Its last report was {when}."
+
+
+def _seems_up(target: queries.TargetView) -> bool:
+    return target.fresh and target.healthy
+
+
+async def _fail_over(
+    name: str, confirmed: queries.TargetView | None, ref: str | None, options: Options
+) -> None:
+    async with options.connect() as client:
+        # The question may have stood for a long time.
+        if confirmed and not _seems_up(confirmed) and _seems_up(await _view_of(client, name)):
+            raise billet.BilletError(f"{name} has just reported again, so nothing was changed")
+        if options.json:
+            print_json(await client.failover(name, ref=ref))
+            return
+        ids: list[str] = []
+        async with optional_query():
+            ids = [row.workload for row in (await client.find(target=name, limit=None)).workloads]
+        await client.failover(name, ref=ref)
+        say(f"{name} counts as down until its next report")
+        if ids:
+            async with optional_query():
+                _print_workloads(await client.find(workloads=ids, limit=None))
+
+
+def _print_workloads(found: queries.Found) -> None:
+    waiting_first = sorted(found.workloads, key=lambda row: row.phase != "waiting")[:_LISTED]
+    rows = ((r.workload, tables.state(r.phase), r.target or "", note(r)) for r in waiting_first)
+    click.echo()
+    tables.print_table(("WORKLOAD", "PHASE", "TARGET", "NOTE"), rows)
+    tables.print_more(_LISTED, found.total, "`billet workloads` lists them")
+    click.echo()
+    tables.print_text(f"{counted(found.total, 'workload')}: {tally(found.phases)}")
