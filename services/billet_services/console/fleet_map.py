@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from billet.queries import TargetView, Usage
+from billet_services.standing import RealUse, real_use
 
 FULL = 0.9
 BLOCK = 100
@@ -60,6 +61,7 @@ class Fleet:
     to_ceiling: bool
     full: set[str]
     """The resources in which some target is full."""
+    real: dict[str, RealUse]
 
     @classmethod
     def of(cls, targets: Sequence[TargetView], *, to_ceiling: bool) -> "Fleet":
@@ -80,6 +82,7 @@ class Fleet:
             sorted(label for label, found in values.items() if len(found) <= _MOST_GROUPS),
             to_ceiling,
             full,
+            real_use(targets),
         )
 
 

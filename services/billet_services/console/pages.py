@@ -10,7 +10,7 @@ import msgspec
 from billet import Client, Rejected, subjects
 from billet.errors import invalid, quoted
 from billet.events import Phase
-from billet.queries import Fill, FillRequest, Found, Line, Problem, Slip, Summary
+from billet.queries import Fill, FillRequest, Found, Line, Problem, Slip, Summary, Targets
 from billet_services.console import columns, fit_form
 from billet_services.console.fleet_map import MARKS, Fleet, MapOptions, lay_out, tile_of
 from billet_services.console.query_cache import QueryCache
@@ -57,13 +57,14 @@ async def fleet(context: PageContext) -> Content:
         block=number_in(context.query, "block"),
     )
     offset = offset_in(context.query)
-    whole, line, tree = await asyncio.gather(
+    (whole, pool), line, tree = await asyncio.gather(
         context.ask(_whole_fleet, context.to_ceiling),
         context.ask(Client.line, limit=_WAITING_SHOWN),
         context.ask(Client.queues),
     )
     return {
         "fleet": whole,
+        "pool": pool,
         "focus": focus,
         "map": lay_out(whole, focus),
         "columns": columns.of_fleet(context.summary, whole, line, focus.resource),
@@ -86,9 +87,10 @@ async def _warnings(client: Client, ids: tuple[str, ...], **others: Any) -> list
         return []  # An earlier version of Billet does not have this query.
 
 
-async def _whole_fleet(client: Client, to_ceiling: bool) -> Fleet:
+async def _whole_fleet(client: Client, to_ceiling: bool) -> tuple[Fleet, Targets]:
     """Fetch every target, so that all searches, groupings and pages can share one query."""
-    return Fleet.of((await client.targets()).targets, to_ceiling=to_ceiling)
+    pool = await client.targets()
+    return Fleet.of(pool.targets, to_ceiling=to_ceiling), pool
 
 
 async def target(context: PageContext) -> Content:
@@ -105,6 +107,8 @@ async def target(context: PageContext) -> Content:
     return {
         "target": view,
         "tile": tile,
+        "pool": matching,
+        "moves": [move for move in matching.moves if name in (move.source, move.to)],
         "found": found,
         "drain": drain,
         "offset": offset,
