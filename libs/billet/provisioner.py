@@ -12,7 +12,7 @@ import logging
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, TypeGuard
 
 import msgspec
 from opentelemetry import context
@@ -35,12 +35,17 @@ from billet.client import Client
 from billet.errors import Rejected, Unavailable, invalid, quoted
 from billet.events import (
     AnyWorkloadEvent,
+    WorkloadConfirmed,
     WorkloadEvent,
     WorkloadEvicting,
     WorkloadPlaced,
+    WorkloadResized,
+    WorkloadResizing,
+    WorkloadRunning,
 )
 from billet.messages import (
     ProvisioningMessage,
+    Resources,
     WorkloadProvisioned,
     WorkloadRefused,
     WorkloadStopped,
@@ -67,8 +72,11 @@ class Provisioned:
 
 Create = Callable[[WorkloadPlaced], Awaitable[Provisioned | str | None] | Provisioned | str | None]
 Evict = Callable[[WorkloadEvicting], Awaitable[Provisioned | None] | Provisioned | None]
+Resize = Callable[[WorkloadResizing], object]
 
-_Order = WorkloadPlaced | WorkloadEvicting
+_Order = WorkloadPlaced | WorkloadEvicting | WorkloadResizing
+_Reminder = WorkloadRunning | WorkloadConfirmed
+"""With `resizing`, these say that a resize has no answer yet. Only they do so after a restart."""
 
 _HEARTBEAT_S = 2
 _RETRY_S = 1.0
@@ -81,10 +89,10 @@ _log = logging.getLogger(__name__)
 
 
 class Declined(Exception):
-    """Raise this from `create`, `stop` or `migrate` to say that nothing at all was done.
+    """Raise this from any of a provisioner's functions to say that nothing at all was done.
 
-    Billet then places the workload elsewhere, or calls off its eviction. From `create`, `final`
-    says that no other target would do either, and releases the workload.
+    Billet then places the workload elsewhere, or calls off its eviction or its resize. From
+    `create`, `final` says that no other target would do either, and releases the workload.
     """
 
     def __init__(self, message: str = "", *, final: bool = False) -> None:
@@ -100,13 +108,25 @@ class _Reality(msgspec.Struct):
     confirmed: bool
 
 
+class _Request(msgspec.Struct):
+    metadata: dict[str, str] = {}
+
+
+class _Resize(msgspec.Struct):
+    resources: dict[str, str]
+    reason: str | None = None
+
+
 class _Shown(msgspec.Struct):
     """The fields that are needed of the reply to `show`."""
 
     phase: str
     attempt: int
+    target: str | None
     to: str | None
+    request: _Request
     reality: _Reality
+    resizes: list[_Resize] = []
 
 
 async def provision(
@@ -115,6 +135,7 @@ async def provision(
     create: Create,
     stop: Evict | None = None,
     migrate: Evict | None = None,
+    resize: Resize | None = None,
     concurrency: int = 8,
     until: asyncio.Event | None = None,
 ) -> None:
@@ -124,6 +145,8 @@ async def provision(
     returns None, the shard where the workload went instead, or a `Provisioned`. `stop` is called
     for `workload.evicting`, and for nothing else; without it, evictions are refused. `migrate`
     takes its place for a live move, if the event has a `to`, and may also return a `Provisioned`.
+    `resize` is called for `workload.resizing`, with the whole new size; without it, resizes are
+    refused. If a resize needs a live move, `migrate` only moves, and `resize` is called after it.
     A function that is not async runs in a thread. Calls for one workload never overlap, and at
     most `concurrency` run at once.
 
@@ -136,7 +159,7 @@ async def provision(
     raises `Forbidden` if NATS denies it a subject. While the pool has a migrator (see
     `run_migrator`), every move is left to that.
     """
-    await _run(_Provisioner(client, create, stop, migrate), concurrency, until)
+    await _run(_Provisioner(client, create, stop, migrate, resize), concurrency, until)
 
 
 async def run_migrator(client: Client, migrate: Evict, *, concurrency: int = 2) -> None:
@@ -171,20 +194,26 @@ class _Provisioner:
     _consumer_of = staticmethod(provisioner_consumer)
 
     def __init__(
-        self, client: Client, create: Create, stop: Evict | None, migrate: Evict | None
+        self,
+        client: Client,
+        create: Create,
+        stop: Evict | None,
+        migrate: Evict | None,
+        resize: Resize | None,
     ) -> None:
         # A message is resent until it is answered. A query can be lost, so it needs a timeout.
         self._sender = Client(client.connection, client.pool, timeout_s=None)
         self._client = Client(client.connection, client.pool, timeout_s=_QUERY_S)
-        self._create, self._stop, self._migrate = create, stop, migrate
+        self._create, self._stop, self._migrate, self._resize = create, stop, migrate, resize
         self._is_finishing = False
         self._locked_at: int | None = None
         """The number of reconnections when it took the lock. One more loses the lock."""
         self._standby_cause = ""
         self._queue: asyncio.Queue[str] = asyncio.Queue()
-        self._latest: dict[str, tuple[_Order, dict[str, str]]] = {}
+        self._latest: dict[str, tuple[_Order | _Reminder, dict[str, str]]] = {}
         self._running: set[str] = set()
-        self._unresolved: dict[str, list[_Order]] = {}
+        self._tried: dict[str, list[_Order]] = {}
+        """Orders that Billet may still show as open, but that must not be carried out again."""
         self._calls: set[asyncio.Future[None]] = set()
 
     async def follow(self) -> None:
@@ -215,10 +244,11 @@ class _Provisioner:
     async def work(self) -> None:
         while True:
             key = await self._queue.get()
-            order, headers = self._latest.pop(key)
+            event, headers = self._latest.pop(key)
             self._running.add(key)
             with _in_trace_of(headers):
-                if await self._is_own(order) and await self._is_needed(order) and self._may_act():
+                order = await self._open_order(event) if await self._is_own(event) else None
+                if order and self._may_act():
                     await self._execute(order)
             self._running.remove(key)
             if key in self._latest:
@@ -266,15 +296,15 @@ class _Provisioner:
 
     def _on_event(self, event: AnyWorkloadEvent, headers: dict[str, str]) -> None:
         key = subjects.workload_key(event.workload)
-        if current := [o for o in self._unresolved.pop(key, []) if _still_applies(o, event)]:
-            self._unresolved[key] = current
-        if isinstance(event, _Order):
+        if current := [o for o in self._tried.pop(key, []) if _still_applies(o, event)]:
+            self._tried[key] = current
+        if isinstance(event, _Order) or (isinstance(event, _Reminder) and event.resizing):
             if key not in self._latest and key not in self._running:
                 self._queue.put_nowait(key)
             if key not in self._latest or event.seq >= self._latest[key][0].seq:
                 self._latest[key] = (event, headers)
 
-    async def _is_own(self, order: _Order) -> bool:
+    async def _is_own(self, order: _Order | _Reminder) -> bool:
         """A move is the migrator's, if there is one. It may be retired before it has made it."""
         if not _is_move(order):
             return True
@@ -288,9 +318,31 @@ class _Provisioner:
     def _look_again_later(self, order: _Order) -> None:
         asyncio.get_running_loop().call_later(_LOOK_AGAIN_S, self._on_event, order, {})
 
-    async def _is_needed(self, order: _Order) -> bool:
+    async def _open_order(self, event: _Order | _Reminder) -> _Order | None:
+        if isinstance(event, WorkloadPlaced | WorkloadEvicting):
+            return event if await self._is_needed(event) else None
+        return await self._open_resize(event)
+
+    async def _open_resize(self, event: WorkloadResizing | _Reminder) -> WorkloadResizing | None:
+        """The resize that is under way now, unless it was tried and has not been ordered anew."""
+        now = await self._show(event.workload)
+        # One that an eviction has overtaken comes back as a reminder when the eviction ends.
+        if now is None or now.attempt != event.attempt or now.phase not in ("placed", "running"):
+            return None
+        size = next((one.resources for one in now.resizes if one.reason is None), None)
+        if size is None:
+            return None
+        for tried in self._tried.get(subjects.workload_key(event.workload), []):
+            is_anew = isinstance(event, WorkloadResizing) and event.seq > tried.seq
+            if isinstance(tried, WorkloadResizing) and tried.resources == size and not is_anew:
+                return None
+        envelope = {name: getattr(event, name) for name in WorkloadEvent.__struct_fields__}
+        envelope["target"] = now.target
+        return WorkloadResizing(**envelope, resources=size, metadata=now.request.metadata)
+
+    async def _is_needed(self, order: WorkloadPlaced | WorkloadEvicting) -> bool:
         """Whether an order still applies, and was not already tried with an unknown outcome."""
-        tried = self._unresolved.get(subjects.workload_key(order.workload), [])
+        tried = self._tried.get(subjects.workload_key(order.workload), [])
         if any((one.type, one.attempt) == (order.type, order.attempt) for one in tried):
             return False
         now = await self._show(order.workload)
@@ -335,15 +387,24 @@ class _Provisioner:
                 _log.warning("%s: Billet did not take the outcome: %s", name, error)
                 if error.reason != "outdated":
                     self._leave_unresolved(order)
+            else:
+                # `show` has a resize as under way until a report confirms it.
+                if isinstance(order, WorkloadResizing):
+                    self._never_repeat(order)
         self._calls.remove(call)
         call.set_result(None)
 
     def _leave_unresolved(self, order: _Order) -> None:
-        self._unresolved.setdefault(subjects.workload_key(order.workload), []).append(order)
+        self._never_repeat(order)
+
+    def _never_repeat(self, order: _Order) -> None:
+        self._tried.setdefault(subjects.workload_key(order.workload), []).append(order)
 
     async def _outcome_of(self, order: _Order) -> ProvisioningMessage:
         workload, attempt = order.workload, order.attempt
         try:
+            if isinstance(order, WorkloadResizing):
+                return await self._resized(order)
             if isinstance(order, WorkloadPlaced):
                 result = await _call(self._create, order)
                 result = Provisioned(shard=result) if isinstance(result, str) else result
@@ -362,7 +423,23 @@ class _Provisioner:
         except Declined as declined:
             text = "".join(c if c.isprintable() else " " for c in str(declined)[-_REFUSAL_LENGTH:])
             final = declined.final and isinstance(order, WorkloadPlaced)
-            return WorkloadRefused(workload=workload, attempt=attempt, message=text, final=final)
+            return WorkloadRefused(
+                workload=workload,
+                attempt=attempt,
+                message=text,
+                final=final,
+                resources=_size(order),
+            )
+
+    async def _resized(self, order: WorkloadResizing) -> WorkloadProvisioned:
+        if self._resize is None:
+            _log.warning(
+                "%s: refusing its resize, as no `resize` was given", quoted(order.workload)
+            )
+            raise Declined("this provisioner was given no way to resize a workload")
+        await _call(self._resize, order)
+        confirmation = _confirmation(order, order.target, None)
+        return msgspec.structs.replace(confirmation, resources=_size(order))
 
     async def _send_outcome(self, order: _Order, outcome: ProvisioningMessage) -> None:
         answer = await self._sender.send(outcome)
@@ -378,16 +455,16 @@ class _Migrator(_Provisioner):
 
     def __init__(self, client: Client, migrate: Evict) -> None:
         # It takes no order but a move, so `create` is never called.
-        super().__init__(client, create=lambda _: None, stop=None, migrate=migrate)
+        super().__init__(client, create=lambda _: None, stop=None, migrate=migrate, resize=None)
 
-    async def _is_own(self, order: _Order) -> bool:
+    async def _is_own(self, order: _Order | _Reminder) -> bool:
         return _is_move(order)
 
     def _leave_unresolved(self, order: _Order) -> None:
         self._look_again_later(order)
 
 
-def _is_move(order: _Order) -> bool:
+def _is_move(order: _Order | _Reminder) -> TypeGuard[WorkloadEvicting]:
     return isinstance(order, WorkloadEvicting) and order.to is not None
 
 
@@ -403,9 +480,18 @@ def _confirmation(order: _Order, target: str | None, result: object) -> Workload
     )
 
 
+def _size(order: _Order) -> Resources:
+    """An answer names the size only of a resize, which Billet tells from other orders by that."""
+    return dict(order.resources) if isinstance(order, WorkloadResizing) else {}
+
+
 def _still_applies(order: _Order, event: AnyWorkloadEvent) -> bool:
     if event.seq <= order.seq:
         return True
+    if isinstance(order, WorkloadResizing):
+        is_over = isinstance(event, WorkloadResizing | WorkloadResized)
+        is_there = event.phase in ("placed", "running", "evicting")
+        return event.attempt == order.attempt and is_there and not is_over
     return event.attempt == order.attempt and event.phase in (order.phase, "evicting")
 
 

@@ -42,6 +42,12 @@ def _not_blank(_context: click.Context, _option: click.Parameter, text: str | No
     help="Moves a workload live to $BILLET_TO. Without it, a move is a stop and a create.",
 )
 @click.option(
+    "--resize",
+    metavar="CMD",
+    callback=_not_blank,
+    help="Gives a workload a new size where it is. Without it, resizes are refused.",
+)
+@click.option(
     "--concurrency",
     type=click.IntRange(1, 1024),
     default=4,
@@ -63,13 +69,14 @@ async def provisioner(
     create: str,
     stop: str | None,
     migrate: str | None,
+    resize: str | None,
     concurrency: int,
     timeout_s: float,
     pool: str,
     nats_url: str | None,
     as_json: bool,
 ) -> None:
-    """Create and stop a pool's workloads by running commands.
+    """Create, stop, move and resize a pool's workloads by running commands.
 
     A command runs in `sh`. It gets the event as JSON on standard input, and as variables:
     BILLET_WORKLOAD, BILLET_TARGET, BILLET_SHARD, BILLET_ATTEMPT, BILLET_RESOURCE_CPU,
@@ -116,6 +123,7 @@ async def provisioner(
             create=partial(act, "create", create),
             stop=partial(act, "stop", stop) if stop else None,
             migrate=partial(act, "migrate", migrate) if migrate else None,
+            resize=partial(act, "resize", resize) if resize else None,
             concurrency=concurrency,
             until=_first_signal(),
         )

@@ -45,7 +45,7 @@ _FIELDS = (
     "to_shard",
 )
 
-Instruction = billet.WorkloadPlaced | billet.WorkloadEvicting
+Instruction = billet.WorkloadPlaced | billet.WorkloadEvicting | billet.WorkloadResizing
 
 
 @dataclass(frozen=True)
@@ -98,15 +98,16 @@ def variables_of(event: Instruction) -> dict[str, str]:
         value = getattr(event, name, None)
         text = str(value).lower() if isinstance(value, bool) else str(value)
         variables[f"BILLET_{name.upper()}"] = "" if value is None else text
-    for resource in event.devices:
-        variables[f"BILLET_DEVICES_{_suffix(resource)}"] = ",".join(event.devices[resource])
-    for resource in event.models:
-        variables[f"BILLET_MODEL_{_suffix(resource)}"] = event.models[resource]
-    if isinstance(event, billet.WorkloadEvicting):
-        return variables | {"BILLET_PODS": "", "BILLET_SCALE_UP": ""}
     for name, text in event.metadata.items():
         variables[f"BILLET_METADATA_{_suffix(name)}"] = text
     variables |= _size_variables("BILLET", event.resources)
+    if not isinstance(event, billet.WorkloadResizing):
+        for resource in event.devices:
+            variables[f"BILLET_DEVICES_{_suffix(resource)}"] = ",".join(event.devices[resource])
+        for resource in event.models:
+            variables[f"BILLET_MODEL_{_suffix(resource)}"] = event.models[resource]
+    if not isinstance(event, billet.WorkloadPlaced):
+        return variables | {"BILLET_PODS": "", "BILLET_SCALE_UP": ""}
     return variables | _pod_variables(event.pods) | _scale_up_variables(event.scale_up)
 
 
