@@ -20,6 +20,7 @@ from billet_scheduling.actions.make_room import (
 from billet_scheduling.actions.nominees import Nominees
 from billet_scheduling.actions.probes import Probes
 from billet_scheduling.actions.ready_timeout import ReadyTimeout
+from billet_scheduling.actions.rebalance import Rebalance
 from billet_scheduling.actions.reclaim_restraints import Restraints
 from billet_scheduling.actions.stale_gangs import StaleGangs
 from billet_scheduling.actions.starvation import StarvationGuard
@@ -50,6 +51,7 @@ class Agenda:
         self.probes = Probes(context)
         self.ready_timeout = ReadyTimeout(context)
         self.allocate = Allocate(context)
+        self.rebalance = Rebalance(context)
         self.starvation = StarvationGuard(context)
         optional: dict[str, Callable[[], Action]] = {
             Allocate.name: lambda: self.allocate,

@@ -43,6 +43,7 @@ def run_round(
         set_aside(agenda.index, failure)
     note_success(pool, ROUND)
     is_settled &= agenda.run(agenda.ready_timeout)  # It sets the alarm for the new placements.
+    is_settled = is_settled and agenda.run(agenda.rebalance)
     _plan_next_round(agenda, is_settled and not failures)
 
 
@@ -89,7 +90,13 @@ def _is_idle(agenda: Agenda) -> bool:
     """Whether there is nobody left for whom another pass could do anything."""
     index, gangs = agenda.index, agenda.gang_records.changed
     holds_room = index.nominees.keys or agenda.held_domains.is_waiting
-    return not (index.waiting.groups or holds_room or index.targets.draining or gangs)
+    return not (
+        index.waiting.groups
+        or holds_room
+        or index.targets.draining
+        or gangs
+        or agenda.allocate.resizes.is_waiting
+    )
 
 
 def _plan_next_round(agenda: Agenda, is_settled: bool) -> None:

@@ -86,6 +86,11 @@ class Sandbox:
         event = self.states[workload.lower()]
         return f"{event['phase']} {event['target'] or event['reason']}"
 
+    def index(self):
+        """The index as a view gets it: up to date."""
+        self.agenda.refresh()
+        return self.agenda.index
+
     def victims(self):
         """Every workload that was told to stop or to move, in order."""
         return [event["workload"] for event in self.seen("workload.evicting")]

@@ -36,7 +36,7 @@ from billet_scheduling.select.filters import recheck_at, topics_for
 
 _Item = TypeVar("_Item")
 
-_OF_TARGETS: set[Topic] = {Change.ROOM, Change.RELEASING, Change.ELIGIBILITY}
+_OF_TARGETS: set[Topic] = {Change.ROOM, Change.RELEASING, Change.ELIGIBILITY, Change.STORES}
 _OF_POOL: set[Topic] = {Change.QUEUES, Change.DEFAULT_SIZE, Change.PAUSE, Change.TIME}
 MAY_GIVE_ROOM = frozenset(_OF_TARGETS | _OF_POOL | {Change.HOLD_ENDED, Change.HOLD_BEGAN})
 """The changes after which an eviction or a move that was impossible may have become possible."""
@@ -98,6 +98,8 @@ class Action(Listener, ABC):
         return self._steps_spent[self.name] < self.steps_per_round
 
     def spend(self, steps: float = 1) -> None:
+        if cover := self.index.cover:
+            steps += cover.take_steps()
         self._steps_spent[self.name] += steps
 
     def take_turns(self, line: deque[_Item]) -> Iterator[_Item]:

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from billet_scheduling.actions import commit
 from billet_scheduling.actions.action import Action, Context
+from billet_scheduling.actions.resizes import Resizes
 from billet_scheduling.actions.sleepers import Sleepers
 from billet_scheduling.index.changes import Change, Rise, Topic
 from billet_scheduling.index.shapes import ShapeGroup
@@ -16,13 +17,15 @@ from billet_scheduling.model.fault import HOW_TO_RETRY
 from billet_scheduling.model.reasons import WaitReason
 from billet_scheduling.model.workload import QUEUED, Wait, Workload
 from billet_scheduling.select.claims import Claim, claim_of
+from billet_scheduling.select.filters.failover import FAILOVER
+from billet_scheduling.select.find_targets import find_targets
 from billet_scheduling.select.gang_packing import room_test
 from billet_scheduling.select.no_fit import Blocked
 from billet_scheduling.select.score_cache import ScoreCache
 from billet_scheduling.select.serving_order import in_order
 from billet_scheduling.select.thresholds import Thresholds
 from billet_scheduling.select.trial import Assignment, Trial
-from billet_scheduling.select.try_claim import find_targets, try_claim
+from billet_scheduling.select.try_claim import try_claim
 from billet_scheduling.select.wait_reasons import why_waiting
 from billet_scheduling.state.events import announce
 
@@ -35,6 +38,7 @@ _NO_ROOM = frozenset(
 )
 _TOLD_AT_ONCE = 1000
 _STEPS_TO_SORT_ONE = 0.01
+_STEPS_TO_TRY_A_RESIZE = 5
 
 
 class Allocate(Action):
@@ -44,6 +48,7 @@ class Allocate(Action):
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
+        self.resizes = Resizes(context)
         self.untried: set[ShapeGroup] = set()
         """The groups that are new, or that something has woken since they were last tried."""
         self.waits: dict[ShapeGroup, Wait] = {}
@@ -65,14 +70,22 @@ class Allocate(Action):
     def run(self) -> bool:
         while self._gangs_to_test and self.has_steps:
             self._wake_if_it_may_fit(self._gangs_to_test.pop())
-        while self.untried and self.has_steps:
-            self.spend(len(self.untried) * _STEPS_TO_SORT_ONE)
-            for group in in_order(self.index, self.untried):
-                self._try_group(group)
+        while (self.untried or self.resizes.untried) and self.has_steps:
+            line = self.untried | self.resizes.untried
+            self.spend(len(line) * _STEPS_TO_SORT_ONE)
+            for group in in_order(self.index, line):
+                if group in self.untried:
+                    self._try_group(group)
+                elif group in self.resizes.untried:
+                    self.work_on(self.index.waiting.head(group))
+                    self.resizes.serve(group)
+                    self.spend(_STEPS_TO_TRY_A_RESIZE)
+                else:
+                    line.discard(group)
                 self.work_on(None)
                 if not self.has_steps:
                     break
-        return not (self.untried or self._gangs_to_test)
+        return not (self.untried or self.resizes.untried or self._gangs_to_test)
 
     def try_now(self, claim: Claim) -> list[Assignment]:
         return try_claim(self._as_it_is, claim, self._find_targets)
@@ -85,6 +98,7 @@ class Allocate(Action):
             wait = Wait(WaitReason.SET_ASIDE, message)
         for key in sorted(self._never_answered):
             announce(self.pool, replace(self.pool.workloads[key], wait=wait))
+        self.resizes.run()
 
     def _try_group(self, group: ShapeGroup) -> None:
         self.work_on(self.index.waiting.head(group))
@@ -137,6 +151,13 @@ class Allocate(Action):
             topics.append(Change.HOLD_ENDED)
         elif is_short:
             topics += self.watch_filters(self.index.waiting.head(group))
+            topics += (
+                [Change.COVER]
+                if FAILOVER.cause in wait.detail or (gang and self.index.cover)
+                else []
+            )
+            if gang or not self.index.stores.by_name.keys().isdisjoint(group.needs):
+                topics.append(Change.STORES)
             if gang is None:
                 self._thresholds.add(group)
                 topics += [Change.NODES] if group.request.constraints.pods else []

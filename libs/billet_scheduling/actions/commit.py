@@ -9,14 +9,17 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from billet_scheduling.index.pool_index import PoolIndex
-from billet_scheduling.model.amounts import Amounts
+from billet_scheduling.model.amounts import Amounts, needs_of
 from billet_scheduling.model.fault import Fault, retry_at
+from billet_scheduling.model.reasons import EvictionReason
+from billet_scheduling.model.sizes import size_after_resize
+from billet_scheduling.model.wording import named
 from billet_scheduling.model.workload import NO_HARDWARE, Hardware, Workload
 from billet_scheduling.select import fit
 from billet_scheduling.select.availability import Availability
 from billet_scheduling.select.choose import Choice
-from billet_scheduling.select.trial import Assignment, Trial
-from billet_scheduling.state import lifecycle
+from billet_scheduling.select.trial import Assignment, Trial, Victim
+from billet_scheduling.state import lifecycle, resizing
 
 
 def place(index: PoolIndex, assignments: Iterable[Assignment]) -> None:
@@ -49,6 +52,26 @@ def evict(trial: Trial) -> None:
     for workload, choice in trial.assignments:
         lifecycle.nominate(trial.pool, workload, choice.target, choice.hardware)
     trial.index.refresh()
+
+
+def move(index: PoolIndex, moves: list[Assignment], reason: EvictionReason, rule: str) -> None:
+    """Begin these moves. Those after the first only go along with it."""
+    trial, first = Trial(index), moves[0].workload
+    for workload, to in moves:
+        why = rule if workload is first else f"it must stay with {named(first.id)}: {rule}"
+        trial.victims.append(Victim((workload,), reason, why, to))
+    evict(trial)
+
+
+def resize(index: PoolIndex, workload: Workload, moves: list[Assignment]) -> None:
+    """Begin a resize, which reserves its growth: where the workload is, or by these moves."""
+    if moves:
+        move(index, moves, EvictionReason.RESIZE, f"its new size does not fit {workload.target}")
+    elif needs_of(size_after_resize(workload)) == needs_of(workload.size):
+        resizing.announce_size(index.pool, resizing.finished(workload))
+    else:
+        resizing.order(index.pool, workload)
+    index.refresh()
 
 
 def nominate_starving(

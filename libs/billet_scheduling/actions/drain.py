@@ -11,7 +11,7 @@ from heapq import heappop, heappush
 from itertools import count
 
 from billet_scheduling.actions import commit
-from billet_scheduling.actions.action import Action, Context
+from billet_scheduling.actions.action import MAY_GIVE_ROOM, Action, Context
 from billet_scheduling.actions.sleepers import Sleepers
 from billet_scheduling.index.changes import Change, Rise, Topic
 from billet_scheduling.index.evictable import is_evictable
@@ -19,12 +19,13 @@ from billet_scheduling.index.shapes import ShapeGroup, scheduling_key
 from billet_scheduling.model.holds import held_needs
 from billet_scheduling.model.reasons import EvictionReason
 from billet_scheduling.model.workload import PRESENT, Workload
-from billet_scheduling.select.move_destination import destination, has_eligible_destination
+from billet_scheduling.select.movers import MoveTerms, may_move_at, rest_of_gang, with_its_bundle
+from billet_scheduling.select.moves import find_move, has_eligible_destination
 from billet_scheduling.select.thresholds import Thresholds
-from billet_scheduling.select.trial import Trial, Victim
 from billet_scheduling.state.min_runtime import safe_until
 
 _STEPS_TO_GROUP_ONE = 0.05
+_TERMS = MoveTerms(may_use_reserve=True)
 
 
 class Drain(Action):
@@ -72,22 +73,31 @@ class Drain(Action):
             if not group.members or group in self._asleep:
                 continue
             if turn == group.turn:
-                self._move_or_sleep(group)
+                self._move_or_sleep(group, name)
             self._put_in_line(group)
         self._targets_due.discard(name)
 
-    def _move_or_sleep(self, group: ShapeGroup) -> None:
-        workload, trial = self._head(group), Trial(self.index)
-        self.spend()
-        if to := destination(trial, workload):
-            rule = f"target {workload.target} is draining"
-            trial.evict(Victim((workload,), EvictionReason.DRAIN, rule, to))
-            commit.evict(trial)
+    def _move_or_sleep(self, group: ShapeGroup, name: str) -> None:
+        workload = self._head(group)
+        movers = with_its_bundle(self.index, workload)
+        linked = [mover for unit in (movers, *rest_of_gang(self.index, movers)) for mover in unit]
+        self.spend(len(linked))
+        moves = find_move(self.index, movers, _TERMS)
+        # More than `max_moves` that must go together wait until nothing else is leaving.
+        from_here = sum(mover.target == name for mover, _ in moves)
+        if moves and (
+            not self._moves[name] or self._moves[name] + from_here <= self.pool.policy.max_moves
+        ):
+            commit.move(self.index, moves, EvictionReason.DRAIN, f"target {name} is draining")
             return
         topics = self.watch_filters(workload)
         if gang := workload.request.gang:
             topics.add((Change.GANG, gang.name))
-        if has_eligible_destination(trial, workload):
+        if len(linked) > 1:
+            topics |= MAY_GIVE_ROOM
+            for mover in linked:
+                self.is_time(may_move_at(self.pool, mover, _TERMS))
+        elif has_eligible_destination(self.index, workload):
             self._thresholds.add(group)
             topics.update([Change.NODES] if workload.pods else [])
         self._asleep.add(group)

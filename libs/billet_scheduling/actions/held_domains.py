@@ -1,8 +1,9 @@
 """Checking that a target which is held for a probe or a move still suits the workload's domains.
 
-An adoption, a drift or a new label may fill its group's domain, or move its gang. A probe's yes and
-a move's stop see only their own target, so they cannot tell. Placement sees the whole pool, and
-checks for them beforehand: it ends the probe, or notes that the move may not end there.
+An adoption, a drift or a new label may fill its group's domain, or move its gang or bundle. A
+probe's yes and a move's stop see only their own target, so they cannot tell. Placement sees the
+whole pool, and checks for them beforehand: it ends the probe, or notes that the move may not end
+there.
 """
 
 from msgspec.structs import replace
@@ -14,6 +15,7 @@ from billet_scheduling.index.changes import Change, Topic
 from billet_scheduling.model.workload import Workload
 from billet_scheduling.select.availability import Availability
 from billet_scheduling.select.filters import topics_for
+from billet_scheduling.select.filters.bundle import BUNDLE
 from billet_scheduling.select.filters.domains import GANG_DOMAIN, GROUP_SPREAD
 from billet_scheduling.select.filters.filter import terms_of
 from billet_scheduling.select.scope import scope_of
@@ -60,11 +62,10 @@ class HeldDomains(Action):
 
     def _is_ruled_out(self, workload: Workload) -> bool:
         room = Availability(self.index)
-        for name in workload.held_targets:  # It must not count itself.
-            room.take(name, {}, workload.request.constraints.group, -1)
+        room.leave_out(workload)
         terms = terms_of(workload, scope_of(self.index, workload), self.pool.now)
         row = room.targets.rows[workload.held_targets[-1]]
-        filters = (one for one in (GANG_DOMAIN, GROUP_SPREAD) if one.applies(terms))
+        filters = (one for one in (GANG_DOMAIN, GROUP_SPREAD, BUNDLE) if one.applies(terms))
         return any(one.rules_out(room, terms)[row] for one in filters)
 
     @property
@@ -84,5 +85,5 @@ class HeldDomains(Action):
 
 
 def _has_domain(workload: Workload) -> bool:
-    gang, most = workload.request.gang, workload.request.constraints.max_per_domain
-    return most is not None or bool(gang and gang.together_by)
+    gang, asked = workload.request.gang, workload.request.constraints
+    return asked.max_per_domain is not None or bool(asked.bundle or (gang and gang.together_by))

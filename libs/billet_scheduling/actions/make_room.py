@@ -22,6 +22,7 @@ from billet_scheduling.index.changes import Change
 from billet_scheduling.index.shapes import ShapeGroup
 from billet_scheduling.model.reasons import EvictionReason, WaitReason
 from billet_scheduling.select.claims import Claim, claim_of
+from billet_scheduling.select.failover.guard import keeps_the_reserve
 from billet_scheduling.select.gang_packing import pack_claim
 from billet_scheduling.select.model_choice import claims_by_model
 from billet_scheduling.select.serving_order import in_order
@@ -34,7 +35,7 @@ _CHANGE_SHARES = frozenset({Change.DEMAND, Change.TOTALS, Change.SHARED_ROOM})
 
 
 class MakeRoom(Action):
-    wakes_on = MAY_GIVE_ROOM
+    wakes_on = MAY_GIVE_ROOM | {Change.COVER}
     relieves_limits = False
     """It also evicts to bring a queue under its limit, and not only for room."""
 
@@ -86,7 +87,8 @@ class MakeRoom(Action):
         # Each search checks this for its own model, but room in any model means no eviction.
         if len(claims) > 1 and pack_claim(Trial(self.index, include_releasing=True), claim):
             return False
-        if trial := next(filter(None, map(self.find_victims, claims)), None):
+        trials = filter(None, map(self.find_victims, claims))
+        if trial := next((one for one in trials if keeps_the_reserve(one, claim)), None):
             self.spend(len(trial.evicted) + len(trial.assignments))
             commit.evict(trial)
             self._exhausted.clear()
@@ -159,7 +161,7 @@ class Preempt(MakeRoom):
 
 class Reclaim(MakeRoom):
     name = "reclaim"
-    wakes_on = MAY_GIVE_ROOM | _CHANGE_SHARES
+    wakes_on = MakeRoom.wakes_on | _CHANGE_SHARES
     may_preempt = False
 
     def find_victims(self, claim: Claim) -> Trial | None:

@@ -21,10 +21,11 @@ from billet_scheduling.select.availability import Availability
 from billet_scheduling.select.choose import Choice
 from billet_scheduling.select.claims import Claim, Member, claim_alone
 from billet_scheduling.select.filters import first_against
+from billet_scheduling.select.find_targets import find_targets
 from billet_scheduling.select.model_choice import with_any_model
 from billet_scheduling.select.scope import scope_of
 from billet_scheduling.select.trial import Assignment, Trial
-from billet_scheduling.select.try_claim import find_targets, try_claim
+from billet_scheduling.select.try_claim import try_claim
 from billet_scheduling.select.wait_reasons import may_keep_its_hold
 
 _STEPS_TO_LOOK_AT_ONE = 0.01
@@ -88,7 +89,12 @@ class Nominees(Action):
             commit.withdraw(self.index, members)
             return
         here, is_ruled_out = _where_nominated(start, claim)
-        if found := try_claim(start, claim, lambda *_: here or _elsewhere(start, claim)):
+
+        def find(_: Trial, narrowed: Claim) -> list[Assignment]:
+            # Its own targets come first, so if any target is unsafe, they have had their try.
+            return here if here and not narrowed.scope.unsafe else _elsewhere(start, narrowed)
+
+        if found := try_claim(start, claim, find):
             commit.place(self.index, found)
             return
         starving = self.index.nominees.starving
@@ -107,7 +113,9 @@ class Nominees(Action):
     def _topics_of(self, nominee: Workload) -> list[Topic]:
         """What could let a nominee be placed, or could cost it its nomination."""
         topics = [*self.watch_filters(nominee), (Change.ROOM, nominee.target or "")]
-        topics += [Change.PAUSE, Change.QUEUES, Change.QUEUE_FILLED]
+        topics += [Change.PAUSE, Change.QUEUES, Change.QUEUE_FILLED, Change.COVER]
+        if self.index.stores.by_name:
+            topics.append(Change.TARGET)  # A report may have filled a store that it needs.
         if group := nominee.request.constraints.group:
             topics.append((Change.GROUP_GREW, group))
         if self.index.queues and nominee.hardware.models:
@@ -180,7 +188,8 @@ def _elsewhere(start: Trial, claim: Claim) -> list[Assignment]:
     if found or claim.first.key not in index.nominees.starving:
         return found
     # It evicted nobody, so nothing keeps it from a target that must be probed first.
-    return find_targets(start, claim_alone(index, claim.first, scope_of(index, claim.first)))
+    scope = replace(scope_of(index, claim.first), unsafe=claim.scope.unsafe)
+    return find_targets(start, claim_alone(index, claim.first, scope))
 
 
 def _without_later_nominees(start: Trial, claim: Claim) -> Trial:

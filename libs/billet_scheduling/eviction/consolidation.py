@@ -55,7 +55,7 @@ class _Consolidation(Struct, eq=False):
 
     def _is_stuck(self, workload: Workload) -> bool:
         """Whether no workload of this shape could move, wherever it is and has been."""
-        constraints = replace(workload.request.constraints, max_per_domain=None)
+        constraints = replace(workload.request.constraints, max_per_domain=None, bundle=None)
         needs = held_needs(workload)
         shape = (tuple(needs.items()), constraints)
         if shape not in self.stuck:

@@ -166,6 +166,8 @@ class VictimSearch:
         def exceeded(trial: Trial) -> set[str]:
             return {excess.resource for excess in trial.excesses(member.workload, member.needs)}
 
+        if start.full_store([(member.workload, member.needs)]):
+            return None
         if not exceeded(start):
             return start.fork()
         if not self._relieves_limits:
@@ -258,6 +260,8 @@ class VictimSearch:
         for _, group in groupby(members, lambda member: scheduling_key(member.workload)):
             alike = list(group)
             total = Member(alike[0].workload, total_of(member.needs for member in alike))
+            if trial and trial.full_store((member.workload, member.needs) for member in alike):
+                return None
             if trial and trial.excesses(total.workload, total.needs):
                 trial = self._under_limits(trial, total)
             while trial and alike:

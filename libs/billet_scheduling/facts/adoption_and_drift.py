@@ -4,9 +4,12 @@ from msgspec.structs import replace
 
 from billet.events import WorkloadNotReady
 from billet_scheduling.facts.departures import is_leaving
+from billet_scheduling.facts.listed import follow_request, to_adopt
+from billet_scheduling.facts.sizes import follow_size
+from billet_scheduling.model.reasons import ReleaseReason
 from billet_scheduling.model.target import Target
 from billet_scheduling.model.workload import PLACELESS, PRESENT, Workload
-from billet_scheduling.state import lifecycle
+from billet_scheduling.state import lifecycle, resizing
 from billet_scheduling.state.events import announce
 from billet_scheduling.state.pool import Pool
 from billet_scheduling.state.reservations import store_workload
@@ -25,7 +28,24 @@ def reconcile(pool: Pool, workload: Workload) -> Workload:
             )
     if workload.phase in PRESENT and workload.target:
         workload = _follow_own_report(pool, workload, pool.targets[workload.target])
+        # A resize that needed a move is ordered once the workload has arrived.
+        resize = workload.resize
+        if resize and not (resize.is_ordered or resize.done_at or workload.phase == "evicting"):
+            return resizing.order(pool, workload)
     return store_workload(pool, workload)
+
+
+def adopt_if_listed(pool: Pool, key: str) -> None:
+    if workload := to_adopt(pool, key, pool.workloads.get(key)):
+        reconcile(pool, workload)
+
+
+def lose_or_release(pool: Pool, workload: Workload) -> Workload:
+    """Its target no longer has it. If nobody requested it, nobody is waiting to hear of it."""
+    if workload.request.from_report and not _found_on(pool, replace(workload, phase="lost")):
+        # With no target it is not leaving there, so it is adopted anew if it comes back.
+        return lifecycle.release(pool, replace(workload, target=None), ReleaseReason.GONE)
+    return lifecycle.lose(pool, workload)
 
 
 def _found_on(pool: Pool, workload: Workload) -> Target | None:
@@ -53,7 +73,17 @@ def _follow_own_report(pool: Pool, workload: Workload, target: Target) -> Worklo
     assert workload.placement
     if not workload.seen or workload.missing_since is not None:
         placement = replace(workload.placement, confirmed=True)
-        workload = replace(workload, seen=True, missing_since=None, placement=placement)
+        workload = replace(
+            workload,
+            seen=True,
+            missing_since=None,
+            placement=placement,
+            in_stores={},
+            is_restart=False,
+        )
+    if target.report.details or workload.resize:
+        workload = follow_request(workload, target.report.details.get(workload.key))
+        workload = follow_size(pool, workload, target)
     is_ready = workload.key in target.report.ready
     workload = _follow_readiness(pool, workload, is_ready=is_ready)
     if not is_ready:

@@ -9,9 +9,9 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from billet_scheduling.model.fault import Fault
-from billet_scheduling.model.target import Target
+from billet_scheduling.model.target import CLOCK_SKEW_US, Target
 from billet_scheduling.model.time import NEVER
-from billet_scheduling.model.workload import Eviction, Workload
+from billet_scheduling.model.workload import Eviction, Resize, Workload
 from billet_scheduling.state.pool import Pool
 
 _Time = TypeVar("_Time", int, int | None)
@@ -25,6 +25,8 @@ def bring_times_back(pool: Pool, fell_from: int) -> None:
     faults = {task: _fault(fault, pool.now) for task, fault in pool.state.faults.items()}
     if faults != pool.state.faults:
         pool.put_state(replace(pool.state, faults=faults))
+    if (pool.state.uneven_since or 0) > pool.now:
+        pool.put_state(replace(pool.state, uneven_since=pool.now))
     for gang in list(pool.gangs.values()):
         if gang.short_since is not None and gang.short_since > pool.now:
             pool.put_gang(gang.name, replace(gang, short_since=pool.now))
@@ -37,6 +39,14 @@ def _target(pool: Pool, target: Target, fell_from: int) -> Target:
     """A report of unknown age is stale, and so is one that was stale before the clock fell."""
     latest = pool.now + pool.policy.ceiling_retry_after_us
     target = replace(target, ceiling_retry_at=min(target.ceiling_retry_at, latest))
+    if any(store.observed_at > pool.now for store in target.report.shared.values()):
+        # Their order is kept, and any new report's figures replace them.
+        early_us = max(fell_from - pool.now, 0) + CLOCK_SKEW_US
+        shared = {
+            name: replace(store, observed_at=min(store.observed_at - early_us, pool.now))
+            for name, store in target.report.shared.items()
+        }
+        target = replace(target, report=replace(target.report, shared=shared))
     if target.observed_at is None:
         return target
     ttl_us = pool.policy.report_ttl_us
@@ -60,6 +70,9 @@ def _workload(pool: Pool, workload: Workload) -> Workload:
         # Whether a departure came after the placement tells which attempt it belongs to.
         return now - 1 if time <= placed_at else now
 
+    def resize(one: Resize | None) -> Resize | None:
+        return one and replace(one, since=back(one.since), done_at=back(one.done_at))
+
     if placement:
         relocations = tuple(
             replace(one, at=back(one.at), move=_eviction(one.move, now))
@@ -73,6 +86,9 @@ def _workload(pool: Pool, workload: Workload) -> Workload:
         short_since=back(workload.short_since),
         missing_since=back(workload.missing_since),
         gone_at=back(workload.gone_at),
+        moved_at=back(workload.moved_at),
+        resize=resize(workload.resize),
+        next_resize=resize(workload.next_resize),
         placement=placement,
         eviction=_eviction(workload.eviction, now),
         refusal=replace(refusal, at=back(refusal.at)) if refusal else None,

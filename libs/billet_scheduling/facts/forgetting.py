@@ -1,5 +1,6 @@
 """Forgetting a released workload, once it has been kept for long enough."""
 
+from billet_scheduling.facts.adoption_and_drift import adopt_if_listed
 from billet_scheduling.state.pool import Pool
 
 
@@ -15,5 +16,6 @@ def forget(pool: Pool, key: str) -> bool:
             return False
     pool.put_workload(key, None)
     if key in pool.listed_on:
+        adopt_if_listed(pool, key)
         pool.wake_placement_if_waiting()
     return True

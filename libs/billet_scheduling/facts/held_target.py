@@ -89,7 +89,7 @@ def _keeps_its_parts(pool: Pool, workload: Workload, target: Target) -> bool:
     parts, own = _parts_without(pool, workload, target)
     promised = workload.hardware_on(target.name).devices
     for resource, free in parts.devices.items():
-        if need := workload.size.get(resource):
+        if need := pool.size_to_place(workload).get(resource):
             names = promised.get(resource, ())
             if not names or any(free.get(name, 0) < share_of_each(need) for name in names):
                 return False

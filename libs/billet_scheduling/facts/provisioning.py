@@ -14,8 +14,9 @@ from billet.subjects import workload_key
 from billet_scheduling.facts.adoption_and_drift import reconcile
 from billet_scheduling.facts.held_target import as_of_now, may_still_use
 from billet_scheduling.facts.probe_answers import apply_probe_answer
+from billet_scheduling.messages import fields
 from billet_scheduling.model.reasons import EvictionReason, ReleaseReason, SkipCause
-from billet_scheduling.model.workload import PLACELESS, PRESENT, Refusal, Workload
+from billet_scheduling.model.workload import PLACELESS, PRESENT, Refusal, Resize, Workload
 from billet_scheduling.state import lifecycle
 from billet_scheduling.state.events import announce
 from billet_scheduling.state.pool import Pool
@@ -97,6 +98,9 @@ def _provisioned(pool: Pool, workload: Workload, message: WorkloadProvisioned) -
         hardware = replace(hardware, devices=hardware.devices | named)
     if workload.phase in PLACELESS:
         return lifecycle.place(pool, workload, target, None, hardware)
+    resize = workload.resize
+    if resize and message.resources and resize.done_at is None and _names(message, resize):
+        workload = store_workload(pool, replace(workload, resize=replace(resize, done_at=pool.now)))
     if target != workload.target or workload.phase == "lost":
         return lifecycle.relocate(pool, workload, target, hardware)
     if hardware != workload.hardware:
@@ -110,19 +114,34 @@ def _provisioned(pool: Pool, workload: Workload, message: WorkloadProvisioned) -
     )
 
 
+def _names(message: WorkloadProvisioned | WorkloadRefused, resize: Resize) -> bool:
+    """Whether a message is about this resize, and is not a late answer to an earlier one."""
+    size = fields.size("resources", message.resources)
+    return all(size.get(r, 0) == amount for r, amount in resize.resources.items())
+
+
 def _refused(pool: Pool, workload: Workload, message: WorkloadRefused) -> Workload:
     assert workload.placement
     words = f": {quoted(message.message, _LONGEST_REFUSAL)}" if message.message else ""
     refusal = Refusal(pool.now, f"on {workload.target}{words}")
+    # A refusal to stop or to resize, sent twice, must not be read as a refusal to create.
+    staying = replace(
+        workload, placement=replace(workload.placement, refused_eviction=True), refusal=refusal
+    )
+    resize = workload.resize
+    names_resize = bool(resize and message.resources and _names(message, resize))
+    if workload.phase == "evicting" and resize and names_resize and not resize.by_move:
+        return store_workload(pool, replace(staying, resize=None))
     if workload.phase == "evicting":
         spared = replace(
-            workload,
-            placement=replace(workload.placement, refused_eviction=True),
+            staying,
             spared_until=pool.now + pool.policy.retry_after_us,
-            refusal=refusal,
+            moved_at=pool.now if workload.moving_to else workload.moved_at,
+            resize=None if resize and resize.by_move else resize,
         )
         return lifecycle.end_eviction(pool, spared)
-    # A refusal to stop, sent twice, must not be read as a refusal to create.
+    if resize and (names_resize or not message.resources):
+        return announce(pool, replace(staying, resize=None))
     if workload.phase != "placed" or workload.placement.refused_eviction:
         return workload
     workload = replace(workload, refusal=refusal)
@@ -138,10 +157,12 @@ def _stopped(pool: Pool, workload: Workload) -> Workload:
     to, eviction = workload.moving_to, workload.eviction
     if to and eviction and eviction.decision and may_still_use(pool, workload, to):
         decided = as_of_now(pool, workload, to, eviction.decision)
-        return lifecycle.place(pool, lifecycle.gone(pool, workload), to, *decided)
+        return lifecycle.restart_at_destination(pool, workload, *decided)
     is_not_ready = (
         workload.phase == "evicting" and eviction and eviction.reason == EvictionReason.NOT_READY
     )
+    if workload.phase == "lost":
+        workload = replace(workload, is_restart=True, in_stores={})
     if workload.phase not in PLACELESS:
         workload = lifecycle.gone(pool, workload)
     return lifecycle.wait_again(

@@ -6,13 +6,14 @@ from billet.errors import Rejected, invalid
 from billet.events import CapacityUpdated
 from billet.quantities import format_resources
 from billet_scheduling.facts import departures
-from billet_scheduling.facts.adoption_and_drift import reconcile
+from billet_scheduling.facts.adoption_and_drift import adopt_if_listed, reconcile
 from billet_scheduling.model.policy import Basis
 from billet_scheduling.model.reasons import ReleaseReason
 from billet_scheduling.model.resource_models import ModelLabels, without_models
 from billet_scheduling.model.target import (
     CLOCK_SKEW_US,
     NO_DETAILS,
+    Details,
     NodeGroup,
     Observation,
     Report,
@@ -48,8 +49,12 @@ def apply_report(pool: Pool, observation: Observation) -> None:
     is_repeat = target.observed_at == old.observed_at
     keys = keys_to_revisit(old.report, report, pool.policy.models) if report else set()
     keys.update(pool.reservations[target.name], pool.watchers[target.name])
-    for key in sorted(key for key in keys if key in pool.workloads):
-        _revisit(pool, pool.workloads[key], target, is_repeat=is_repeat)
+    adopts = pool.policy.adopt_listed
+    for key in sorted(keys if adopts else filter(pool.workloads.__contains__, keys)):
+        if workload := pool.workloads.get(key):
+            _revisit(pool, workload, target, is_repeat=is_repeat)
+        if adopts and target.report.lists(key):
+            adopt_if_listed(pool, key)
 
     status_changed = target.down != old.down or pool.is_stale(target) != pool.is_stale(old)
     if is_new or target.report != old.report or status_changed:
@@ -61,17 +66,26 @@ def apply_report(pool: Pool, observation: Observation) -> None:
 
 
 def keys_to_revisit(old: Report, new: Report, labels: ModelLabels) -> set[str]:
-    """The workloads that the new report lists differently, or on other hardware."""
+    """The workloads that the new report lists differently, or with other details."""
     keys = set(old.ready ^ new.ready)
     keys.update(old.not_ready.keys() ^ new.not_ready.keys())
     keys.update(key for key in new.finished if key not in old.finished or new.lists(key))
+    keys.update(filter(new.lists, old.finished - new.finished))
     for key, details in new.details.items():
         before = old.details.get(key, NO_DETAILS)
-        if details.devices != before.devices or (labels and details.nodes != before.nodes):
+        if (
+            _followed(details) != _followed(before)
+            or (labels and details.nodes != before.nodes)
+            or key not in old.details
+        ):
             keys.add(key)
     if labels and _may_have_other_models(old, new, labels):
         keys.update(new.listed)
     return keys
+
+
+def _followed(details: Details) -> tuple[object, ...]:
+    return details.devices, details.resources, details.constraints, details.movable
 
 
 def _may_have_other_models(old: Report, new: Report, labels: ModelLabels) -> bool:

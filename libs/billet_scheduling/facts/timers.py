@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from billet.events import WorkloadOverdue
-from billet_scheduling.facts.adoption_and_drift import reconcile
+from billet_scheduling.facts.adoption_and_drift import lose_or_release, reconcile
 from billet_scheduling.model.policy import Policy
 from billet_scheduling.model.reasons import ReleaseReason, SkipCause
 from billet_scheduling.model.time import NEVER
@@ -67,7 +67,7 @@ def _pass_deadline(pool: Pool, workload: Workload) -> None:
 def _still_missing(pool: Pool, workload: Workload) -> None:
     assert workload.target
     if pool.is_fresh(pool.targets[workload.target]):
-        reconcile(pool, lifecycle.lose(pool, workload))
+        reconcile(pool, lose_or_release(pool, workload))
     else:
         # A silent target proves nothing. Its next fresh report starts the count again.
         store_workload(pool, replace(workload, missing_since=None))

@@ -19,6 +19,12 @@ class Change(StrEnum):
     """
     ROOM = auto()
     """A target has more available. It is also reported with that target's name."""
+    AVAILABLE = auto()
+    """A target has more or less available, other than by a new reservation."""
+    STORES = auto()
+    """A shared resource has more available, or is new or gone."""
+    COVER = auto()
+    """Anything that the failover test reads. Only a pool with `survive_loss_of` reports it."""
     NODES = auto()
     """What some target's nodes have free changed, other than by a new reservation."""
     RELEASING = auto()
@@ -41,6 +47,8 @@ class Change(StrEnum):
     """A member of the named group left a target, or came to one other than by a placement."""
     GROUP_GREW = auto()
     """A member of the named group was placed. That can only rule more targets out."""
+    BUNDLE_MOVED = auto()
+    """A member of the named bundle came to a target, or left one."""
     GANG_MOVED = auto()
     """Like `GROUP_MOVED`, for the named gang."""
     GANG_READINESS = auto()
@@ -58,7 +66,7 @@ class Change(StrEnum):
 
 
 Topic = Change | tuple[Change, str]
-"""A kind of change, anywhere or for one named target, group or gang."""
+"""A kind of change, anywhere or for one named target, group, bundle or gang."""
 Rise = tuple[str, int, int]
 """A resource of which one target now has more available, with the amounts before and after."""
 

@@ -1,4 +1,4 @@
-"""Which workloads hold each target, and how many of them belong to each group."""
+"""Which workloads hold each target, and how many of them belong to each group or bundle."""
 
 from collections import Counter, defaultdict
 
@@ -15,6 +15,9 @@ _CACHED_GROUPS = 256
 class HolderIndex:
     def __init__(self, targets: TargetIndex) -> None:
         self.on_target: defaultdict[str, set[str]] = defaultdict(set)
+        self.bundles: dict[str, dict[str, str]] = {}
+        """For each bundle, the `home` of each member that has one, by its key."""
+        self.moving: set[str] = set()
         self._targets = targets
         self._counts: dict[str, Counter[str]] = {}
         self._arrays: dict[str, Ints] = {}
@@ -31,10 +34,20 @@ class HolderIndex:
         return self._arrays[group]
 
     def count(self, workload: Workload, held: Holds, sign: int) -> None:
+        if workload.request.constraints.bundle is not None:
+            self._count_in_bundle(workload.request.constraints.bundle, workload, sign)
+        if len(held.targets) > 1:
+            (self.moving.add if sign > 0 else self.moving.discard)(workload.key)
         for name in held.targets:
             (self.on_target[name].add if sign > 0 else self.on_target[name].discard)(workload.key)
             if (group := workload.request.constraints.group) is not None:
                 self._count_member(group, name, sign)
+
+    def _count_in_bundle(self, bundle: str, workload: Workload, sign: int) -> None:
+        if (home := workload.home) and sign > 0:
+            self.bundles.setdefault(bundle, {})[workload.key] = home
+        elif home and self.bundles[bundle].pop(workload.key) and not self.bundles[bundle]:
+            del self.bundles[bundle]
 
     def _count_member(self, group: str, target: str, sign: int) -> None:
         counts = self._counts.setdefault(group, Counter())

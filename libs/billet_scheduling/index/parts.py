@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 from billet_scheduling.index.changes import Change, Rise, Topic
 from billet_scheduling.index.device_columns import DeviceColumns
+from billet_scheduling.model.sizes import moving_size
 from billet_scheduling.model.target import Target
 from billet_scheduling.model.workload import Workload
 from billet_scheduling.parts.devices import most_for_one
@@ -114,6 +115,7 @@ def _bearing_on_parts(workload: Workload) -> tuple[object, ...]:
         workload.reserved,
         workload.phase == "nominated",
         workload.size,
+        workload.moving_to and moving_size(workload),
         workload.hardware,
         workload.departures,
     )

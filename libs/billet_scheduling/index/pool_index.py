@@ -4,11 +4,13 @@ from collections import defaultdict
 
 from billet.events import Phase
 from billet_scheduling.index.changes import Change, Listener, Topic
+from billet_scheduling.index.cover import CoverIndex
 from billet_scheduling.index.evictable import EvictableIndex, is_evictable
 from billet_scheduling.index.gangs import GangIndex
 from billet_scheduling.index.holders import HolderIndex
 from billet_scheduling.index.nominees import NomineeIndex
 from billet_scheduling.index.queues import QueueTree
+from billet_scheduling.index.stores import StoreIndex
 from billet_scheduling.index.targets import TargetIndex
 from billet_scheduling.index.waiting import WaitingIndex
 from billet_scheduling.model.holds import Holds, holds
@@ -36,6 +38,8 @@ class PoolIndex:
         self.targets = TargetIndex(pool)
         self.holders = HolderIndex(self.targets)
         self.evictable = EvictableIndex(self.targets)
+        self.stores = StoreIndex(self.targets)
+        self.cover = CoverIndex() if pool.policy.survive_loss_of is not None else None
         self.nominees = NomineeIndex()
         self.gangs = GangIndex(pool)
         self.queues = QueueTree(self.targets) if pool.queues else None
@@ -58,13 +62,27 @@ class PoolIndex:
         if self._default_size != self.pool.default_size:
             self._default_size = self.pool.default_size
             self.waiting.default_size_changed()
+            self._cover_changed()
             self.notify({Change.DEFAULT_SIZE})
         if changes := self.targets.refresh():
+            if self.cover:
+                self.cover.answers.clear()
+            if changes.topics != {Change.TARGET}:
+                self._cover_changed()
             self.notify(changes.topics)
             for listener in self.listeners if changes.rises else ():
                 listener.room_freed(changes.rises)
+        if (changes or self.stores.by_name) and self.stores.refresh(
+            changes.names if changes else ()
+        ):
+            self.notify({Change.STORES})
         if self.queues and self.queues.refresh(changes.names if changes else ()):
             self.notify({Change.SHARED_ROOM})
+
+    def _cover_changed(self) -> None:
+        if self.cover:
+            self.cover.answers.clear()
+            self.notify({Change.COVER})
 
     def listen(self, listener: Listener) -> None:
         self.listeners.append(listener)
@@ -114,12 +132,16 @@ class PoolIndex:
             listener.workload_changed(old, new)
         if topics:
             self.notify(set(topics))
+        if self.cover and _terms_if_held(old) != _terms_if_held(new):
+            self._cover_changed()
 
     def _update(self, change: WorkloadChange) -> list[Topic]:
         old, new = change.old, change.new
         gangs = self.gangs.workload_changed(old, new)
         self.waiting.workload_changed(old, new)
         self.targets.workload_changed(change)
+        if self.stores.by_name:
+            self.stores.workload_changed(change)
         if old and change.old_holds.targets:
             self._count(old, change.old_holds, -1)
         if new and change.new_holds.targets:
@@ -128,6 +150,8 @@ class PoolIndex:
 
     def _count(self, workload: Workload, held: Holds, sign: int) -> None:
         self.holders.count(workload, held, sign)
+        if self.cover:
+            self.cover.count(workload, sign)
         if workload.phase == "nominated":
             self.nominees.count(workload, sign)
         elif is_evictable(workload):
@@ -160,6 +184,8 @@ class PoolIndex:
                 topics.append(Change.HOLD_BEGAN)
             if group := new.request.constraints.group:
                 topics.append((Change.GROUP_GREW, group))
+            if bundle := new.request.constraints.bundle:
+                topics.append((Change.BUNDLE_MOVED, bundle))
             return topics
         topics += [Change.HOLD_BEGAN, *_moves_of(new)]
         was_allocated = old and old.is_staying and _charged_as(old) == _charged_as(new)
@@ -169,14 +195,22 @@ class PoolIndex:
 
 
 def _moves_of(holder: Workload) -> list[Topic]:
-    """Where a workload is affects where the other members of its group and its gang may go."""
-    group, gang = holder.request.constraints.group, holder.request.gang
-    names = {Change.GROUP_MOVED: group, Change.GANG_MOVED: gang.name if gang else None}
+    """Where a workload is affects where the other members of its group, bundle and gang may go."""
+    asked, gang = holder.request.constraints, holder.request.gang
+    names = {
+        Change.GROUP_MOVED: asked.group,
+        Change.BUNDLE_MOVED: asked.bundle,
+        Change.GANG_MOVED: gang.name if gang else None,
+    }
     return [(change, name) for change, name in names.items() if name]
 
 
 def _charged_as(holder: Workload) -> tuple[object, ...]:
-    return holder.request, holder.hardware.models
+    return holder.request, holder.hardware.models, holder.size
+
+
+def _terms_if_held(workload: Workload | None) -> tuple[object, ...] | None:
+    return _terms_of_hold(workload) if workload and workload.target else None
 
 
 def _terms_of_hold(holder: Workload) -> tuple[object, ...]:
@@ -188,6 +222,8 @@ def _terms_of_hold(holder: Workload) -> tuple[object, ...]:
         "placed" if holder.phase == "running" else holder.phase,
         holder.held_targets,
         holder.size,
+        holder.resize and (holder.resize.resources, holder.resize.by_move),
+        holder.resized,
         holder.hardware,
         holder.request,
         holder.spared_until,

@@ -44,6 +44,15 @@ def scheduling_key(workload: Workload) -> Hashable:
         request.gang,
         workload.restraint is None,
         workload.fault,
+        _history(workload)
+        if workload.reported or workload.resized or workload.is_restart
+        else None,
         (workload.skips and frozenset(workload.skips.items())) or None,
         (workload.departures and frozenset(workload.departures)) or None,
     )
+
+
+def _history(workload: Workload) -> Hashable:
+    """What an earlier attempt has left it with."""
+    sizes = (workload.reported, workload.resized, workload.in_stores)
+    return workload.is_restart, *(frozenset(size.items()) for size in sizes)

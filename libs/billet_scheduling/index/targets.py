@@ -23,7 +23,7 @@ from billet_scheduling.state.pool import Pool, WorkloadChange
 
 _JOURNAL_LENGTH = 2**16
 _STATUS = np.dtype(
-    [(flag, np.bool_) for flag in ("cordoned", "stale", "unhealthy", "probe", "draining")]
+    [(flag, np.bool_) for flag in ("cordoned", "stale", "unhealthy", "probe", "draining", "down")]
 )
 
 
@@ -101,6 +101,10 @@ class TargetIndex:
             self._models[resource] = models_among(names, resource)
         return self._models[resource]
 
+    def releasing_on(self, name: str) -> set[str]:
+        """The keys of the workloads whose room is counted in a target's `releasing`."""
+        return self._releasing_room.keys_on(name)
+
     def named(self, names: Iterable[str]) -> Mask:
         """The rows of those of these targets that exist."""
         mask = np.zeros(len(self.names), np.bool_)
@@ -128,7 +132,8 @@ class TargetIndex:
         if self.parts.of:
             self._dirty.update(self.parts.workload_changed(change, self.rows))
         before, after = change.old_holds.reserved, change.new_holds.reserved
-        if not before:
+        is_growth = after and change.new and change.new.resize
+        if not (before or is_growth):
             for name, size in after.items():
                 self._reserve(name, size)
         elif before != after:
@@ -178,7 +183,7 @@ class TargetIndex:
 
         is_stale = pool.is_stale(target)
         closed = (target.is_cordoned, is_stale, not target.is_healthy)
-        status = (*closed, target.config.probe, target.draining)
+        status = (*closed, target.config.probe, target.draining, target.down)
         if status != self.status[row].item():
             changes.topics.add(Change.ELIGIBILITY)
         self.status[row], self.open[row] = status, not any(closed)
@@ -200,8 +205,10 @@ class TargetIndex:
                     changes.rises.append((base, had, has))
                 changes.topics.update((Change.ROOM, (Change.ROOM, name)))
         if target.report.has_parts or name in self.parts.of or self.parts.devices.most:
-            leaving = self._releasing_room.keys_on(name)
+            leaving = self.releasing_on(name)
             changes.rises += self.parts.refresh(target, row, leaving, changes.topics)
+        if after != before:
+            changes.topics.add(Change.AVAILABLE)
         if releasing != was_releasing or (releasing and after != before):
             changes.topics.add(Change.RELEASING)
         self._log(row)

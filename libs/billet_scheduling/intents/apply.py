@@ -3,8 +3,9 @@
 from billet import messages
 from billet.errors import Rejected
 from billet_scheduling.index.pool_index import PoolIndex
-from billet_scheduling.intents import pool_removal, pools, queues, targets, workloads
+from billet_scheduling.intents import pool_removal, pools, queues, running, targets, workloads
 from billet_scheduling.messages import ParsedMessage
+from billet_scheduling.messages.commands import ResizeRequest
 from billet_scheduling.model.policy import Policy
 from billet_scheduling.model.queue import Queue
 from billet_scheduling.model.target import TargetConfig
@@ -19,6 +20,10 @@ def apply_intent(index: PoolIndex, message: ParsedMessage) -> None:
             workloads.request(index, command, message.ref, message.traceparent)
         case messages.WorkloadDeleted():
             workloads.delete(pool, command.workload, message.ref)
+        case ResizeRequest():
+            running.resize(pool, command, message.ref)
+        case messages.WorkloadMoveRequested():
+            running.move(index, command, message.ref)
         case Policy():
             pools.configure(pool, command)
         case messages.PoolPaused():
@@ -31,6 +36,8 @@ def apply_intent(index: PoolIndex, message: ParsedMessage) -> None:
             targets.cordon(pool, command)
         case messages.TargetRemoved():
             targets.remove(index, command)
+        case messages.TargetFailed():
+            targets.fail(index, command.name, message.ref)
         case Queue():
             queues.configure(index, command)
         case messages.QueueRemoved():

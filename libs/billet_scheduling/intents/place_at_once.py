@@ -19,7 +19,7 @@ from billet_scheduling.select.scope import ANYWHERE
 def place_at_once(allocate: Allocate, message: ParsedMessage) -> bool:
     """Place the workload that a message asks for, in a settled pool. If False, nothing changed."""
     index, pool, asked = allocate.index, allocate.pool, message.command
-    if type(asked) is not Request or asked.gang or asked.running_on is not None:
+    if type(asked) is not Request or asked.gang or asked.running_on is not None or index.cover:
         return False
     key = workload_key(asked.id)
     is_known = key in pool.workloads or key in pool.listed_on
@@ -42,11 +42,14 @@ def place_at_once(allocate: Allocate, message: ParsedMessage) -> bool:
 def _concerns_others(index: PoolIndex, workload: Workload) -> bool:
     """Whether others of its shape are ahead of it, or placing it could change anything for others.
 
-    Taking free room can do that only through fair shares, a group, room that is being released, or
-    parts on which the place of some workload is only guessed.
+    Taking free room can do that only through fair shares, a group or bundle, room that is being
+    released, or parts on which the place of some workload is only guessed.
     """
+    asked = workload.request.constraints
+    if asked.bundle is not None:
+        return True
     if not index.waiting.groups and not index.nominees.keys:
         return False
-    if index.queues or index.targets.releasing or workload.request.constraints.group is not None:
+    if index.queues or index.targets.releasing or asked.group is not None:
         return True
     return bool(index.targets.parts.unsettled) or scheduling_key(workload) in index.waiting.groups

@@ -9,14 +9,13 @@ from msgspec.structs import replace
 from billet.errors import Rejected, quoted
 from billet.messages import PoolRemoved
 from billet_scheduling.index.pool_index import PoolIndex
+from billet_scheduling.intents.refs import with_ref
 from billet_scheduling.messages.answers import confirm_config
 from billet_scheduling.model.pool import PoolState
 from billet_scheduling.model.reasons import ReleaseReason
 from billet_scheduling.model.workload import Workload
 from billet_scheduling.state import lifecycle
 from billet_scheduling.state.pool import Pool
-
-_REFS_REMEMBERED = 8
 
 
 def begin(
@@ -48,8 +47,7 @@ def release(pool: Pool, workload: Workload) -> None:
 
 def finish(pool: Pool, ref: str | None) -> None:
     """Answer the removal of a pool that has no record left, and leave it as if it were new."""
-    refs = pool.state.removal_refs if ref is None else (*pool.state.removal_refs, ref)
-    pool.put_state(PoolState(removal_refs=refs[-_REFS_REMEMBERED:]))
+    pool.put_state(PoolState(removal_refs=with_ref(pool.state.removal_refs, ref)))
     pool.changes.removes_pool = True
     confirm_config(pool, "pool", pool.name)
 

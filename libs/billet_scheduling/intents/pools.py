@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from billet import limits
 from billet.errors import Rejected, invalid, quoted, too_large
+from billet_scheduling.facts.adoption_and_drift import adopt_if_listed
 from billet_scheduling.facts.timers import due_at
 from billet_scheduling.messages.answers import confirm_config
 from billet_scheduling.model.policy import Policy
@@ -38,6 +39,9 @@ def configure(pool: Pool, policy: Policy) -> None:
         for key, workload in list(pool.workloads.items()):
             if due_at(workload, policy) != due_at(workload, old):
                 pool.put_workload(key, workload)
+    if policy.adopt_listed and not old.adopt_listed:
+        for key in sorted(pool.listed_on):
+            adopt_if_listed(pool, key)
 
 
 def _refuse_model_names(pool: Pool, policy: Policy) -> None:

@@ -1,14 +1,15 @@
-"""Configuring, cordoning and removing targets."""
+"""Configuring, cordoning, failing over and removing targets."""
 
 from msgspec.structs import replace
 
 from billet.errors import Rejected, invalid, quoted
 from billet.messages import TargetCordoned, TargetRemoved
-from billet_scheduling.facts.adoption_and_drift import reconcile
+from billet_scheduling.facts.adoption_and_drift import lose_or_release, reconcile
 from billet_scheduling.index.pool_index import PoolIndex
+from billet_scheduling.intents.refs import with_ref
 from billet_scheduling.messages.answers import confirm_config
 from billet_scheduling.model.target import Target, TargetConfig
-from billet_scheduling.model.workload import PLACELESS
+from billet_scheduling.model.workload import PLACELESS, PRESENT
 from billet_scheduling.state import lifecycle
 from billet_scheduling.state.pool import Pool
 from billet_scheduling.state.reservations import store_workload
@@ -36,6 +37,33 @@ def cordon(pool: Pool, message: TargetCordoned) -> None:
     confirm_config(pool, "target", message.name)
 
 
+def fail(index: PoolIndex, name: str, ref: str | None) -> None:
+    """Have a dead target's workloads wait again, as if each had been stopped there."""
+    pool = index.pool
+    if (target := pool.live_target(name)) is None:
+        raise unknown_target("name", name)
+    confirm_config(pool, "target", name)
+    if ref in target.failure_refs:
+        return
+    # A report that was observed before now, and is still on its way, must not bring it back.
+    observed_at = max(pool.now, target.observed_at or 0)
+    refs = with_ref(target.failure_refs, ref)
+    pool.put_target(
+        replace(target, observed_at=observed_at, current=False, down=True, failure_refs=refs)
+    )
+    for key in sorted(index.holders.on_target[name]):
+        workload = pool.workloads[key]
+        if workload.moving_to == name:
+            workload = lifecycle.end_eviction(pool, workload)
+        elif workload.phase in PRESENT:
+            workload = lifecycle.restart(pool, workload)
+        elif workload.target == name:
+            workload = lifecycle.wait_again(pool, workload)
+        if name in workload.probes:
+            workload = lifecycle.cancel_probes(pool, workload, [name])
+        reconcile(pool, workload)
+
+
 def remove(index: PoolIndex, message: TargetRemoved) -> None:
     pool, name = index.pool, message.name
     if name not in pool.targets:
@@ -58,7 +86,7 @@ def remove(index: PoolIndex, message: TargetRemoved) -> None:
         if workload.moving_to == name:
             workload = lifecycle.end_eviction(pool, workload)
         elif name in workload.held_targets:
-            give_up = lifecycle.wait_again if workload.phase in PLACELESS else lifecycle.lose
+            give_up = lifecycle.wait_again if workload.phase in PLACELESS else lose_or_release
             workload = give_up(pool, workload)
         if name in workload.probes:
             workload = lifecycle.cancel_probes(pool, workload, [name])

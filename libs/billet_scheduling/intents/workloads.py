@@ -6,20 +6,20 @@ from billet.errors import Rejected, invalid, quoted
 from billet.subjects import workload_key
 from billet_scheduling.facts.adoption_and_drift import reconcile
 from billet_scheduling.index.pool_index import PoolIndex
+from billet_scheduling.intents.refs import with_ref
 from billet_scheduling.intents.targets import unknown_target
 from billet_scheduling.model.amounts import needs_of
 from billet_scheduling.model.holds import held_needs
 from billet_scheduling.model.reasons import ReleaseReason
 from billet_scheduling.model.resource_models import models_in
-from billet_scheduling.model.workload import HOLDING, PLACELESS, Request, Workload
+from billet_scheduling.model.sizes import asked_size
+from billet_scheduling.model.workload import HOLDING, PLACELESS, PRESENT, Request, Workload
 from billet_scheduling.select.quota import over_quota
 from billet_scheduling.state import lifecycle
 from billet_scheduling.state.events import announce
 from billet_scheduling.state.pool import Pool
 from billet_scheduling.state.reservations import store_workload
 from billet_scheduling.state.resource_names import admit_resources
-
-_REFS_REMEMBERED = 8
 
 
 def request(index: PoolIndex, asked: Request, ref: str | None, traceparent: str | None) -> None:
@@ -29,14 +29,14 @@ def request(index: PoolIndex, asked: Request, ref: str | None, traceparent: str 
         announce(pool, old)
         return
     refuse_model_names(pool, asked)
-    if old and (old.phase in HOLDING or old.phase == "lost"):
+    if old and not old.request.from_report and (old.phase in HOLDING or old.phase == "lost"):
         _check_unchanged(pool, old, asked)
         _check_quota(index, old, asked)
     if asked.gang:
         _check_gang_agrees(index, key, asked)
     if old and old.phase != "released":
         admit_resources(pool, asked.resources)
-        _ask_again(pool, old, replace(asked, id=old.id), ref)
+        _ask_again(pool, old, asked if old.request.from_report else replace(asked, id=old.id), ref)
         if old.fault and asked.gang:
             _try_gang_again(index, asked.gang.name)
         return
@@ -45,10 +45,7 @@ def request(index: PoolIndex, asked: Request, ref: str | None, traceparent: str 
     admit_resources(pool, asked.resources)
     workload = new_workload(pool, key, asked, ref, traceparent)
     if old:
-        refs = _with_ref(old, ref)
-        workload = replace(
-            workload, attempt=old.attempt, departures=old.departures, gone_at=old.gone_at, refs=refs
-        )
+        workload = replace(workload.succeeding(old), refs=with_ref(old.refs, ref))
     if asked.running_on is not None:
         workload = lifecycle.place(pool, workload, asked.running_on, decision=None)
     reconcile(pool, workload)
@@ -91,17 +88,22 @@ def delete(pool: Pool, workload_id: str, ref: str | None) -> None:
             phase="released",
             since=pool.now,
             release_reason=ReleaseReason.DELETED,
-            refs=_with_ref(None, ref),
+            refs=with_ref((), ref),
         )
         announce(pool, lifecycle.gone(pool, never_seen))
     elif old.phase == "released":
-        announce(pool, lifecycle.gone(pool, replace(old, refs=_with_ref(old, ref))))
+        announce(pool, lifecycle.gone(pool, replace(old, refs=with_ref(old.refs, ref))))
     else:
-        lifecycle.release(pool, replace(old, refs=_with_ref(old, ref)), ReleaseReason.DELETED)
+        lifecycle.release(pool, replace(old, refs=with_ref(old.refs, ref)), ReleaseReason.DELETED)
 
 
 def _ask_again(pool: Pool, old: Workload, asked: Request, ref: str | None) -> None:
-    workload = replace(old, request=asked, refs=_with_ref(old, ref), fault=None, failures=0)
+    workload = replace(old, request=asked, refs=with_ref(old.refs, ref), fault=None, failures=0)
+    if old.request.from_report:
+        workload = _taken_over(workload)
+    elif asked.resources != old.request.resources:
+        # While it waits, a new size is the requester's word against what an earlier attempt had.
+        workload = replace(workload, resized={}, reported=old.reported if old.target else {})
     if old.restraint and asked.queue != old.request.queue:
         # Only releases from now on may lift its restraint, not earlier ones in its new queue.
         workload = lifecycle.restrained(pool, workload, old.restraint.claimant)
@@ -115,6 +117,14 @@ def _ask_again(pool: Pool, old: Workload, asked: Request, ref: str | None) -> No
         lifecycle.cancel_probes(pool, workload, workload.probes)
 
 
+def _taken_over(workload: Workload) -> Workload:
+    """The reported size stands. The request gives only the resources that no report has named."""
+    if workload.phase not in PRESENT and workload.phase != "lost":
+        return workload
+    size = workload.size | workload.request.resources | workload.reported
+    return replace(workload, size=size)
+
+
 def _try_gang_again(index: PoolIndex, gang: str) -> None:
     """A gang is set aside as a whole, so asking again for one member brings back all of them."""
     members = index.gangs.members.get(gang)
@@ -123,19 +133,20 @@ def _try_gang_again(index: PoolIndex, gang: str) -> None:
             store_workload(index.pool, replace(member, fault=None, failures=0, wait=None))
 
 
-def _with_ref(old: Workload | None, ref: str | None) -> tuple[str, ...]:
-    refs = old.refs if old else ()
-    return refs if ref is None else (*refs, ref)[-_REFS_REMEMBERED:]
-
-
 def _check_unchanged(pool: Pool, held: Workload, asked: Request) -> None:
     before = held.request
-    why = "holds a target; delete the workload and request it anew"
+    why = "holds a target; stop it and send workload.stopped, and then request it again"
     if held.phase == "lost":
         why = "is lost, since it may come back; if it is really gone, send workload.stopped first"
-    is_same_size = asked.resources == before.resources or needs_of(held.size) == needs_of(
-        pool.default_size | asked.resources
-    )
+    is_same_size = asked.resources in (before.resources, asked_size(held)) or needs_of(
+        held.size
+    ) == needs_of(pool.default_size | asked.resources)
+    if not is_same_size and asked.constraints.pods == held.pods and held.phase != "lost":
+        raise Rejected(
+            "immutable",
+            "resources: a request cannot change them while the workload holds a target; "
+            "use `billet resize`, or send workload.resize_requested",
+        )
     for field, is_same in (
         ("pods", asked.constraints.pods == held.pods),
         ("resources", is_same_size),

@@ -5,10 +5,12 @@ from billet.errors import Rejected
 from billet.events import AnyEvent
 from billet.subjects import workload_key
 from billet_scheduling.messages import ParsedMessage
+from billet_scheduling.messages.commands import ResizeRequest
 from billet_scheduling.state.pool import Pool
 
 # A hostile sender must not be able to make an event too large to publish.
 _LONGEST_ECHO = 2048
+_ABOUT_SIZES = (events.WorkloadResizeWaiting, events.WorkloadResizing, events.WorkloadResized)
 
 
 def answer(pool: Pool, message: ParsedMessage, first_event: int) -> None:
@@ -17,7 +19,9 @@ def answer(pool: Pool, message: ParsedMessage, first_event: int) -> None:
         return
     key, result = message.workload and workload_key(message.workload), None
     for event in pool.changes.events[first_event:]:
-        if _is_about(event, key):
+        # Only a client that asks for resizes is sure to know their events.
+        is_known = isinstance(message.command, ResizeRequest) or not isinstance(event, _ABOUT_SIZES)
+        if is_known and _is_about(event, key):
             result = event
             # A workload that waited for a moment and was nominated is best answered with that.
             if not isinstance(event, events.WorkloadWaiting):

@@ -1,19 +1,26 @@
 """From a wire message to a command, which has lower-case names and exact, checked amounts."""
 
-from operator import attrgetter
-
+from msgspec import Struct
 from msgspec.structs import replace
 
 from billet import limits, messages
 from billet.errors import invalid, too_large
 from billet.quantities import parse_duration, parse_quantity
-from billet.subjects import dotted_name, workload_key
+from billet.subjects import dotted_name
 from billet_scheduling.messages import fields, parts
-from billet_scheduling.model.policy import Actions, Policy
+from billet_scheduling.messages.constraints import constraints_of
+from billet_scheduling.messages.reports import observation_of
+from billet_scheduling.model.amounts import Amounts
+from billet_scheduling.model.policy import Actions, Policy, RebalancePolicy
 from billet_scheduling.model.queue import Queue
-from billet_scheduling.model.target import Observation, Report, TargetConfig
-from billet_scheduling.model.time import to_microseconds
-from billet_scheduling.model.workload import UNCONSTRAINED, Constraints, Request
+from billet_scheduling.model.target import Observation, TargetConfig
+from billet_scheduling.model.workload import Request
+
+
+class ResizeRequest(Struct, frozen=True):
+    workload: str
+    resources: Amounts
+
 
 Configuration = (
     Policy
@@ -22,14 +29,19 @@ Configuration = (
     | TargetConfig
     | messages.TargetCordoned
     | messages.TargetRemoved
+    | messages.TargetFailed
     | Queue
     | messages.QueueRemoved
 )
 Command = (
-    Configuration | Request | messages.WorkloadDeleted | Observation | messages.ProvisioningMessage
+    Configuration
+    | Request
+    | ResizeRequest
+    | messages.WorkloadMoveRequested
+    | messages.WorkloadDeleted
+    | Observation
+    | messages.ProvisioningMessage
 )
-_stated_constraints = attrgetter(*Constraints.__struct_fields__)
-_NONE_STATED = _stated_constraints(messages.WorkloadRequested(workload=""))
 
 
 def to_command(message: messages.Message, target: str) -> Command:
@@ -37,7 +49,7 @@ def to_command(message: messages.Message, target: str) -> Command:
         case messages.WorkloadRequested():
             return _request(message)
         case messages.CapacityReported():
-            return _observation(message, target)
+            return observation_of(message, target)
         case messages.PoolConfigured():
             return _policy(message)
         case messages.TargetConfigured():
@@ -48,11 +60,24 @@ def to_command(message: messages.Message, target: str) -> Command:
             return message
         case messages.TargetCordoned(drain=True, cordoned=False):
             raise invalid("drain: only a cordoned target can drain; leave out `cordoned: false`")
-        case messages.TargetCordoned() | messages.TargetRemoved() | messages.QueueRemoved():
+        case (
+            messages.TargetCordoned()
+            | messages.TargetRemoved()
+            | messages.TargetFailed()
+            | messages.QueueRemoved()
+        ):
             return replace(message, name=_dotted("name", message.name))
         case messages.WorkloadDeleted():
             fields.name("workload", message.workload)
             return message
+        case messages.WorkloadResizeRequested():
+            if not message.resources:
+                raise invalid("resources: give the new amount of one resource or more")
+            size = fields.size("resources", message.resources)
+            return ResizeRequest(fields.name("workload", message.workload), size)
+        case messages.WorkloadMoveRequested():
+            fields.name("workload", message.workload)
+            return replace(message, to=None if message.to is None else _dotted("to", message.to))
         case _:
             return _provisioning(message)
 
@@ -67,7 +92,7 @@ def _request(message: messages.WorkloadRequested) -> Request:
         if length > limits.METADATA_BYTES:
             raise too_large(f"metadata: it has {length} bytes; use up to 4 KiB")
         fields.text_map("metadata", metadata)
-    running_on, constraints = message.running_on, _constraints(message)
+    running_on, constraints = message.running_on, constraints_of(message)
     size = fields.size("resources", message.resources)
     return Request(
         id=fields.name("workload", message.workload),
@@ -86,26 +111,6 @@ def _request(message: messages.WorkloadRequested) -> Request:
     )
 
 
-def _constraints(message: messages.WorkloadRequested) -> Constraints:
-    group, spread_by, cap = message.group, message.spread_by, message.max_per_domain
-    if group is None:
-        if spread_by is not None or cap is not None:
-            field = "max_per_domain" if spread_by is None else "spread_by"
-            raise invalid(f"{field}: it keeps a group apart; name the `group` too")
-        if _stated_constraints(message) == _NONE_STATED:
-            return UNCONSTRAINED
-    return Constraints(
-        selector=fields.match("selector", message.selector),
-        avoid=fields.match("avoid", message.avoid),
-        prefer=fields.match("prefer", message.prefer),
-        tolerations=frozenset(fields.names("tolerations", message.tolerations)),
-        group=fields.optional_name("group", group),
-        spread_by=fields.optional_name("spread_by", spread_by),
-        max_per_domain=None if cap is None else fields.whole_number("max_per_domain", cap, 0),
-        pods=parts.pod_sets(message.pods),
-    )
-
-
 def _gang(gang: messages.Gang) -> messages.Gang:
     fields.name("gang.name", gang.name)
     fields.optional_name("gang.together_by", gang.together_by)
@@ -114,48 +119,6 @@ def _gang(gang: messages.Gang) -> messages.Gang:
     if gang.size < 1:
         raise invalid("gang.size: use 1 or more")
     return gang
-
-
-def _observation(message: messages.CapacityReported, target: str) -> Observation:
-    observed_at = to_microseconds(message.observed_at)
-    if observed_at <= 0:
-        raise invalid("observed_at: it is before 1970; give the time when collection began")
-    if not message.current:
-        return Observation(target, observed_at, None, down=not message.healthy)
-    counted = {workload_key(id_): amounts for id_, amounts in message.counted.items()}
-    not_ready = {
-        key: fields.supply("counted", counted.get(key, {}))
-        for key in sorted(fields.keys("not_ready", message.not_ready))
-    }
-    ready = fields.keys("ready", message.ready)
-    capacity = fields.supply("capacity", message.capacity)
-    groups = parts.node_groups(message.node_groups)
-    report = Report(
-        capacity=capacity,
-        ceiling=parts.ceiling_with_added_nodes(capacity, groups)
-        | fields.supply("ceiling", message.ceiling),
-        requested=fields.demand("requested", message.requested),
-        usage=fields.demand("usage", message.usage),
-        ready=ready.difference(not_ready) if not_ready else ready,
-        not_ready=not_ready,
-        finished=fields.keys("finished", message.finished),
-        labels=fields.labels("labels", message.labels),
-        healthy=message.healthy,
-        exact_name=_exact_name(message.exact_name, target),
-        devices=parts.device_shares(message.devices),
-        node_groups=groups,
-        details=parts.details(message.details, ready.union(not_ready)) if message.details else {},
-    )
-    return Observation(target, observed_at, report)
-
-
-def _exact_name(name: str | None, target: str) -> str | None:
-    if name is not None and not (name.isascii() and name.lower() == target):
-        raise invalid(
-            f"exact_name: it may differ from {target} only in letter case; for any other name, "
-            "give the target a `shard` with target.configured"
-        )
-    return name
 
 
 def _policy(message: messages.PoolConfigured) -> Policy:
@@ -192,6 +155,21 @@ def _policy(message: messages.PoolConfigured) -> Policy:
         models=parts.model_labels(message.models),
         ready_timeout_us=duration_or_off("ready_timeout"),
         ceiling_retry_after_us=duration("ceiling_retry_after"),
+        adopt_listed=message.adopt_listed,
+        rebalance=None if message.rebalance is None else rebalance_policy(message.rebalance),
+        survive_loss_of=fields.optional_name("survive_loss_of", message.survive_loss_of),
+    )
+
+
+def rebalance_policy(stated: messages.Rebalance) -> RebalancePolicy:
+    if not 0 <= stated.threshold <= 100:
+        raise invalid("rebalance.threshold: give points of load, from 0 to 100, such as 20")
+    return RebalancePolicy(
+        by=stated.by,
+        threshold=float(stated.threshold),
+        after_us=fields.read("rebalance.after", parse_duration, stated.after),
+        cooldown_us=fields.read("rebalance.cooldown", parse_duration, stated.cooldown),
+        max_moves=fields.whole_number("rebalance.max_moves", stated.max_moves, 0),
     )
 
 
@@ -227,6 +205,8 @@ def _provisioning(message: messages.ProvisioningMessage) -> messages.Provisionin
         return replace(message, target=_dotted("target", message.target))
     if message.attempt is not None:
         fields.whole_number("attempt", message.attempt, 0)
+    if not isinstance(message, messages.WorkloadStopped):
+        fields.size("resources", message.resources)
     if not isinstance(message, messages.WorkloadProvisioned):
         return message
     fields.optional_name("shard", message.shard)

@@ -13,7 +13,8 @@ from billet import limits, messages, subjects
 from billet.errors import Rejected, invalid, quoted, too_large
 from billet.messages import Message
 
-_DEEPEST_FIELD = 4
+_DEEPEST_FIELD = 5
+_INNER_TYPES = {"gang": messages.Gang, "pods": messages.PodSet, "rebalance": messages.Rebalance}
 _ERRORS = (msgspec.MsgspecError, RecursionError, UnicodeDecodeError)
 
 
@@ -147,7 +148,7 @@ def _wrong_type(channel: _Channel, name: object) -> Rejected:
 def _wrong_field(kind: type[Message], error: str) -> Rejected:
     cause, _, path = error.rpartition(" - at `$.") if " - at `$." in error else (error, "", "")
     path = path.removesuffix("`")
-    owner: Any = {"gang": messages.Gang, "pods": messages.PodSet}.get(path.partition("[")[0], kind)
+    owner: Any = _INNER_TYPES.get(re.split(r"[.\[]", path)[0], kind)
     if unknown := re.fullmatch("Object contains unknown field `(.*)`", cause, re.DOTALL):
         fields = owner.__struct_fields__
         close = get_close_matches(unknown[1][:80], fields, n=1)
@@ -156,9 +157,12 @@ def _wrong_field(kind: type[Message], error: str) -> Rejected:
     if missing := re.fullmatch("Object missing required field `(.*)`", cause):
         return invalid(f"{path}{'.' * bool(path)}{missing[1]} is missing; add it")
     if cause.startswith("Invalid enum value"):
-        hint = next(field.type for field in msgspec.structs.fields(kind) if field.name == path)
+        name = path.rpartition(".")[2]
+        hint = next(field.type for field in msgspec.structs.fields(owner) if field.name == name)
         value = cause.removeprefix("Invalid enum value ")[:80]
         return invalid(f"{path}: {value} is not allowed; use {' or '.join(get_args(hint))}")
+    if path == "rebalance":
+        return invalid("rebalance: give a map, such as {} for the defaults, or leave it out")
     if path == "observed_at":
         return invalid(f"{path}: use RFC 3339 with an offset, such as 2030-01-31T12:00:00Z")
     return invalid(f"{path}: {cause[:1].lower()}{cause[1:200]}; see the wire reference")

@@ -1,15 +1,14 @@
 """Checks of the fields about devices, nodes and pods."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 
 from billet import limits, messages
 from billet.errors import invalid, quoted, too_large
 from billet.quantities import Quantity, parse_quantity
-from billet.subjects import workload_key
 from billet_scheduling.messages import fields
 from billet_scheduling.model.amounts import ONE, Amounts, add_to, needs_of
-from billet_scheduling.model.target import Details, NodeGroup
+from billet_scheduling.model.target import NodeGroup
 from billet_scheduling.model.workload import Pods, PodSet
 
 
@@ -98,11 +97,11 @@ def _node_group(field: str, stated: messages.NodeGroup) -> NodeGroup:
         taints=frozenset(fields.names(f"{field}.taints", stated.taints)),
         capacity=fields.supply(f"{field}.capacity", stated.capacity),
         can_add=stated.can_add,
-        nodes=_by_node(f"{field}.nodes", stated.nodes),
+        nodes=by_node(f"{field}.nodes", stated.nodes),
     )
 
 
-def _by_node(field: str, stated: Mapping[str, messages.Resources | None]) -> dict[str, Amounts]:
+def by_node(field: str, stated: Mapping[str, messages.Resources | None]) -> dict[str, Amounts]:
     return {
         fields.name(field, name): fields.demand(f"{field}.{name}", stated[name] or {})
         for name in sorted(stated)
@@ -117,23 +116,6 @@ def ceiling_with_added_nodes(capacity: Amounts, groups: Iterable[NodeGroup]) -> 
     if "pods" not in capacity:  # The slots for pods are counted only on the nodes.
         added.pop("pods", None)
     return {resource: capacity.get(resource, 0) + amount for resource, amount in added.items()}
-
-
-def details(
-    stated: Mapping[str, messages.WorkloadDetails], listed: Collection[str]
-) -> dict[str, Details]:
-    """Those of an ID that the report does not list are checked, and left out."""
-    found = {workload_key(id_): _details(f"details.{id_}", one) for id_, one in stated.items()}
-    return {key: one for key, one in found.items() if key in listed}
-
-
-def _details(field: str, stated: messages.WorkloadDetails) -> Details:
-    return Details(
-        resources=fields.demand(f"{field}.resources", stated.resources),
-        usage=fields.demand(f"{field}.usage", stated.usage),
-        devices=device_names(f"{field}.devices", stated.devices),
-        nodes=_by_node(f"{field}.nodes", stated.nodes),
-    )
 
 
 def model_labels(stated: dict[str, str]) -> dict[str, str]:

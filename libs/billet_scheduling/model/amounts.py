@@ -29,6 +29,11 @@ def larger(first: Amounts, second: Amounts) -> Amounts:
     return first | {r: amount for r, amount in second.items() if amount > first.get(r, 0)}
 
 
+def beyond(size: Amounts, base: Amounts) -> Amounts:
+    """By how much a size exceeds another, in the resources where it does."""
+    return {r: amount - has for r, amount in size.items() if amount > (has := base.get(r, 0))}
+
+
 def needs_of(size: Amounts) -> Amounts:
     """A size without its zeros, in name order."""
     return {resource: amount for resource, amount in sorted(size.items()) if amount}

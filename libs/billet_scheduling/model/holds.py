@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from billet_scheduling.model.amounts import Amounts, needs_of, total_of
 from billet_scheduling.model.resource_models import with_models
+from billet_scheduling.model.sizes import charged_size, growth_of, moving_size
 from billet_scheduling.model.workload import Workload
 
 
@@ -27,7 +28,10 @@ class Holds(Struct, frozen=True, gc=False):
     targets: tuple[str, ...]
     """Where it counts as a member of its group. During a move, that is both ends."""
     reserved: dict[str, Amounts]
-    """The room on each target that the target's report does not show yet."""
+    """The room on each target that the target's report does not show yet.
+
+    That is the whole workload, or on a target that lists it, the growth of a resize.
+    """
     occupied: Amounts
     """The room that it takes on its own target, which an eviction would free."""
     allocated: Amounts
@@ -44,23 +48,43 @@ def holds(workload: Workload | None) -> Holds:
         return _NOTHING
     targets, eviction, releasing = workload.held_targets, workload.eviction, []
     size = allocated = with_models(workload.size, workload.hardware.models) if targets else {}
+    if targets and (workload.reported or workload.resize):
+        reserved = reserved_by(workload)
+        allocated = with_models(charged_size(workload), workload.hardware.models)
+        listed = {} if targets[0] in workload.reserved else size
+        size = total_of((listed, reserved.get(targets[0], {})))
+    else:
+        reserved = dict.fromkeys(workload.reserved, size)
     if eviction and workload.phase == "evicting":
         releasing.append(Releasing(targets[0], size, eviction.since, has_left=False))
-        allocated = size if eviction.to else {}
+        allocated = allocated if eviction.to else {}
     for name, departure in workload.departures.items():
         releasing.append(Releasing(name, departure.size, departure.since, has_left=True))
-    return Holds(targets, dict.fromkeys(workload.reserved, size), size, allocated, releasing)
+    return Holds(targets, reserved, size, allocated, releasing)
 
 
 def reserved_by(workload: Workload | None) -> dict[str, Amounts]:
-    if workload is None or not workload.reserved:
+    if workload is None or not (workload.reserved or workload.resize):
         return {}
-    return dict.fromkeys(workload.reserved, with_models(workload.size, workload.hardware.models))
+    sizes = ((name, _reserved_on(workload, name)) for name in workload.held_targets)
+    models = workload.hardware.models
+    return {name: with_models(size, models) for name, size in sizes if size is not None}
+
+
+def _reserved_on(holder: Workload, name: str) -> Amounts | None:
+    is_own = name == holder.target
+    grows_here = holder.resize is not None and not (is_own and holder.resize.by_move)
+    if name not in holder.reserved:
+        return growth_of(holder) or None if grows_here else None
+    if is_own and holder.resize and not grows_here:
+        return holder.size
+    # One that has gone missing from the reports comes back no larger than it was.
+    return charged_size(holder) if is_own and holder.seen else moving_size(holder)
 
 
 def held_needs(holder: Workload) -> Amounts:
-    """What a workload needs if it keeps the models that it has."""
-    return needs_of(with_models(holder.size, holder.hardware.models))
+    """What a workload needs, here or elsewhere, if it keeps the models that it has."""
+    return needs_of(with_models(moving_size(holder), holder.hardware.models))
 
 
 def freed_by(victims: Iterable[Workload]) -> Amounts:

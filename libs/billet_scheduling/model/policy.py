@@ -6,7 +6,7 @@ from typing import Literal, Self
 from msgspec import Struct
 
 from billet.errors import invalid, quoted
-from billet.messages import FitAgainst, PoolConfigured, Strategy
+from billet.messages import FitAgainst, LoadMeasure, PoolConfigured, Strategy
 from billet.quantities import parse_duration
 from billet_scheduling.model.amounts import Amounts
 
@@ -60,6 +60,15 @@ class Actions(Struct, frozen=True):
         return cls(names)
 
 
+class RebalancePolicy(Struct, frozen=True, kw_only=True):
+    by: LoadMeasure
+    threshold: float
+    """In points of load."""
+    after_us: int
+    cooldown_us: int
+    max_moves: int
+
+
 class Policy(Struct, frozen=True, kw_only=True):
     """`pool.configured`, checked. It is stored whole, so a new default changes no pool."""
 
@@ -88,6 +97,9 @@ class Policy(Struct, frozen=True, kw_only=True):
     """For each resource that comes in models, the label that tells them apart."""
     ready_timeout_us: int | None = None
     ceiling_retry_after_us: int = parse_duration(_DEFAULT.ceiling_retry_after)
+    adopt_listed: bool = False
+    rebalance: RebalancePolicy | None = None
+    survive_loss_of: str | None = None
 
     @property
     def bases(self) -> tuple[Basis, ...]:

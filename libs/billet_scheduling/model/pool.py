@@ -23,5 +23,7 @@ class PoolState(Struct, frozen=True, kw_only=True):
     """For each queue with a restrained workload, the `seq` of the latest release in it, or 0."""
     faults: dict[str, Fault] = {}
     """The latest failure of each task."""
+    uneven_since: int | None = None
+    """Since when the targets' loads have differed by more than the threshold of `rebalance`."""
     attentive: bool = False
     """Placement has work that a new fact could help, so writers must wake it."""

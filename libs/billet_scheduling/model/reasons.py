@@ -26,6 +26,10 @@ class EvictionReason(StrEnum):
     PREEMPT = auto()
     STALE_GANG = auto()
     DRAIN = auto()
+    RESIZE = auto()
+    REQUESTED = auto()
+    REPAIR = auto()
+    REBALANCE = auto()
     NOT_READY = auto()
 
 
@@ -34,6 +38,7 @@ class ReleaseReason(StrEnum):
     FINISHED = auto()
     REFUSED = auto()
     OVERDUE = auto()
+    GONE = auto()
     POOL_REMOVED = auto()
 
 

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from billet_scheduling.model.amounts import Amounts
 from billet_scheduling.model.time import MINUTE
-from billet_scheduling.model.workload import PodSet
+from billet_scheduling.model.workload import UNCONSTRAINED, Constraints, PodSet
 
 CLOCK_SKEW_US = MINUTE
 """How far ahead of the clock a report may be dated."""
@@ -49,9 +49,23 @@ class Details(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     usage: Amounts = {}
     devices: dict[str, tuple[str, ...]] = {}
     nodes: dict[str, Amounts] = {}
+    constraints: Constraints = UNCONSTRAINED
+    """This and the next two are for a workload that `adopt_listed` adopts."""
+    movable: bool = False
+    exact_id: str | None = None
+    """Its ID, if that is not all in lower case."""
 
 
 NO_DETAILS = Details()
+
+
+class Store(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
+    """A shared resource, as one report saw it."""
+
+    capacity: int = 0
+    requested: int = 0
+    usage: int = 0
+    observed_at: int
 
 
 class Report(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
@@ -73,11 +87,14 @@ class Report(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     """For each resource, the share of each device that is in use, from the lowest name up."""
     node_groups: tuple[NodeGroup, ...] = ()
     details: dict[str, Details] = {}
+    shared: dict[str, Store] = {}
 
     @property
     def resource_names(self) -> tuple[Collection[str], ...]:
         totals = (self.capacity, self.ceiling, self.requested, self.usage)
-        return (*totals, self.devices, *(group.capacity for group in self.node_groups))
+        nodes = (group.capacity for group in self.node_groups)
+        sizes = (details.resources for details in self.details.values())
+        return (*totals, self.devices, self.shared, *nodes, *sizes)
 
     @property
     def has_parts(self) -> bool:
@@ -128,6 +145,8 @@ class Target(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     """The latest report has no figures, but says that the target is unhealthy."""
     ceiling_retry_at: int = 0
     """A scale-up did not come, so its ceiling is not counted until then."""
+    failure_refs: tuple[str, ...] = ()
+    """The refs of the latest `target.failed` messages, so that a resend restarts nothing."""
 
     @property
     def name(self) -> str:

@@ -1,6 +1,9 @@
 """A workload: what was asked for, and where that stands."""
 
+from typing import Self
+
 from msgspec import Struct
+from msgspec.structs import replace
 
 from billet.events import Phase
 from billet.messages import Gang
@@ -43,6 +46,7 @@ class Constraints(Struct, frozen=True, kw_only=True, omit_defaults=True, cache_h
     spread_by: str | None = None
     max_per_domain: int | None = None
     pods: Pods = ()
+    bundle: str | None = None
 
 
 UNCONSTRAINED = Constraints()
@@ -63,6 +67,8 @@ class Request(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     gang: Gang | None = None
     running_on: str | None = None
     metadata: dict[str, str] = {}
+    from_report: bool = False
+    """Nobody sent it: `adopt_listed` made it up from a report, and it follows later ones."""
 
 
 class Wait(Struct, frozen=True, gc=False):
@@ -155,6 +161,27 @@ class Eviction(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     """`to` has come to break its `max_per_domain` or its gang's `together_by`."""
     hardware: Hardware = NO_HARDWARE
     """What it gets on `to`."""
+    usage: Amounts = {}
+    """What it used when the move began, for the time in which no report lists it."""
+
+
+class Resize(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
+    resources: Amounts
+    """The new amount of each resource that it names."""
+    arrival: int
+    """Its own place in line."""
+    since: int
+    """When it was asked for, or once it is under way, when it began."""
+    wait: Wait | None = None
+    """Why it waits, as its latest event said. It is None until a round has tried it."""
+    before: Amounts = {}
+    """The workload's size when it began."""
+    by_move: bool = False
+    """It is to happen at the other end of the move that is under way."""
+    is_ordered: bool = False
+    """`workload.resizing` was sent."""
+    done_at: int | None = None
+    """When the provisioner said that it is done."""
 
 
 class Skip(Struct, frozen=True, gc=False):
@@ -213,7 +240,21 @@ class Workload(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     attempt: int = 0
     target: str | None = None
     size: Amounts = {}
-    """It is fixed when the workload first holds a target, and cleared when it waits again."""
+    """It is set when the workload comes to hold a target, and cleared when it waits again."""
+    reported: Amounts = {}
+    """The part of its size that came from reports. It is remembered while the workload waits."""
+    resized: Amounts = {}
+    """What resizes have made of its request, which is kept as it was sent."""
+    resize: Resize | None = None
+    """The one under way."""
+    next_resize: Resize | None = None
+    """The one that waits."""
+    in_stores: Amounts = {}
+    """What the figures of shared resources already count of it, although it has a new target."""
+    is_restart: bool = False
+    """It was lost, or its target failed, so it may use the failover reserve until it is up."""
+    moved_at: int = 0
+    """When it last moved or drifted, or refused to move."""
     hardware: Hardware = NO_HARDWARE
     since: int = 0
     """When it began to hold its target, or was released."""
@@ -277,6 +318,16 @@ class Workload(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
         is_running = (eviction.from_phase if eviction else self.phase) == "running"
         return is_running or bool(self.placement and self.placement.was_ready)
 
+    def succeeding(self, released: "Workload") -> Self:
+        """This new workload, with what must be remembered of the last one that had its ID."""
+        return replace(
+            self,
+            attempt=released.attempt,
+            departures=released.departures,
+            gone_at=released.gone_at,
+            refs=released.refs,
+        )
+
     def hardware_on(self, target: str) -> Hardware:
         """What it has on its own target, gets at the other end of a move, or had where it left."""
         if self.eviction and self.moving_to == target:
@@ -310,3 +361,8 @@ class Workload(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     def is_staying(self) -> bool:
         """It holds a target, and is not being evicted for good."""
         return self.phase in HOLDING and (self.phase != "evicting" or self.moving_to is not None)
+
+    @property
+    def home(self) -> str | None:
+        """The target that it will have once a move or an eviction that is under way is done."""
+        return (self.moving_to or self.target) if self.is_staying else None

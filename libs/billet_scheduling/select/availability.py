@@ -13,6 +13,7 @@ from billet_scheduling.index.device_columns import DeviceColumns
 from billet_scheduling.index.pool_index import PoolIndex
 from billet_scheduling.model.amounts import Amounts, add_to
 from billet_scheduling.model.policy import Basis
+from billet_scheduling.model.workload import Workload
 from billet_scheduling.parts.footprint import Footprint
 from billet_scheduling.parts.parts import Parts
 
@@ -44,6 +45,7 @@ class Availability:
         self._include_releasing = include_releasing
         self._freed: dict[str, Amounts] = {}
         self._guests: dict[str | None, Ints] = {}
+        self._bundles: dict[str, dict[str, str]] = {}
         self._arrays: dict[tuple[str, Basis], Ints] = {}
         self._table: tuple[Basis, Table] | None = None
         """The last one made. Its rows are among `_arrays`, so it follows the changes."""
@@ -60,7 +62,7 @@ class Availability:
         fork._freed = dict(self._freed)
         fork._guests = {group: counts.copy() for group, counts in self._guests.items()}
         fork._arrays = {key: array.copy() for key, array in self._arrays.items()}
-        fork._table = None
+        fork._bundles, fork._table = dict(self._bundles), None
         fork._parts, fork._devices = dict(self._parts), self._devices and self._devices.copy()
         return fork
 
@@ -79,9 +81,29 @@ class Availability:
         """Put a workload of this size and group on a target. With `times` of -1, take it off."""
         self.free(target, size, -times)
         for counted in {None, group}:
-            if counted not in self._guests:
-                self._guests[counted] = self.guests(counted).copy()
-            self._guests[counted][self.targets.rows[target]] += times
+            self._count_guest(target, counted, times)
+
+    def _count_guest(self, target: str, group: str | None, times: int) -> None:
+        if group not in self._guests:
+            self._guests[group] = self.guests(group).copy()
+        self._guests[group][self.targets.rows[target]] += times
+
+    def set_home(self, workload: Workload, target: str | None) -> None:
+        """Say where its bundle, if it has one, is to count it."""
+        if (name := workload.request.constraints.bundle) is not None:
+            homes = {key: home for key, home in self.bundle(name).items() if key != workload.key}
+            self._bundles[name] = homes | {workload.key: target} if target else homes
+
+    def drop_homes(self, bundle: str, targets: Collection[str]) -> None:
+        homes = self.bundle(bundle).items()
+        self._bundles[bundle] = {key: home for key, home in homes if home not in targets}
+
+    def leave_out(self, workload: Workload) -> None:
+        """Do not count a workload in its group or its bundle. It keeps its room."""
+        group = workload.request.constraints.group
+        for name in workload.held_targets if group is not None else ():
+            self._count_guest(name, group, -1)
+        self.set_home(workload, None)
 
     def take_parts(self, target: str, footprints: list[Footprint], times: int = 1) -> None:
         """What `take` is to the totals, this is to the target's devices and nodes."""
@@ -158,6 +180,10 @@ class Availability:
         if group in self._guests:
             return self._guests[group]
         return self.targets.guests if group is None else self._holders.members(group)
+
+    def bundle(self, name: str) -> dict[str, str]:
+        """The target of each of its members, by key."""
+        return self._bundles[name] if name in self._bundles else self._holders.bundles.get(name, {})
 
     def _cell(self, target: str, resource: str, basis: Basis) -> int:
         amount = self.amount(target, resource, basis)

@@ -179,6 +179,13 @@ def to_free(room: Availability, target: str, total: Amounts) -> Amounts:
     return _lacking(total, available_on(room, target, total, room.widest))
 
 
+def with_room_in_all(room: Availability, total: Amounts, among: Mask) -> Mask:
+    """Those of some targets whose totals have room for workloads that need this much in all."""
+    for resource, amount in total.items():
+        among = among & (room.available(resource, room.widest) >= amount)
+    return among
+
+
 def fits_beside(room: Availability, target: str, needs: Amounts, other: Amounts) -> bool:
     """Whether the needs would still fit one target if `other` took room there too."""
     return not to_free(room, target, {r: amount + other.get(r, 0) for r, amount in needs.items()})

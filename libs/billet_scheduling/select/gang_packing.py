@@ -46,6 +46,8 @@ def pack_claim(start: Trial, claim: Claim) -> Trial | None:
         return None
     members, policy = hardest_first(start.room, claim), start.pool.policy
     is_mixed = len({scheduling_key(member.workload) for member in members}) > 1
+    # The first of a bundle decides for the rest, so it may have to try several targets.
+    is_mixed |= any(member.workload.request.constraints.bundle for member in members)
     steps = iter(range(_BACKTRACKING_STEPS))
     domains = max(2, _MOST_MEMBER_TRIES // len(members))
     for scope in islice(_scopes_with_room(start.room, claim), domains):

@@ -50,6 +50,8 @@ def _choices(
 
 
 def allowed_options(trial: Trial, workload: Workload, needs: Amounts) -> list[Amounts]:
+    if trial.full_store([(workload, needs)]):
+        return []
     options = options_for(trial.index, workload.request.constraints, needs)
     return [option for option in options if not trial.excesses(workload, option)]
 

@@ -11,7 +11,7 @@ from billet_scheduling.model.wording import some_of
 from billet_scheduling.model.workload import Wait, Workload
 from billet_scheduling.select import fit
 from billet_scheduling.select.availability import Availability
-from billet_scheduling.select.filters import verdicts
+from billet_scheduling.select.filters import not_considered, verdicts
 from billet_scheduling.select.filters.filter import Filter, Terms, terms_of
 from billet_scheduling.select.filters.pods import MODEL
 from billet_scheduling.select.fragmentation import Fragmentation
@@ -101,8 +101,7 @@ def count_causes(
         [needs] if options is None else options,
     )
     needs = without_models(needs, room.pool.policy.models)
-    # The target that a workload is moving away from is no candidate, so it needs no cause.
-    eligible, exclusions = ~room.targets.named(scope.leaving), []
+    eligible, exclusions = ~not_considered(room, scope), []
     for one, ruled_out in (*verdicts(room, terms), *_other_models(room, needs, options)):
         if np.count_nonzero(first := eligible & ruled_out):
             exclusions.append(Exclusion(one, terms, first, ruled_out))
@@ -141,15 +140,18 @@ def why_no_fit(
     lacks_room = bool(causes.short or causes.fragmented)
     if any(exclusion.by.hides_capacity for exclusion in causes.exclusions):
         reason = WaitReason.CAPACITY_UNKNOWN
+    elif lacks_room or any(exclusion.by.keeps_room for exclusion in causes.exclusions):
+        reason = WaitReason.INSUFFICIENT_CAPACITY
     else:
-        reason = WaitReason.INSUFFICIENT_CAPACITY if lacks_room else WaitReason.NO_ELIGIBLE_TARGET
-    message = _message(room, needs, causes, is_move=bool(scope.leaving))
+        reason = WaitReason.NO_ELIGIBLE_TARGET
+    message = _message(room, needs, causes, scope)
     return Blocked(Wait(reason, message, causes.counts), lacks_room=lacks_room)
 
 
-def _message(room: Availability, needs: Amounts, causes: Causes, *, is_move: bool) -> str:
+def _message(room: Availability, needs: Amounts, causes: Causes, scope: Scope) -> str:
     """What stands in the way, and then what to do about it."""
     others = ", ".join(f"{one.count} {one.in_words(room)}" for one in causes.exclusions)
+    is_move = bool(scope.leaving)
     target = "other target" if is_move else "target"
     # A workload's own constraints are usually meant, so the advice about them comes last.
     filters = sorted((one.by for one in causes.exclusions), key=lambda one: one.is_lasting)
@@ -166,11 +168,11 @@ def _message(room: Availability, needs: Amounts, causes: Causes, *, is_move: boo
         problem += f"; ruled out: {others}" if others else ""
         advice.insert(0, "free some room or add a target" if could_fit else _TOO_LARGE)
     elif others:
-        problem = f"every {target} is ruled out: {others}"
+        problem = f"{scope.only or f'every {target}'} is ruled out: {others}"
     else:
         problem = f"the pool has no {target}s"
         advice = ["add one with `billet agent` or `billet report`"]
-    steps = ", or ".join(advice[:_MOST_ADVICE]) or "add a target"
+    steps = ", or ".join(list(dict.fromkeys(advice))[:_MOST_ADVICE]) or "add a target"
     return f"{problem}. To {'move' if is_move else 'place'} it, {steps}"
 
 

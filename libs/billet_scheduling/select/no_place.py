@@ -19,6 +19,8 @@ def why_no_place(trial: Trial, member: Member, scope: Scope) -> Blocked:
     workload, needs = member.workload, member.needs
     if excesses := trial.excesses(workload, needs):
         return Blocked(excesses[0].wait)
+    if store := trial.full_store([(workload, needs)]):
+        return Blocked(store.wait())
     allowed, barred = [], []
     for option in options_for(trial.index, workload.request.constraints, needs):
         if excesses := trial.excesses(workload, option):

@@ -17,7 +17,11 @@ class Scope(Struct, frozen=True, kw_only=True, cache_hash=True):
     domain: str | None = None
     """The value of `together_by` that the rest of its gang already has."""
     leaving: tuple[str, ...] = ()
-    """The target that it is moving away from, if any."""
+    """The targets that it is moving away from, or that are taken to be lost."""
+    only: str | None = None
+    """The one target that is to be considered."""
+    unsafe: tuple[tuple[str, str], ...] = ()
+    """Targets that the failover test has ruled out, each with the domain whose loss is at stake."""
 
     def beside(self, target: Target) -> Self:
         """The scope for the rest of a gang, once one member has this target."""

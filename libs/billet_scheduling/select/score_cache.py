@@ -80,7 +80,8 @@ class ScoreCache:
         self._new_scores = partial(_new_scores, _LiveAvailability(index))
 
     def choose(self, workload: Workload, needs: Amounts, scope: Scope) -> Choice | None:
-        if workload.pods:  # Each target's nodes keep their own verdicts.
+        # Each target's nodes keep their own verdicts, and what is unsafe holds for one decision.
+        if workload.pods or scope.unsafe:
             return choose_target(self._room, workload, needs, scope)
         terms = terms_of(workload, scope, self._room.pool.now)
         targets, bases = self._room.targets, self._room.pool.policy.bases

@@ -7,15 +7,17 @@ from typing import NamedTuple, Self
 from msgspec import Struct
 
 from billet_scheduling.index.pool_index import PoolIndex
-from billet_scheduling.model.amounts import Amounts, add_to
-from billet_scheduling.model.holds import holds
+from billet_scheduling.model.amounts import Amounts, add_to, beyond, total_of
+from billet_scheduling.model.holds import held_needs, holds
 from billet_scheduling.model.reasons import EvictionReason
 from billet_scheduling.model.resource_models import with_models
+from billet_scheduling.model.sizes import new_in_stores
 from billet_scheduling.model.workload import Workload
 from billet_scheduling.parts.footprint import promised_footprint
 from billet_scheduling.select.availability import Availability
 from billet_scheduling.select.choose import Choice
 from billet_scheduling.select.quota import Excess, over_limit, over_quota
+from billet_scheduling.select.stores import FullStore, full_store
 
 
 class Assignment(NamedTuple):
@@ -48,12 +50,16 @@ class Trial:
             self.room = Availability(index, include_releasing=True)
         self.allocation: dict[str, Amounts] = {}
         """The change in each queue's allocation."""
+        self.given_back: tuple[Workload, ...] = ()
         self.assignments: list[Assignment] = []
         self.victims: list[Victim] = []
         self.evicted: set[str] = set()
         self.claimed: Amounts = {}
         """The most that the claim needs in all, if this is a search for victims."""
+        self.only_targets_decide = False
+        """Its workloads are in their queues and stores already, so neither is asked."""
         self._assigned: dict[str, Amounts] = {}
+        self._in_stores: Amounts = {}
 
     def fork(self) -> Self:
         fork = copy(self)
@@ -71,12 +77,18 @@ class Trial:
                 self._count(workload, workload.target, holds(workload).occupied, -1)
                 for room in self._rooms:
                     room.free_parts(workload.target, [workload.key])
+                    room.set_home(workload, None)
+                self.given_back += (workload,)
+                self._count_in_stores(new_in_stores(workload), -1)
         return self
 
     def assign(self, workload: Workload, choice: Choice) -> None:
-        size = with_models(self.pool.size_of(workload), choice.hardware.models)
+        size = with_models(self.pool.size_to_place(workload), choice.hardware.models)
         self._count(workload, choice.target, size, 1)
         self._take_parts(workload, choice)
+        self._count_in_stores(beyond(size, workload.in_stores), 1)
+        for room in self._rooms:
+            room.set_home(workload, choice.target)
         self.assignments.append(Assignment(workload, choice))
 
     def evict(self, victim: Victim) -> None:
@@ -86,8 +98,10 @@ class Trial:
             self.evicted.add(workload.key)
             self.room.free(workload.target, holds(workload).occupied)
             self.room.free_parts(workload.target, [workload.key])
+            for room in self._rooms:
+                room.set_home(workload, victim.to.target if victim.to else None)
             if victim.to:
-                self._take_room(workload, victim.to.target, holds(workload).occupied, 1)
+                self._take_room(workload, victim.to.target, held_needs(workload), 1)
                 self._take_parts(workload, victim.to)
             else:
                 self._allocate(self.allocation, workload, holds(workload).allocated, -1)
@@ -101,13 +115,25 @@ class Trial:
     def excesses(self, workload: Workload, needs: Amounts) -> list[Excess]:
         """The limits, or else the quotas, that these needs of a workload would pass."""
         tree, queue = self.index.queues, workload.request.queue
-        if tree is None:
+        if tree is None or self.only_targets_decide:
             return []
         limits = self.over_limit(queue, needs)
         if limits or workload.request.preemptible:
             return limits
         # Victims are preemptible, so they make room under a limit but none under a quota.
         return over_quota(tree, queue, needs, self._assigned)
+
+    def full_store(self, wanted: Iterable[tuple[Workload, Amounts]]) -> FullStore | None:
+        """A shared resource that has no room for all these needs. A victim frees none of it."""
+        if not self.index.stores.by_name or self.only_targets_decide:
+            return None
+        more = total_of(beyond(needs, workload.in_stores) for workload, needs in wanted)
+        return full_store(self.index.stores, more, self._in_stores)
+
+    def _count_in_stores(self, size: Amounts, times: int) -> None:
+        if self.index.stores.by_name:
+            self._in_stores = dict(self._in_stores)
+            add_to(self._in_stores, size, times)
 
     def over_limit(self, queue: str, needs: Amounts) -> list[Excess]:
         tree = self.index.queues
@@ -124,7 +150,7 @@ class Trial:
 
     def _take_parts(self, workload: Workload, choice: Choice) -> None:
         if choice.target in self.index.targets.parts.of:
-            size = self.pool.size_of(workload)
+            size = self.pool.size_to_place(workload)
             footprint = promised_footprint(self.pool, size, workload.pods, choice.hardware)
             for room in self._rooms:
                 room.take_parts(choice.target, [footprint])

@@ -1,37 +1,17 @@
 """`try_claim`: the checks that every placement passes, and the search for its targets."""
 
-from collections.abc import Callable
-from functools import partial
-
-from billet_scheduling.select.choose import choose_target
 from billet_scheduling.select.claims import Claim
-from billet_scheduling.select.gang_packing import pack_claim
-from billet_scheduling.select.model_choice import choose_with_model
-from billet_scheduling.select.score_cache import ScoreCache
+from billet_scheduling.select.failover.guard import Find, place_safely
+from billet_scheduling.select.find_targets import find_targets
 from billet_scheduling.select.trial import Assignment, Trial
 from billet_scheduling.select.wait_reasons import why_stopped
 
 
-def find_targets(start: Trial, claim: Claim, cache: ScoreCache | None = None) -> list[Assignment]:
-    """The best targets for all of a claim, or none. Give a `cache` only with an empty trial."""
-    if len(claim.members) > 1:
-        trial = pack_claim(start, claim)
-        return trial.assignments if trial else []
-    (member,) = claim.members
-    choose = cache.choose if cache else partial(choose_target, start.room)
-    workload, needs, scope = member.workload, member.needs, claim.scope
-    if start.pool.policy.models:
-        choice = choose_with_model(start, workload, needs, lambda one: choose(workload, one, scope))
-    else:
-        choice = choose(workload, needs, scope)
-    return [Assignment(workload, choice)] if choice else []
-
-
-def try_claim(
-    start: Trial, claim: Claim, find: Callable[[Trial, Claim], list[Assignment]] = find_targets
-) -> list[Assignment]:
+def try_claim(start: Trial, claim: Claim, find: Find = find_targets) -> list[Assignment]:
     """Where a claim could be placed now. It is empty if the claim must wait. Nothing is changed.
 
     A caller that knows a better way to `find` the targets still gets all the checks.
     """
-    return [] if why_stopped(start, claim) else find(start, claim)
+    if why_stopped(start, claim):
+        return []
+    return place_safely(start, claim, find) if start.index.cover else find(start, claim)

@@ -8,20 +8,21 @@ from billet_scheduling.model.fault import PLACING
 from billet_scheduling.model.reasons import WaitReason
 from billet_scheduling.model.workload import Wait
 from billet_scheduling.select.claims import Claim
+from billet_scheduling.select.failover.guard import with_unsafe_targets
 from billet_scheduling.select.gang_packing import why_gang_waits
 from billet_scheduling.select.no_fit import Blocked
 from billet_scheduling.select.no_place import why_no_place
 from billet_scheduling.select.quota import why_unknown
 from billet_scheduling.select.trial import Trial
 
-_PAUSED = Wait(WaitReason.PAUSED, "the pool is paused; run `billet resume` to place again")
+PAUSED = Wait(WaitReason.PAUSED, "the pool is paused; run `billet resume` to place again")
 
 
 def why_barred(index: PoolIndex, claim: Claim) -> Wait | None:
     """What keeps a claim waiting, however much room and quota there may be."""
     request = claim.first.request
     if index.pool.state.paused:
-        return _PAUSED
+        return PAUSED
     if request.gates:
         gates = ", ".join(map(quoted, request.gates[:8]))
         noun = "gate" if len(request.gates) == 1 else "gates"
@@ -45,9 +46,17 @@ def why_over_quota(start: Trial, claim: Claim) -> Wait | None:
     return excesses[0].wait if excesses else None
 
 
+def why_store_is_full(start: Trial, claim: Claim) -> Wait | None:
+    """A gang with members to spare is asked member by member, as it is packed."""
+    members = claim.members if claim.count == len(claim.members) else []
+    store = start.full_store((member.workload, member.needs) for member in members)
+    return store.wait() if store else None
+
+
 def why_stopped(start: Trial, claim: Claim) -> Wait | None:
     """What stops a claim before any target is looked at."""
-    return why_barred(start.index, claim) or why_over_quota(start, claim)
+    wait = why_barred(start.index, claim) or why_over_quota(start, claim)
+    return wait or (why_store_is_full(start, claim) if start.index.stores.by_name else None)
 
 
 def may_keep_its_hold(start: Trial, claim: Claim) -> bool:
@@ -56,6 +65,7 @@ def may_keep_its_hold(start: Trial, claim: Claim) -> bool:
         any(member.workload.request.gates for member in claim.members)
         or why_unknown(start.index.queues, claim.first.request.queue)
         or start.excesses(claim.first, claim.most_needs)
+        or why_store_is_full(start, claim)
     )
 
 
@@ -71,6 +81,7 @@ def why_waiting(start: Trial, claim: Claim) -> Blocked:
 def _why_it_has_no_place(start: Trial, claim: Claim) -> Blocked:
     if wait := why_stopped(start, claim):
         return Blocked(wait)
+    claim = with_unsafe_targets(start, claim)
     if len(claim.members) > 1:
         return why_gang_waits(start, claim)
     return why_no_place(start, claim.members[0], claim.scope)

@@ -28,7 +28,7 @@ class Account(Struct, frozen=True):
     largest: tuple[Amounts, Amounts]
     """The most that one workload may have of each overcommitted resource: the real capacity."""
     unchecked: frozenset[str]
-    """The resources whose overcommit is 0."""
+    """The resources whose overcommit is 0, and the shared ones, which `state.stores` counts."""
     reported: Amounts
     """The larger of requested and usage."""
     starting: Amounts
@@ -82,7 +82,7 @@ def account_of(pool: Pool, target: Target, starting: Amounts | None = None) -> A
 
 def unchecked_on(pool: Pool, target: Target) -> frozenset[str]:
     overcommit = pool.policy.overcommit | target.config.overcommit
-    return frozenset(resource for resource, share in overcommit.items() if not share)
+    return frozenset(r for r, share in overcommit.items() if not share).union(target.report.shared)
 
 
 def may_grow(pool: Pool, target: Target) -> bool:

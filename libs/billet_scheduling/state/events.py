@@ -8,7 +8,9 @@ from billet import events
 from billet.events import AnyWorkloadEvent
 from billet.messages import DeviceNames, LabelMatch
 from billet.quantities import format_resources
+from billet_scheduling.model.reasons import EvictionReason
 from billet_scheduling.model.resource_models import known, pinned
+from billet_scheduling.model.sizes import size_after_resize
 from billet_scheduling.model.time import to_datetime
 from billet_scheduling.model.workload import NO_HARDWARE, QUEUED, Hardware, Match, Pods, Workload
 from billet_scheduling.state.pool import Pool
@@ -41,7 +43,7 @@ def event_for_phase(pool: Pool, workload: Workload) -> AnyWorkloadEvent:
                 **_placed_on(pool, workload),
             )
         case "placed":
-            return events.WorkloadConfirmed(**envelope)
+            return events.WorkloadConfirmed(**envelope, resizing=_unanswered_resize(workload))
         case "waiting":
             wait = workload.wait or QUEUED
             return events.WorkloadWaiting(
@@ -58,7 +60,11 @@ def event_for_phase(pool: Pool, workload: Workload) -> AnyWorkloadEvent:
         case "nominated":
             return events.WorkloadNominated(**envelope)
         case "running":
-            return events.WorkloadRunning(**envelope, not_ready=workload.turned_not_ready)
+            return events.WorkloadRunning(
+                **envelope,
+                not_ready=workload.turned_not_ready,
+                resizing=_unanswered_resize(workload),
+            )
         case "evicting":
             assert eviction
             return events.WorkloadEvicting(
@@ -69,12 +75,24 @@ def event_for_phase(pool: Pool, workload: Workload) -> AnyWorkloadEvent:
                 to_shard=eviction.to_shard,
                 devices=device_names(eviction.hardware),
                 models=known(eviction.hardware.models),
+                resources=format_resources(
+                    size_after_resize(workload)
+                    if eviction.reason == EvictionReason.RESIZE
+                    else workload.size
+                ),
+                metadata=workload.request.metadata,
             )
         case "lost":
             return events.WorkloadLost(**envelope)
         case "released":
             assert workload.release_reason
             return events.WorkloadReleased(**envelope, reason=workload.release_reason)
+
+
+def _unanswered_resize(workload: Workload) -> dict[str, str]:
+    resize = workload.resize
+    is_open = resize and resize.is_ordered and resize.done_at is None
+    return format_resources(size_after_resize(workload)) if is_open else {}
 
 
 def device_names(hardware: Hardware) -> DeviceNames:

@@ -6,8 +6,10 @@ from msgspec.structs import replace
 
 from billet import events
 from billet.subjects import workload_key
+from billet_scheduling.model.amounts import Amounts
 from billet_scheduling.model.reasons import EvictionReason, ReleaseReason, SkipCause
 from billet_scheduling.model.resource_models import with_models
+from billet_scheduling.model.target import NO_DETAILS
 from billet_scheduling.model.workload import (
     NO_HARDWARE,
     PLACELESS,
@@ -24,6 +26,7 @@ from billet_scheduling.model.workload import (
     Skip,
     Workload,
 )
+from billet_scheduling.state import resizing
 from billet_scheduling.state.events import announce
 from billet_scheduling.state.pool import Pool
 from billet_scheduling.state.reservations import store_workload
@@ -49,7 +52,7 @@ def place(
     )
     placed = replace(
         _arriving(pool, workload, target),
-        size=pool.size_of(workload),
+        size=pool.size_to_place(workload),
         hardware=hardware,
         attempt=max(pool.seq + 1, pool.now),  # The `seq` of the event below.
         placement=placement,
@@ -66,6 +69,27 @@ def place(
     if workload.probes:
         _send_cancellations(pool, placed, workload.probes.keys() - {target})
     return placed
+
+
+def restart_at_destination(
+    pool: Pool, stopped: Workload, decision: Decision, hardware: Hardware
+) -> Workload:
+    """End a move that was not live: it is placed on the other target, at any new size."""
+    assert stopped.moving_to
+    moved = resizing.finished(_moved(pool, gone(pool, stopped)))
+    return place(pool, moved, stopped.moving_to, decision, hardware)
+
+
+def _moved(pool: Pool, workload: Workload) -> Workload:
+    return replace(workload, moved_at=pool.now, in_stores=in_stores(pool, workload))
+
+
+def in_stores(pool: Pool, workload: Workload) -> Amounts:
+    """What it has of the shared resources, which stays there if it changes its target."""
+    if not workload.seen:
+        return workload.in_stores
+    shared = pool.targets[workload.target or ""].report.shared
+    return {r: amount for r, amount in workload.size.items() if r in shared}
 
 
 def mark_running(pool: Pool, workload: Workload) -> Workload:
@@ -93,6 +117,10 @@ def relocate(pool: Pool, workload: Workload, target: str, hardware: Hardware) ->
         listing = set(pool.listed_on.get(workload.key, ())) & {workload.moving_to}
         # The time tells it from a departure of the attempt before, even in one transaction.
         workload = leaving(pool, workload, {intended, *listing}, max(pool.now, placement.at + 1))
+    if intended != target:
+        workload = _moved(pool, workload)
+    if expected and workload.resize:
+        workload = replace(workload, resize=replace(workload.resize, by_move=False))
     moved = replace(
         _arriving(pool, workload, target), placement=placement, eviction=None, hardware=hardware
     )
@@ -134,10 +162,16 @@ def wait_again(pool: Pool, workload: Workload, *, skipping: SkipCause | None = N
     return announce(pool, replace(without_place(workload), wait=wait))
 
 
+def restart(pool: Pool, workload: Workload) -> Workload:
+    """Its target is down. It is leaving only there: another that lists it has restarted it."""
+    restarting = replace(workload, is_restart=True, in_stores=in_stores(pool, workload))
+    return wait_again(pool, leaving(pool, restarting, [workload.target], pool.now))
+
+
 def without_place(workload: Workload) -> Workload:
     """The workload as it would be if it waited. It is not stored."""
     return replace(
-        workload,
+        resizing.with_resizes_asked_for(workload),
         phase="waiting",
         wait=None,
         target=None,
@@ -146,6 +180,7 @@ def without_place(workload: Workload) -> Workload:
         nomination=None,
         probe_decision=None,
         missing_since=None,
+        in_stores=workload.in_stores if workload.is_restart else {},
     )
 
 
@@ -160,6 +195,7 @@ def evict(
     decision: Decision | None = None,
     hardware: Hardware = NO_HARDWARE,
 ) -> Workload:
+    report = pool.targets[workload.target or ""].report
     eviction = Eviction(
         reason=reason,
         rule=rule,
@@ -170,6 +206,7 @@ def evict(
         to_shard=pool.targets[to].shard if to else None,
         decision=decision,
         hardware=hardware,
+        usage=report.details.get(workload.key, NO_DETAILS).usage if to else {},
     )
     if reason == EvictionReason.RECLAIM and claimant:
         workload = restrained(pool, workload, claimant.key)

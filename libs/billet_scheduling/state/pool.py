@@ -7,11 +7,12 @@ from typing import Any, Protocol, Self, TypeVar
 from msgspec import Struct
 
 from billet.events import AnyEvent
-from billet_scheduling.model.amounts import Amounts, add_to
+from billet_scheduling.model.amounts import Amounts, add_to, larger
 from billet_scheduling.model.gang import PlacedGang
 from billet_scheduling.model.holds import Holds, holds
 from billet_scheduling.model.pool import PoolState
 from billet_scheduling.model.queue import Queue
+from billet_scheduling.model.sizes import asked_size, moving_size
 from billet_scheduling.model.target import NO_REPORT, Target
 from billet_scheduling.model.time import EPOCH, to_datetime
 from billet_scheduling.model.workload import Workload
@@ -99,7 +100,7 @@ class Pool:
         self.reserved: defaultdict[str, Amounts] = defaultdict(dict)
         """For each target, the sum of its reservations."""
         self.reservations: defaultdict[str, set[str]] = defaultdict(set)
-        """For each target, the keys of the workloads that have a reservation there."""
+        """For each target, the keys of the workloads that are reserved there as a whole."""
         self.watchers: defaultdict[str, set[str]] = defaultdict(set)
         """For each target, the keys of the workloads that have it among their `watched`."""
 
@@ -147,11 +148,16 @@ class Pool:
         return now >= target.stale_at(self.policy.report_ttl_us) or target.is_dated_ahead(now)
 
     def size_of(self, workload: Workload) -> Amounts:
-        """Its fixed size, or the one that it would get now."""
+        """Its size, or if it waits, the one that it would get now."""
         if workload.phase != "waiting":
             return workload.size
-        stated = workload.request.resources
-        return self.default_size | stated if self.default_size else stated
+        stated = asked_size(workload)
+        size = self.default_size | stated if self.default_size else stated
+        return larger(size, workload.reported) if workload.reported else size
+
+    def size_to_place(self, workload: Workload) -> Amounts:
+        """What it would take on a target that it does not have yet."""
+        return self.size_of(workload) if workload.phase == "waiting" else moving_size(workload)
 
     def copy(self) -> Self:
         """A pool that can be changed without touching this one."""
@@ -238,12 +244,14 @@ class Pool:
         if old:
             for name, size in change.old_holds.reserved.items():
                 add_to(self.reserved[name], size, -1)
+            for name in old.reserved:
                 self.reservations[name].remove(key)
             for name in old.watched:
                 self.watchers[name].remove(key)
         if workload:
             for name, size in change.new_holds.reserved.items():
                 add_to(self.reserved[name], size)
+            for name in workload.reserved:
                 self.reservations[name].add(key)
             for name in workload.watched:
                 self.watchers[name].add(key)

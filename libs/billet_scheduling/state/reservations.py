@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from billet_scheduling.model.workload import PRESENT, Workload
+from billet_scheduling.model.workload import PRESENT, Resize, Workload
 from billet_scheduling.state.hardware import with_real_hardware
 from billet_scheduling.state.pool import Pool
 
@@ -12,6 +12,8 @@ def store_workload(pool: Pool, workload: Workload) -> Workload:
 
     Every changed record is stored here, so a reservation cannot be forgotten or outlive its cause.
     """
+    if workload.resize and workload.resize.by_move and not workload.moving_to:
+        workload = _with_resize_waiting_again(workload)
     reserved = workload.held_targets
     watched: tuple[str, ...] = ()
     listing = pool.listed_on.get(workload.key, ())
@@ -41,6 +43,17 @@ def _targets_to_watch(
     others = set() if workload.phase == "released" else set(listing) - set(own)
     watched = others.union(workload.departures)
     # While another target lists it too, it has drifted as soon as its own target goes stale.
-    if others.difference(workload.departures):
+    # During a resize, its growth is reserved there, and the next report may end that.
+    if others.difference(workload.departures) or workload.resize:
         watched.update(own)
     return tuple(sorted(watched))
+
+
+def _with_resize_waiting_again(workload: Workload) -> Workload:
+    """The move that was to make room for its resize has ended elsewhere, or was called off."""
+    assert workload.resize
+    old = workload.resize
+    again = Resize(resources=old.resources, arrival=old.arrival, since=old.since)
+    if later := workload.next_resize:
+        again = replace(later, resources=old.resources | later.resources, wait=None)
+    return replace(workload, resize=None, next_resize=again)

@@ -10,6 +10,7 @@ from billet_scheduling.index.shapes import ShapeGroup
 from billet_scheduling.model.reasons import WaitReason
 from billet_scheduling.model.workload import QUEUED, Wait, Workload
 from billet_scheduling.select.claims import claim_of
+from billet_scheduling.select.resizes import decide_resize
 from billet_scheduling.select.trial import Trial
 from billet_scheduling.select.try_claim import try_claim
 from billet_scheduling.select.wait_reasons import why_waiting
@@ -43,3 +44,9 @@ class Waits:
             self._found |= dict.fromkeys(index.waiting.with_its_gang(group), wait)
         fresh = self._found[group]
         return fresh if fresh and fresh.has_same_causes(stored) else stored
+
+    def of_resize(self, workload: Workload) -> Wait:
+        """The same for the resize that it has waiting."""
+        stored = (workload.next_resize and workload.next_resize.wait) or QUEUED
+        fresh = decide_resize(self._index(), workload) if stored.detail else stored
+        return fresh if isinstance(fresh, Wait) and fresh.has_same_causes(stored) else stored

@@ -3,11 +3,9 @@
 from billet import queries, subjects
 from billet_scheduling.index.pool_index import PoolIndex
 from billet_scheduling.intents.targets import unknown_target
-from billet_scheduling.model.time import SECOND
 from billet_scheduling.model.workload import PLACELESS, Workload
-from billet_scheduling.select.move_destination import destination, why_no_destination
-from billet_scheduling.select.trial import Trial
-from billet_scheduling.state.min_runtime import safe_until
+from billet_scheduling.select.movers import Cause, MoveTerms, first_obstacle, with_its_bundle
+from billet_scheduling.select.moves import why_no_room
 from billet_scheduling.state.pool import Pool
 from billet_scheduling.views.current_waits import Waits
 from billet_scheduling.views.listed_guests import guests_not_held, unknown_guests
@@ -50,20 +48,21 @@ def _listed(pool: Pool, key: str, cause: str) -> queries.Listed:
     return queries.Listed(workload=workload.id if workload else key, cause=cause, why=_WHY[cause])
 
 
-def _why_it_stays(index: PoolIndex, workload: Workload, name: str) -> tuple[str, str]:
-    pool = index.pool
+def _why_it_stays(index: PoolIndex, workload: Workload, name: str) -> tuple[Cause, str]:
+    pool, terms = index.pool, MoveTerms(may_use_reserve=True)
     if workload.phase in PLACELESS or workload.target != name:
-        return "turn", "it is on its way to this target; look again once it has arrived"
-    if not workload.request.movable:
-        return "not_movable", "it is not movable; request it again as movable, or release it"
+        return Cause.TURN, "it is on its way to this target; look again once it has arrived"
+    movers = with_its_bundle(index, workload)
+    obstacle = first_obstacle(pool, movers, terms)
+    if obstacle and obstacle.cause in (Cause.NOT_MOVABLE, Cause.STALE, Cause.NO_ROOM):
+        return obstacle.cause, obstacle.words
     if not pool.policy.max_moves:
-        return "not_movable", "the pool's max_moves is 0; raise it"
+        return Cause.NOT_MOVABLE, "the pool's max_moves is 0; raise it"
     if pool.state.paused:
-        return "paused", "the pool is paused; run `billet resume` to move anything"
-    if destination(Trial(index), workload) is None:
-        return "no_room", why_no_destination(Trial(index), workload).message
-    if (until := safe_until(pool, workload)) > pool.now:
-        has_refused = until == workload.spared_until
-        cause = "it refused to stop" if has_refused else "it is younger than the pool's min_runtime"
-        return "protected", f"{cause}; wait {-(-(until - pool.now) // SECOND)} s for it to be moved"
-    return "turn", f"only {pool.policy.max_moves} may move at a time; wait, or raise max_moves"
+        return Cause.PAUSED, "the pool is paused; run `billet resume` to move anything"
+    if wait := why_no_room(index, movers, terms):
+        return Cause.NO_ROOM, wait.message
+    if obstacle:
+        return obstacle.cause, obstacle.words
+    most = pool.policy.max_moves
+    return Cause.TURN, f"only {most} may move at a time; wait, or raise max_moves"

@@ -100,7 +100,7 @@ class DryRun:
     def _begin(self) -> None:
         # Time must move, for a report to count as observed after what went before it.
         self.pool.begin(self.pool.now + 1)
-        self.agenda.learn_sizes.rests_until = 0
+        self.agenda.learn_sizes.rests_until = self.agenda.rebalance.rests_until = 0
 
     def _note(self, index: int, message: ParsedMessage) -> None:
         if self.pool.changes.removes_pool:

@@ -16,6 +16,8 @@ from billet_scheduling.model.time import to_datetime
 from billet_scheduling.model.workload import PLACELESS, Decision, Workload
 from billet_scheduling.select import fit
 from billet_scheduling.select.choose import best_of, ranking_of
+from billet_scheduling.select.claims import claim_alone
+from billet_scheduling.select.failover.guard import with_unsafe_targets
 from billet_scheduling.select.filters.pods import MODEL
 from billet_scheduling.select.model_choice import allowed_options, has_preference, options_for
 from billet_scheduling.select.no_fit import count_causes, insufficient, split_too_finely
@@ -48,7 +50,10 @@ def explain(index: PoolIndex, request: queries.ExplainRequest) -> queries.Explan
     needs = needs_of(pool.size_of(workload) or workload.request.resources)
     trial = Trial(index).give_back([workload] if workload.held_targets else [])
     is_member = workload.phase != "released"
-    judged = _Verdicts(trial, workload, needs, scope_of(index, workload) if is_member else ANYWHERE)
+    scope = scope_of(index, workload) if is_member else ANYWHERE
+    if workload.phase == "waiting":
+        scope = with_unsafe_targets(trial, claim_alone(index, workload, scope)).scope
+    judged = _Verdicts(trial, workload, needs, scope)
     names, part = index.targets.names, request.target.lower()
     listed = (row for row in judged.best_first() if part in names[row])
     in_pool, in_queue = place_in_line(index, workload)
@@ -65,7 +70,7 @@ def explain(index: PoolIndex, request: queries.ExplainRequest) -> queries.Explan
         victims=[queries.WorkloadView(**row_of(pool, w, waits)) for w in _victims(index, workload)],
         total=len(names),
         fitting=len(judged.ranks),
-        causes=judged.causes.counts,
+        causes=judged.counts,
         ruled_out=ruled_out(trial.room, judged.causes),
         warnings=about_workload(index, workload),
         targets=[judged.verdict(row) for row in islice(listed, request.limit)],
@@ -80,6 +85,9 @@ class _Verdicts:
         room, asked = trial.room, workload.request.constraints
         self._room, self._workload, self._needs = room, workload, needs
         self._accepted = options_for(trial.index, asked, needs)
+        self._full_store = (
+            trial.full_store([(workload, needs)]) if workload.phase == "waiting" else None
+        )
         # If its queues allow nothing, `quotas` says so, and the targets are judged without them.
         options = allowed_options(trial, workload, needs) or self._accepted
         self.causes = count_causes(room, workload, needs, scope, options)
@@ -90,9 +98,17 @@ class _Verdicts:
         in_turn = (
             [[one] for one in options] if has_preference(trial.index, asked, needs) else [options]
         )
-        bases = room.pool.policy.bases
+        bases = () if self._full_store else room.pool.policy.bases
         ranked = [row for basis in bases for some in in_turn for row in self._rank(some, basis)]
         self.ranks = {row: rank for rank, row in enumerate(ranked, 1)}
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """A shared resource that is full is lacking on every eligible target."""
+        if self._full_store is None:
+            return self.causes.counts
+        eligible = int(np.count_nonzero(self._eligible))
+        return self.causes.counts | {insufficient(self._full_store.resource): eligible}
 
     def best_first(self) -> Iterator[int]:
         yield from self.ranks
@@ -104,7 +120,10 @@ class _Verdicts:
     def verdict(self, row: int) -> queries.Verdict:
         room, name = self._room, self._room.targets.names[row]
         first = (one.by.cause for one in self.causes.exclusions if one.first[row])
-        short = (insufficient(resource) for resource in fit.shortfall(room, name, self._needs))
+        lacking = fit.shortfall(room, name, self._needs)
+        if self._full_store:
+            lacking.setdefault(self._full_store.resource, self._full_store.needed)
+        short = map(insufficient, lacking)
         split = (split_too_finely(r) for r, mask in self.causes.fragmented.items() if mask[row])
         option, pods, labels = (
             self._option_on.get(row),

@@ -1,5 +1,7 @@
 """How many more workloads of one shape fit. It is worked out by division, not by placing them."""
 
+from collections import Counter
+
 import msgspec
 import numpy as np
 
@@ -12,26 +14,32 @@ from billet_scheduling.intents.workloads import refuse_model_names
 from billet_scheduling.messages import read_message
 from billet_scheduling.model.amounts import needs_of
 from billet_scheduling.model.policy import Basis
+from billet_scheduling.model.resource_models import known, model_name
 from billet_scheduling.model.workload import Request, Workload
 from billet_scheduling.select.availability import Availability
 from billet_scheduling.select.model_choice import options_for
 from billet_scheduling.select.no_fit import count_causes
 from billet_scheduling.select.quota import why_unknown
 from billet_scheduling.select.scope import ANYWHERE
+from billet_scheduling.select.trial import Assignment
 from billet_scheduling.state.pool import Pool
 from billet_scheduling.views.dry_run import DryRun
 from billet_scheduling.views.fill_count import Count, allowed_by, tightest_quota
+from billet_scheduling.views.fill_reserve import MOST_COUNTED, placed_within_reserve
 from billet_scheduling.views.plan import outcomes, touched
 from billet_scheduling.views.queues import quota_stop
 from billet_scheduling.views.ruled_out import ruled_out
 from billet_scheduling.views.warnings import about_workload
+from billet_scheduling.views.without import live_targets, lose
 
 
 def fill_after(pool: Pool, request: queries.FillRequest) -> queries.Fill:
-    """As `fill`, once the request's messages are applied. The pool is changed: give it a copy."""
+    """As `fill`, after the request's messages and losses. The pool is changed: give it a copy."""
     before = dict(pool.workloads)
     dry_run = DryRun(pool)
     dry_run.play(request.messages)
+    if request.without:
+        lose(dry_run, live_targets(pool, "without", request.without))
     answer = fill(dry_run.agenda.index, request)
     return msgspec.structs.replace(
         answer,
@@ -55,6 +63,8 @@ def fill(index: PoolIndex, request: queries.FillRequest) -> queries.Fill:
     # Of several models, the one that the queue allows the most of says most.
     quota = max((tightest_quota(index, asked, one) for one in options or [needs]), key=allowed_by)
     now, at_ceiling = (Count(index, asked, needs, options, rows, basis).shown() for basis in Basis)
+    if index.cover:
+        now, at_ceiling = _within_reserve(index, workload, now, at_ceiling)
     return queries.Fill(
         resources=format_resources(needs),
         now=now,
@@ -71,10 +81,34 @@ def fill(index: PoolIndex, request: queries.FillRequest) -> queries.Fill:
     )
 
 
+def _within_reserve(
+    index: PoolIndex, example: Workload, *rooms: queries.Room
+) -> list[queries.Room]:
+    """The count for each `Basis`, less what the failover reserve takes."""
+    widest = rooms[index.pool.policy.widest_basis].count
+    most = MOST_COUNTED if widest is None else min(widest, MOST_COUNTED)
+    placed = placed_within_reserve(index, example, most)
+    if len(placed) == widest:
+        return list(rooms)
+    today = [one for one in placed if not one.choice.decision.needs_scale_up]
+
+    def limited(room: queries.Room, kept: list[Assignment]) -> queries.Room:
+        if room.count is not None and room.count <= len(kept):
+            return room
+        models = (known(choice.hardware.models).items() for _, choice in kept)
+        by_model = Counter(model_name(*pair) for pairs in models for pair in pairs)
+        targets = len({choice.target for _, choice in kept})
+        return msgspec.structs.replace(
+            room, count=len(kept), limited_by="failover", targets=targets, by_model=dict(by_model)
+        )
+
+    return list(map(limited, rooms, (today, placed)))
+
+
 def _example(pool: Pool, request: queries.FillRequest) -> Workload:
     fields = msgspec.structs.asdict(request)
     fields["queue"] = request.queue or "default"
-    del fields["messages"]
+    del fields["messages"], fields["without"]
     message = msgspec.json.encode(WorkloadRequested(workload="example", **fields))
     asked = read_message(subjects.workload(pool.name), message)
     assert isinstance(asked, Request)

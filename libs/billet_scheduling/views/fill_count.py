@@ -73,10 +73,16 @@ class Count:
             in_all := min(sum(allowed), allowed_by(tightest_quota(index, request, self._needs)))
         ) < count:
             count, limited_by = in_all, "quota"
+        by_resource = {resource: most for resource, most in alone.items() if most < _ENDLESS}
+        for resource, need in self._needs.items():
+            if (available := index.stores.free(resource)) is not None:
+                by_resource[resource] = most = max(0, available) // need
+                if most < count:
+                    count, limited_by = most, resource
         return queries.Room(
             count=count if count < _ENDLESS else None,
             limited_by=limited_by if count < _ENDLESS else None,
-            by_resource={resource: most for resource, most in alone.items() if most < _ENDLESS},
+            by_resource=by_resource,
             targets=sum(map(bool, self._on_target.values())),
             by_model=self._by_model(allowed, count) if count < _ENDLESS else {},
         )

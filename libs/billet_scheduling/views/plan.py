@@ -81,4 +81,5 @@ def _differs(old: Workload | None, new: Workload) -> bool:
 
 def _place_of(workload: Workload) -> tuple[object, ...]:
     reason = workload.wait.reason if workload.wait else None
-    return workload.phase, workload.target, workload.moving_to, workload.attempt, reason
+    resizes = workload.size, workload.resize is None, workload.next_resize is None
+    return workload.phase, workload.target, workload.moving_to, workload.attempt, reason, resizes

@@ -1,7 +1,7 @@
 """Targets, and where their capacity goes."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from msgspec import Struct
@@ -9,16 +9,22 @@ from msgspec import Struct
 from billet import queries
 from billet.quantities import format_resources
 from billet.queries import TargetState
+from billet_scheduling.index.pool_index import PoolIndex
 from billet_scheduling.model.policy import Basis
 from billet_scheduling.model.resource_models import known, models_in
-from billet_scheduling.model.target import Target
+from billet_scheduling.model.target import NO_DETAILS, Target
 from billet_scheduling.model.time import to_datetime
 from billet_scheduling.model.workload import QUEUED
+from billet_scheduling.select.rebalancing.breaches import constrained_in
 from billet_scheduling.state.capacity import account_of, ceiling_of, guests_on, may_grow
 from billet_scheduling.state.pool import Pool
+from billet_scheduling.views import numbers
 from billet_scheduling.views.listed_guests import is_drained
+from billet_scheduling.views.losses import losses
+from billet_scheduling.views.moves import broken_shown, moves_under_way
 from billet_scheduling.views.numbers import number
 from billet_scheduling.views.parts import parts_shown
+from billet_scheduling.views.stores import shared_shown
 from billet_scheduling.views.warnings import about_targets
 
 
@@ -83,6 +89,9 @@ class TargetFigures(Struct, frozen=True, gc=False):
             drained=self.drained,
             models={name: use.shown() for name, use in self.models.items()},
             ceiling_retry_at=None if self.may_grow else to_datetime(target.ceiling_retry_at),
+            capacity=numbers.figures(target.report.capacity),
+            usage=numbers.figures(target.report.usage),
+            shared=sorted(target.report.shared),
             **(parts or {}),
         )
 
@@ -97,7 +106,10 @@ def target_figures(pool: Pool, part_of_name: str = "") -> list[TargetFigures]:
     return [_figures_of(pool, target) for target in map(pool.live_target, names) if target]
 
 
-def list_targets(pool: Pool, request: queries.TargetsRequest) -> queries.Targets:
+def list_targets(
+    pool: Pool, request: queries.TargetsRequest, index: Callable[[], PoolIndex]
+) -> queries.Targets:
+    """An index is slow to build, so it is got only for a pool with constraints or failover."""
     found = target_figures(pool, request.name.lower())
     if request.state:
         found = [figures for figures in found if request.state in figures.shown().states]
@@ -110,11 +122,29 @@ def list_targets(pool: Pool, request: queries.TargetsRequest) -> queries.Targets
         resources=_totals((figures, figures.uses) for figures in found),
         models=_totals((figures, figures.models) for figures in found),
         targets=[
-            figures.shown(parts_shown(pool, figures.target))
+            figures.shown(
+                parts_shown(pool, figures.target)
+                | (_ids_of(pool, figures.target) if request.ids else {})
+            )
             for figures in found[request.offset :][: request.limit]
         ],
         warnings=about_targets(pool, [figures.target for figures in found]),
+        shared=shared_shown(pool),
+        moves=moves_under_way(pool),
+        broken=broken_shown(index()) if constrained_in(pool) else [],
+        survive_loss_of=pool.policy.survive_loss_of,
+        losses=losses(index()) if pool.policy.survive_loss_of else [],
     )
+
+
+def _ids_of(pool: Pool, target: Target) -> dict[str, list[str]]:
+    def id_of(key: str) -> str:
+        if workload := pool.workloads.get(key):
+            return workload.id
+        return target.report.details.get(key, NO_DETAILS).exact_id or key
+
+    lists = {"ready": target.report.ready, "not_ready": target.report.not_ready}
+    return {name: [id_of(key) for key in sorted(keys)] for name, keys in lists.items()}
 
 
 def summarize(pool: Pool, targets: list[TargetFigures]) -> queries.Summary:
@@ -140,7 +170,7 @@ def _figures_of(pool: Pool, target: Target) -> TargetFigures:
     account, report = account_of(pool, target), target.report
     named = {*account.limits[Basis.CEILING], *account.reported, *account.starting}
     uses, models = {}, {}
-    for resource in sorted(named.union(account.reserved, report.capacity)):
+    for resource in sorted(named.union(account.reserved, report.capacity) - report.shared.keys()):
         if checked := resource not in account.unchecked:
             limit, ceiling = (limits.get(resource, 0) for limits in account.limits)
         else:

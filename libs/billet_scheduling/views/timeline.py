@@ -6,6 +6,7 @@ reading the whole pool's.
 
 from collections.abc import Iterator
 
+from billet.quantities import format_resources
 from billet.queries import Moment
 from billet_scheduling.model.time import to_datetime
 from billet_scheduling.model.workload import QUEUED, Placement, Relocation, Workload
@@ -28,6 +29,10 @@ def _moments(workload: Workload) -> Iterator[tuple[int, str, str]]:
     if eviction:
         claimant = f", for {eviction.claimant}" if eviction.claimant else ""
         yield eviction.since, "evicting", f"{eviction.reason}{claimant}: {eviction.rule}"
+    for what, resize in (("resizing", workload.resize), ("resize_waiting", workload.next_resize)):
+        if resize:
+            sizes = (f"{r}={amount}" for r, amount in format_resources(resize.resources).items())
+            yield resize.since, what, f"to {', '.join(sizes)}"
     if workload.refusal:
         yield workload.refusal.at, "refused", workload.refusal.message
     for name, departure in sorted(workload.departures.items()):

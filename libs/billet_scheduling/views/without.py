@@ -7,9 +7,12 @@ from msgspec.structs import replace
 from billet import queries, subjects
 from billet.errors import invalid
 from billet.messages import TargetRemoved
+from billet_scheduling.actions import commit
 from billet_scheduling.intents.targets import remove, unknown_target
 from billet_scheduling.model.policy import Actions
 from billet_scheduling.model.workload import Workload
+from billet_scheduling.select.failover.restarts import as_restart, restart
+from billet_scheduling.select.trial import Trial
 from billet_scheduling.state import lifecycle
 from billet_scheduling.state.pool import Pool
 from billet_scheduling.state.reservations import store_workload
@@ -24,48 +27,72 @@ def without(pool: Pool, request: queries.WithoutRequest) -> queries.Without:
         raise invalid("targets: name one or more")
     dry_run = DryRun(pool)
     dry_run.play(request.messages)
-    names = sorted(set(map(subjects.dotted_name, request.targets)))
-    for name in names:
-        if not pool.live_target(name):
-            raise unknown_target("targets", name)
+    names = live_targets(pool, "targets", request.targets)
     before, warnings = Before(pool), dry_run.warnings()
     unknown = sum(unknown_guests(pool, pool.targets[name]) for name in names)
-    holders = (
-        pool.workloads[key]
-        for name in names
-        for key in dry_run.agenda.index.holders.on_target[name]
-    )
-    # One that is moving has a place as long as either end of its move is left.
-    displaced = {w.key: w for w in holders if w.is_staying and set(w.held_targets) <= set(names)}
-
-    for name in names:
-        remove(dry_run.agenda.index, TargetRemoved(name=name, force=True))
-    _queue_only_the_displaced(pool, displaced)
-    dry_run.settle()
-
-    keys = sorted(displaced)
+    keys = lose(dry_run, names)
     fits = all(pool.workloads[key].held_targets for key in keys)
+    _leave_only_these_to_place(pool, keys)
+    dry_run.settle()  # Those that are left learn why they wait.
     return queries.Without(
         **before.compared_with(dry_run, keys), fits=fits, unknown=unknown, warnings=warnings
     )
 
 
-def _queue_only_the_displaced(pool: Pool, displaced: dict[str, Workload]) -> None:
-    """Make them the whole line, with no queues or gates, so that only room and filters decide."""
-    policy = replace(pool.policy, actions=Actions(("allocate",)), starvation_after_us=None)
+def live_targets(pool: Pool, field: str, stated: list[str]) -> list[str]:
+    names = sorted(set(map(subjects.dotted_name, stated)))
+    for name in names:
+        if not pool.live_target(name):
+            raise unknown_target(field, name)
+    return names
+
+
+def lose(dry_run: DryRun, names: list[str]) -> list[str]:
+    """Remove these targets, and place their workloads again. Returns the keys of those."""
+    pool, index = dry_run.pool, dry_run.agenda.index
+    holders = (pool.workloads[key] for name in names for key in index.holders.on_target[name])
+    # One that is moving has a place as long as either end of its move is left.
+    lost = {w.key: w for w in holders if w.is_staying and set(w.held_targets) <= set(names)}
+    waiting = [_waiting(pool, lost[key]) for key in sorted(lost)]
+    for name in names:
+        remove(index, TargetRemoved(name=name, force=True))
+    waiting = [store_workload(pool, workload) for workload in waiting]
+    index.refresh()
+    found = restart(Trial(index), waiting, ())
+    commit.place(index, found)
+    return sorted(lost)
+
+
+def _waiting(pool: Pool, holder: Workload) -> Workload:
+    """As the failover test sees it, with what users are shown of its past."""
+    restarting = replace(holder, is_restart=True, in_stores=pool.size_to_place(holder))
+    return replace(
+        lifecycle.without_place(restarting),
+        request=as_restart(holder, pool.size_to_place(holder)).request,
+        resized={},
+        probes={},
+    )
+
+
+def _leave_only_these_to_place(pool: Pool, keys: list[str]) -> None:
+    """With no queues and no other action, only room and filters are causes."""
+    only_allocate = Actions(("allocate",))
+    policy = replace(pool.policy, actions=only_allocate, starvation_after_us=None, rebalance=None)
     pool.put_state(replace(pool.state, policy=policy, paused=False))
     for name in list(pool.queues):
         pool.put_queue(name, None)
-    for key in [key for key, w in pool.workloads.items() if w.phase == "waiting"]:
-        pool.put_workload(key, None)
+    displaced = set(keys)
     members = Counter(
         workload.request.gang.name
-        for key, workload in (pool.workloads | displaced).items()
+        for key, workload in pool.workloads.items()
         if workload.request.gang and (key in displaced or workload.is_staying)
     )
-    for workload in displaced.values():
-        request = replace(workload.request, resources=workload.size, gates=())
-        if gang := request.gang:
+    for key, workload in list(pool.workloads.items()):
+        if workload.phase == "waiting" and key not in displaced:
+            pool.put_workload(key, None)
+        elif workload.next_resize:
+            pool.put_workload(key, replace(workload, next_resize=None))
+        elif workload.phase == "waiting" and (gang := workload.request.gang):
             # A gang that is finishing needs room only for the members that are left.
-            request = replace(request, gang=replace(gang, size=min(gang.size, members[gang.name])))
-        store_workload(pool, replace(lifecycle.without_place(workload), request=request, probes={}))
+            gang = replace(gang, size=min(gang.size, members[gang.name]))
+            pool.put_workload(key, replace(workload, request=replace(workload.request, gang=gang)))

@@ -12,6 +12,7 @@ from billet.quantities import format_resources
 from billet.subjects import workload_key
 from billet_scheduling.model.amounts import add_to
 from billet_scheduling.model.resource_models import known
+from billet_scheduling.model.sizes import size_after_resize
 from billet_scheduling.model.target import NO_DETAILS
 from billet_scheduling.model.time import to_datetime
 from billet_scheduling.model.workload import PRESENT, Request, Workload
@@ -68,7 +69,28 @@ def row_of(pool: Pool, workload: Workload, waits: Waits) -> dict[str, Any]:
         "devices": device_names(workload.hardware) if workload.phase in PRESENT else {},
         "models": known(workload.hardware.models),
         "scale_up": workload.hardware.scale_up if grows else {},
+        "resizes": _resizes_of(workload, waits) if workload.resize or workload.next_resize else [],
+        "from_report": workload.request.from_report,
     }
+
+
+def _resizes_of(workload: Workload, waits: Waits) -> list[queries.ResizeView]:
+    size, shown = size_after_resize(workload), []
+    if resize := workload.resize:
+        shown.append(
+            queries.ResizeView(resources=format_resources(size), since=to_datetime(resize.since))
+        )
+    if resize := workload.next_resize:
+        wait = waits.of_resize(workload)
+        shown.append(
+            queries.ResizeView(
+                resources=format_resources(size | resize.resources),
+                since=to_datetime(resize.since),
+                reason=wait.reason,
+                message=wait.message,
+            )
+        )
+    return shown
 
 
 def _is_not_ready(pool: Pool, workload: Workload) -> bool:
@@ -181,4 +203,5 @@ def _as_sent(request: Request) -> queries.Requested:
         running_on=request.running_on,
         metadata=request.metadata,
         pods=pods_as_sent(constraints.pods),
+        bundle=constraints.bundle,
     )

@@ -15,6 +15,7 @@ from billet_scheduling.messages.recall import NO_RECALL, Recall
 from billet_scheduling.views import drains, explain, fill, queues, targets, waiting_line, workloads
 from billet_scheduling.views.dry_run import recall_for_documents
 from billet_scheduling.views.plan import plan
+from billet_scheduling.views.rebalancing import rebalancing
 from billet_scheduling.views.warnings import list_warnings
 from billet_scheduling.views.without import without
 from billet_services.query import matches, released, workload_pages
@@ -36,6 +37,7 @@ _REQUESTS: dict[str, type[Any]] = {
     "fill": queries.FillRequest,
     "plan": queries.PlanRequest,
     "without": queries.WithoutRequest,
+    "rebalance": queries.RebalanceRequest,
 }
 
 
@@ -47,7 +49,7 @@ def _show(snapshot: Snapshot, request: queries.ShowRequest) -> queries.Shown:
 
 _READERS: dict[str, Callable[[Snapshot, Any], object]] = {
     "summary": lambda at, _: targets.summarize(at.pool, targets.target_figures(at.pool)),
-    "targets": lambda at, request: targets.list_targets(at.pool, request),
+    "targets": lambda at, request: targets.list_targets(at.pool, request, at.index),
     "find": lambda at, request: workloads.find(at.pool, request, at.waits()),
     "line": lambda at, request: waiting_line.list_line(at.index(), request),
     "queues": lambda at, _: queues.list_queues(at.index()) if at.pool.queues else queues.NO_QUEUES,
@@ -77,7 +79,9 @@ async def answer(snapshots: Snapshots, query: Query) -> bytes:
             return await snapshots.dry_run(pool, plan, request, _recall_for(request))
         case "without":
             return await snapshots.dry_run(pool, without, request, _recall_for(request))
-        case "fill" if request.messages:
+        case "rebalance":
+            return await snapshots.dry_run(pool, rebalancing, request)
+        case "fill" if request.messages or request.without:
             return await snapshots.dry_run(pool, fill.fill_after, request, _recall_for(request))
     reader = _READERS[query.name]
     recall = _recall_for(request)

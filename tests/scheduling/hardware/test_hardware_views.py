@@ -30,7 +30,7 @@ def counts(split):
 
 def test_targets_show_the_split_after_reservations_and_the_totals_by_model(box):
     box.request("w", pods=pods(1, 7))
-    reply = list_targets(box.pool, queries.TargetsRequest())
+    reply = list_targets(box.pool, queries.TargetsRequest(), box.index)
     nodes, devices = reply.targets
     assert {name: use.free for name, use in reply.models.items()} == {"gpu:a100": 5, "gpu:t4": 8}
     assert list(reply.resources) == ["cpu", "gpu"]
@@ -41,7 +41,7 @@ def test_targets_show_the_split_after_reservations_and_the_totals_by_model(box):
 def test_many_different_amounts_are_shown_as_ranges_that_add_up():
     box = Sandbox()
     cluster(box, "c", group("g", *range(100), gpu=100))
-    (split,) = list_targets(box.pool, queries.TargetsRequest()).targets[0].split
+    (split,) = list_targets(box.pool, queries.TargetsRequest(), box.index).targets[0].split
     assert (split.exact, split.parts[0].free, sum(counts(split).values())) == (False, 100, 100)
 
 

@@ -56,9 +56,15 @@ def test_only_fit_its_estimates_and_the_ranking_read_what_is_available():
         if re.search(r"\.(available|amount|table)\(|\.columns\.|\.accounts\b", path.read_text())
     }
     sources = {"state/capacity.py", "index/targets.py", "select/availability.py"}
-    sources.add("index/shared_room.py")
+    sources |= {"index/shared_room.py", "index/stores.py"}
     others = {name for name in readers - sources if not name.startswith("select/ranking/")}
-    assert others == {"select/fit.py", "select/estimates.py"}
+    assert others == {
+        "select/fit.py",
+        "select/estimates.py",
+        "select/failover/bound.py",
+        "select/failover/side_by_side.py",
+        "select/rebalancing/loads.py",
+    }
 
 
 def overcommitted(**policy):

@@ -33,7 +33,7 @@ def move_live(box):
 
 def drain(box):
     progress = drain_progress(index_of(box), queries.DrainRequest(target="a"))
-    [target] = list_targets(box.pool, queries.TargetsRequest(name="a")).targets
+    [target] = list_targets(box.pool, queries.TargetsRequest(name="a"), box.index).targets
     assert target.drained == progress.is_empty
     return progress
 

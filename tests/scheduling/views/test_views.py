@@ -34,7 +34,7 @@ def test_a_targets_figures_add_up_and_only_ready_targets_have_room_in_the_total(
     box.request("w", {"cpu": "2500m"})
     box.report("old", {"cpu": 50}, age_s=600)
 
-    fleet = list_targets(box.pool, queries.TargetsRequest())
+    fleet = list_targets(box.pool, queries.TargetsRequest(), box.index)
 
     assert fleet.targets[0].resources["cpu"] == queries.Usage(
         used=4,
@@ -77,7 +77,10 @@ def test_a_target_with_two_states_is_found_by_either():
         box.send("target.cordoned", name=name)
 
     def names(state):
-        return [t.name for t in list_targets(box.pool, queries.TargetsRequest(state=state)).targets]
+        return [
+            t.name
+            for t in list_targets(box.pool, queries.TargetsRequest(state=state), box.index).targets
+        ]
 
     assert list(map(names, ("cordoned", "stale", "unhealthy", "ready"))) == [
         ["old", "sick"],

@@ -38,6 +38,8 @@ FILTERS: list[Filter] = [
         "domains:GANG_DOMAIN",
         "domains:GROUP_LABEL",
         "domains:GROUP_SPREAD",
+        "bundle:BUNDLE",
+        "failover:FAILOVER",
     )
 ]
 
@@ -47,8 +49,19 @@ def verdicts(room: Availability, terms: Terms) -> list[tuple[Filter, Mask]]:
     return [(one, one.rules_out(room, terms)) for one in FILTERS if one.applies(terms)]
 
 
+def not_considered(room: Availability, scope: Scope) -> Mask:
+    """The targets that are no candidates to begin with, and so need no cause."""
+    if scope.only is not None:
+        return ~room.targets.named([scope.only])
+    return (
+        room.targets.named(scope.leaving)
+        if scope.leaving
+        else np.zeros(len(room.targets.names), np.bool_)
+    )
+
+
 def eligible_under(room: Availability, terms: Terms) -> Mask:
-    ruled_out = np.zeros(len(room.targets.names), np.bool_)
+    ruled_out = not_considered(room, terms.scope)
     for _, mask in verdicts(room, terms):
         ruled_out |= mask
     return ~ruled_out

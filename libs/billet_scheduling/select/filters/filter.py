@@ -53,6 +53,8 @@ class Filter(Struct, frozen=True, kw_only=True):
     """The cause tends to pass by itself, so a nominee goes on waiting for such a target."""
     hides_capacity: bool = False
     """Such a target might have room, so a workload that fits nowhere has `capacity_unknown`."""
+    keeps_room: bool = False
+    """Such a target has room that is kept back, so the reason is `insufficient_capacity`."""
     is_lasting: bool = False
     """Waiting never changes its verdict: the request, or a target's settings, must change."""
 

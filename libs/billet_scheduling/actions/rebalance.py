@@ -1,0 +1,68 @@
+"""`rebalance`: mend broken constraints, and then even out the targets' loads."""
+
+from msgspec.structs import replace
+
+from billet_scheduling.actions import commit
+from billet_scheduling.actions.action import MAY_GIVE_ROOM, Action
+from billet_scheduling.index.changes import Change
+from billet_scheduling.model.policy import RebalancePolicy
+from billet_scheduling.model.time import SECOND
+from billet_scheduling.select.rebalancing.loads import Loads
+from billet_scheduling.select.rebalancing.next_move import Move, MoveSearch, is_uneven
+
+_STEPS_TO_MEASURE_A_TARGET = 0.25
+_STEPS_TO_LOOK_AT_A_WORKLOAD = 0.005
+_REST_US_PER_STEP = 500
+_LONGEST_REST_US = 10 * SECOND
+
+
+class Rebalance(Action):
+    """Every report wakes it, and each look reads the whole pool. So it rests between looks."""
+
+    name = "rebalance"
+    wakes_on = MAY_GIVE_ROOM | {Change.TARGET}
+    rests_until = 0
+
+    def run(self) -> bool:
+        """False if it began a move, since the other actions must then look again."""
+        policy, nominees = self.pool.policy.rebalance, self.index.nominees
+        if policy is None:
+            self._note_uneven_since(None)
+            return True
+        if not self.is_due or not self.is_time(self.rests_until):
+            return True
+        if self.pool.state.paused or nominees.keys != nominees.starving:
+            return True
+        move, steps = self._next_move(policy)
+        self.spend(steps)
+        if move:
+            commit.move(self.index, move.assignments, move.reason, move.rule)
+            return False
+        self.is_due = False
+        self.rests_until = self.pool.now + min(_LONGEST_REST_US, int(steps * _REST_US_PER_STEP))
+        return True
+
+    def _next_move(self, policy: RebalancePolicy) -> tuple[Move | None, float]:
+        pool, moving = self.pool, len(self.index.holders.moving)
+        loads = Loads(self.index, policy.by) if pool.policy.strategy == "spread" else None
+        is_over = loads is not None and is_uneven(loads.gap, policy)
+        self._note_uneven_since((pool.state.uneven_since or pool.now) if is_over else None)
+        # A bundle that is larger than `max_moves` goes when nothing else is moving.
+        most = policy.max_moves - moving if moving or not policy.max_moves else len(pool.workloads)
+        search, move = MoveSearch(self.index, policy, most), None
+        if most > 0:
+            move, since = search.repair(), pool.state.uneven_since
+            if not move and loads and since and self.is_time(since + policy.after_us):
+                move = search.even_out(loads)
+        self.alarm.set(search.retry.at)
+        steps = search.steps + (self.index.cover.take_steps() if self.index.cover else 0)
+        steps += len(pool.targets) * _STEPS_TO_MEASURE_A_TARGET
+        return move, steps + len(pool.workloads) * _STEPS_TO_LOOK_AT_A_WORKLOAD
+
+    def _note_uneven_since(self, since: int | None) -> None:
+        if since != self.pool.state.uneven_since:
+            self.pool.put_state(replace(self.pool.state, uneven_since=since))
+
+    @property
+    def is_waiting(self) -> bool:
+        return self.pool.policy.rebalance is not None

@@ -1,0 +1,54 @@
+"""Keeping a workload's size in line with its target's report, and ending its resize."""
+
+from msgspec.structs import replace
+
+from billet_scheduling.model.amounts import Amounts, needs_of
+from billet_scheduling.model.resource_models import without_models
+from billet_scheduling.model.target import NO_DETAILS, Target
+from billet_scheduling.model.workload import Resize, Workload
+from billet_scheduling.state import resizing
+from billet_scheduling.state.pool import Pool
+
+
+def follow_size(pool: Pool, workload: Workload, target: Target) -> Workload:
+    """For a workload that its own target lists. It is stored only if there is an event."""
+    report, old_size = target.report, workload.size
+    stated = without_models(
+        report.details.get(workload.key, NO_DETAILS).resources, pool.policy.models
+    )
+    has_ended = workload.resize is not None and _is_real(workload.resize, stated, target)
+    if has_ended:
+        workload = resizing.finished(workload)
+    if workload.key in report.not_ready:
+        # It may still be starting, and so have only a part of its size.
+        stated = {r: has for r, has in stated.items() if has >= workload.size.get(r, 0)}
+    if not stated.items() <= workload.reported.items() & workload.size.items():
+        workload = replace(
+            workload, size=workload.size | stated, reported=workload.reported | stated
+        )
+        if workload.request.from_report:
+            request = replace(workload.request, resources=workload.request.resources | stated)
+            workload = replace(workload, request=request)
+    if has_ended or (
+        workload.size is not old_size and needs_of(workload.size) != needs_of(old_size)
+    ):
+        return resizing.announce_size(pool, workload)
+    return workload
+
+
+def _is_real(resize: Resize, stated: Amounts, target: Target) -> bool:
+    """Whether a report shows each new amount.
+
+    For one that it does not state, the provisioner's word will do, if the report came after that.
+    """
+    was_done = resize.done_at is not None and resize.done_at < (target.observed_at or 0)
+
+    def is_shown(resource: str, amount: int) -> bool:
+        before = resize.before.get(resource, 0)
+        if amount == before:
+            return True
+        if resource not in stated:
+            return was_done and target.current
+        return stated[resource] >= amount if amount > before else stated[resource] <= amount
+
+    return all(is_shown(resource, amount) for resource, amount in resize.resources.items())

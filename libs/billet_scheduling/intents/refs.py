@@ -1,0 +1,7 @@
+"""The refs that a record remembers, so that a resend of an intent is only answered again."""
+
+_REMEMBERED = 8
+
+
+def with_ref(refs: tuple[str, ...], ref: str | None) -> tuple[str, ...]:
+    return refs if ref is None else (*refs, ref)[-_REMEMBERED:]

@@ -1,0 +1,140 @@
+"""Keeping the failover reserve: no decision may leave more workloads without cover than before."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+
+from billet_scheduling.index.shapes import scheduling_key
+from billet_scheduling.model.amounts import needs_of
+from billet_scheduling.model.workload import NO_HARDWARE
+from billet_scheduling.select import fit
+from billet_scheduling.select.claims import Claim
+from billet_scheduling.select.failover.catalogue import catalogue_of
+from billet_scheduling.select.failover.losses import without_place, without_place_by_domain
+from billet_scheduling.select.failover.outlook import Outlook
+from billet_scheduling.select.find_targets import find_targets
+from billet_scheduling.select.trial import Assignment, Trial
+
+Find = Callable[[Trial, Claim], list[Assignment]]
+Unsafe = tuple[tuple[str, str], ...]
+"""As in `Scope.unsafe`."""
+
+_MOST_TRIES = 32
+_MOST_SCREENED = 128
+
+
+class Outcome(NamedTuple):
+    assignments: list[Assignment]
+    unsafe: Unsafe
+
+
+def loss_made_worse(before: Outlook, after: Outlook) -> str | None:
+    """The first domain whose loss would leave more workloads without a place than before."""
+    counts = {domain: count for domain, count in without_place_by_domain(after).items() if count}
+    return _first_worse(before, counts)
+
+
+def search_safely(before: Outlook, find: Callable[[Unsafe], list[Assignment]]) -> Outcome:
+    """The best placement or move that makes no loss worse. `find` must avoid what it is given.
+
+    The best is tested against every loss. If one gets worse, the other targets are tested against
+    that loss alone, all at once, since it is likely to rule most of them out too.
+    """
+    unsafe: dict[str, str] = {}
+    for _ in range(_MOST_TRIES):
+        found = find(tuple(unsafe.items()))
+        if not found or (domain := loss_made_worse(before, before.after(found))) is None:
+            return Outcome(found, tuple(unsafe.items()))
+        domain_of = catalogue_of(before.index).domain_of
+        used = [choice.target for _, choice in found]
+        unsafe[next((name for name in used if domain_of.get(name) == domain), used[-1])] = domain
+        if len(set(used)) == 1:
+            unsafe |= _screen(before, found, domain, set(unsafe))
+    return Outcome([], tuple((dict.fromkeys(before.index.targets.names, "") | unsafe).items()))
+
+
+def place_safely(start: Trial, claim: Claim, find: Find) -> list[Assignment]:
+    if _may_use_the_reserve(claim):
+        return find(start, claim)
+    return _search_for(start, claim, find).assignments
+
+
+def with_unsafe_targets(start: Trial, claim: Claim) -> Claim:
+    """The claim, with what `place_safely` rules out for it in its scope."""
+    cover = start.index.cover
+    if cover is None or _may_use_the_reserve(claim):
+        return claim
+    known = cover.answers.get(_key_of(claim)) if Outlook.of(start).is_as_it_is else None
+    unsafe = _search_for(start, claim, find_targets).unsafe if known is None else known
+    return _avoiding(claim, unsafe)
+
+
+def keeps_the_reserve(trial: Trial, claim: Claim) -> bool:
+    """Whether a trial's victims and placements, taken together, make no loss worse."""
+    if trial.index.cover is None or _may_use_the_reserve(claim):
+        return True
+    return loss_made_worse(Outlook(trial.index), Outlook.of(trial)) is None
+
+
+def _may_use_the_reserve(claim: Claim) -> bool:
+    return any(member.workload.is_restart for member in claim.members)
+
+
+def _search_for(start: Trial, claim: Claim, find: Find) -> Outcome:
+    before, cover = Outlook.of(start), start.index.cover
+    outcome = search_safely(before, lambda unsafe: find(start, _avoiding(claim, unsafe)))
+    if cover and before.is_as_it_is:
+        cover.answers[_key_of(claim)] = outcome.unsafe  # Saying why it waits needs it again.
+    return outcome
+
+
+def _avoiding(claim: Claim, unsafe: Unsafe) -> Claim:
+    return replace(claim, scope=replace(claim.scope, unsafe=unsafe)) if unsafe else claim
+
+
+def _key_of(claim: Claim) -> tuple[object, ...]:
+    members = tuple((m.workload.arrival, scheduling_key(m.workload)) for m in claim.members)
+    return members, claim.count, claim.scope
+
+
+def _first_worse(before: Outlook, counts: dict[str, int]) -> str | None:
+    # Most often the very first is worse, so the rest are not worked out with it.
+    for domains in (list(counts)[:1], list(counts)[1:]):
+        known = _counts_in(before, domains)
+        if worse := [domain for domain in domains if counts[domain] > known[domain]]:
+            return worse[0]
+    return None
+
+
+def _counts_in(outlook: Outlook, domains: list[str]) -> dict[str, int]:
+    cover = outlook.index.cover
+    known = cover.answers.setdefault("counts", {}) if cover and outlook.is_as_it_is else {}
+    if new := [domain for domain in domains if domain not in known]:
+        counts = without_place(outlook.index, ((outlook, domain) for domain in new))
+        known.update(zip(new, counts, strict=True))
+    return known
+
+
+def _screen(
+    before: Outlook, found: list[Assignment], domain: str, tested: set[str]
+) -> dict[str, str]:
+    """Other targets where they would make this loss worse, or the loss of their own domain."""
+    index, (first, choice) = before.index, found[0]
+    if index.targets.parts.of or any(to.hardware != NO_HARDWARE for _, to in found):
+        return {}  # What it would get inside each target would have to be chosen first.
+    needs = needs_of(index.pool.size_to_place(first))
+    among = index.targets.open & ~index.targets.named((*tested, *first.held_targets))
+    rows = np.flatnonzero(fit.fits(before.trial.room_now, needs, (), among))[:_MOST_SCREENED]
+    names, domain_of = [index.targets.names[row] for row in rows], catalogue_of(index).domain_of
+    is_own = domain_of.get(choice.target) == domain
+    at_stake = {name: domain_of.get(name, domain) if is_own else domain for name in names}
+
+    def there(name: str) -> Outlook:
+        return before.after(Assignment(w, replace(to, target=name)) for w, to in found)
+
+    counts = without_place(index, ((there(name), at_stake[name]) for name in names))
+    failing = {name: count for name, count in zip(names, counts, strict=True) if count}
+    known = _counts_in(before, sorted({at_stake[name] for name in failing}))
+    return {name: at_stake[name] for name, n in failing.items() if n > known[at_stake[name]]}

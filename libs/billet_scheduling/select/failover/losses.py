@@ -1,0 +1,65 @@
+"""The failover test: how many workloads each loss would leave with nowhere to go."""
+
+from collections.abc import Iterable
+
+from billet_scheduling.index.pool_index import PoolIndex
+from billet_scheduling.select.failover.bound import surely_survived
+from billet_scheduling.select.failover.catalogue import Catalogue, catalogue_of
+from billet_scheduling.select.failover.outlook import Case, Outlook
+from billet_scheduling.select.failover.restarts import restart
+from billet_scheduling.select.failover.side_by_side import Shapes, SideBySide
+
+_CELLS_AT_ONCE = 100_000
+_CELLS_PER_STEP = 5000
+
+
+def without_place(index: PoolIndex, losses: Iterable[tuple[Outlook, str]]) -> list[int]:
+    """For each outlook and domain, how many workloads that need cover would find no place."""
+    catalogue = catalogue_of(index)
+    cases = [
+        Case(outlook, catalogue.targets_in[domain], outlook.line(catalogue, domain))
+        for outlook, domain in losses
+    ]
+    counts, open_ = [0] * len(cases), [at for at, case in enumerate(cases) if case.line.restarts]
+    if len(open_) > 1 and all(case.outlook is cases[0].outlook for case in cases):
+        are_sure = surely_survived(catalogue, [cases[at] for at in open_])
+        open_ = [at for at, is_sure in zip(open_, are_sure, strict=True) if not is_sure]
+    open_.sort(key=lambda at: -len(cases[at].line.restarts))
+    for at, count in zip(open_, _play(index, catalogue, [cases[at] for at in open_]), strict=True):
+        counts[at] = count
+    return counts
+
+
+def without_place_by_domain(outlook: Outlook) -> dict[str, int]:
+    domains = sorted(catalogue_of(outlook.index).targets_in)
+    counts = without_place(outlook.index, ((outlook, domain) for domain in domains))
+    return dict(zip(domains, counts, strict=True))
+
+
+def play_one_by_one(case: Case) -> int:
+    waiting = [one.workload for one in case.line.restarts]
+    return len(waiting) - len(restart(case.outlook.trial, waiting, tuple(case.lost)))
+
+
+def _play(index: PoolIndex, catalogue: Catalogue, cases: list[Case]) -> list[int]:
+    assert index.cover
+    index.cover.steps += 1 + len(catalogue.targets_in) / 10
+    if not cases:
+        return []
+    if catalogue.arrays is None or len(catalogue.arrays.list) < len(catalogue.shapes):
+        catalogue.arrays = Shapes(catalogue, cases[0].outlook.trial.room)
+    shapes, targets = catalogue.arrays, len(index.targets.names)
+    known = [at for at, case in enumerate(cases) if shapes.is_known[case.line.shapes].all()]
+    counts, at_once = dict[int, int](), max(1, _CELLS_AT_ONCE // targets)
+    for first in range(0, len(known), at_once):
+        some = known[first : first + at_once]
+        batch = [cases[at] for at in some]
+        counts.update(zip(some, SideBySide(shapes, batch).without_place(), strict=True))
+        index.cover.steps += len(batch[0].line.restarts) * (
+            1 + len(some) * targets / _CELLS_PER_STEP
+        )
+    for at, case in enumerate(cases):
+        if at not in counts:
+            counts[at] = play_one_by_one(case)
+            index.cover.steps += len(case.line.restarts)
+    return [counts[at] for at in range(len(cases))]

@@ -1,0 +1,94 @@
+"""Placing lost targets' workloads on the rest. `plan --without` and the failover test share it."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
+
+from msgspec.structs import replace
+
+from billet_scheduling.model.amounts import Amounts, needs_of
+from billet_scheduling.model.workload import Workload
+from billet_scheduling.select.claims import Claim, Member
+from billet_scheduling.select.find_targets import find_targets
+from billet_scheduling.select.scope import Scope
+from billet_scheduling.select.trial import Assignment, Trial
+
+
+def turn_of(workload: Workload) -> tuple[int, int]:
+    return -workload.request.priority, workload.arrival
+
+
+def as_restart(holder: Workload, size: Amounts) -> Workload:
+    """The workload as it would wait for a new place. What only passes with time is left out."""
+    request = replace(holder.request, resources=size, gates=())
+    return Workload(key=holder.key, request=request, arrival=holder.arrival, phase="waiting")
+
+
+def restart(start: Trial, displaced: Iterable[Workload], lost: tuple[str, ...]) -> list[Assignment]:
+    """Where each of these waiting workloads would go, if it has a place at all.
+
+    They go in line order, by the pool's strategy. No quota is asked, and nobody is evicted.
+    """
+    trial, line = start.fork(), sorted(displaced, key=turn_of)
+    trial.only_targets_decide, trial.assignments = True, []
+    leave_out(trial, line, start.assignments, lost)
+    for claim in _claims(trial, line, start.assignments, lost):
+        for assignment in find_targets(trial, claim):
+            trial.assign(*assignment)
+    return trial.assignments
+
+
+def leave_out(
+    trial: Trial, displaced: list[Workload], assigned: list[Assignment], lost: Collection[str]
+) -> None:
+    """They no longer count in their groups and bundles where they were, or were to go."""
+    targets = {workload.key: choice.target for workload, choice in assigned}
+    for workload in displaced:
+        if workload.key in targets:
+            trial.room.take(targets[workload.key], {}, workload.request.constraints.group, -1)
+        else:
+            trial.room.leave_out(trial.pool.workloads[workload.key])
+        # Members that need no cover are lost too, and must not keep the rest of the bundle there.
+        if (bundle := workload.request.constraints.bundle) is not None:
+            trial.room.drop_homes(bundle, lost)
+
+
+def _claims(
+    trial: Trial, line: list[Workload], assigned: list[Assignment], lost: tuple[str, ...]
+) -> Iterator[Claim]:
+    """What is left of a gang goes on running. One that is lost whole must start together."""
+    gangs = defaultdict(list)
+    for workload in line:
+        if gang := workload.request.gang:
+            gangs[gang.name].append(_member(trial, workload))
+    homes = {name: _home_of_gang(trial, name, assigned, lost) for name in gangs}
+    for workload in line:
+        gang, scope = workload.request.gang, Scope(leaving=lost)
+        if gang is None:
+            yield Claim([_member(trial, workload)], 1, scope)
+            continue
+        scope = replace(scope, may_probe=False, together_by=gang.together_by)
+        if home := homes[gang.name]:
+            yield Claim([_member(trial, workload)], 1, scope.beside(trial.pool.targets[home]))
+        elif members := gangs.pop(gang.name, None):
+            before = len(trial.assignments)
+            yield Claim(members, min(gang.size, len(members)), scope)
+            if started := trial.assignments[before:]:
+                beside = scope.beside(trial.pool.targets[started[0].choice.target])
+                placed = {assignment.workload.key for assignment in started}
+                yield from (Claim([m], 1, beside) for m in members if m.workload.key not in placed)
+
+
+def _home_of_gang(
+    trial: Trial, gang: str, assigned: list[Assignment], lost: Collection[str]
+) -> str | None:
+    """The target of the first member by ID that is not lost."""
+    known = trial.index.gangs.members.get(gang)
+    homes = {key: trial.pool.workloads[key].home for key in (known.placed if known else ())}
+    for workload, choice in assigned:
+        if workload.request.gang and workload.request.gang.name == gang:
+            homes[workload.key] = choice.target
+    return next((homes[key] for key in sorted(homes) if homes[key] not in lost), None)
+
+
+def _member(trial: Trial, workload: Workload) -> Member:
+    return Member(workload, needs_of(trial.pool.size_of(workload)))

@@ -1,0 +1,1 @@
+"""Choosing the next move that mends a broken constraint, or evens out the targets' loads."""
