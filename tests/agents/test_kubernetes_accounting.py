@@ -278,6 +278,7 @@ def test_a_hosted_control_plane_is_ready_when_it_is_available_whatever_its_pods(
         hosted_control_planes=True,
     )
     assert states(report) == {"/hcp/1": state}
+    assert report.details["/hcp/1"].resources["cpu"] == "1"
 
 
 def test_system_pods_are_no_part_of_the_size_that_is_learned_for_a_control_plane():

@@ -98,6 +98,24 @@ def test_of_too_many_workloads_nodes_those_of_the_not_ready_stay():
     assert 600 < len(report.details) < 1000
 
 
+def test_a_report_that_is_too_large_keeps_the_sizes_that_fit_and_the_largest_first():
+    ids = [f"{n:0100}" for n in range(2000)]
+    size = {"cpu": "44463m", "memory": "328411Mi", "pods": "12"}
+    details = dict.fromkeys(ids, WorkloadDetails(resources=size, nodes={"n0-0": {}}))
+    details[ids[-1]] = WorkloadDetails(resources=size, nodes={"n0-0": {}, "n0-1": {}})
+    report, warning = shrink(a_report(nodes=2, ready=ids, details=details))
+    assert "some workloads' sizes" in warning
+    sized = [workload for workload, one in taken_by_billet(report).details.items() if one.resources]
+    assert ids[-1] in sized
+    assert 500 < len(sized) < len(report.details) == 2000
+
+
+def test_sizes_stay_when_the_nodes_must_go():
+    held = WorkloadDetails(resources={"cpu": "3"}, nodes={"n0-0": {"cpu": "3"}})
+    report, _ = shrink(a_report(taints=65, ready=["w"], details={"w": held}))
+    assert taken_by_billet(report).details == {"w": WorkloadDetails(resources={"cpu": "3"})}
+
+
 @pytest.mark.parametrize(
     ("size", "cause"),
     [

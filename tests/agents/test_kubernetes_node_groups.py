@@ -49,7 +49,7 @@ def test_a_node_has_what_all_its_live_pods_request_whoever_owns_them():
 def test_a_pending_pod_is_in_the_totals_and_on_no_node():
     report = report_of(a_pod("theirs", cpu="1"), a_pod("ours", workload="w", cpu="2"))
     assert (report.requested["cpu"], report.node_groups[0].nodes) == ("3", {"n1": {}})
-    assert report.details == {}
+    assert report.details == {"w": WorkloadDetails(resources={"cpu": "2", "pods": "1"})}
 
 
 def test_a_node_that_is_promised_twice_shows_it_so_that_an_eviction_frees_no_more_than_it_does():
@@ -207,7 +207,11 @@ def test_a_partly_bound_workload_is_counted_in_full_and_holds_only_its_bound_pod
     report, one = report_of(*pods, nodes=nodes), {"cpu": "3", "pods": "1"}
     assert (report.requested["cpu"], report.counted["w"]["cpu"]) == ("6", "9")
     assert report.node_groups[0].nodes == {"n1": one}
-    assert report.details == {"w": WorkloadDetails(nodes={"n1": one, "cordoned": one})}
+    assert report.details == {
+        "w": WorkloadDetails(
+            resources={"cpu": "9", "pods": "3"}, nodes={"n1": one, "cordoned": one}
+        )
+    }
 
 
 def test_the_targets_own_placeholders_take_no_room_but_another_targets_do():

@@ -29,7 +29,7 @@ def shrink(report: CapacityReported) -> Shrunk:
     if excess := _past_a_count(report):
         return _totals(report, excess)
     fitting = (form for form in _forms(report) if _size(form.report) <= limits.MESSAGE_BYTES)
-    return next(fitting, _totals(report, _PAST_THE_LIMIT))
+    return next(fitting, None) or _totals(report, _PAST_THE_LIMIT)
 
 
 def totals_only(report: CapacityReported) -> CapacityReported:
@@ -48,18 +48,19 @@ def _past_a_count(report: CapacityReported) -> str | None:
 
 
 def _totals(report: CapacityReported, cause: str) -> Shrunk:
-    effect = "it has only totals, and a pod may be placed where no node has room for it"
-    return Shrunk(totals_only(report), _warning(effect, cause))
+    effect = "it has only totals and sizes, and a pod may be placed where no node has room for it"
+    return Shrunk(_with_sizes_that_fit(totals_only(report), report), _warning(effect, cause))
 
 
 def _forms(report: CapacityReported) -> Iterator[Shrunk]:
     yield Shrunk(report)
     report = _with_aliases(report)
     yield Shrunk(report, _warning("it has short aliases for the nodes' names"))
-    report = _without_sizes(report)
-    yield Shrunk(report, _warning("it leaves out the workloads' sizes"))
-    report = _with_details_that_fit(report)
-    yield Shrunk(report, _warning("it leaves out some workloads' nodes, which no eviction frees"))
+    bare = _without_sizes(report)
+    effect = "it leaves out some workloads' sizes, which stay as Billet last knew them"
+    yield Shrunk(_with_sizes_that_fit(bare, report), _warning(effect))
+    effect = "it leaves out all sizes, and some workloads' nodes, which no eviction frees"
+    yield Shrunk(_with_details_that_fit(bare), _warning(effect))
 
 
 def _warning(effect: str, cause: str = _PAST_THE_LIMIT) -> str:
@@ -96,6 +97,20 @@ def _without_sizes(report: CapacityReported) -> CapacityReported:
         w: WorkloadDetails(nodes=one.nodes) for w, one in report.details.items() if one.nodes
     }
     return replace(report, details=details)
+
+
+def _with_sizes_that_fit(bare: CapacityReported, full: CapacityReported) -> CapacityReported:
+    """Those on the most nodes come first, since a wrong size matters most for the largest."""
+    details = dict(bare.details)
+    room = limits.MESSAGE_BYTES - _size(replace(bare, details={"": WorkloadDetails()} | details))
+    for workload, one in sorted(full.details.items(), key=lambda each: -len(each[1].nodes)):
+        before = details.get(workload)
+        after = replace(one, nodes=before.nodes if before else {})
+        more = _size(after) - _size(before) if before else _size({workload: after})
+        if one.resources and more <= room:
+            room -= more
+            details[workload] = after
+    return replace(bare, details=details)
 
 
 def _with_details_that_fit(report: CapacityReported) -> CapacityReported:

@@ -79,7 +79,7 @@ def _details(
         # A pod may name any resource, and must not take the pool past its limit on names.
         return quantities({name: amount for name, amount in amounts.items() if name in offered})
 
-    # Until it is ready it may lack pods, so its size is unknown.
-    resources = shown(workload.requests) if workload.state is State.READY else {}
+    # One that is not ready may lack pods. Billet then lets its size grow, and never shrink.
+    resources = shown(workload.requests)
     nodes = {name: shown(held) for name, held in sorted(workload.nodes.items()) if with_nodes}
     return WorkloadDetails(resources=resources, nodes=nodes) if resources or nodes else None
