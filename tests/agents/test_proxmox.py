@@ -10,9 +10,9 @@ import trustme
 import billet
 from billet import queries
 from billet_scheduling.messages import read_message
-from billet_services.agents.proxmox import collector, containers
-from billet_services.agents.proxmox.accounting import Identity
+from billet_services.agents.proxmox import collector, config_cache
 from billet_services.agents.proxmox.api import Api
+from billet_services.agents.proxmox.identity import Identity
 from billet_services.agents.reporting import Reporter
 from tests.support.agents import dry_run
 from tests.support.http import json_server
@@ -33,7 +33,7 @@ def short_waits(monkeypatch):
 @pytest.fixture
 async def agent(proxmox):
     """An agent that lasts for several rounds."""
-    async with aclosing(Api(proxmox.url, TOKEN, ca_file=None, timeout_s=60)) as api:
+    async with aclosing(Api([proxmox.url], TOKEN, ca_file=None, timeout_s=60)) as api:
         yield Reporter(collector.Collector(api, Identity()), labels={})
 
 
@@ -56,11 +56,12 @@ def test_each_host_is_a_target_and_every_guest_but_a_template_counts(proxmox):
         a_host("pve-2"),
         a_guest(100, "web", node="PVE-1"),
         a_guest(101, "spare", node="PVE-1", status="stopped", hastate=None),
-        a_guest(102, "dns", node="PVE-1", type="lxc", maxcpu=0.1, maxmem=GIB // 2),
+        a_container(102, "dns", node="PVE-1", maxcpu=0.1, maxmem=GIB // 2),
         a_guest(900, "debian", node="PVE-1", status="stopped", template=1),
         {"id": "storage/pve-2/local", "type": "storage", "node": "pve-2", "status": "available"},
         {"id": "/pool/prod", "type": "pool", "maxmem": 99 * GIB, "maxcpu": 99},
     ]
+    proxmox.configs = {102: {"cpulimit": "0.1"}}
     seen = look(proxmox, "--label", "site=lab")
     assert (seen.code, seen.errors, list(seen.reports)) == (0, "", ["pve-1", "pve-2"])
     first = seen.reports["pve-1"]
@@ -73,11 +74,11 @@ def test_each_host_is_a_target_and_every_guest_but_a_template_counts(proxmox):
     read_message("billet.v1.report.default.pve-1", json.dumps(first).encode())
 
 
-def test_an_offline_host_that_shows_its_memory_is_unhealthy_and_the_others_go_on(proxmox):
+def test_an_offline_hosts_last_figures_are_not_current_and_the_others_go_on(proxmox):
     proxmox.resources = [a_host("pve-1", status="offline"), a_guest(100, "web"), a_host("pve-2")]
     seen = look(proxmox)
     assert {t: (r["healthy"], r["current"]) for t, r in seen.reports.items()} == {
-        "pve-1": (False, True),
+        "pve-1": (False, False),
         "pve-2": (True, True),
     }
     assert seen.code == 0
@@ -154,6 +155,7 @@ def test_containers_with_no_limit_on_cores_count_with_what_they_use(proxmox):
         a_container(103, "small", maxcpu=2),
     ]
     proxmox.containers = {("pve-1", 101): {"memory": 1024}, ("pve-1", 102): {"cpulimit": "0"}}
+    proxmox.configs = {103: {"cores": 2}}
     seen = look(proxmox)
     assert (seen.report["requested"], seen.errors) == ({"cpu": "2320m", "memory": "3Gi"}, "")
     assert outcome_of(seen, {"cpu": 2}) == "placed pve-1"
@@ -165,7 +167,7 @@ def test_a_container_that_has_all_the_cpus_or_cannot_be_read_counts_in_full(prox
     proxmox.containers = {("pve-1", 101): config} if config else {}
     seen = look(proxmox)
     assert seen.report["requested"]["cpu"] == "16"
-    assert ("container 101 could not be read" in seen.errors) == (config is None)
+    assert ("guest 101 could not be read" in seen.errors) == (config is None)
 
 
 async def test_a_containers_limit_is_read_now_and_then_and_outlasts_a_failed_call(
@@ -178,7 +180,7 @@ async def test_a_containers_limit_is_read_now_and_then_and_outlasts_a_failed_cal
     proxmox.containers = {("PVE-1", 101): {}}
     assert [await cpus(), await cpus()] == ["4", "4"]
     assert proxmox.calls.count("nodes/PVE-1/lxc/101/config") == 1
-    monkeypatch.setattr(containers, "READ_AGAIN_AFTER_S", 0)
+    monkeypatch.setattr(config_cache, "READ_AGAIN_AFTER_S", 0)
     proxmox.containers = {}
     assert await cpus() == "4"
     proxmox.containers = {("PVE-1", 101): {"cores": 16}}
@@ -235,7 +237,7 @@ def test_a_guest_of_unknown_size_leaves_only_its_own_host_not_current(proxmox, s
         {},
     )
     assert seen.reports["pve-2"]["current"]
-    assert "no size for guest 100" in seen.errors
+    assert ("no size for guest 100" if status == "online" else "is offline") in seen.errors
 
 
 @pytest.mark.parametrize(
@@ -352,7 +354,7 @@ def test_the_token_may_come_from_a_file_saved_on_windows(proxmox, tmp_path):
 
 def test_a_missing_extra_is_one_line_with_the_command_to_install_it(proxmox, monkeypatch):
     monkeypatch.setitem(sys.modules, "httpx", None)
-    monkeypatch.delitem(sys.modules, "billet_services.agents.proxmox.collector", raising=False)
+    monkeypatch.delitem(sys.modules, "billet_services.agents.proxmox.api", raising=False)
     assert look(proxmox).errors == (
         "error: this agent needs httpx; install it with: pip install 'billet[proxmox]'\n"
     )

@@ -23,6 +23,10 @@ class Proxmox:
     ha_manager: dict = field(default_factory=dict)
     containers: dict = field(default_factory=dict)
     """Each container's present configuration, by its host and `vmid`."""
+    configs: dict = field(default_factory=dict)
+    """Any guest's configuration, by `vmid`. A VM that has none here has an empty one."""
+    routes: dict = field(default_factory=dict)
+    """More replies, by path."""
     refused: dict = field(default_factory=dict)
     """A status for each path that fails."""
     calls: list = field(default_factory=list)
@@ -46,15 +50,25 @@ class Proxmox:
         cluster = [] if self.quorate is None else [{"type": "cluster", "quorate": self.quorate}]
         # Every container has a new limit that waits for its next restart.
         pending = {} if request.query.get("current") == "1" else {"cores": 1}
-        return {
-            "cluster/resources": self.resources,
-            "access/permissions": self.permissions,
-            "cluster/status": [*cluster, {"type": "node", "name": "pve-1", "online": 1}],
-            "cluster/ha/status/manager_status": {"manager_status": self.ha_manager},
-        } | {
-            f"nodes/{host}/lxc/{vmid}/config": config | pending
-            for (host, vmid), config in self.containers.items()
+        configs = {
+            f"nodes/{guest['node']}/{guest['id']}/config": self.configs.get(guest["vmid"], {})
+            for guest in self.resources
+            if guest["type"] == "qemu" or guest.get("vmid") in self.configs
         }
+        return (
+            configs
+            | self.routes
+            | {
+                "cluster/resources": self.resources,
+                "access/permissions": self.permissions,
+                "cluster/status": [*cluster, {"type": "node", "name": "pve-1", "online": 1}],
+                "cluster/ha/status/manager_status": {"manager_status": self.ha_manager},
+            }
+            | {
+                f"nodes/{host}/lxc/{vmid}/config": config | pending
+                for (host, vmid), config in self.containers.items()
+            }
+        )
 
 
 def a_host(name, **fields):
@@ -69,6 +83,12 @@ def a_guest(vmid, name, **fields):
 
 def a_container(vmid, name, **fields):
     return a_guest(vmid, name, id=f"lxc/{vmid}", type="lxc", maxmem=GIB) | fields
+
+
+def a_store(name, node="pve-1", **fields):
+    place = {"id": f"storage/{node}/{name}", "type": "storage", "storage": name, "node": node}
+    kind = {"plugintype": "lvmthin", "shared": 0, "content": "images,rootdir"}
+    return place | kind | {"status": "available", "maxdisk": 1000 * GIB, "disk": 0} | fields
 
 
 def an_unknown_guest(vmid, node="pve-1"):

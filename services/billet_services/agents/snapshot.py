@@ -4,12 +4,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import IntEnum
+from typing import NamedTuple
 
 import msgspec
 
 from billet import limits
 from billet.errors import BilletError, quoted
-from billet.messages import CapacityReported, NodeGroup, Resources, WorkloadDetails
+from billet.messages import CapacityReported, NodeGroup, Resources, SharedResource, WorkloadDetails
 from billet.quantities import format_quantity
 from billet.subjects import workload_key
 
@@ -22,6 +23,17 @@ LARGEST_AMOUNT = limits.QUANTITY * 1000
 def add(total: Amounts, more: Mapping[str, int], times: int = 1) -> None:
     for name, amount in more.items():
         total[name] = total.get(name, 0) + amount * times
+
+
+def whole_mebibytes(size_bytes: int) -> int:
+    """As an amount, rounded down, so that it is short to write and to read."""
+    return (size_bytes >> 20 << 20) * 1000
+
+
+class SharedAmounts(NamedTuple):
+    capacity: int
+    requested: int
+    usage: int
 
 
 class State(IntEnum):
@@ -50,17 +62,12 @@ class Snapshot:
     ceiling: Amounts = field(default_factory=dict)
     requested: Amounts = field(default_factory=dict)
     usage: Amounts = field(default_factory=dict)
+    shared: dict[str, SharedAmounts] = field(default_factory=dict)
     healthy: bool = True
     exact_name: str | None = None
     node_groups: list[NodeGroup] = field(default_factory=list)
     warnings: set[str] = field(default_factory=set)
     _listings: dict[str, _Listing] = field(default_factory=dict)
-
-    def count(self, workload: str | None, state: State, requested: Mapping[str, int] = {}) -> None:
-        """Count one thing on the target: a part of `workload`, or of no workload."""
-        add(self.requested, requested)
-        if workload:
-            self.list_workload(workload, state, requested)
 
     def list_workload(
         self,
@@ -100,16 +107,20 @@ class Snapshot:
             exact_name=self.exact_name,
             node_groups=self.node_groups,
             details={each.workload: each.details for each in listings if each.details},
+            shared={
+                name: SharedResource(**quantities(amounts._asdict(), with_zeros=True))
+                for name, amounts in sorted(self.shared.items())
+            },
         )
 
 
-def quantities(amounts: Amounts) -> Resources:
+def quantities(amounts: Amounts, *, with_zeros: bool = False) -> Resources:
     # A large cluster's disks add up to more than the contract's 1Pi. Capping supply and demand
     # alike can only make a target look fuller than it is.
     return {
         name: format_quantity(min(amount, LARGEST_AMOUNT))
         for name, amount in sorted(amounts.items())
-        if amount
+        if amount or with_zeros
     }
 
 

@@ -1,8 +1,11 @@
 """Calls to Proxmox's API, with errors that name the cause and the fix."""
 
 import asyncio
+import contextlib
 import re
 import ssl
+from collections import deque
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Generic, TypeVar
 
@@ -16,45 +19,87 @@ from billet_services.agents.snapshot import CollectionFailed
 T = TypeVar("T")
 
 _TOKEN = re.compile(r"[!-~]+=[!-~]+")
+_NOT_OFFERED = (httpx.codes.FORBIDDEN, httpx.codes.NOT_FOUND, httpx.codes.NOT_IMPLEMENTED)
 
 
 class Reply(msgspec.Struct, Generic[T]):
     data: T
 
 
+class _Failure(msgspec.Struct):
+    """The status line has the cause. Newer versions repeat it here."""
+
+    message: str = ""
+    errors: dict[str, str] = {}
+    """For each parameter that is at fault."""
+
+
 class Refused(CollectionFailed):
     """Proxmox answered with a status other than 200."""
 
-    def __init__(self, cause: str, status: int) -> None:
-        super().__init__(cause)
+    def __init__(self, call: str, status: int, words: str) -> None:
+        super().__init__(f"{call} got {status}: {words}")
         self.status = status
+        self.words = words
+
+
+class NoAnswer(CollectionFailed):
+    """The call may or may not have had its effect."""
 
 
 class Api:
-    """Raises `Rejected` for a bad setting, and `CollectionFailed` for a failed call."""
+    """Raises `Rejected` for a bad setting, and `CollectionFailed` for a failed call.
 
-    def __init__(self, url: str, token: str, *, ca_file: Path | None, timeout_s: float) -> None:
+    `urls` are hosts of one cluster. It keeps to one for as long as that answers.
+    """
+
+    def __init__(
+        self, urls: Sequence[str], token: str, *, ca_file: Path | None, timeout_s: float
+    ) -> None:
         self.timeout_s = timeout_s
+        self._roots = deque(map(_api_root, urls))
         self._http = httpx.AsyncClient(
-            base_url=_api_root(url),
             headers={"Authorization": _authorization(token)},
             verify=_tls_context(ca_file),
-            timeout=None,  # httpx times each read; `get` bounds the whole call.
+            timeout=None,  # httpx times each read; `_call` bounds the whole call.
         )
 
     async def get(self, path: str, kind: type[Reply[T]]) -> T:
-        call = f"GET {self._http.base_url}{path}"
+        for _ in range(len(self._roots) - 1):
+            with contextlib.suppress(NoAnswer):
+                return await self._call("GET", path, kind)
+        return await self._call("GET", path, kind)
+
+    async def get_if_offered(self, path: str, kind: type[Reply[T]]) -> T | None:
+        """None if the token may not read it, or this version of Proxmox does not have it."""
+        try:
+            return await self.get(path, kind)
+        except Refused as refusal:
+            if refusal.status not in _NOT_OFFERED:
+                raise
+            return None
+
+    async def post(self, path: str, form: Mapping[str, str], kind: type[Reply[T]]) -> T:
+        """It is sent once, since one that got no answer may still have been carried out."""
+        return await self._call("POST", path, kind, form)
+
+    async def _call(
+        self, method: str, path: str, kind: type[Reply[T]], form: Mapping[str, str] | None = None
+    ) -> T:
+        root = self._roots[0]
+        call = f"{method} {root}{path}"
         try:
             async with asyncio.timeout(self.timeout_s):
-                response = await self._http.get(path)
-        except TimeoutError:
-            raise CollectionFailed(
-                f"{call} took over {self.timeout_s:g} s; check the host, or raise --timeout"
-            ) from None
+                response = await self._http.request(method, f"{root}{path}", data=form)
         except (httpx.HTTPError, OSError) as error:
-            raise CollectionFailed(f"{call} failed: {_unreachable(error)}") from error
-        if (status := response.status_code) != httpx.codes.OK:
-            raise Refused(f"{call} got {status}: {_refusal(response)}", status)
+            if root == self._roots[0]:  # Another call may have turned to the next host already.
+                self._roots.rotate(-1)
+            if isinstance(error, TimeoutError):
+                advice = "check the host, or raise --timeout"
+                raise NoAnswer(f"{call} took over {self.timeout_s:g} s; {advice}") from None
+            raise NoAnswer(f"{call} failed: {_unreachable(error)}") from error
+        if response.status_code != httpx.codes.OK:
+            raise Refused(call, response.status_code, _refusal(response))
         try:
             # Proxmox is written in Perl, and sometimes sends a number as a string.
             return msgspec.json.decode(response.content, type=kind, strict=False).data
@@ -117,4 +162,9 @@ def _refusal(response: httpx.Response) -> str:
         return "Proxmox does not accept the token; check BILLET_PROXMOX_TOKEN, and its expiry"
     if response.is_redirect:
         return "the token is never sent on to another address; give the final one as --url"
-    return quoted(response.reason_phrase, 200)
+    try:
+        failure = msgspec.json.decode(response.content, type=_Failure)
+    except (msgspec.DecodeError, RecursionError, UnicodeError):
+        failure = _Failure()
+    words = [failure.message or response.reason_phrase, *map(": ".join, failure.errors.items())]
+    return quoted(" ".join(part.strip() for part in words), 300)

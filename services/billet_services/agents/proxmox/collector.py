@@ -2,37 +2,45 @@
 
 import asyncio
 import time
-from collections.abc import Mapping, Sequence
-from typing import TypeVar
+from collections.abc import Iterator, Mapping, Sequence
 
-import httpx
-
-from billet_services.agents.proxmox import accounting, health
-from billet_services.agents.proxmox.accounting import GRANT, Identity, Permissions
-from billet_services.agents.proxmox.api import Api, Refused, Reply
-from billet_services.agents.proxmox.containers import ContainerLimits
+from billet.errors import quoted
+from billet_services.agents.proxmox import health
+from billet_services.agents.proxmox.accounting import Accounting
+from billet_services.agents.proxmox.api import Api, Reply
+from billet_services.agents.proxmox.cluster_rules import read_cluster_rules
+from billet_services.agents.proxmox.config_cache import ConfigCache
 from billet_services.agents.proxmox.health import ClusterEntry, HaStatus
+from billet_services.agents.proxmox.identity import Identity
+from billet_services.agents.proxmox.mobility import Mobility
+from billet_services.agents.proxmox.permissions import GRANT, Permissions, hidden_guests
 from billet_services.agents.proxmox.resources import Resource, guests_in, hosts_in, online_hosts
+from billet_services.agents.proxmox.stores import MOST_STORES, Stores
 from billet_services.agents.snapshot import Collected, CollectionFailed, Snapshot
-
-T = TypeVar("T")
 
 NEW_GUEST_WAIT_S = 15.0
 """A host sends its guests' figures every 10 s, and the API keeps what it has read for 2 s."""
 LOOK_AGAIN_EVERY_S = 2.0
 
-_NOT_OFFERED = (httpx.codes.FORBIDDEN, httpx.codes.NOT_FOUND, httpx.codes.NOT_IMPLEMENTED)
-
 
 class Collector:
     """Raises `CollectionFailed` if a call fails that every host's report needs."""
 
-    def __init__(self, api: Api, identity: Identity) -> None:
+    def __init__(
+        self,
+        api: Api,
+        identity: Identity,
+        *,
+        ignored_stores: Sequence[str] = (),
+        restart_containers: bool = False,
+    ) -> None:
         self.targets: list[str] = []
         """The hosts last seen, so that their reports can be marked not current if the API fails."""
         self._api = api
         self._identity = identity
-        self._containers = ContainerLimits(api)
+        self._ignored_stores = ignored_stores
+        self._restart_containers = restart_containers
+        self._configs = ConfigCache(api)
         self._stayed_unknown: set[int] = set()
         """The guests that were waited for in vain. They do not hold up later rounds."""
 
@@ -44,20 +52,27 @@ class Collector:
             )
         self.targets = sorted(host.node.lower() for host in hosts)
         permissions = await self._api.get("access/permissions", Reply[Permissions])
-        if cause := accounting.hidden_guests(permissions):
+        if cause := hidden_guests(permissions):
             raise CollectionFailed(cause)
 
         resources = await self._wait_for_new_guests(resources)
-        await self._containers.update(resources)
-        status = await self._get_if_offered("cluster/status", Reply[list[ClusterEntry]])
+        # This call and those about HA need Sys.Audit on /. A token without it does without them.
+        status = await self._api.get_if_offered("cluster/status", Reply[list[ClusterEntry]])
         unhealthy = health.unhealthy_hosts(
             resources, await self._ha_states(hosts), quorate=health.has_quorum(status or [])
         )
-        seen = accounting.snapshots(
-            resources, self._identity, unhealthy, self._containers.unlimited
+        configs = await self._configs.configs_of(resources)
+        mobility = Mobility(
+            configs,
+            Stores(resources, configs, self._ignored_stores),
+            await read_cluster_rules(self._api, resources),
+            self._restart_containers,
         )
-        self._add_warnings(seen, knows_quorum=status is not None)
-        return {host.lower(): snapshot for host, snapshot in sorted(seen.items())}
+        snapshots = Accounting(resources, self._identity, mobility).snapshots(unhealthy)
+        seen = {host.lower(): snapshot for host, snapshot in sorted(snapshots.items())}
+        if first := next((one for one in seen.values() if isinstance(one, Snapshot)), None):
+            first.warnings.update(_cluster_warnings(mobility, knows_quorum=status is not None))
+        return seen
 
     async def _resources(self) -> list[Resource]:
         return await self._api.get("cluster/resources", Reply[list[Resource]])
@@ -81,31 +96,28 @@ class Collector:
         if states := {host.node: host.hastate for host in hosts if host.hastate}:
             return states
         # Either high availability is not in use, or Proxmox VE is older than 8.3.
-        status = await self._get_if_offered("cluster/ha/status/manager_status", Reply[HaStatus])
+        status = await self._api.get_if_offered("cluster/ha/status/manager_status", Reply[HaStatus])
         return status.manager_status.node_status if status else {}
 
-    async def _get_if_offered(self, path: str, kind: type[Reply[T]]) -> T | None:
-        """These calls need Sys.Audit on /. A token for /nodes and /vms alone does without them."""
-        try:
-            return await self._api.get(path, kind)
-        except Refused as refusal:
-            if refusal.status not in _NOT_OFFERED:
-                raise
-            return None
 
-    def _add_warnings(self, seen: Mapping[str, Collected], *, knows_quorum: bool) -> None:
-        snapshots = {host: one for host, one in seen.items() if isinstance(one, Snapshot)}
-        for container in self._containers.unread:
-            if snapshot := snapshots.get(container.node):
-                snapshot.warnings.add(
-                    f"the configuration of container {container.vmid} could not be read, so it "
-                    "counts as all the host's CPUs; if it lasts, check that pveproxy runs there"
-                )
-        if not knows_quorum:
-            for snapshot in snapshots.values():
-                snapshot.warnings.add(
-                    f"Proxmox does not tell this token whether the cluster has quorum; {GRANT}"
-                )
+def _cluster_warnings(mobility: Mobility, *, knows_quorum: bool) -> Iterator[str]:
+    if not knows_quorum:
+        yield f"Proxmox does not tell this token whether the cluster has quorum; {GRANT}"
+    if failure := mobility.rules.ha_failure:
+        yield f"no guest under HA is movable, as HA's rules could not be read: {failure}"
+    configs, stores = mobility.configs.values(), mobility.stores
+    used = {volume.store for config in configs for volume in config.volumes}
+    if hidden := sorted(used - stores.by_name.keys()):
+        yield (
+            f"Proxmox does not list the storage {', '.join(map(quoted, hidden[:5]))}, so disks "
+            "there are not counted and their guests are not movable; if it is enabled, the token "
+            f"lacks Datastore.Audit on it: {GRANT}"
+        )
+    if stores.are_too_many:
+        yield (
+            f"more than {MOST_STORES} storages hold guests' disks, so none is counted; leave some "
+            "out with --ignore-storage"
+        )
 
 
 def _unknown_guests(resources: Sequence[Resource]) -> set[int]:

@@ -6,22 +6,20 @@ from collections.abc import Iterable, Iterator
 from contextlib import aclosing, contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Literal
 
 import click
 
 import billet
 from billet import limits
-from billet.connection import setting
 from billet.errors import invalid, quoted
 from billet_services.agents.kubernetes.accounting import PRESETS, Scope
 from billet_services.agents.kubernetes.node_groups import NodeGroups
 from billet_services.agents.kubernetes.objects import Taint
 from billet_services.agents.kubernetes.placeholders import Placeholders, Template, owner_of
 from billet_services.agents.kubernetes.selector import Selector
-from billet_services.agents.proxmox.accounting import Identity
 from billet_services.agents.snapshot import Amounts
 from billet_services.cli.agent.probe_template import read_template
+from billet_services.cli.agent.proxmox_options import ProxmoxCluster, proxmox_options
 from billet_services.cli.agent.runner import Runner, runner_options
 from billet_services.cli.errors import BadInput, command, needs_extra
 from billet_services.cli.options import TARGET, Parsed, pairs
@@ -207,30 +205,15 @@ async def kubernetes(
 
 
 @command
+@proxmox_options
 @click.option(
-    "--url", required=True, metavar="URL", help="Any host, such as https://pve.example.com:8006."
-)
-@click.option("--ca-file", type=_FILE, help="Trust this CA, such as a copy of pve-root-ca.pem.")
-@click.option(
-    "--identify-by",
-    type=click.Choice(["name", "vmid", "tag"]),
-    default="name",
-    show_default=True,
-    help="Where a guest carries its workload's ID.",
-)
-@click.option(
-    "--tag-prefix",
-    metavar="TEXT",
-    help="With `--identify-by tag`, the ID is what follows this in a tag. Default: billet-.",
+    "--ignore-storage",
+    metavar="NAME",
+    multiple=True,
+    help="Do not count this storage. It may be a pattern, such as 'scratch-*'. Repeatable.",
 )
 @runner_options
-async def proxmox(
-    runner: Runner,
-    url: str,
-    ca_file: Path | None,
-    identify_by: Literal["name", "vmid", "tag"],
-    tag_prefix: str | None,
-) -> int:
+async def proxmox(runner: Runner, cluster: ProxmoxCluster, ignore_storage: tuple[str, ...]) -> int:
     """Report each host of a Proxmox VE cluster as a target.
 
     The API token comes from $BILLET_PROXMOX_TOKEN, or the file in $BILLET_PROXMOX_TOKEN_FILE.
@@ -240,17 +223,17 @@ async def proxmox(
     billet agent proxmox --url https://pve.example.com:8006 --dry-run
     """
     with needs_extra("proxmox", "this agent"):
-        from billet_services.agents.proxmox.api import Api
         from billet_services.agents.proxmox.collector import Collector
 
-    if tag_prefix is not None and identify_by != "tag":
-        raise BadInput("--tag-prefix needs `--identify-by tag`")
-    identity = Identity(identify_by) if tag_prefix is None else Identity(identify_by, tag_prefix)
-    with _as_bad_input():
-        token = setting("BILLET_PROXMOX_TOKEN") or ""
-        api = Api(url, token, ca_file=ca_file, timeout_s=runner.timeout_s)
+        api = cluster.api(runner.timeout_s)
+    collector = Collector(
+        api,
+        cluster.identity,
+        ignored_stores=ignore_storage,
+        restart_containers=cluster.restart_containers,
+    )
     async with aclosing(api):
-        return await runner.run("agent-proxmox", Collector(api, identity))
+        return await runner.run("agent-proxmox", collector)
 
 
 @click.group(commands=[kubernetes, proxmox])
