@@ -20,7 +20,7 @@ class Request:
 
 
 @contextmanager
-def json_server(respond, *, certificate=None, client_authority=None):
+def json_server(respond, *, certificate=None, client_authority=None, port=0):
     """Yields the URL. `respond(request)` returns a status and a body, as bytes or as a value.
 
     With a trustme `certificate`, it speaks TLS. It takes clients' certificates that the trustme
@@ -52,7 +52,7 @@ def json_server(respond, *, certificate=None, client_authority=None):
         def log_message(self, *_):
             pass
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+    with ThreadingHTTPServer(("127.0.0.1", port), Handler) as server:
         if certificate:
             context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
             certificate.configure_cert(context)

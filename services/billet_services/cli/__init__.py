@@ -31,6 +31,7 @@ COMMANDS = {
     "remove-pool": "send.remove_pool:remove_pool",
     "agent": "agent.commands:agent",
     "provisioner": "provisioner.command:provisioner",
+    "migrator": "migrator.commands:migrator",
     "console": "operate.console:console",
     "run": "operate.run_and_migrate:run",
     "migrate": "operate.run_and_migrate:migrate",

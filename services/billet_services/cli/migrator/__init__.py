@@ -1,0 +1,1 @@
+"""`billet migrator`."""

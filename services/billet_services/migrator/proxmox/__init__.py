@@ -1,0 +1,1 @@
+"""The migrator for one Proxmox VE cluster."""
