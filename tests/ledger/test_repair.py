@@ -1,3 +1,6 @@
+from msgspec.structs import replace
+
+from billet_scheduling.model.workload import Resize
 from billet_services.doctor.reservations import ReservationAudit, repair
 from tests.support.ledger import a_running_workload, a_target, a_workload, load, put, rows
 
@@ -15,3 +18,15 @@ async def test_a_repair_corrects_documents_and_rows_and_spares_other_pools(datab
     assert (await load(database)).workloads["stray"].reserved == ()
     stored = await rows(database, "SELECT pool, workload FROM reservations")
     assert stored == [("p", "bare"), ("q", "stray")]
+
+
+async def test_the_growth_of_a_resize_is_a_reservation_like_any_other(database):
+    resize = Resize(resources={"cpu": 99_000}, arrival=1, since=1)
+    growing = replace(a_running_workload("vm", "t1"), resize=resize)
+    await put(database, a_target(ready=["vm"]), growing)
+    assert (await ReservationAudit.read(database, "p")).faults() == {}
+
+    await rows(database, "DELETE FROM reservations")
+    assert "lacks its reservation" in (await ReservationAudit.read(database, "p")).faults()["vm"]
+    await repair(database, "p", ["vm"])
+    assert (await ReservationAudit.read(database, "p")).faults() == {}

@@ -52,9 +52,11 @@ class ReservationAudit:
         for key, stored in list(pool.workloads.items()):
             correct, rows = store_workload(pool, stored), self.rows.get(key, {})
             expected = reserved_by(correct)
-            if missing := set(expected) - (rows.keys() & set(stored.reserved)):
+            # A resize's growth has a row, but `reserved` names only where the whole workload has.
+            should, does = set(correct.reserved), set(stored.reserved)
+            if missing := (expected.keys() - rows.keys()) | (should - does):
                 found[key] = f"{quoted(stored.id)} lacks its reservation on {min(missing)}"
-            elif strays := {*rows, *stored.reserved} - set(expected):
+            elif strays := (rows.keys() - expected.keys()) | (does - should):
                 found[key] = f"{quoted(stored.id)} should have no reservation on {min(strays)}"
             elif rows != expected:
                 found[key] = f"{quoted(stored.id)} has a reservation of the wrong size"
@@ -77,6 +79,6 @@ async def repair(database: Database, name: str, keys: list[str]) -> None:
             own = (reservations.c.pool == name) & reservations.c.workload.in_(some)
             await sql.fetch(session, reservations.delete().where(own))
             for key, workload in list(pool.workloads.items()):
-                pool.load_workload(key, structs.replace(workload, reserved=()))
+                pool.load_workload(key, structs.replace(workload, reserved=(), resize=None))
                 store_workload(pool, workload)
             await transaction.commit(pool, [], next_round_at=pool.now)
