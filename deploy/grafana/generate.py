@@ -198,6 +198,23 @@ def fleet():
             ),
         ],
         "Used, reserved and free, against the ceiling": [capacity()],
+        "Failover": [
+            stacked(
+                graph(
+                    "Failure domains",
+                    "By whether the pool would survive their loss. Empty without survive_loss_of.",
+                    {"{{state}}": gauge("failover_domains", IN_POOL, "state")},
+                )
+            )
+            .override_by_name("covered", [colour("green")])
+            .override_by_name("at_risk", [colour("red")]),
+            bars(
+                "Workloads with no place after a loss",
+                "For the ten domains whose loss would be worst. At 0, the pool would survive it.",
+                {"{{domain}}": f"topk(10, {gauge('failover_without_place', IN_POOL, 'domain')})"},
+                (1, "red"),
+            ),
+        ],
         "Waiting": [
             stacked(
                 graph(

@@ -70,6 +70,14 @@ groups:
             {{ $labels.resource }} left
           runbook: docs/operations/runbook.md#billetpoolnearlyfull
 
+      - alert: BilletFailoverAtRisk
+        expr: max by (pool) (billet_failover_domains{state="at_risk"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Pool {{ $labels.pool }} has domains whose loss it would not survive: {{ $value }}"
+          runbook: docs/operations/runbook.md#billetfailoveratrisk
+
   - name: billet-services
     rules:
       - alert: BilletConsumerLag

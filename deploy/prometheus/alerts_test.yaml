@@ -110,6 +110,22 @@ tests:
               summary: Pool hcp has 5% of its nic left
               runbook: docs/operations/runbook.md#billetpoolnearlyfull
 
+  - name: a loss that is not covered for long, and not one that a drain uncovers for a while
+    interval: 1m
+    input_series:
+      - {series: 'billet_failover_domains{pool="vms", state="at_risk"}', values: 2x20}
+      - {series: 'billet_failover_domains{pool="hcp", state="at_risk"}', values: 1x10 0x10}
+      - {series: 'billet_failover_domains{pool="hcp", state="covered"}', values: 3x20}
+    alert_rule_test:
+      - {alertname: BilletFailoverAtRisk, eval_time: 14m}
+      - alertname: BilletFailoverAtRisk
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {pool: vms, severity: warning}
+            exp_annotations:
+              summary: "Pool vms has domains whose loss it would not survive: 2"
+              runbook: docs/operations/runbook.md#billetfailoveratrisk
+
   - name: lag that lasts, and not a burst
     interval: 1m
     input_series:

@@ -8,7 +8,7 @@ from billet_scheduling.model.time import MINUTE, SECOND
 from billet_scheduling.model.workload import Placement, Request, Wait, Workload
 from billet_scheduling.state.pool import Pool
 from billet_services.query import gauge_readings
-from billet_services.query.gauge_readings import MOST_MODELS, MOST_QUEUE_SERIES
+from billet_services.query.gauge_readings import MOST_DOMAINS, MOST_MODELS, MOST_QUEUE_SERIES
 from billet_services.query.snapshots import Snapshot
 from tests.support.sandbox import Sandbox
 
@@ -75,6 +75,26 @@ def test_each_model_is_a_resource_of_its_own_and_their_number_is_bounded():
         box.report(f"t{number}", {"gpu": 1}, labels={"model": f"a{number}"})
     ceilings = shown(read(box.pool), "capacity.ceiling")
     assert (len(ceilings), ceilings["gpu:t4"]) == (1 + MOST_MODELS, 4)
+
+
+def test_a_shared_resource_is_counted_once():
+    box = Sandbox()
+    for name in ("a", "b"):
+        box.report(name, {"cpu": 4}, shared={"ceph": {"capacity": 100, "requested": 20}})
+    box.request("vm", {"cpu": 1, "ceph": 30})
+    gauges = shown(read(box.pool), "capacity.")
+    parts = ("used", "reserved", "free", "room", "ceiling")
+    assert [gauges[f"{part} ceph"] for part in parts] == [20, 30, 50, 50, 100]
+
+
+def test_every_loss_is_counted_and_the_worst_are_named():
+    box = Sandbox(survive_loss_of="name")
+    box.hosts(**{f"t{number}": {"cpu": 1} for number in range(MOST_DOMAINS)}, zeus={"cpu": 8})
+    box.adopt("large", "zeus", {"cpu": 8}, preemptible=False)
+    reading = read(box.pool)
+    assert shown(reading, "failover.domains") == {"covered": MOST_DOMAINS, "at_risk": 1}
+    named = shown(reading, "failover.without_place")
+    assert (len(named), named["zeus"], named["t0"]) == (MOST_DOMAINS, 1, 0)
 
 
 def test_a_wait_grows_by_itself_and_does_not_count_the_time_that_a_workload_ran():

@@ -109,6 +109,10 @@ async def story(url, collector):
         await client.place(a_request("huge", 100, preemptible=True))
         with pytest.raises(billet.Rejected):
             await client.place(a_request("typo", "16GB"))
+        await client.configure(
+            billet.PoolConfigured(provision_timeout="1s", survive_loss_of="name")
+        )
+        await until(lambda: collector.latest("billet.failover.domains", state="at_risk"))
         await until(lambda: collector.latest("billet.workloads.overdue") == [1])
         await until(lambda: collector.latest("billet.waiting", reason="capacity_unknown") == [1])
         await until(lambda: collector.latest("billet.capacity.used", resource="cpu") == [4])
@@ -223,11 +227,11 @@ async def test_a_stopped_service_shows_as_lag_and_another_replica_takes_over_the
     eventually(lambda: collector.latest("billet.capacity.used", resource="cpu") == [4, 4])
 
 
-def test_no_metric_has_a_label_per_workload_or_target(ask):
+def test_every_label_has_a_bounded_number_of_values(ask):
     labels = {label for row, _ in ask('{__name__=~"billet_.+"}') for label in row}
     of_process = {"job", "instance", "service_name", "service_instance_id", "service_version"}
     bounded = {"pool", "queue", "resource", "service", "stream", "type", "reason", "phase", "state"}
-    assert labels == {"__name__", "le"} | of_process | bounded
+    assert labels == {"__name__", "le", "domain"} | of_process | bounded
 
 
 def as_grafana_sends(query, resource):
@@ -280,7 +284,12 @@ def test_the_alerts_read_real_metrics_and_see_what_went_wrong_in_the_run(ask):
         for name in re.findall(r"billet_\w+", rule["expr"]):
             assert ask(name) or name == ONLY_AFTER_A_BUG, name
     pending = {rule["alert"] for rule in RULES if ask(rule["expr"])}
-    assert pending == {"BilletTargetStale", "BilletWorkloadOverdue", "BilletDrift"}
+    assert pending == {
+        "BilletTargetStale",
+        "BilletWorkloadOverdue",
+        "BilletDrift",
+        "BilletFailoverAtRisk",
+    }
 
 
 def test_the_manual_names_every_metric(run):

@@ -34,6 +34,14 @@ GAUGES = {
     "capacity.free": ("", "What is available now, on targets that take work"),
     "capacity.room": ("", "What could still be placed, with any scale-up that the policy allows"),
     "capacity.ceiling": ("", "What may be given out when every target is fully scaled up"),
+    "failover.domains": (
+        "{domain}",
+        "Failure domains, by whether the pool would survive their loss",
+    ),
+    "failover.without_place": (
+        "{workload}",
+        "Workloads with nowhere to go if the domain were lost",
+    ),
     "queue.allocated": ("", "What the queue's workloads hold"),
     "queue.demand": ("", "That and what waits, up to its limit"),
     "queue.share": ("", "Its fair share"),

@@ -1,15 +1,17 @@
-"""A pool as a few numbers. None is about one target or one workload, so their count is bounded."""
+"""A pool as a few numbers. Their count is bounded, however many targets and workloads it has."""
 
 import math
 from dataclasses import dataclass, field
 
-from billet.queries import Summary, Usage
+from billet.queries import Loss, Shared, Summary, Usage
 from billet_runtime.telemetry.metrics import Labels
 from billet_scheduling.index.queues import QueueTree
 from billet_scheduling.model.reasons import WaitReason
 from billet_scheduling.model.time import SECOND
 from billet_scheduling.model.workload import QUEUED, Workload
 from billet_scheduling.state.pool import Pool
+from billet_scheduling.views.losses import losses
+from billet_scheduling.views.stores import shared_shown
 from billet_scheduling.views.targets import summarize, target_figures
 from billet_services.query.snapshots import Snapshot
 
@@ -19,6 +21,8 @@ MOST_QUEUE_SERIES = 1000
 """For each of a pool's queue gauges. The queues nearest the root come first."""
 MOST_MODELS = 100
 """The label that tells models apart could differ on every target. The largest come first."""
+MOST_DOMAINS = 100
+"""Every target can be a failure domain. Those whose loss would be worst come first."""
 
 
 @dataclass
@@ -45,7 +49,10 @@ def read(snapshot: Snapshot) -> Reading:
     stale_at = (s.target.stale_at(pool.policy.report_ttl_us) for s in fleet if s.fresh)
     reading = Reading(pool.name, (min(stale_at, default=math.inf) - pool.now) / SECOND)
     _read_summary(reading, summarize(pool, fleet))
+    _read_shared(reading, shared_shown(pool))
     _read_delays(reading, pool)
+    if pool.policy.survive_loss_of:
+        _read_losses(reading, losses(snapshot.index()))
     if pool.queues and (tree := snapshot.index().queues):
         _read_queues(reading, tree)
     return reading
@@ -61,15 +68,37 @@ def _read_summary(reading: Reading, summary: Summary) -> None:
             reading.values[reading.series("workloads", phase=phase)] = count
     # A model is a `resource` of its own, as in the queue gauges. Resources are never added up.
     for resource, use in (_largest(summary.models) | summary.resources).items():
-        parts = {
-            "used": use.used + use.starting,
-            "reserved": use.reserved,
-            "free": use.free,
-            "room": use.free if summary.fit_against == "current" else use.free_at_ceiling,
-            "ceiling": use.ceiling,
-        }
-        for part, amount in parts.items() if use.checked else ():
-            reading.values[reading.series(f"capacity.{part}", resource=resource)] = float(amount)
+        room = use.free if summary.fit_against == "current" else use.free_at_ceiling
+        _read_capacity(reading, resource, use, room)
+
+
+def _read_shared(reading: Reading, stores: list[Shared]) -> None:
+    """Each is a `resource` like any other, so it has the same panels and the same alert."""
+    for store in stores:
+        _read_capacity(reading, store.name, store.account, store.account.free)
+
+
+def _read_capacity(reading: Reading, resource: str, use: Usage, room: float) -> None:
+    parts = {
+        "used": use.used + use.starting,
+        "reserved": use.reserved,
+        "free": max(0, use.free),
+        "room": max(0, room),
+        "ceiling": use.ceiling,
+    }
+    for part, amount in parts.items() if use.checked else ():
+        # Some targets may have a resource of their own under the name of a shared one.
+        series = reading.series(f"capacity.{part}", resource=resource)
+        reading.values[series] = reading.values.get(series, 0.0) + amount
+
+
+def _read_losses(reading: Reading, judged: list[Loss]) -> None:
+    survived = sum(loss.survives for loss in judged)
+    reading.values[reading.series("failover.domains", state="covered")] = survived
+    reading.values[reading.series("failover.domains", state="at_risk")] = len(judged) - survived
+    for loss in sorted(judged, key=lambda one: (-one.without_place, one.domain))[:MOST_DOMAINS]:
+        series = reading.series("failover.without_place", domain=loss.domain)
+        reading.values[series] = loss.without_place
 
 
 def _largest(models: dict[str, Usage]) -> dict[str, Usage]:
