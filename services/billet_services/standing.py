@@ -6,7 +6,7 @@ from datetime import datetime, tzinfo
 from typing import NamedTuple
 
 from billet import WorkloadEvicting, queries
-from billet_services.formatting import assignments, counted, percent, tally, timestamp
+from billet_services.formatting import assignments, counted, in_order, percent, tally, timestamp
 
 _ARRIVALS = {"adoption": "adopted", "drift": "drifted", "move": "moved"}
 _DRAIN_GROUPS = {"turn": "yet to move", "protected": "yet to move", "left": "leaving"}
@@ -28,11 +28,6 @@ IF_OVERDUE = (
 )
 IF_LEAVING = "waiting for a report that shows it gone; if it is still there, delete it"
 IF_NOT_READY = "Check on its target whether it is switched on and healthy"
-IF_STALE = (
-    "Nothing is moved off a target that has no fresh report, because it may be down. If it is up, "
-    "check its agent. If it is really down, `billet failover {target}` has its workloads placed "
-    "again"
-)
 IF_FAILOVER = "More is free, but the pool's survive_loss_of keeps it in reserve"
 IF_FRAGMENTED = "More is free in all, but split over devices or nodes in pieces that are too small"
 WHY_NOT_READY = "no report showed it ready within ready_timeout"
@@ -95,7 +90,8 @@ def _resize_in_brief(row: queries.WorkloadView, resize: queries.ResizeView) -> s
 
 def size_change(row: queries.WorkloadView, resize: queries.ResizeView) -> str:
     """The amounts that a resize changes, or its whole size if the workload has that already."""
-    size = {name: resize.resources.get(name, "0") for name in row.resources | resize.resources}
+    names = in_order(row.resources | resize.resources)
+    size = {name: resize.resources.get(name, "0") for name in names}
     changed = {name: new for name, new in size.items() if new != row.resources.get(name, "0")}
     return assignments(changed or size)
 

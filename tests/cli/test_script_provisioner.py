@@ -99,7 +99,7 @@ async def test_devices_models_pods_and_scale_up_come_as_variables(folder, monkey
     assert not (folder / "made").exists()
 
 
-def test_a_move_has_the_devices_and_the_model_of_its_destination():
+def test_a_move_has_its_size_its_metadata_and_the_hardware_of_its_destination():
     shared = {name: getattr(PLACED, name) for name in billet.WorkloadEvent.__struct_fields__}
     move = billet.WorkloadEvicting(
         **shared,
@@ -109,8 +109,11 @@ def test_a_move_has_the_devices_and_the_model_of_its_destination():
         to_shard="b",
         devices={"gpu": ["3"]},
         models={"gpu": "t4"},
+        resources={"memory": "1Ki"},
+        metadata={"vmid": "7"},
     )
     variables = variables_of(move)
+    assert (variables["BILLET_AMOUNT_MEMORY"], variables["BILLET_METADATA_VMID"]) == ("1024", "7")
     assert (variables["BILLET_DEVICES_GPU"], variables["BILLET_MODEL_GPU"]) == ("3", "t4")
     assert (variables["BILLET_PODS"], variables_of(PLACED)["BILLET_PODS"]) == ("", "")
 
@@ -172,10 +175,11 @@ def provisioner(billet_url, pool_name, folder):
     return start
 
 
-async def test_scripts_confirm_refuse_fail_and_stop(client, provisioner, folder):
+async def test_scripts_confirm_refuse_fail_stop_and_resize(client, provisioner, folder):
     create = "case $BILLET_WORKLOAD in no) echo full >&2; exit 75;; broken) exit 1;; esac"
     sent = await client.connection.subscribe(f"billet.v1.provisioning.{client.pool}")
-    with provisioner("--create", create, "--stop", "echo $BILLET_TO > stopped", "--json"):
+    stop, resize = "echo $BILLET_TO > stopped", "echo $BILLET_TARGET $BILLET_AMOUNT_CPU > resized"
+    with provisioner("--create", create, "--stop", stop, "--resize", resize, "--json"):
         await client.place("no")
         await reaches(client, "no", "workload.waiting")
         assert json.loads((await sent.next_msg()).data)["message"] == "full"
@@ -187,10 +191,13 @@ async def test_scripts_confirm_refuse_fail_and_stop(client, provisioner, folder)
         async with client.events("workload.confirmed") as confirmed:
             await client.configure(billet.TargetCordoned(name="a", drain=True))
             await anext(event async for event in confirmed if event.target == "b")
+            await client.resize("yes", {"cpu": "1500m"})
+            await anext(event async for event in confirmed if not event.resizing)
+    assert (folder / "resized").read_text() == "b 1.5\n"
     assert (folder / "stopped").read_text() == "b\n"
     assert (await state_of(client, "broken")).type == "workload.placed"
     runs = [json.loads(line) for line in (folder / "out").read_text().splitlines()]
-    assert sorted(run["code"] for run in runs) == [0, 0, 0, 1, 75]
+    assert sorted(run["code"] for run in runs) == [0, 0, 0, 0, 1, 75]
 
 
 async def test_a_crash_loses_no_command_and_a_signal_lets_one_end(client, provisioner, folder):

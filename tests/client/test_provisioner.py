@@ -256,3 +256,77 @@ async def test_what_never_comes_up_is_stopped_and_made_elsewhere_unless_that_is_
         assert (await reaches(client, "kept", "workload.confirmed")).attempt == kept.attempt
     assert [name for name, workload, _ in calls if workload == "kept"] == ["create", "stop"]
     assert [name for name, workload, _ in calls if workload == "stuck"][:2] == ["create", "stop"]
+
+
+async def running_on_a(client, *workloads, **fields):
+    await client.report("a", a_report(requested={"cpu": len(workloads)}, ready=list(workloads)))
+    for workload in workloads:
+        await client.place(a_request(workload, running_on="a", **fields))
+
+
+async def test_a_start_finds_the_resizes_that_have_no_answer_and_no_others(client):
+    resized = []
+    await running_on_a(client, "open", "answered", metadata={"vmid": "7"})
+    for workload in ("open", "answered"):
+        await client.resize(workload, {"cpu": 2})
+    done = billet.WorkloadProvisioned(workload="answered", target="a", resources={"cpu": 2})
+    await client.send(done)
+    async with providing(client, create=lambda _: None, resize=resized.append, concurrency=1):
+        await has_caught_up(client)
+        await eventually(lambda: resized)
+    assert [(e.workload, e.target, e.resources, e.metadata) for e in resized] == [
+        ("open", "a", {"cpu": "2"}, {"vmid": "7"})
+    ]
+    await client.report("a", a_report(requested={"cpu": 4}, ready=["open", "answered"]))
+    assert (await client.settled("open")).resources == {"cpu": "2"}
+
+
+async def test_a_resize_that_restarts_the_workload_is_not_repeated_unless_asked_for_again(
+    client, calls, caplog
+):
+    async def restart():
+        await client.report("a", a_report(not_ready=["done", "failed"]))
+        await client.report("a", a_report(ready=["done", "failed"]))
+
+    await running_on_a(client, "done", "failed")
+    resize = calls.of("resize", done=restart, failed=TimeoutError())
+    async with providing(client, create=lambda _: None, resize=resize, concurrency=1):
+        await has_caught_up(client, "early")
+        await client.resize("failed", {"cpu": 2})
+        await eventually(lambda: "outcome unknown" in caplog.text)
+        await client.resize("done", {"cpu": 2})
+        await eventually(lambda: len(calls) == 2)
+        await has_caught_up(client)
+        await has_caught_up(client, "late")
+        assert [workload for _, workload, _ in calls] == ["failed", "done"]
+        await client.resize("failed", {"cpu": 2})
+        await eventually(lambda: len(calls) == 3)
+
+
+async def test_news_of_a_size_does_not_hide_the_move_that_waits_its_turn(client, calls):
+    go = asyncio.Event()
+    await running_on_a(client, "w")
+    functions = {"create": calls.of("create", slow=go.wait), "migrate": calls.of("migrate")}
+    async with providing(client, concurrency=1, **functions):
+        await client.place("slow")
+        await eventually(lambda: calls)
+        await client.report("b", a_report())
+        await client.move("w", "b")
+        grown = {"w": billet.WorkloadDetails(resources={"cpu": 2})}
+        await client.report("a", a_report(ready=["w"], details=grown))
+        assert (await client.resize("w", {"cpu": 3})).type == "workload.resize_waiting"
+        go.set()
+        shown = await client.settled("w")
+    # With no `resize`, the one that followed the move was refused.
+    assert (shown.target, shown.resources) == ("b", {"cpu": "2"})
+    assert calls[1:] == [("migrate", "w", "a")]
+
+
+async def test_what_outgrows_its_target_is_moved_and_then_resized(client, calls):
+    await running_on_a(client, "w", movable=True)
+    await client.report("b", a_report(cpu=32))
+    functions = {name: calls.of(name) for name in ("create", "migrate", "resize")}
+    async with providing(client, **functions):
+        assert (await client.resize("w", {"cpu": 16})).reason == "resize"
+        await eventually(lambda: len(calls) == 2)
+    assert calls == [("migrate", "w", "a"), ("resize", "w", "b")]

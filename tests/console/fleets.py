@@ -86,3 +86,39 @@ async def gpu_fleet(client, targets):
         job("canary", 2, queue="serving", selector={"zone": "south"}),
     ):
         await client.place(waiting)
+
+
+async def vm_hosts(client):
+    """Adopted VMs: two that must be apart and are not, a bundle that moves, and two resizes."""
+    await client.configure(billet.PoolConfigured(adopt_listed=True, overcommit={"cpu": 400}))
+    apart = billet.ListedRequest(group="db", max_per_domain=1, movable=True)
+    together = billet.ListedRequest(bundle="shop", movable=True)
+    guests = {
+        "pve-1": {"db-1": (96, apart), "db-2": (96, apart), "mail": (16, None)},
+        "pve-2": {"shop-app": (16, together), "shop-cache": (8, together), "build": (128, None)},
+        "pve-3": {"wiki": (160, None)},
+    }
+    ceph = billet.SharedResource(capacity="40Ti", requested="31Ti", usage="18Ti")
+    for host, listed in guests.items():
+        cpu, gib = 8 * len(listed), sum(size for size, _ in listed.values())
+        details = {
+            name: billet.WorkloadDetails(
+                resources={"cpu": 8, "memory": f"{size}Gi"},
+                usage={"cpu": 2, "memory": f"{size // 2}Gi"},
+                request=request,
+            )
+            for name, (size, request) in listed.items()
+        }
+        figures = {
+            "capacity": {"cpu": 32, "memory": "256Gi"},
+            "requested": {"cpu": cpu, "memory": f"{gib}Gi"},
+            "usage": {"cpu": cpu // 4, "memory": f"{gib // 2}Gi"},
+            "shared": {"storage/ceph": ceph},
+        }
+        await client.report(*report(host, ready=list(listed), details=details, **figures))
+    await client.move("shop-app", "pve-3")
+    await client.resize("mail", {"memory": "32Gi"})
+    await client.resize("mail", {"memory": "128Gi"})
+    await client.configure(
+        billet.PoolConfigured(adopt_listed=True, overcommit={"cpu": 400}, survive_loss_of="name")
+    )

@@ -12,7 +12,7 @@ import pytest
 import billet
 from billet import subjects
 from billet_services.console.query_cache import MIN_INTERVAL_S
-from tests.console.fleets import report, send
+from tests.console.fleets import report, send, vm_hosts
 from tests.console.running import Console
 from tests.support.servers import NatsServer, run_billet
 from tests.support.waiting import eventually
@@ -180,6 +180,27 @@ async def test_room_held_up_to_the_ceiling_does_not_read_as_overbooked(
     page = console.get(f"/pools/{pool_name}").text
     assert '10 <span class="soft">at ceiling' in page
     assert re.findall(r"\d+ over", page) == ["3 over"]
+
+
+async def test_the_pages_tell_how_what_already_runs_is_doing(console, billet_url, pool_name):
+    async with billet.connect(billet_url, pool=pool_name) as client:
+        await vm_hosts(client)
+    expected = {
+        "": (
+            "real use 104Gi (40%)",
+            "max_per_domain",
+            "shop-cache pve-2 → pve-3",
+            "storage/ceph 31Ti 0 9Ti 40Ti 18Ti (45%) 3",
+            "Failover at risk",
+        ),
+        "/targets/pve-1": ("104Gi (40%)", "Losing it would leave", "storage/ceph"),
+        "/targets/pve-3": ("shop-app pve-2 → pve-3",),
+        "/workload?id=mail": ("memory=32Gi under way", "memory=128Gi queued"),
+        "/workload?id=shop-app": ("in the bundle shop", "as its target reports it"),
+    }
+    for path, phrases in expected.items():
+        page = words_on(console, f"/pools/{pool_name}{path}")
+        assert [phrase for phrase in phrases if phrase not in page] == [], page
 
 
 async def test_many_viewers_and_a_burst_of_events_share_their_queries(

@@ -83,6 +83,10 @@ async def test_each_role_does_its_job_through_the_client(secured):
         async with viewer.events("workload.*", follow=False) as stored:
             life = [event.phase async for event in stored if event.workload == "vm"]
         assert life == ["placed", "placed", "running", "released"]
+        assert (await viewer.rebalance()).moves == []
+        early = "before-the-provisioner"
+        assert (await requester.move(early, "cluster-1")).target == "cluster-1"
+        assert (await requester.resize(early, {"cpu": 1})).type == "workload.resized"
         async with secured.client("service") as service:
             manager = service.connection.jsm()
             name = event_consumers.provisioner_consumer("default")
@@ -107,7 +111,7 @@ def test_each_role_does_its_job_through_the_command(secured):
         done = secured.run(login, *command.split(), input=text)
         assert (done.returncode, printed in done.stdout) == (0, True), (command, done.stderr)
 
-    for command in (["pause"], ["remove-pool", "default"]):
+    for command in (["pause"], ["remove-pool", "default"], ["failover", "cluster-1", "--yes"]):
         denied = secured.run("requester", *command)
         assert denied.returncode == 1
         assert "does not let these credentials use billet.v1.intent.default.config" in denied.stderr

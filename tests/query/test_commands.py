@@ -91,7 +91,7 @@ def test_the_commands_tell_a_small_pool_in_full(run):
     fleet = report("a", 8, ceiling={"cpu": 16}, usage={"cpu": 4}), report("b", 1)
     run("apply", "-f", "-", input=jsonl(*fleet, request(HOSTILE, 2), request("huge", 99)))
 
-    assert "a ready cpu ████▒▒░░········ 4 2 2 16" in lines_of(run("targets"))
+    assert "a ready cpu ████▒▒░░········ 4 2 2 16 4 50%" in lines_of(run("targets"))
     assert lines_of(run("workloads", "--target", "a"))[1].startswith(f"{HOSTILE} placed a cpu=2")
     assert {"target a in no report", "room held reserved on a"} <= set(
         lines_of(run("show", HOSTILE))

@@ -168,7 +168,8 @@ def _kind_of(value: object) -> type[Message]:
             raise invalid("this is a Kubernetes object; `billet report` reads a CapacityReport")
         raise invalid("this message has no `type`; add one, such as `type: workload.requested`")
     if str(name) not in _KINDS:
-        close = difflib.get_close_matches(str(name)[:80], _KINDS, n=1)
+        longer = [kind for kind in _KINDS if kind.startswith(f"{name}_")]
+        close = longer or difflib.get_close_matches(str(name)[:80], _KINDS, n=1)
         fix = f"did you mean {close[0]}?" if close else f"use one of {', '.join(_KINDS)}"
         raise invalid(f"the `type` {quoted(name)} is unknown; {fix}")
     return _KINDS[name]

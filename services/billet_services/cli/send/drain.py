@@ -11,7 +11,7 @@ from billet_services.cli.errors import Exit
 from billet_services.cli.options import TARGET, Options, client_command
 from billet_services.cli.output import tables
 from billet_services.cli.output.terminal import print_json, warn
-from billet_services.standing import IF_STALE, drain_summary
+from billet_services.standing import drain_summary
 
 _POLL_INTERVAL_S = 0.5
 _LISTED = 50
@@ -45,10 +45,9 @@ async def drain(target: str, wait: bool, options: Options) -> Exit:
     if not progress.fresh:
         warn(
             f"warning: {target} has no fresh report, so it may have guests that are not listed; "
-            "check its agent"
+            "check its agent. Nothing moves off it meanwhile. If it is really down, "
+            f"`billet failover {target}` has its workloads placed again"
         )
-    if any(row.cause == "stale" for row in progress.staying):
-        warn(IF_STALE.format(target=target))
     return Exit.NOT_PLACED if wait and not progress.is_empty else Exit.OK
 
 

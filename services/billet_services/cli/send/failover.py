@@ -67,7 +67,8 @@ def _last_report(target: queries.TargetView, now: datetime) -> str:
     when = f"{age(target.observed_at, now)} ago, at {timestamp(target.observed_at)}"
     if _seems_up(target):
         return f"{target.name} seems to be UP: it last reported {when}."
-    return f"{target.name} is {' and '.join(target.states)}. Its last report was {when}."
+    # An agent that cannot reach its target still reports, to say so.
+    return f"{target.name} is {' and '.join(target.states)}. Its agent last reported {when}."
 
 
 def _seems_up(target: queries.TargetView) -> bool:

@@ -1,6 +1,7 @@
 """`billet rebalance`: show the moves that would even out a pool, and request them if asked to."""
 
 import asyncio
+import math
 from typing import get_args
 
 import click
@@ -63,6 +64,8 @@ async def rebalance(
     """
     if wait and not apply:
         raise click.UsageError("--wait waits for the moves that --apply requests; add --apply")
+    if threshold is not None and math.isnan(threshold):
+        raise click.BadParameter("give a number from 0 to 100", param_hint="--threshold")
     async with options.connect() as client:
         plan = await client.rebalance(by=by, threshold=threshold, limit=limit)
         if not options.json:
@@ -114,9 +117,9 @@ def _print_preview(plan: queries.Rebalancing, options: Options) -> None:
     if options.json:
         print_json(plan)
     elif plan.moves:
-        policy = "The pool also rebalances by itself." if plan.enabled else ""
+        policy = " The pool also rebalances by itself." if plan.enabled else ""
         moves = counted(len(plan.moves), "move")
-        tables.print_text(f"Plan: {moves}. Nothing was changed; --apply requests them. {policy}")
+        tables.print_text(f"Plan: {moves}. Nothing was changed; --apply requests them.{policy}")
 
 
 def _print_answers(

@@ -1,12 +1,14 @@
 """`billet resize` and `billet move`."""
 
 import asyncio
+import re
 
 import click
 
 import billet
 from billet import queries
-from billet_services.cli.errors import Exit
+from billet_services.cli.errors import BadInput, Exit
+from billet_services.cli.optional_query import optional_query
 from billet_services.cli.options import (
     TARGET,
     Options,
@@ -19,6 +21,8 @@ from billet_services.cli.output.terminal import print_json, say, warn
 from billet_services.cli.output.warnings import check_for_slips
 from billet_services.formatting import assignments
 from billet_services.standing import HAS_A_PLACE, headline, not_moved, refusal_since, remarks
+
+_MEBIBYTE = billet.parse_quantity("1Mi")
 
 _wait_option = click.option(
     "--wait", is_flag=True, help="Go on until it has ended, or a given --timeout has."
@@ -46,6 +50,7 @@ async def resize(
     if not resources:
         raise click.UsageError("give a new amount, such as -r memory=32Gi")
     async with options.connect() as client:
+        await _refuse_missing_units(client, workload, resources)
         answer = await client.resize(workload, resources, ref=ref)
         _print_answer(answer, options, wait=wait)
         await check_for_slips(client, [workload])
@@ -61,6 +66,23 @@ async def resize(
         why = refusal_since(shown, answer.time) or "another request has replaced it"
         raise billet.BilletError(f"the resize has ended without that size: {why}")
     return Exit.OK
+
+
+async def _refuse_missing_units(
+    client: billet.Client, workload: str, resources: dict[str, str]
+) -> None:
+    """A shrink begins at once, so a warning that `memory=64` means bytes would come too late."""
+    size: dict[str, str] = {}
+    async with optional_query():
+        size = (await client.show(workload)).resources
+    for name, amount in resources.items():
+        if name in size and re.fullmatch(r"[0-9.]+", amount):
+            new, old = map(billet.parse_quantity, (amount, size[name]))
+            if 0 < new < _MEBIBYTE <= old and size[name].endswith(("i", "M", "G", "T")):
+                raise BadInput(
+                    f"{name}={amount} has no unit, and {workload} has {size[name]} now; "
+                    f"write {amount}Mi or {amount}Gi"
+                )
 
 
 def _has(shown: queries.Shown, resources: dict[str, str]) -> bool:
