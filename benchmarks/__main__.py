@@ -14,6 +14,7 @@ from pathlib import Path
 from benchmarks import (
     devices,
     evictions,
+    failover,
     fleets,
     floor,
     kube_fit,
@@ -21,6 +22,7 @@ from benchmarks import (
     limits,
     loads,
     nodes,
+    rebalancing,
     released,
     replay,
 )
@@ -32,6 +34,8 @@ MEASURES = (
     "kube-fit",
     "devices",
     "nodes",
+    "rebalancing",
+    "failover",
     "scale",
     "reports",
     "tracing",
@@ -80,6 +84,10 @@ async def measure(name: str, folder: Path, trace: fleets.Trace, strategy: str, r
             return await asyncio.to_thread(limits.measure)
         case "nodes":
             return nodes.measure()
+        case "rebalancing":
+            return rebalancing.measure()
+        case "failover":
+            return failover.measure()
         case "tracing":
             return await loads.tracing(folder, trace, strategy, runs)
     with Deployment(folder) as billet:

@@ -27,7 +27,7 @@ class Rebalance(Action):
         """False if it began a move, since the other actions must then look again."""
         policy, nominees = self.pool.policy.rebalance, self.index.nominees
         if policy is None:
-            self._note_uneven_since(None)
+            self._note(None, None)
             return True
         if not self.is_due or not self.is_time(self.rests_until):
             return True
@@ -45,23 +45,41 @@ class Rebalance(Action):
     def _next_move(self, policy: RebalancePolicy) -> tuple[Move | None, float]:
         pool, moving = self.pool, len(self.index.holders.moving)
         loads = Loads(self.index, policy.by) if pool.policy.strategy == "spread" else None
-        is_over = loads is not None and is_uneven(loads.gap, policy)
-        self._note_uneven_since((pool.state.uneven_since or pool.now) if is_over else None)
+        is_time = self._is_time_to_even_out(bool(loads and is_uneven(loads.gap, policy)), policy)
         # A bundle that is larger than `max_moves` goes when nothing else is moving.
         most = policy.max_moves - moving if moving or not policy.max_moves else len(pool.workloads)
         search, move = MoveSearch(self.index, policy, most), None
         if most > 0:
-            move, since = search.repair(), pool.state.uneven_since
-            if not move and loads and since and self.is_time(since + policy.after_us):
-                move = search.even_out(loads)
+            move = search.repair() or (search.even_out(loads) if loads and is_time else None)
         self.alarm.set(search.retry.at)
         steps = search.steps + (self.index.cover.take_steps() if self.index.cover else 0)
         steps += len(pool.targets) * _STEPS_TO_MEASURE_A_TARGET
         return move, steps + len(pool.workloads) * _STEPS_TO_LOOK_AT_A_WORKLOAD
 
-    def _note_uneven_since(self, since: int | None) -> None:
-        if since != self.pool.state.uneven_since:
-            self.pool.put_state(replace(self.pool.state, uneven_since=since))
+    def _is_time_to_even_out(self, is_over: bool, policy: RebalancePolicy) -> bool:
+        """It begins once the gap has been over the threshold for `after`, and ends likewise.
+
+        If it ended at the first report that is within the threshold, it would leave the gap just
+        at that edge, and noise would start it again and again.
+        """
+        state, now = self.pool.state, self.pool.now
+        since, even_since = state.uneven_since, state.even_since
+        if even_since and self.is_time(even_since + policy.after_us):
+            since = even_since = None
+        if is_over:
+            self._note(since or now, None)
+            return self.is_time((since or now) + policy.after_us)
+        has_begun = since is not None and since + policy.after_us <= now
+        if has_begun and not self.is_time((even_since or now) + policy.after_us):
+            self._note(since, even_since or now)
+        else:
+            self._note(None, None)
+        return False
+
+    def _note(self, uneven_since: int | None, even_since: int | None) -> None:
+        state = self.pool.state
+        if (uneven_since, even_since) != (state.uneven_since, state.even_since):
+            self.pool.put_state(replace(state, uneven_since=uneven_since, even_since=even_since))
 
     @property
     def is_waiting(self) -> bool:

@@ -25,5 +25,7 @@ class PoolState(Struct, frozen=True, kw_only=True):
     """The latest failure of each task."""
     uneven_since: int | None = None
     """Since when the targets' loads have differed by more than the threshold of `rebalance`."""
+    even_since: int | None = None
+    """Since when they have not, while evening out has yet to end."""
     attentive: bool = False
     """Placement has work that a new fact could help, so writers must wake it."""
