@@ -17,8 +17,8 @@ _CASES = {
     "100_targets_half_full": {"free": 1.0},
     "100_targets_by_memory": {"prefer_fewer_guests": True, "rank_by": ["memory"]},
     "100_targets_tenth_in_groups": {"grouped": 0.1},
-    "100_targets_balance": {"strategy": "balance", "requests": 20},
-    "100_targets_4_zones": {"survive_loss_of": "zone", "free": 0.35},
+    "100_targets_balance": {"strategy": "balance", "requests": 50},
+    "100_targets_4_zones": {"survive_loss_of": "zone", "free": 0.35, "requests": 50},
     "1000_targets": {"targets": 1000, "requests": 50},
     "1000_targets_half_full": {"targets": 1000, "free": 1.0, "requests": 50},
 }
@@ -33,7 +33,7 @@ def _case(
     targets: int = 100,
     free: float = 0.04,
     grouped: float = 0,
-    requests: int = 400,
+    requests: int = 300,
     **policy: object,
 ) -> dict:
     """Each host has 50 workloads, and `free` is its free room as a share of what they take."""

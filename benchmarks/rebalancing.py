@@ -46,16 +46,19 @@ def _case(start: str, hosts: int, vms: int, minutes: int) -> dict:
         fleet.report().box.wait(60)
         return len(fleet.finish_moves())
 
-    before, idle, taken = homes(), 0, 0
+    before, idle, taken, needed = homes(), 0, 0, 0
     while idle < _REST_MINUTES:
         idle, taken = 0 if minute() else idle + 1, taken + 1
+        if not needed and gap(capacity, usage, homes()) <= THRESHOLD:
+            needed = len(fleet.moved)
     moves, bound = Counter(fleet.moved), lower_bound(capacity, usage, before)
     return {
         "gap_before": round(gap(capacity, usage, before), 1),
         "gap_after": round(gap(capacity, usage, homes()), 1),
-        "moves": moves.total(),
         "lower_bound": bound,
-        "ratio": round(moves.total() / bound, 2),
+        "moves_to_threshold": needed,
+        "ratio": round(needed / bound, 2),
+        "moves_until_rest": moves.total(),
         "moved_twice": sum(count > 1 for count in moves.values()),
         "minutes": taken - _REST_MINUTES,
         "moves_in_the_next_day": sum(minute() for _ in range(minutes)),

@@ -22,7 +22,7 @@ def is_leaving(pool: Pool, workload: Workload, name: str) -> bool:
         return False
     if departure.listed < _REPORTS_TO_SETTLE or not _may_return(workload, departure):
         return True
-    is_heard_from = workload.phase != "lost" and pool.is_fresh(pool.targets[workload.target or ""])
+    is_heard_from = workload.phase in PRESENT and pool.is_fresh(pool.targets[workload.target or ""])
     return is_heard_from and departure.omitted < _REPORTS_TO_SETTLE
 
 
@@ -64,8 +64,13 @@ def after_report(pool: Pool, workload: Workload, target: Target, *, is_repeat: b
 def _may_return(workload: Workload, departure: Departure) -> bool:
     """What an earlier attempt left behind may be slow to stop, and is not the present one.
 
-    Once the present one is lost, though, whatever is still listed is the only one there is.
+    Once the present one is lost, though, whatever is still listed is the only one there is. So it
+    is with a restart that nobody has begun, when the target that failed comes back.
     """
+    if workload.is_restart and not (
+        workload.phase in PRESENT and workload.placement and workload.placement.confirmed
+    ):
+        return True
     if workload.phase not in PRESENT or workload.placement is None:
         return workload.phase == "lost"
     return departure.since > workload.placement.at

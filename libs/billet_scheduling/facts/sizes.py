@@ -19,6 +19,7 @@ def follow_size(pool: Pool, workload: Workload, target: Target) -> Workload:
     has_ended = workload.resize is not None and _is_real(workload.resize, stated, target)
     if has_ended:
         workload = resizing.finished(workload)
+    stated = {r: has for r, has in stated.items() if has or r in workload.size}
     if workload.key in report.not_ready:
         # It may still be starting, and so have only a part of its size.
         stated = {r: has for r, has in stated.items() if has >= workload.size.get(r, 0)}

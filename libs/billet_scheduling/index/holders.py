@@ -33,6 +33,10 @@ class HolderIndex:
                 array[self._rows[name]] = count
         return self._arrays[group]
 
+    def size_of(self, group: str) -> int:
+        """How many members of the group the targets hold in all."""
+        return sum(self._counts[group].values()) if group in self._counts else 0
+
     def count(self, workload: Workload, held: Holds, sign: int) -> None:
         if workload.request.constraints.bundle is not None:
             self._count_in_bundle(workload.request.constraints.bundle, workload, sign)

@@ -74,7 +74,7 @@ class TargetIndex:
         self._expiry: Ints = np.zeros(0, np.int64)
         self._releasing_room = ReleasingRoom(pool)
         self._starting_room = StartingRoom(pool)
-        self._dirty = set(pool.targets)
+        self._dirty, self._stores = set(pool.targets), set(pool.stores)
         self._have_labels_changed = False
 
     def column(self, resource: str) -> int:
@@ -113,6 +113,10 @@ class TargetIndex:
 
     def target_changed(self, old: Target | None, new: Target) -> None:
         self._dirty.add(new.name)
+        if self._stores != self.pool.stores.keys():
+            # Even with an overcommit of 0, a target that does not reach a store has none of it.
+            self._stores = set(self.pool.stores)
+            self._dirty.update(self.names)
         (self.draining.add if new.draining else self.draining.discard)(new.name)
         if old is None or old.report is not new.report:
             self._releasing_room.report_changed(new.name)

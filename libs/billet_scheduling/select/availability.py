@@ -81,9 +81,10 @@ class Availability:
         """Put a workload of this size and group on a target. With `times` of -1, take it off."""
         self.free(target, size, -times)
         for counted in {None, group}:
-            self._count_guest(target, counted, times)
+            self.count_guest(target, counted, times)
 
-    def _count_guest(self, target: str, group: str | None, times: int) -> None:
+    def count_guest(self, target: str, group: str | None, times: int) -> None:
+        """Count one more member of a group, or with no group, one more guest."""
         if group not in self._guests:
             self._guests[group] = self.guests(group).copy()
         self._guests[group][self.targets.rows[target]] += times
@@ -102,7 +103,7 @@ class Availability:
         """Do not count a workload in its group or its bundle. It keeps its room."""
         group = workload.request.constraints.group
         for name in workload.held_targets if group is not None else ():
-            self._count_guest(name, group, -1)
+            self.count_guest(name, group, -1)
         self.set_home(workload, None)
 
     def take_parts(self, target: str, footprints: list[Footprint], times: int = 1) -> None:

@@ -82,7 +82,8 @@ def account_of(pool: Pool, target: Target, starting: Amounts | None = None) -> A
 
 def unchecked_on(pool: Pool, target: Target) -> frozenset[str]:
     overcommit = pool.policy.overcommit | target.config.overcommit
-    return frozenset(r for r, share in overcommit.items() if not share).union(target.report.shared)
+    own = (r for r, share in overcommit.items() if not share and r not in pool.stores)
+    return frozenset(own).union(target.report.shared)
 
 
 def may_grow(pool: Pool, target: Target) -> bool:

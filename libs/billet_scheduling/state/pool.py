@@ -1,6 +1,6 @@
 """A pool's records, with a log of what changed and of the events to publish."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any, Protocol, Self, TypeVar
 
@@ -95,6 +95,8 @@ class Pool:
 
         self._large_targets: list[Target] = []
         self.shards: dict[str, str] = {}
+        self.stores: Counter[str] = Counter()
+        """For each shared resource, how many targets report it."""
         self.listed_on: dict[str, tuple[str, ...]] = {}
         """For each workload key, the targets whose last current report lists it."""
         self.reserved: defaultdict[str, Amounts] = defaultdict(dict)
@@ -182,6 +184,7 @@ class Pool:
         for derived in (self.shards, self.listed_on, self.reserved, self.reservations):
             derived.clear()
         self.watchers.clear()
+        self.stores.clear()
 
     def put_state(self, state: PoolState) -> None:
         self.changes.state = True
@@ -217,6 +220,9 @@ class Pool:
             del self.shards[old.config.shard]
         if not target.removed:
             self.shards[target.config.shard] = name
+        if target.report.shared or (old and old.report.shared):
+            self.stores += Counter(target.report.shared.keys())
+            self.stores -= Counter(old.report.shared.keys() if old else ())
         gone, come = (old.report if old else NO_REPORT).listing_changes(target.report)
         for key in gone:
             _swap(self.listed_on, key, tuple(t for t in self.listed_on[key] if t != name) or None)

@@ -33,7 +33,11 @@ class Outcome(NamedTuple):
 def loss_made_worse(before: Outlook, after: Outlook) -> str | None:
     """The first domain whose loss would leave more workloads without a place than before."""
     counts = {domain: count for domain, count in without_place_by_domain(after).items() if count}
-    return _first_worse(before, counts)
+    cover = before.index.cover
+    known = cover.answers.setdefault("counts", {}) if cover and before.is_as_it_is else {}
+    if new := [domain for domain in counts if domain not in known]:
+        known.update(zip(new, without_place(before.index, ((before, d) for d in new)), strict=True))
+    return next((domain for domain, count in counts.items() if count > known[domain]), None)
 
 
 def search_safely(before: Outlook, find: Callable[[Unsafe], list[Assignment]]) -> Outcome:
@@ -99,24 +103,6 @@ def _key_of(claim: Claim) -> tuple[object, ...]:
     return members, claim.count, claim.scope
 
 
-def _first_worse(before: Outlook, counts: dict[str, int]) -> str | None:
-    # Most often the very first is worse, so the rest are not worked out with it.
-    for domains in (list(counts)[:1], list(counts)[1:]):
-        known = _counts_in(before, domains)
-        if worse := [domain for domain in domains if counts[domain] > known[domain]]:
-            return worse[0]
-    return None
-
-
-def _counts_in(outlook: Outlook, domains: list[str]) -> dict[str, int]:
-    cover = outlook.index.cover
-    known = cover.answers.setdefault("counts", {}) if cover and outlook.is_as_it_is else {}
-    if new := [domain for domain in domains if domain not in known]:
-        counts = without_place(outlook.index, ((outlook, domain) for domain in new))
-        known.update(zip(new, counts, strict=True))
-    return known
-
-
 def _screen(
     before: Outlook, found: list[Assignment], domain: str, tested: set[str]
 ) -> dict[str, str]:
@@ -131,10 +117,10 @@ def _screen(
     is_own = domain_of.get(choice.target) == domain
     at_stake = {name: domain_of.get(name, domain) if is_own else domain for name in names}
 
-    def there(name: str) -> Outlook:
-        return before.after(Assignment(w, replace(to, target=name)) for w, to in found)
-
-    counts = without_place(index, ((there(name), at_stake[name]) for name in names))
-    failing = {name: count for name, count in zip(names, counts, strict=True) if count}
-    known = _counts_in(before, sorted({at_stake[name] for name in failing}))
-    return {name: at_stake[name] for name, n in failing.items() if n > known[at_stake[name]]}
+    # The counts from before the decision are played in the same batch, which costs little more.
+    domains = sorted(set(at_stake.values()))
+    outlooks = zip(before.elsewhere(found, names), at_stake.values(), strict=True)
+    counts = without_place(index, (*outlooks, *((before, domain) for domain in domains)))
+    known = dict(zip(domains, counts[len(names) :], strict=True))
+    after = zip(at_stake.items(), counts, strict=False)
+    return {name: domain for (name, domain), count in after if count > known[domain]}

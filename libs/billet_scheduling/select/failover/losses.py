@@ -7,7 +7,8 @@ from billet_scheduling.select.failover.bound import surely_survived
 from billet_scheduling.select.failover.catalogue import Catalogue, catalogue_of
 from billet_scheduling.select.failover.outlook import Case, Outlook
 from billet_scheduling.select.failover.restarts import restart
-from billet_scheduling.select.failover.side_by_side import Shapes, SideBySide
+from billet_scheduling.select.failover.shape_table import ShapeTable
+from billet_scheduling.select.failover.side_by_side import SideBySide
 
 _CELLS_AT_ONCE = 100_000
 _CELLS_PER_STEP = 5000
@@ -46,8 +47,8 @@ def _play(index: PoolIndex, catalogue: Catalogue, cases: list[Case]) -> list[int
     index.cover.steps += 1 + len(catalogue.targets_in) / 10
     if not cases:
         return []
-    if catalogue.arrays is None or len(catalogue.arrays.list) < len(catalogue.shapes):
-        catalogue.arrays = Shapes(catalogue, cases[0].outlook.trial.room)
+    if catalogue.arrays is None or len(catalogue.arrays.shapes) < len(catalogue.shapes):
+        catalogue.arrays = ShapeTable(index.pool.policy, catalogue.shapes, catalogue.arrays)
     shapes, targets = catalogue.arrays, len(index.targets.names)
     known = [at for at, case in enumerate(cases) if shapes.is_known[case.line.shapes].all()]
     counts, at_once = dict[int, int](), max(1, _CELLS_AT_ONCE // targets)

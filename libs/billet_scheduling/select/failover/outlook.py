@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import NamedTuple, Self
 
+from msgspec.structs import replace
+
 from billet_scheduling.index.pool_index import PoolIndex
 from billet_scheduling.model.holds import holds
 from billet_scheduling.model.workload import Workload
@@ -21,6 +23,8 @@ class Outlook:
     ) -> None:
         """A workload that moves is both `leaving` and `arriving`. One that grows has its resize."""
         self.index, self.leaving, self.arriving, self.growing = index, leaving, arriving, growing
+        self.base: Outlook | None = None
+        """One that differs from it only by lacking the last few of `arriving`."""
 
     @classmethod
     def of(cls, trial: Trial) -> Self:
@@ -35,6 +39,16 @@ class Outlook:
         movers = (w for w, _ in new if w.held_targets and w.key not in gone)
         stored = (self.index.pool.workloads[workload.key] for workload in movers)
         return type(self)(self.index, (*self.leaving, *stored), (*self.arriving, *new))
+
+    def elsewhere(self, found: list[Assignment], targets: list[str]) -> list["Outlook"]:
+        """For each of these targets, the outlook `after` the assignments if they all went there."""
+        base = Outlook(self.index, self.after(found).leaving, self.arriving)
+        outlooks = []
+        for name in targets:
+            there = (Assignment(workload, replace(to, target=name)) for workload, to in found)
+            outlooks.append(Outlook(self.index, base.leaving, (*base.arriving, *there)))
+            outlooks[-1].base = base
+        return outlooks
 
     @property
     def is_as_it_is(self) -> bool:

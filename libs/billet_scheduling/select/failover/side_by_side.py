@@ -7,184 +7,181 @@ are left to the real filters and criteria. A case with anything else is not for 
 
 import numpy as np
 
-from billet_scheduling.index.changes import Change
 from billet_scheduling.index.columns import UNCHECKED, Floats, Ints, Mask
 from billet_scheduling.model.policy import Basis
 from billet_scheduling.model.workload import Workload
 from billet_scheduling.select.availability import Availability
 from billet_scheduling.select.choose import ranking_of
-from billet_scheduling.select.failover.catalogue import Catalogue, Shape
 from billet_scheduling.select.failover.outlook import Case
 from billet_scheduling.select.failover.restarts import leave_out
-from billet_scheduling.select.filters import eligible_under, topics_of
+from billet_scheduling.select.failover.shape_table import ShapeTable
+from billet_scheduling.select.filters.bundle import BUNDLE
+from billet_scheduling.select.filters.domains import GROUP_LABEL, GROUP_SPREAD
 from billet_scheduling.select.filters.filter import Terms
-from billet_scheduling.select.ranking import criteria_for
-from billet_scheduling.select.ranking.criterion import TIE, TINY, Criterion
-from billet_scheduling.select.ranking.prefer import PREFER
+from billet_scheduling.select.ranking.criterion import TIE, TINY
 from billet_scheduling.select.ranking.spread_and_pack import PACK, SPREAD
-from billet_scheduling.select.ranking.spread_by_and_guests import FEWER_GUESTS, SPREAD_BY
+from billet_scheduling.select.ranking.spread_by_and_guests import FEWER_GUESTS
 from billet_scheduling.select.scope import ANYWHERE
 
-_KNOWN_TOPICS = frozenset({Change.ELIGIBILITY, Change.GROUP_MOVED, Change.BUNDLE_MOVED})
-
-
-class Shapes:
-    """The catalogue's shapes as arrays, each with one row for each shape."""
-
-    def __init__(self, catalogue: Catalogue, room: Availability) -> None:
-        shapes, policy = catalogue.shapes, room.pool.policy
-        self.list = list(shapes)
-        self.resources = sorted({r for s in shapes for r in s.needs}.union(policy.rank_by))
-        self.needs = np.zeros((len(shapes), len(self.resources)), np.int64)
-        self.steps = [FEWER_GUESTS.step, SPREAD.step, PACK.step]
-        self.steps += [f"rank_by:{resource}" for resource in policy.rank_by]
-        self.uses = np.zeros((len(shapes), len(self.steps)), np.bool_)
-        """Which of the `steps` rank its targets."""
-        self.own_criteria: list[list[Criterion]] = []
-        """Those that come before them, and are asked one workload at a time."""
-        self.is_known = np.zeros(len(shapes), np.bool_)
-        self.is_special = np.zeros(len(shapes), np.bool_)
-        masks = {id(shape.eligible): shape.eligible for shape in shapes}
-        self.masks = np.array(list(masks.values()))
-        places = {key: at for at, key in enumerate(masks)}
-        self.mask_of = np.array([places[id(shape.eligible)] for shape in shapes], np.int64)
-        for number, shape in enumerate(shapes):
-            self._describe(number, shape, criteria_for(policy, shape.constraints, shape.needs))
-
-    def _describe(self, number: int, shape: Shape, criteria: list[Criterion]) -> None:
-        asked = shape.constraints
-        own = [PREFER, SPREAD_BY] + [FEWER_GUESTS] * (asked.group is not None)
-        steps = [criterion.step for criterion in criteria if criterion not in own]
-        kinds = {t if isinstance(t, Change) else t[0] for t in topics_of(Terms(asked, ANYWHERE))}
-        self.needs[number] = [shape.needs.get(resource, 0) for resource in self.resources]
-        self.uses[number] = [step in steps for step in self.steps]
-        self.own_criteria.append([criterion for criterion in criteria if criterion in own])
-        self.is_known[number] = (
-            shape.is_plain and kinds <= _KNOWN_TOPICS and set(steps) <= set(self.steps)
-        )
-        self.is_special[number] = bool(asked.group or asked.bundle or asked.prefer)
+_BY_MEMBERS = (GROUP_LABEL, GROUP_SPREAD, BUNDLE)
+"""The filters that a shape's own mask leaves out."""
 
 
 class SideBySide:
     """The cases must come longest first, so that those which go on are always the first few."""
 
-    def __init__(self, shapes: Shapes, cases: list[Case]) -> None:
-        self._shapes, self._cases = shapes, cases
+    def __init__(self, table: ShapeTable, cases: list[Case]) -> None:
+        self._table, self._cases = table, cases
         self._targets = targets = cases[0].outlook.index.targets
-        bases, resources = targets.pool.policy.bases, shapes.resources
+        bases = targets.pool.policy.bases
         # Where no target can grow, the ceiling has nothing to add.
-        self._bases = bases[:1] if targets.totals[0] == targets.totals[1] else bases
-        self._columns = [targets.column(resource) for resource in resources]
-        rooms = [case.outlook.trial.room for case in cases]
-        self._available = {
-            basis: np.array(
-                [[room.available(r, basis) for room in rooms] for r in resources], np.int64
-            ).reshape(len(resources), len(cases), len(targets.names))
-            for basis in self._bases
-        }
+        bases = bases[:1] if targets.totals[0] == targets.totals[1] else bases
+        rooms = [(case.outlook.base or case.outlook).trial.room for case in cases]
+        self._rooms = [_Room(table, rooms, basis) for basis in bases]
         self._guests = np.array([room.guests() for room in rooms])
         self._is_left = ~np.array([targets.named(case.lost) for case in cases])
         self._members: dict[int, Availability] = {}
+        self._take_arrivals()
 
     def without_place(self) -> list[int]:
         lengths = np.array([len(case.line.restarts) for case in self._cases])
         lines = np.zeros((lengths[0], len(lengths)), np.int64)
         for at, case in enumerate(self._cases):
             lines[: lengths[at], at] = case.line.shapes
+        steps = np.flatnonzero(self._table.uses[lines].any((0, 1))).tolist()
         counts = np.zeros(len(lengths), np.int64)
         for turn, numbers in enumerate(lines):
             going_on = np.count_nonzero(lengths > turn)
-            counts[:going_on] += self._place(turn, numbers[:going_on])
+            counts[:going_on] += self._place(turn, numbers[:going_on], steps)
         return list(map(int, counts))
 
-    def _place(self, turn: int, numbers: Ints) -> Mask:
+    def _take_arrivals(self) -> None:
+        """Take the room of what each outlook has beyond its base."""
+        pool, resources = self._targets.pool, self._table.resources
+        extra = [
+            case.outlook.arriving[len(case.outlook.base.arriving) :] if case.outlook.base else ()
+            for case in self._cases
+        ]
+        for turn in range(max(map(len, extra))):
+            cases = [at for at, arriving in enumerate(extra) if len(arriving) > turn]
+            rows = [self._targets.rows[extra[at][turn].choice.target] for at in cases]
+            sizes = (pool.size_to_place(extra[at][turn].workload) for at in cases)
+            needs = [[size.get(resource, 0) for resource in resources] for size in sizes]
+            self._take(np.array(cases), np.array(rows), np.array(needs, np.int64))
+
+    def _place(self, turn: int, numbers: Ints, steps: list[int]) -> Mask:
         """Place one workload in each case, and tell in which it found no place."""
-        shapes, count = self._shapes, len(numbers)
-        needs, special = shapes.needs[numbers], np.flatnonzero(shapes.is_special[numbers]).tolist()
-        eligible = shapes.masks[shapes.mask_of[numbers]] & self._is_left[:count]
+        table, cases = self._table, np.arange(len(numbers))
+        needs, special = table.needs[numbers], cases[table.is_special[numbers]].tolist()
+        masks = table.masks if len(table.masks) == 1 else table.masks[table.mask_of[numbers]]
+        eligible = masks & self._is_left[: len(numbers)]
         for at in special:
-            asked = shapes.list[numbers[at]].constraints
-            eligible[at] &= eligible_under(self._members_in(at), Terms(asked, ANYWHERE))
-        chosen = np.full(count, -1)
-        for basis in self._bases:
-            best = self._fitting(needs, eligible, basis)
+            terms = Terms(table.shapes[numbers[at]].constraints, ANYWHERE)
+            for one in (one for one in _BY_MEMBERS if one.applies(terms)):
+                eligible[at] &= ~one.rules_out(self._members_in(at), terms)
+        chosen = np.full(len(numbers), -1)
+        for room in self._rooms:
+            best = room.fitting(needs, eligible)
             for at in special:
-                self._narrow_one(at, int(numbers[at]), best[at], basis)
-            self._narrow_all(needs, shapes.uses[numbers], best, basis)
-            chosen = np.where((chosen < 0) & best.any(1), best.argmax(1), chosen)
-        placed = np.flatnonzero(chosen >= 0)
+                self._narrow_one(at, int(numbers[at]), best[at], room.basis)
+            for step in steps:
+                self._narrow_all(room, table.steps[step], table.uses[numbers, step], needs, best)
+            first = best.argmax(1)
+            np.copyto(chosen, first, where=(chosen < 0) & best[cases, first])
+        placed = cases[chosen >= 0]
         self._take(placed, chosen[placed], needs[placed])
-        for at in special:
-            if chosen[at] >= 0:
-                self._count_member(
-                    at, self._cases[at].line.restarts[turn].workload, int(chosen[at])
-                )
+        for at in (at for at in special if chosen[at] >= 0):
+            self._count_member(at, self._cases[at].line.restarts[turn].workload, int(chosen[at]))
         return chosen < 0
 
-    def _fitting(self, needs: Ints, eligible: Mask, basis: Basis) -> Mask:
-        fitting, largest = eligible.copy(), self._targets.columns.largest[basis]
-        least = np.where(needs > 0, needs, -UNCHECKED)
-        for at, column in enumerate(self._columns):
-            need = least[:, at, None]
-            fitting &= self._available[basis][at, : len(needs)] >= need
-            if need.max() > self._targets.least_largest(self._shapes.resources[at], basis):
-                fitting &= largest[column] >= need
-        return fitting
-
     def _narrow_one(self, at: int, number: int, best: Mask, basis: Basis) -> None:
-        shape = self._shapes.list[number]
-        for criterion in self._shapes.own_criteria[number]:
+        shape = self._table.shapes[number]
+        for criterion in self._table.own_criteria(number):
             if len(rows := np.flatnonzero(best)):
                 ranking = ranking_of(self._members_in(at), shape.constraints, shape.needs, basis)
                 values = criterion.ranker(ranking)(rows)
                 best[rows[values > values.min()]] = False
 
-    def _narrow_all(self, needs: Ints, uses: Mask, best: Mask, basis: Basis) -> None:
-        for at in np.flatnonzero(uses.any(0)).tolist():
-            step, is_spared = self._shapes.steps[at], ~uses[:, at, None]
-            if step == FEWER_GUESTS.step:
-                values: Ints | Floats = self._guests[: len(needs)]
-            elif step in (SPREAD.step, PACK.step):
-                values = self._loads(needs, basis) * (1 if step == SPREAD.step else -1)
-            else:
-                resource = self._shapes.resources.index(step.partition(":")[2])
-                free = self._available[basis][resource, : len(needs)]
-                is_unchecked = free >= UNCHECKED  # Such a target ties with the best of the rest.
-                values = free if self._targets.pool.policy.strategy == "pack" else -free
-                values, is_spared = (
-                    np.where(is_unchecked, UNCHECKED, values),
-                    is_spared | is_unchecked,
-                )
-            lowest = np.where(best, values, UNCHECKED).min(1, keepdims=True)
-            best &= (values <= (lowest + TIE if values.dtype.kind == "f" else lowest)) | is_spared
-
-    def _loads(self, needs: Ints, basis: Basis) -> Floats:
-        weights, is_needed = self._targets.columns.weight[basis, self._columns], np.sign(needs)
-        checked = is_needed @ np.sign(weights)
-        spare = np.zeros(checked.shape)
-        for at, weight in enumerate(weights):
-            left = self._available[basis][at, : len(needs)] - needs[:, at, None]
-            spare += left * (weight if is_needed[:, at].all() else is_needed[:, at, None] * weight)
-        loads: Floats = (checked - spare) / (checked + TINY)
-        return loads
+    def _narrow_all(self, room: "_Room", step: str, applies: Mask, needs: Ints, best: Mask) -> None:
+        """Keep the targets that rank best by one criterion, in the cases where it applies."""
+        is_pack, is_spared = self._targets.pool.policy.strategy == "pack", ~applies[:, None]
+        if step in (SPREAD.step, PACK.step):
+            loads = -room.loads(needs) if is_pack else room.loads(needs)
+            np.putmask(loads, ~best, np.inf)
+            is_best = loads <= loads.min(1, keepdims=True) + TIE
+        else:
+            values = self._guests[: len(needs)]
+            if step != FEWER_GUESTS.step:
+                at = self._table.resources.index(step.partition(":")[2])
+                free = room.available[at, : len(needs)]
+                # A target that does not check the resource ties with the best that does.
+                is_spared = is_spared | (is_unchecked := free >= UNCHECKED)
+                values = np.where(is_unchecked, UNCHECKED, free if is_pack else -free)
+            is_best = values <= np.where(best, values, UNCHECKED).min(1, keepdims=True)
+        best &= is_best | is_spared if is_spared.any() else is_best
 
     def _take(self, cases: Ints, rows: Ints, needs: Ints) -> None:
         self._guests[cases, rows] += 1
-        for available in self._available.values():
-            had = available[:, cases, rows]
-            available[:, cases, rows] = np.where(had >= UNCHECKED, had, had - needs.T)
+        for room in self._rooms:
+            room.take(cases, rows, needs)
 
     def _members_in(self, at: int) -> Availability:
         """A view in which only the case's groups and bundles are kept up to date."""
         if at not in self._members:
             outlook, lost, line = self._cases[at]
             trial = outlook.trial.fork()
-            special = (one for one in line.restarts if self._shapes.is_special[one.shape])
+            special = (one for one in line.restarts if self._table.is_special[one.shape])
             leave_out(trial, [one.workload for one in special], trial.assignments, lost)
             self._members[at] = trial.room
         return self._members[at]
 
     def _count_member(self, at: int, workload: Workload, row: int) -> None:
         room, name = self._members_in(at), self._targets.names[row]
-        room.take(name, {}, workload.request.constraints.group)
+        room.count_guest(name, workload.request.constraints.group, 1)
         room.set_home(workload, name)
+
+
+class _Room:
+    """What is available in each case, for one basis. The axes are resource, case and target."""
+
+    def __init__(self, table: ShapeTable, rooms: list[Availability], basis: Basis) -> None:
+        targets, resources = rooms[0].targets, table.resources
+        columns = [targets.column(resource) for resource in resources]
+        tables = {id(room): room.table(resources, basis).available for room in rooms}
+        self.basis = basis
+        self.available: Ints = np.stack([tables[id(room)] for room in rooms], 1)
+        self._weights: Floats = targets.columns.weight[basis, columns]
+        self._is_checked = np.sign(self._weights)
+        self._spare = self.available * self._weights[:, None]
+        """The same, as shares of the limits."""
+        largest = targets.columns.largest[basis, columns]
+        is_in_doubt = table.needs.max(0, initial=0) > largest.min(1)
+        self._largest = {at: largest[at] for at in np.flatnonzero(is_in_doubt).tolist()}
+
+    def fitting(self, needs: Ints, eligible: Mask) -> Mask:
+        fitting, least = eligible.copy(), np.where(needs > 0, needs, -UNCHECKED).T[:, :, None]
+        for available, need in zip(self.available, least, strict=True):
+            fitting &= available[: len(needs)] >= need
+        for at, largest in self._largest.items():
+            fitting &= largest >= least[at]
+        return fitting
+
+    def loads(self, needs: Ints) -> Floats:
+        """As in `ranking.spread_and_pack`."""
+        is_needed = np.sign(needs)
+        loads: Floats = needs.astype(float) @ self._weights
+        if is_needed.all():
+            checked = self._is_checked.sum(0)
+            for spare in self._spare:
+                loads -= spare[: len(needs)]
+        else:
+            checked = is_needed @ self._is_checked
+            loads -= np.einsum("cr,rct->ct", is_needed, self._spare[:, : len(needs)])
+        loads += checked
+        loads *= 1 / (checked + TINY)
+        return loads
+
+    def take(self, cases: Ints, rows: Ints, needs: Ints) -> None:
+        had = self.available[:, cases, rows]
+        self.available[:, cases, rows] = has = had - needs.T * (had < UNCHECKED)
+        self._spare[:, cases, rows] = has * self._weights[:, rows]

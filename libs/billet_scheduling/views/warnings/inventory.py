@@ -22,7 +22,10 @@ class Inventory:
             add_to(self.totals, most)
             self.resources.update(target.report.capacity, most, target.config.ceiling)
             self.resources.update(_unchecked(target.config.overcommit))
-        self.resources.update(_unchecked(pool.policy.overcommit))
+        stores = (store for target in self.targets for store in target.report.shared.items())
+        shared = {name: store.capacity for name, store in stores}
+        self.largest, self.totals = self.largest | shared, self.totals | shared
+        self.resources.update(shared, _unchecked(pool.policy.overcommit))
         self.model_labels = pool.policy.models
         self.models = {
             model_name(resource, model)

@@ -47,6 +47,12 @@ def too_large_for_queue(
 def fits_no_target(index: PoolIndex, request: Request, needs: Amounts) -> Iterator[Finding]:
     """A target that is cordoned, stale or full counts, since that can pass."""
     room, pods = Availability(index), request.constraints.pods
+    for resource, store in index.stores.by_name.items():
+        if store.limit is not None and needs.get(resource, 0) > store.limit:
+            yield _never(
+                f"it needs {in_words(needs[resource], round_up=True)} {named(resource)}, and all "
+                f"of that is {in_words(store.limit)}; ask for less"
+            )
     usable, advice = _ever_usable(room, request)
     fragmentation = Fragmentation(room, needs, options_for(index, request.constraints, needs), pods)
     if not len(rows := np.flatnonzero(usable)):

@@ -25,6 +25,12 @@ def in_policy(fleet: Inventory, policy: Policy) -> Iterator[Finding]:
     yield from unknown_resources(fleet, "overcommit", policy.overcommit)
     yield from overcommit_as_ratio(policy.overcommit)
     yield from unknown_resources(fleet, "models", policy.models)
+    if (label := policy.survive_loss_of) and fleet.targets and label not in fleet.labels:
+        yield Finding(
+            "unknown_label",
+            f"survive_loss_of: no target has the label {named(label)}, so no room is kept; "
+            "label the targets, or say `name` for the loss of any one",
+        )
 
 
 def in_queue(fleet: Inventory, queue: Queue) -> Iterator[Finding]:
