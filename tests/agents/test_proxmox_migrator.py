@@ -15,6 +15,7 @@ from billet_services.agents.proxmox.identity import Identity
 from billet_services.cli import main
 from billet_services.migrator.proxmox import migration
 from billet_services.migrator.proxmox.migrator import Migrator
+from tests.operations.secured import secured_billet
 from tests.support.http import json_server
 from tests.support.proxmox_cluster import AGENT_TOKEN, LOCAL, MIGRATOR_TOKEN, Cluster, Guest, Host
 from tests.support.waiting import eventually
@@ -123,9 +124,14 @@ def test_the_agents_token_is_turned_down_before_any_move_is_taken(cluster, nats_
     assert "the token lacks VM.Migrate on /vms" in result.stderr
 
 
-async def test_a_provisioner_leaves_moves_to_a_migrator_until_that_is_retired(
-    billet_url, pool_name, monkeypatch
-):
+@pytest.fixture
+def secured(tmp_path):
+    with secured_billet(tmp_path) as running:
+        yield running
+
+
+async def test_a_provisioner_leaves_moves_to_a_migrator_until_that_is_retired(secured, monkeypatch):
+    """Both have only the shipped role `provisioner`."""
     monkeypatch.setattr(provisioner, "_LOOK_AGAIN_S", 0.05)
     done = asyncio.Queue()
     outages = [provisioner.OutcomeUnknown("the API is down")]
@@ -138,14 +144,18 @@ async def test_a_provisioner_leaves_moves_to_a_migrator_until_that_is_retired(
 
         return note
 
-    async with billet.connect(billet_url, pool=pool_name) as client, asyncio.timeout(60):
+    async with (
+        secured.client("service") as client,
+        secured.client("provisioner") as confined,
+        asyncio.timeout(60),
+    ):
         for host in ("a", "b"):
             report = billet.CapacityReported(observed_at=datetime.now(UTC), capacity={"cpu": 8})
             await client.report(host, report)
-        migrating = asyncio.create_task(provisioner.run_migrator(client, noting("migrate")))
-        await eventually(lambda: has_migrator(client.connection, pool_name))
+        migrating = asyncio.create_task(provisioner.run_migrator(confined, noting("migrate")))
+        await eventually(lambda: has_migrator(confined.connection, confined.pool))
         providing = asyncio.create_task(
-            billet.provision(client, create=noting("create"), stop=noting("stop"))
+            billet.provision(confined, create=noting("create"), stop=noting("stop"))
         )
 
         async def create(workload):
@@ -157,13 +167,13 @@ async def test_a_provisioner_leaves_moves_to_a_migrator_until_that_is_retired(
         await client.send(billet.WorkloadMoveRequested(workload="first"))
         assert await done.get() == ("migrate", "first")
         with pytest.raises(ConsumerInUse):
-            await retire_migrator(client.connection, pool_name)
+            await retire_migrator(confined.connection, confined.pool)
 
         migrating.cancel()
         await asyncio.wait([migrating])
         await client.send(billet.WorkloadMoveRequested(workload="second"))
         await create("third")
         assert done.empty()
-        assert await retire_migrator(client.connection, pool_name)
+        assert await retire_migrator(confined.connection, confined.pool)
         assert await done.get() == ("stop", "second")
         providing.cancel()

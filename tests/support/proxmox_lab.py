@@ -27,13 +27,13 @@ from tests.support.proxmox_cluster import (
 HOSTS = {
     # CPUs, GiB of memory, GiB of local storage, and guests at the start.
     "pve-1": (64, 512, 2000, 35),
-    "pve-2": (64, 512, 2000, 17),
-    "pve-3": (48, 384, 1000, 15),
+    "pve-2": (64, 512, 2000, 23),
+    "pve-3": (48, 384, 1000, 19),
     "pve-4": (32, 256, 600, 11),
     "pve-5": (32, 256, 600, 18),
     "pve-6": (32, 256, 300, 9),
-    "pve-7": (24, 192, 200, 9),
-    "pve-8": (16, 128, 150, 6),
+    "pve-7": (24, 128, 150, 3),
+    "pve-8": (16, 96, 80, 2),
 }
 ROLES = {
     # Cores, and GiB of memory and of disk.
@@ -131,6 +131,7 @@ def show():
 
 @main.command(name="set")
 @click.argument("guest")
+@click.option("--host", type=click.Choice(list(HOSTS)), help="Put it there, with no migration.")
 @click.option("--cores", type=click.IntRange(1))
 @click.option("--memory-gib", type=click.IntRange(1))
 @click.option("--disk-gib", type=click.IntRange(1))
