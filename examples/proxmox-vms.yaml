@@ -1,4 +1,4 @@
-# Virtual machines on three Proxmox VE hosts. See docs/how-to/proxmox-vms.md.
+# Placing new virtual machines on three Proxmox VE hosts. See docs/how-to/proxmox-vms.md.
 
 type: pool.configured
 overcommit: {cpu: 300}
