@@ -14,22 +14,21 @@ from tests.support.sandbox import parsed
 _SIZES = [(1, 2)] * 4 + [(2, 4)] * 6 + [(2, 8)] * 4 + [(4, 16)] * 4 + [(8, 32)]
 _CASES = {
     "100_targets": {},
-    "100_targets_half_full": {"free": 1.0},
+    "100_targets_85_percent": {"free": 0.18},
     "100_targets_by_memory": {"prefer_fewer_guests": True, "rank_by": ["memory"]},
     "100_targets_tenth_in_groups": {"grouped": 0.1},
     "100_targets_balance": {"strategy": "balance", "requests": 50},
     "100_targets_4_zones": {"survive_loss_of": "zone", "free": 0.35, "requests": 50},
     "1000_targets": {"targets": 1000, "requests": 50},
-    "1000_targets_half_full": {"targets": 1000, "free": 1.0, "requests": 50},
+    "1000_targets_85_percent": {"targets": 1000, "free": 0.18, "requests": 50},
 }
 
 
-def measure(scale: float = 1) -> dict:
-    return {name: _case(scale, **settings) for name, settings in _CASES.items()}
+def measure() -> dict:
+    return {name: measure_case(**settings) for name, settings in _CASES.items()}
 
 
-def _case(
-    scale: float,
+def measure_case(
     targets: int = 100,
     free: float = 0.04,
     grouped: float = 0,
@@ -38,7 +37,7 @@ def _case(
 ) -> dict:
     """Each host has 50 workloads, and `free` is its free room as a share of what they take."""
     chance, fleet = random.Random(0), Fleet({}, **{"survive_loss_of": "name"} | policy)
-    box, targets = fleet.box, int(targets * scale)
+    box = fleet.box
     for at in range(targets):
         sizes = chance.choices(_SIZES, k=50)
         for number, (cpu, memory) in enumerate(sizes):
@@ -51,7 +50,7 @@ def _case(
         box.send("target.configured", name=f"h{at}", labels={"zone": str(at % 4)})
     fleet.report()
     times_ms: dict[str, list[float]] = {"placed": [], "waiting": []}
-    for number in range(-1, int(requests * scale)):
+    for number in range(-1, requests):
         cpu, memory = chance.choice(_SIZES)
         size = {"cpu": cpu, "memory": memory}
         message = parsed(

@@ -12,6 +12,7 @@ from billet_scheduling.index.pool_index import PoolIndex
 from billet_scheduling.model.amounts import Amounts, needs_of
 from billet_scheduling.model.policy import Basis
 from billet_scheduling.model.resource_models import known, model_name, models_in, pinned
+from billet_scheduling.model.sizes import size_after_resize
 from billet_scheduling.model.time import to_datetime
 from billet_scheduling.model.workload import PLACELESS, Decision, Workload
 from billet_scheduling.select import fit
@@ -48,6 +49,9 @@ def explain(index: PoolIndex, request: queries.ExplainRequest) -> queries.Explan
     pool, waits = index.pool, Waits(lambda: index)
     workload = workload_named(pool, request.workload)
     needs = needs_of(pool.size_of(workload) or workload.request.resources)
+    if workload.next_resize:
+        # Its new size is what waits, so that is what the targets are judged for.
+        needs = needs_of(size_after_resize(workload) | workload.next_resize.resources)
     trial = Trial(index).give_back([workload] if workload.held_targets else [])
     is_member = workload.phase != "released"
     scope = scope_of(index, workload) if is_member else ANYWHERE

@@ -32,30 +32,29 @@ class Outcome(NamedTuple):
 
 def loss_made_worse(before: Outlook, after: Outlook) -> str | None:
     """The first domain whose loss would leave more workloads without a place than before."""
-    counts = {domain: count for domain, count in without_place_by_domain(after).items() if count}
-    cover = before.index.cover
-    known = cover.answers.setdefault("counts", {}) if cover and before.is_as_it_is else {}
-    if new := [domain for domain in counts if domain not in known]:
-        known.update(zip(new, without_place(before.index, ((before, d) for d in new)), strict=True))
-    return next((domain for domain, count in counts.items() if count > known[domain]), None)
+    return _first_worse(before, _not_survived(after))
 
 
 def search_safely(before: Outlook, find: Callable[[Unsafe], list[Assignment]]) -> Outcome:
     """The best placement or move that makes no loss worse. `find` must avoid what it is given.
 
-    The best is tested against every loss. If one gets worse, the other targets are tested against
-    that loss alone, all at once, since it is likely to rule most of them out too.
+    The best is tested against every loss. If one is not survived, the other targets are tested
+    against that loss alone, all at once, since it is likely to rule many of them out too.
     """
     unsafe: dict[str, str] = {}
     for _ in range(_MOST_TRIES):
         found = find(tuple(unsafe.items()))
-        if not found or (domain := loss_made_worse(before, before.after(found))) is None:
+        if not found or not (counts := _not_survived(before.after(found))):
+            return Outcome(found, tuple(unsafe.items()))
+        used = [choice.target for _, choice in found]
+        if len(set(used)) == 1:
+            unsafe |= _screen(before, found, max(counts, key=counts.__getitem__), set(unsafe))
+            if used[0] in unsafe:
+                continue
+        if (domain := _first_worse(before, counts)) is None:
             return Outcome(found, tuple(unsafe.items()))
         domain_of = catalogue_of(before.index).domain_of
-        used = [choice.target for _, choice in found]
         unsafe[next((name for name in used if domain_of.get(name) == domain), used[-1])] = domain
-        if len(set(used)) == 1:
-            unsafe |= _screen(before, found, domain, set(unsafe))
     return Outcome([], tuple((dict.fromkeys(before.index.targets.names, "") | unsafe).items()))
 
 
@@ -103,17 +102,27 @@ def _key_of(claim: Claim) -> tuple[object, ...]:
     return members, claim.count, claim.scope
 
 
+def _not_survived(outlook: Outlook) -> dict[str, int]:
+    return {domain: count for domain, count in without_place_by_domain(outlook).items() if count}
+
+
+def _first_worse(before: Outlook, counts: dict[str, int]) -> str | None:
+    known = without_place(before.index, ((before, domain) for domain in counts)) if counts else []
+    return next((d for d, count in zip(counts, known, strict=True) if counts[d] > count), None)
+
+
 def _screen(
     before: Outlook, found: list[Assignment], domain: str, tested: set[str]
 ) -> dict[str, str]:
-    """Other targets where they would make this loss worse, or the loss of their own domain."""
+    """The targets where they would make this loss worse, or else the loss of their own domain."""
     index, (first, choice) = before.index, found[0]
     if index.targets.parts.of or any(to.hardware != NO_HARDWARE for _, to in found):
         return {}  # What it would get inside each target would have to be chosen first.
     needs = needs_of(index.pool.size_to_place(first))
     among = index.targets.open & ~index.targets.named((*tested, *first.held_targets))
     rows = np.flatnonzero(fit.fits(before.trial.room_now, needs, (), among))[:_MOST_SCREENED]
-    names, domain_of = [index.targets.names[row] for row in rows], catalogue_of(index).domain_of
+    names = sorted({choice.target, *(index.targets.names[row] for row in rows)})
+    domain_of = catalogue_of(index).domain_of
     is_own = domain_of.get(choice.target) == domain
     at_stake = {name: domain_of.get(name, domain) if is_own else domain for name in names}
 

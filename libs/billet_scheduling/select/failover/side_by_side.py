@@ -39,21 +39,31 @@ class SideBySide:
         rooms = [(case.outlook.base or case.outlook).trial.room for case in cases]
         self._rooms = [_Room(table, rooms, basis) for basis in bases]
         self._guests = np.array([room.guests() for room in rooms])
-        self._is_left = ~np.array([targets.named(case.lost) for case in cases])
+        self._is_left = ~np.array([targets.named(case.lost) for case in cases]) & table.masks.any(0)
+        self._numbers = np.arange(len(cases))
         self._members: dict[int, Availability] = {}
         self._take_arrivals()
 
     def without_place(self) -> list[int]:
-        lengths = np.array([len(case.line.restarts) for case in self._cases])
+        table, lengths = self._table, [len(case.line.restarts) for case in self._cases]
         lines = np.zeros((lengths[0], len(lengths)), np.int64)
         for at, case in enumerate(self._cases):
-            lines[: lengths[at], at] = case.line.shapes
-        steps = np.flatnonzero(self._table.uses[lines].any((0, 1))).tolist()
-        counts = np.zeros(len(lengths), np.int64)
+            lines[:, at] = np.resize(case.line.shapes, lengths[0])
+        # A turn is short, so each call to NumPy counts. What holds for all of them is found first.
+        uses = table.uses[lines]
+        steps = [(at, uses[:, :, at].all()) for at in np.flatnonzero(uses.any((0, 1))).tolist()]
+        has_special, going_on = table.is_special[lines].any(1).tolist(), len(lengths)
+        placed = np.zeros(len(lengths), np.int64)
         for turn, numbers in enumerate(lines):
-            going_on = np.count_nonzero(lengths > turn)
-            counts[:going_on] += self._place(turn, numbers[:going_on], steps)
-        return list(map(int, counts))
+            while lengths[going_on - 1] <= turn:
+                going_on -= 1
+            special = (
+                np.flatnonzero(table.is_special[numbers[:going_on]]).tolist()
+                if has_special[turn]
+                else []
+            )
+            placed[:going_on] += self._place(turn, numbers[:going_on], special, steps)
+        return [length - int(count) for length, count in zip(lengths, placed, strict=True)]
 
     def _take_arrivals(self) -> None:
         """Take the room of what each outlook has beyond its base."""
@@ -67,32 +77,36 @@ class SideBySide:
             rows = [self._targets.rows[extra[at][turn].choice.target] for at in cases]
             sizes = (pool.size_to_place(extra[at][turn].workload) for at in cases)
             needs = [[size.get(resource, 0) for resource in resources] for size in sizes]
-            self._take(np.array(cases), np.array(rows), np.array(needs, np.int64))
+            self._take(np.array(cases), np.array(rows), np.array(needs, np.int64), 1)
 
-    def _place(self, turn: int, numbers: Ints, steps: list[int]) -> Mask:
-        """Place one workload in each case, and tell in which it found no place."""
-        table, cases = self._table, np.arange(len(numbers))
-        needs, special = table.needs[numbers], cases[table.is_special[numbers]].tolist()
-        masks = table.masks if len(table.masks) == 1 else table.masks[table.mask_of[numbers]]
-        eligible = masks & self._is_left[: len(numbers)]
+    def _place(
+        self, turn: int, numbers: Ints, special: list[int], steps: list[tuple[int, np.bool_]]
+    ) -> Mask:
+        """Place one workload in each case, and tell in which it found a place."""
+        table, cases = self._table, self._numbers[: len(numbers)]
+        eligible = self._is_left[: len(numbers)]
+        if len(table.masks) > 1 or special:
+            eligible = eligible & table.masks.take(table.mask_of.take(numbers), 0)
         for at in special:
             terms = Terms(table.shapes[numbers[at]].constraints, ANYWHERE)
             for one in (one for one in _BY_MEMBERS if one.applies(terms)):
                 eligible[at] &= ~one.rules_out(self._members_in(at), terms)
-        chosen = np.full(len(numbers), -1)
         for room in self._rooms:
-            best = room.fitting(needs, eligible)
+            best = room.fitting(numbers, eligible)
             for at in special:
                 self._narrow_one(at, int(numbers[at]), best[at], room.basis)
-            for step in steps:
-                self._narrow_all(room, table.steps[step], table.uses[numbers, step], needs, best)
+            for step, is_for_all in steps:
+                is_best = self._best_by(table.steps[step], room, numbers, best)
+                best &= is_best if is_for_all else is_best | ~table.uses[numbers, step, None]
             first = best.argmax(1)
-            np.copyto(chosen, first, where=(chosen < 0) & best[cases, first])
-        placed = cases[chosen >= 0]
-        self._take(placed, chosen[placed], needs[placed])
-        for at in (at for at in special if chosen[at] >= 0):
-            self._count_member(at, self._cases[at].line.restarts[turn].workload, int(chosen[at]))
-        return chosen < 0
+            if room is self._rooms[0]:
+                rows, is_placed = first, best[cases, first]
+            else:
+                rows, is_placed = np.where(is_placed, rows, first), is_placed | best[cases, first]
+        self._take(cases, rows, table.needs.take(numbers, 0) * is_placed[:, None], is_placed)
+        for at in (at for at in special if is_placed[at]):
+            self._count_member(at, self._cases[at].line.restarts[turn].workload, int(rows[at]))
+        return is_placed
 
     def _narrow_one(self, at: int, number: int, best: Mask, basis: Basis) -> None:
         shape = self._table.shapes[number]
@@ -102,26 +116,23 @@ class SideBySide:
                 values = criterion.ranker(ranking)(rows)
                 best[rows[values > values.min()]] = False
 
-    def _narrow_all(self, room: "_Room", step: str, applies: Mask, needs: Ints, best: Mask) -> None:
-        """Keep the targets that rank best by one criterion, in the cases where it applies."""
-        is_pack, is_spared = self._targets.pool.policy.strategy == "pack", ~applies[:, None]
+    def _best_by(self, step: str, room: "_Room", numbers: Ints, among: Mask) -> Mask:
+        """The targets that rank as well by one criterion as the best `among` some."""
+        is_pack = self._targets.pool.policy.strategy == "pack"
         if step in (SPREAD.step, PACK.step):
-            loads = -room.loads(needs) if is_pack else room.loads(needs)
-            np.putmask(loads, ~best, np.inf)
-            is_best = loads <= loads.min(1, keepdims=True) + TIE
-        else:
-            values = self._guests[: len(needs)]
-            if step != FEWER_GUESTS.step:
-                at = self._table.resources.index(step.partition(":")[2])
-                free = room.available[at, : len(needs)]
-                # A target that does not check the resource ties with the best that does.
-                is_spared = is_spared | (is_unchecked := free >= UNCHECKED)
-                values = np.where(is_unchecked, UNCHECKED, free if is_pack else -free)
-            is_best = values <= np.where(best, values, UNCHECKED).min(1, keepdims=True)
-        best &= is_best | is_spared if is_spared.any() else is_best
+            loads = -room.loads(numbers) if is_pack else room.loads(numbers)
+            return loads <= _lowest(loads, among) + TIE
+        if step == FEWER_GUESTS.step:
+            return (guests := self._guests[: len(numbers)]) <= _lowest(guests, among)
+        free = room.available[self._table.resources.index(step.partition(":")[2]), : len(numbers)]
+        # A target that does not check the resource ties with the best that does.
+        values, is_unchecked = free if is_pack else -free, free >= UNCHECKED
+        is_best: Mask = (values <= _lowest(values, among & ~is_unchecked)) | is_unchecked
+        return is_best
 
-    def _take(self, cases: Ints, rows: Ints, needs: Ints) -> None:
-        self._guests[cases, rows] += 1
+    def _take(self, cases: Ints, rows: Ints, needs: Ints, guests: Mask | int) -> None:
+        if self._targets.pool.policy.prefer_fewer_guests:
+            self._guests[cases, rows] += guests
         for room in self._rooms:
             room.take(cases, rows, needs)
 
@@ -141,47 +152,50 @@ class SideBySide:
         room.set_home(workload, name)
 
 
+def _lowest(values: Ints | Floats, among: Mask) -> Ints | Floats:
+    lowest: Ints | Floats = np.minimum.reduce(np.where(among, values, UNCHECKED), 1, keepdims=True)
+    return lowest
+
+
 class _Room:
     """What is available in each case, for one basis. The axes are resource, case and target."""
 
     def __init__(self, table: ShapeTable, rooms: list[Availability], basis: Basis) -> None:
-        targets, resources = rooms[0].targets, table.resources
+        targets, resources, needs = rooms[0].targets, table.resources, table.needs
         columns = [targets.column(resource) for resource in resources]
-        tables = {id(room): room.table(resources, basis).available for room in rooms}
+        tables = {room: room.table(resources, basis).available for room in set(rooms)}
         self.basis = basis
-        self.available: Ints = np.stack([tables[id(room)] for room in rooms], 1)
+        self.available: Ints = np.stack([tables[room] for room in rooms], 1)
+        self._least = np.where(needs > 0, needs, -UNCHECKED).T[:, :, None]
+        largest = targets.columns.largest[basis, columns][:, None]
+        is_in_doubt = (self._least > largest.min(2, keepdims=True)).any()
+        self._largest = largest if is_in_doubt else None
+        self._needs, self._is_needed = needs.astype(float), np.sign(needs).astype(float)
         self._weights: Floats = targets.columns.weight[basis, columns]
         self._is_checked = np.sign(self._weights)
+        self._is_usual = bool(self._is_needed.all() and self._is_checked.all() and resources)
+        """Every shape needs every resource, and every target checks them."""
         self._spare = self.available * self._weights[:, None]
-        """The same, as shares of the limits."""
-        largest = targets.columns.largest[basis, columns]
-        is_in_doubt = table.needs.max(0, initial=0) > largest.min(1)
-        self._largest = {at: largest[at] for at in np.flatnonzero(is_in_doubt).tolist()}
 
-    def fitting(self, needs: Ints, eligible: Mask) -> Mask:
-        fitting, least = eligible.copy(), np.where(needs > 0, needs, -UNCHECKED).T[:, :, None]
-        for available, need in zip(self.available, least, strict=True):
-            fitting &= available[: len(needs)] >= need
-        for at, largest in self._largest.items():
-            fitting &= largest >= least[at]
+    def fitting(self, shapes: Ints, eligible: Mask) -> Mask:
+        available = self.available[:, : len(shapes)]
+        if self._largest is not None:
+            available = np.minimum(available, self._largest)
+        fitting: Mask = np.logical_and.reduce(available >= self._least.take(shapes, 1)) & eligible
         return fitting
 
-    def loads(self, needs: Ints) -> Floats:
-        """As in `ranking.spread_and_pack`."""
-        is_needed = np.sign(needs)
-        loads: Floats = needs.astype(float) @ self._weights
-        if is_needed.all():
-            checked = self._is_checked.sum(0)
-            for spare in self._spare:
-                loads -= spare[: len(needs)]
-        else:
-            checked = is_needed @ self._is_checked
-            loads -= np.einsum("cr,rct->ct", is_needed, self._spare[:, : len(needs)])
-        loads += checked
-        loads *= 1 / (checked + TINY)
-        return loads
+    def loads(self, shapes: Ints) -> Floats:
+        """As in `ranking.spread_and_pack`, less 1."""
+        taken, spare = self._needs.take(shapes, 0).dot(self._weights), self._spare[:, : len(shapes)]
+        if self._is_usual:
+            loads: Floats = (taken - np.add.reduce(spare)) * (1 / len(spare))
+            return loads
+        is_needed = self._is_needed.take(shapes, 0)
+        checked = is_needed.dot(self._is_checked)
+        taken -= np.einsum("cr,rct->ct", is_needed, spare)
+        return np.asarray((checked + taken) / (checked + TINY) - 1)
 
     def take(self, cases: Ints, rows: Ints, needs: Ints) -> None:
         had = self.available[:, cases, rows]
         self.available[:, cases, rows] = has = had - needs.T * (had < UNCHECKED)
-        self._spare[:, cases, rows] = has * self._weights[:, rows]
+        self._spare[:, cases, rows] = has * self._weights.take(rows, 1)

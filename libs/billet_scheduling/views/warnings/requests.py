@@ -1,9 +1,10 @@
 """Likely slips in what a workload asks for."""
 
+from collections import ChainMap
 from collections.abc import Iterator
 
 from billet_scheduling.index.pool_index import PoolIndex
-from billet_scheduling.model.amounts import needs_of
+from billet_scheduling.model.amounts import Amounts, needs_of
 from billet_scheduling.model.workload import Workload
 from billet_scheduling.select.availability import Availability
 from billet_scheduling.views.warnings import never_fits
@@ -21,7 +22,17 @@ def all_that_is_checked(workload: Workload) -> tuple[object, ...]:
     """Workloads for which this is equal have the same findings."""
     request = workload.request
     terms = (request.constraints, request.gang, request.queue, request.preemptible)
-    return workload.phase == "waiting", *request.resources.items(), *terms
+    return (
+        workload.phase == "waiting",
+        *request.resources.items(),
+        *terms,
+        *_resized_to(workload).items(),
+    )
+
+
+def _resized_to(workload: Workload) -> Amounts:
+    resizes = (one.resources for one in (workload.next_resize, workload.resize) if one)
+    return needs_of(dict(ChainMap(*resizes)))
 
 
 def in_request(fleet: Inventory, index: PoolIndex, workload: Workload) -> Iterator[Finding]:
@@ -29,6 +40,8 @@ def in_request(fleet: Inventory, index: PoolIndex, workload: Workload) -> Iterat
     stated = needs_of(request.resources)
     yield from unknown_resources(fleet, "resources", stated)
     yield from wrong_units(fleet, "resources", stated)
+    yield from unknown_resources(fleet, "resize", _resized_to(workload))
+    yield from wrong_units(fleet, "resize", _resized_to(workload))
     yield from unknown_labels_and_values(fleet, "selector", asked.selector)
     yield from unknown_labels_and_values(fleet, "avoid", asked.avoid)
     yield from unknown_labels_and_values(fleet, "prefer", asked.prefer)

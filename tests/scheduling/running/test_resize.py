@@ -1,0 +1,152 @@
+"""Resizes: growth is reserved once, from the decision until a report shows it."""
+
+import pytest
+
+from billet import queries
+from billet_scheduling.views.explain import explain
+from billet_scheduling.views.plan import plan
+from tests.support.fleet import Fleet
+from tests.support.sandbox import Sandbox
+
+
+def cpu(count):
+    return {"cpu": count}
+
+
+def one_vm(movable=False, **hosts):
+    fleet = Fleet({"a": cpu(8)} | hosts)
+    fleet.add("vm", "a", cpu(2), movable=movable)
+    return fleet.report()
+
+
+def resize(box, size, workload="vm", **fields):
+    return box.send("workload.resize_requested", workload=workload, resources=size, **fields)
+
+
+def free(box, target):
+    return box.index().targets.accounts[target].available("cpu", 0) // 1000
+
+
+def without_details(box, used):
+    box.report("a", cpu(8), requested=cpu(used), ready=["vm"])
+
+
+def test_growth_that_comes_in_steps_is_counted_once():
+    fleet = one_vm()
+    resize(fleet.box, cpu(6))
+    for size in (2, 4, 6):
+        fleet.add("vm", "a", cpu(size))
+        assert free(fleet.report().box, "a") == 2
+    assert fleet.box.pool.workloads["vm"].resize is None
+
+
+def test_without_details_it_ends_with_a_report_from_after_the_provisioners_word():
+    box = Sandbox()
+    without_details(box, 2), box.request("vm", cpu(2)), resize(box, cpu(6)), box.wait(10)
+    assert box.request("vm", cpu(2))["resizing"] == {"cpu": "6"}
+    box.provisioner("provisioned", "vm", target="a", resources=cpu(6))
+    box.report("a", cpu(8), requested=cpu(2), ready=["vm"], age_s=5)
+    assert (free(box, "a"), box.seen("workload.resized")) == (2, [])
+    without_details(box, 6)
+    assert (free(box, "a"), box.states["vm"]["type"]) == (2, "workload.resized")
+    assert [box.request("vm", cpu(size))["type"] for size in (2, 6)] == ["workload.running"] * 2
+
+
+def test_a_second_resize_waits_for_the_first_and_a_late_refusal_does_not_end_it():
+    box = one_vm().box
+    resize(box, cpu(6))
+    assert resize(box, cpu(3))["reason"] == resize(box, cpu(4))["reason"] == "queued"
+    for _ in range(2):
+        box.provisioner("refused", "vm", resources=cpu(6))
+    assert (box.states["vm"]["type"], free(box, "a")) == ("workload.resizing", 4)
+
+
+def test_a_resize_that_never_ends_gives_way_to_the_next():
+    fleet = one_vm()
+    resize(fleet.box, cpu(6)), resize(fleet.box, cpu(1)), fleet.box.wait(30 * 60)
+    assert (fleet.box.states["vm"]["resources"], free(fleet.box, "a")) == ({"cpu": "1"}, 6)
+
+
+def test_a_resend_is_only_answered_again():
+    fleet = one_vm()
+    resize(fleet.box, cpu(4), ref="first")
+    fleet.add("vm", "a", cpu(5))
+    assert resize(fleet.report().box, cpu(4), ref="first")["type"] == "workload.running"
+
+
+@pytest.mark.parametrize("resize_first", [True, False])
+def test_it_has_its_place_in_line(resize_first):
+    fleet = one_vm()
+    fleet.add("other", "a", cpu(6))
+    box = fleet.report().box
+    steps = [lambda: resize(box, cpu(6)), lambda: box.request("new", cpu(4))]
+    for step in steps if resize_first else reversed(steps):
+        step()
+    del fleet.homes["other"]
+    box.send("workload.deleted", workload="other"), fleet.report()
+    assert (box.states["vm"]["type"] == "workload.resizing") == resize_first
+    assert (box.states["new"]["phase"] == "waiting") == resize_first
+
+
+def test_it_evicts_nobody():
+    box = one_vm().box
+    box.adopt("job", "a", cpu(6), priority=-1)
+    assert (resize(box, cpu(4))["detail"], box.victims()) == ({"insufficient:cpu": 1}, [])
+    assert explain(box.index(), queries.ExplainRequest(workload="vm")).fitting == 0
+
+
+def test_overcommit_does_not_let_it_outgrow_its_host():
+    (box := one_vm().box).send("pool.configured", overcommit={"cpu": 400})
+    assert resize(box, cpu(9))["type"] == "workload.resize_waiting"
+
+
+def test_after_a_live_move_the_growth_is_ordered_and_stays_reserved():
+    fleet = one_vm(movable=True, b=cpu(16))
+    assert (resize(fleet.box, cpu(12))["to"], free(fleet.box, "a")) == ("b", 6)
+    fleet.finish_moves(), fleet.report()
+    state = fleet.box.states["vm"]
+    assert (state["type"], state["target"], free(fleet.box, "b")) == ("workload.resizing", "b", 4)
+
+
+def test_after_a_stop_it_is_placed_at_its_new_size():
+    box = one_vm(movable=True, b=cpu(16)).box
+    resize(box, cpu(12))
+    assert box.provisioner("stopped", "vm")["resources"] == {"cpu": "12"}
+    assert (box.state("vm"), box.pool.workloads["vm"].resize) == ("placed b", None)
+
+
+def test_a_refused_move_ends_it_and_a_removed_destination_does_not():
+    box = one_vm(movable=True, b=cpu(16), c=cpu(16)).box
+    resize(box, cpu(12)), box.send("target.removed", name="b", force=True)
+    assert box.states["vm"]["to"] == "c"
+    box.provisioner("refused", "vm"), box.wait(120)
+    assert (box.state("vm"), free(box, "c")) == ("running a", 16)
+
+
+def test_a_workload_with_no_place_changes_its_request():
+    box = one_vm().box
+    box.request("big", cpu(99))
+    assert resize(box, cpu(1), "big")["type"] == "workload.placed"
+
+
+def test_plan_shows_it_and_warns_of_a_missing_unit():
+    fleet = Fleet({"a": {"memory": "64Gi"}})
+    fleet.add("vm", "a", {"memory": 2**30})
+    message = {"type": "workload.resize_requested", "workload": "vm", "resources": {"memory": 16}}
+    planned = plan(fleet.report().box.pool.copy(), queries.PlanRequest(messages=[message]))
+    assert [one.resources for one in planned.workloads[0].resizes] == [{"memory": "16"}]
+    assert [one.code for one in planned.warnings] == ["wrong_unit"]
+
+
+@pytest.mark.parametrize(
+    ("workload", "size", "words"),
+    [
+        ("vm", {}, "one resource or more"),
+        ("nobody", cpu(1), "is unknown"),
+        ("job", cpu(3), "its pods"),
+    ],
+)
+def test_what_cannot_be_resized_is_refused(workload, size, words):
+    box = one_vm().box
+    box.request("job", pods=[{"resources": cpu(1)}])
+    assert words in resize(box, size, workload)["message"]
