@@ -96,7 +96,7 @@ class MoveSearch:
         sizes, failures = np.array([self._size_of(unit) for unit in units]), Counter[int]()
         while (best := gains.max()) > _ROUNDING and self._tries < _MOST_TRIES:
             is_near = gains >= best * _NEARLY_AS_GOOD
-            unit = int(np.where(is_near.any(1), sizes, np.inf).argmin())
+            unit = int(np.lexsort((-gains.max(1), sizes, ~is_near.any(1)))[0])
             to = int(np.where(is_near[unit], arrived[unit], np.inf).argmin())
             terms = replace(self._terms, to=loads.names[to], may_take_gang=False)
             if moves := self._try(units[unit], terms):
