@@ -3,10 +3,11 @@
 from msgspec.structs import replace
 
 from billet_scheduling.actions import commit
-from billet_scheduling.actions.action import MAY_GIVE_ROOM, Action
+from billet_scheduling.actions.action import MAY_GIVE_ROOM, Action, Context
 from billet_scheduling.index.changes import Change
 from billet_scheduling.model.policy import RebalancePolicy
 from billet_scheduling.model.time import SECOND
+from billet_scheduling.model.workload import HOLDING, Workload
 from billet_scheduling.select.rebalancing.loads import Loads
 from billet_scheduling.select.rebalancing.next_move import Move, MoveSearch, is_uneven
 
@@ -22,6 +23,11 @@ class Rebalance(Action):
     name = "rebalance"
     wakes_on = MAY_GIVE_ROOM | {Change.TARGET}
     rests_until = 0
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        if self.is_waiting:
+            self.index.follow(self, HOLDING)
 
     def run(self) -> bool:
         """False if it began a move, since the other actions must then look again."""
@@ -80,6 +86,9 @@ class Rebalance(Action):
         state = self.pool.state
         if (uneven_since, even_since) != (state.uneven_since, state.even_since):
             self.pool.put_state(replace(state, uneven_since=uneven_since, even_since=even_since))
+
+    def workload_changed(self, old: Workload | None, new: Workload | None) -> None:
+        self.is_due = True  # Even a plain placement changes a load.
 
     @property
     def is_waiting(self) -> bool:

@@ -1,6 +1,7 @@
 """All the indexes of a whole pool, kept in step with its records."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 
 from billet.events import Phase
 from billet_scheduling.index.changes import Change, Listener, Topic
@@ -42,7 +43,7 @@ class PoolIndex:
         self.cover = CoverIndex() if pool.policy.survive_loss_of is not None else None
         self.nominees = NomineeIndex()
         self.gangs = GangIndex(pool)
-        self.queues = QueueTree(self.targets) if pool.queues else None
+        self.queues = QueueTree(self.targets, self.stores) if pool.queues else None
         self.waiting = WaitingIndex(pool, self.gangs, self.queues, self.listeners)
 
         self._default_size = pool.default_size
@@ -86,7 +87,11 @@ class PoolIndex:
 
     def listen(self, listener: Listener) -> None:
         self.listeners.append(listener)
-        for phase in listener.follows:
+        self.follow(listener, listener.follows)
+
+    def follow(self, listener: Listener, phases: Iterable[Phase]) -> None:
+        """Tell a listener of the workloads that are, or just were, in these phases."""
+        for phase in phases:
             self._followers[phase].append(listener)
 
     def introduce_workloads(self) -> None:

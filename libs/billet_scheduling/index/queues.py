@@ -6,6 +6,7 @@ from math import floor
 
 from billet_scheduling.index.fair_share import Share, divide
 from billet_scheduling.index.shared_room import SharedRoom
+from billet_scheduling.index.stores import StoreIndex
 from billet_scheduling.index.targets import TargetIndex
 from billet_scheduling.model.amounts import Amounts, add_to, total_of
 from billet_scheduling.model.holds import Holds
@@ -15,7 +16,7 @@ from billet_scheduling.model.workload import Workload
 class QueueTree:
     """Sums are kept by queue name, whether or not that queue exists yet. None is the root."""
 
-    def __init__(self, targets: TargetIndex) -> None:
+    def __init__(self, targets: TargetIndex, stores: StoreIndex) -> None:
         self._targets = targets
         self.queues = targets.pool.queues
         self.allocation: defaultdict[str, Amounts] = defaultdict(dict)
@@ -25,7 +26,7 @@ class QueueTree:
         self._own: defaultdict[tuple[str, bool], Amounts] = defaultdict(dict)
         self._asked: defaultdict[str, Amounts] = defaultdict(dict)
         self._newly_asked: defaultdict[str, Amounts] = defaultdict(dict)
-        self._room = SharedRoom(targets)
+        self._room = SharedRoom(targets, stores)
         self.rebuild()
 
     def rebuild(self) -> None:

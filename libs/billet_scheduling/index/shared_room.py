@@ -3,10 +3,12 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
+from billet_scheduling.index.stores import StoreIndex
 from billet_scheduling.index.targets import TargetIndex
 from billet_scheduling.model.amounts import Amounts, add_to
 from billet_scheduling.model.holds import Holds
 from billet_scheduling.model.target import Target
+from billet_scheduling.state.capacity import Account
 
 
 class SharedRoom:
@@ -16,17 +18,20 @@ class SharedRoom:
     an outage of the reports changes no share.
     """
 
-    def __init__(self, targets: TargetIndex) -> None:
+    def __init__(self, targets: TargetIndex, stores: StoreIndex) -> None:
         self.totals: Amounts = {}
         self.unchecked: Amounts = {}
         """For each resource, how many open targets do not check it, and so have no end of it."""
-        self._targets = targets
+        self._targets, self._stores = targets, stores
+        self._allocated: Amounts = {}
+        self._of_stores: Amounts = {}
         self._unchecked_on: dict[str, Amounts] = {}
         self._held: defaultdict[str, Amounts] = defaultdict(dict)
         self._parts: dict[str, Amounts] = {}
         self._dirty: set[str] = set()
 
     def count(self, held: Holds, sign: int) -> None:
+        add_to(self._allocated, held.allocated, sign)
         for name in held.targets:
             add_to(self._held[name], held.occupied, sign)
         self._dirty.update(held.targets)
@@ -43,14 +48,26 @@ class SharedRoom:
                 self._parts[name] = part
                 add_to(change, part)
                 add_to(change, old, -1)
+        if self._stores.by_name or self._of_stores:
+            add_to(change, self._of_stores, -1)
+            self._of_stores = self._part_of_stores()
+            add_to(change, self._of_stores)
         add_to(self.totals, change)
         return bool(change) or were_unchecked != self.unchecked.keys()
+
+    def _part_of_stores(self) -> Amounts:
+        free = ((name, self._stores.free(name)) for name in self._stores.by_name)
+        return {r: max(0, self._allocated.get(r, 0) + left) for r, left in free if left is not None}
+
+    def _without_end(self, account: Account) -> list[str]:
+        """A target does not check a store, but the pool does."""
+        return [resource for resource in account.unchecked if self._stores.free(resource) is None]
 
     def _count_unchecked(self, name: str) -> None:
         add_to(self.unchecked, self._unchecked_on.pop(name, {}), -1)
         account = self._targets.accounts.get(name)
         if account and account.unchecked and not _is_closed(self._targets.pool.targets[name]):
-            self._unchecked_on[name] = dict.fromkeys(account.unchecked, 1)
+            self._unchecked_on[name] = dict.fromkeys(self._without_end(account), 1)
             add_to(self.unchecked, self._unchecked_on[name])
 
     def _part_of(self, name: str) -> Amounts:
@@ -58,7 +75,9 @@ class SharedRoom:
         if account is None:
             return {}
         held, is_closed = self._held[name], _is_closed(pool.targets[name])
-        part = {resource: held.get(resource, 0) for resource in account.unchecked if is_closed}
+        part = {
+            resource: held.get(resource, 0) for resource in self._without_end(account) if is_closed
+        }
         leaving = self._targets.leaving.get(name, {})
         for resource, limit in account.limits[pool.policy.bases[0]].items():
             own = held.get(resource, 0)

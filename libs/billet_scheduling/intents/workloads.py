@@ -13,6 +13,7 @@ from billet_scheduling.model.holds import held_needs
 from billet_scheduling.model.reasons import ReleaseReason
 from billet_scheduling.model.resource_models import models_in
 from billet_scheduling.model.sizes import asked_size
+from billet_scheduling.model.target import NO_DETAILS
 from billet_scheduling.model.workload import HOLDING, PLACELESS, PRESENT, Request, Workload
 from billet_scheduling.select.quota import over_quota
 from billet_scheduling.state import lifecycle
@@ -100,7 +101,7 @@ def delete(pool: Pool, workload_id: str, ref: str | None) -> None:
 def _ask_again(pool: Pool, old: Workload, asked: Request, ref: str | None) -> None:
     workload = replace(old, request=asked, refs=with_ref(old.refs, ref), fault=None, failures=0)
     if old.request.from_report:
-        workload = _taken_over(workload)
+        workload = _taken_over(pool, workload)
     elif asked.resources != old.request.resources:
         # While it waits, a new size is the requester's word against what an earlier attempt had.
         workload = replace(workload, resized={}, reported=old.reported if old.target else {})
@@ -117,12 +118,15 @@ def _ask_again(pool: Pool, old: Workload, asked: Request, ref: str | None) -> No
         lifecycle.cancel_probes(pool, workload, workload.probes)
 
 
-def _taken_over(workload: Workload) -> Workload:
+def _taken_over(pool: Pool, workload: Workload) -> Workload:
     """The reported size stands. The request gives only the resources that no report has named."""
     if workload.phase not in PRESENT and workload.phase != "lost":
         return workload
-    size = workload.size | workload.request.resources | workload.reported
-    return replace(workload, size=size)
+    details = pool.targets[workload.target or ""].report.details.get(workload.key, NO_DETAILS)
+    asked = workload.request.resources
+    # A report's zeros are not kept in a size, until there is an amount for them to stand against.
+    reported = {r: 0 for r in asked if details.resources.get(r) == 0} | workload.reported
+    return replace(workload, size=workload.size | asked | reported, reported=reported)
 
 
 def _try_gang_again(index: PoolIndex, gang: str) -> None:

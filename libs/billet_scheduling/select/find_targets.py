@@ -14,7 +14,7 @@ def find_targets(start: Trial, claim: Claim, cache: ScoreCache | None = None) ->
     """The best targets for all of a claim, or none. Give a `cache` only with an empty trial."""
     if len(claim.members) > 1:
         trial = pack_claim(start, claim)
-        return trial.assignments if trial else []
+        return trial.assignments[len(start.assignments) :] if trial else []
     (member,) = claim.members
     choose = cache.choose if cache else partial(choose_target, start.room)
     workload, needs, scope = member.workload, member.needs, claim.scope

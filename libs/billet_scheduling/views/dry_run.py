@@ -69,7 +69,7 @@ class DryRun:
         self.settle()
         for stream, run in groupby(enumerate(documents), key=lambda pair: _stream_of(pair[1])):
             for index, document in run:
-                self._begin()
+                self.begin()
                 message = self._parse(document)
                 if stream == subjects.INTENTS_STREAM:
                     run_round(self.agenda, [message])
@@ -88,7 +88,7 @@ class DryRun:
     def settle(self) -> None:
         """Run rounds until none is due."""
         while True:
-            self._begin()
+            self.begin()
             run_round(self.agenda, ())
             if not self._is_unsettled:
                 return
@@ -97,7 +97,8 @@ class DryRun:
     def _is_unsettled(self) -> bool:
         return self.pool.changes.round_at == self.pool.now
 
-    def _begin(self) -> None:
+    def begin(self) -> None:
+        """Start the next transaction."""
         # Time must move, for a report to count as observed after what went before it.
         self.pool.begin(self.pool.now + 1)
         self.agenda.learn_sizes.rests_until = self.agenda.rebalance.rests_until = 0

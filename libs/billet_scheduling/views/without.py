@@ -57,6 +57,7 @@ def lose(dry_run: DryRun, names: list[str]) -> list[str]:
     for name in names:
         remove(index, TargetRemoved(name=name, force=True))
     waiting = [store_workload(pool, workload) for workload in waiting]
+    dry_run.begin()
     index.refresh()
     found = restart(Trial(index), waiting, ())
     commit.place(index, found)

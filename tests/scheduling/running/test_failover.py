@@ -211,3 +211,14 @@ def test_plan_without_agrees_unless_a_workload_is_pinned():
                 assert sum(w.phase == "waiting" for w in plan.workloads) == loss.without_place, seed
                 compared += not loss.survives
     assert compared > 5
+
+
+def test_a_gang_that_restarts_after_another_workload_is_counted_once():
+    box = Sandbox(survive_loss_of="name")
+    box.hosts(a=cpu(4), b=cpu(4))
+    gang = {"gang": {"name": "job", "size": 2}}
+    for name, asked in (("first", {}), ("w0", gang), ("w1", gang), ("last", {})):
+        box.request(name, cpu(1), running_on="a", **asked)
+    assert not_survived(box) == {}
+    box.request("extra", cpu(1), running_on="a")
+    assert not_survived(box) == {"a": 1}

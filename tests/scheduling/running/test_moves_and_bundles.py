@@ -88,3 +88,11 @@ def test_a_gang_stays_in_its_domain_or_else_moves_as_a_whole():
     assert gang_in_racks(x1=2, x2=4, y1=9) == {"w0": "x2"}
     assert gang_in_racks(x1=2, x2=2, y1=3, z1=2, z2=2) == {"w0": "z1", "w1": "z2"}
     assert gang_in_racks(x1=2, x2=2, y1=3) == {}
+
+
+def test_consolidation_does_not_move_the_claimants_own_bundle_away():
+    box = Sandbox(strategy="pack")
+    box.hosts(a=cpu(4), b=cpu(2))
+    box.adopt("other", "a", cpu(2)), box.adopt("mate", "a", cpu(2), bundle="shop")
+    box.request("new", cpu(2), bundle="shop")
+    assert box.victims() == ["other"]

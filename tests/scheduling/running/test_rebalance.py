@@ -130,3 +130,13 @@ def test_the_benchmarks_run():
     for case in benchmark.measure(hosts=10, vms=200, minutes=1).values():
         assert case["lower_bound"] <= case["moves_to_threshold"] <= case["moves_until_rest"]
     assert failover.measure_case(targets=4, free=0.5, requests=3)["placed"]["count"]
+
+
+def test_a_placement_that_opens_a_gap_is_noticed_before_the_next_report():
+    fleet = skewed((1, 1), threshold=25).report()
+    (
+        fleet.box.wait(1),
+        fleet.box.request("pinned", cpu(5), selector={"name": "a"}),
+        fleet.box.wait(1),
+    )
+    assert len(fleet.moving()) == 2

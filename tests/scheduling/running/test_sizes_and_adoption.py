@@ -115,3 +115,9 @@ def test_an_adopted_workload_that_shrank_moves_at_its_new_size():
     fleet.add("vm", "a", cpu(6))
     fleet.report().add("vm", "a", cpu(2))
     assert fleet.report().box.send("workload.move_requested", workload="vm")["to"] == "b"
+
+
+def test_a_reported_zero_stands_against_the_request_that_takes_over():
+    box = Sandbox(adopt_listed=True)
+    listing(box, {"cpu": 1, "disk": 0}), box.request("vm", {"cpu": 1, "disk": 9})
+    assert box.pool.workloads["vm"].size == {"cpu": 1000, "disk": 0}

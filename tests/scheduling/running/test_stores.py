@@ -85,3 +85,11 @@ def test_an_unchecked_store_must_still_be_reached():
 
 def test_a_name_is_shared_or_the_targets_own():
     assert "name it once" in report(Sandbox(), "a", requested={"ceph": 1})["message"]
+
+
+def test_the_queues_divide_what_a_store_has_for_them():
+    box = two_hosts()
+    for team in ("red", "blue"):
+        box.queue(team, quota={"ceph": 10})
+        box.request(team, {"ceph": 70}, queue=team, preemptible=True)
+    assert [box.index().queues.share(team)["ceph"] for team in ("red", "blue")] == [40_000] * 2
