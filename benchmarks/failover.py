@@ -15,6 +15,7 @@ _SIZES = [(1, 2)] * 4 + [(2, 4)] * 6 + [(2, 8)] * 4 + [(4, 16)] * 4 + [(8, 32)]
 _CASES = {
     "100_targets": {},
     "100_targets_85_percent": {"free": 0.18},
+    "100_targets_85_percent_all_sizes_differ": {"free": 0.18, "has_disks": True},
     "100_targets_by_memory": {"prefer_fewer_guests": True, "rank_by": ["memory"]},
     "100_targets_tenth_in_groups": {"grouped": 0.1},
     "100_targets_balance": {"strategy": "balance", "requests": 50},
@@ -32,27 +33,36 @@ def measure_case(
     targets: int = 100,
     free: float = 0.04,
     grouped: float = 0,
+    has_disks: bool = False,
     requests: int = 300,
     **policy: object,
 ) -> dict:
     """Each host has 50 workloads, and `free` is its free room as a share of what they take."""
     chance, fleet = random.Random(0), Fleet({}, **{"survive_loss_of": "name"} | policy)
     box = fleet.box
+
+    def size_of(cpu: int, memory: int) -> dict:
+        disk = {"disk": chance.randint(1, 100_000)} if has_disks else {}
+        return {"cpu": cpu, "memory": memory} | disk
+
     for at in range(targets):
         sizes = chance.choices(_SIZES, k=50)
         for number, (cpu, memory) in enumerate(sizes):
             apart = {"group": f"g{at // 3}-{number}", "max_per_domain": 1}
             asked = apart if number < grouped * 50 else {}
-            fleet.add(f"vm{at}-{number}", f"h{at}", {"cpu": cpu, "memory": memory}, **asked)
+            fleet.add(f"vm{at}-{number}", f"h{at}", size_of(cpu, memory), **asked)
         # One host in ten has most of the free room, or the largest workloads would have none.
-        share = 1 + free * (5.5 if at % 10 == 0 and free < 0.1 else 0.5 if free < 0.1 else 1)
-        fleet.hosts[f"h{at}"] = {"cpu": 400, "memory": int(share * sum(m for _, m in sizes))}
+        share = 1 + free * (5.5 if at % 10 == 0 else 0.5)
+        fleet.hosts[f"h{at}"] = {
+            "cpu": 400,
+            "disk": 4_000_000,
+            "memory": int(share * sum(m for _, m in sizes)),
+        }
         box.send("target.configured", name=f"h{at}", labels={"zone": str(at % 4)})
     fleet.report()
     times_ms: dict[str, list[float]] = {"placed": [], "waiting": []}
     for number in range(-1, requests):
-        cpu, memory = chance.choice(_SIZES)
-        size = {"cpu": cpu, "memory": memory}
+        size = size_of(*chance.choice(_SIZES))
         message = parsed(
             {"type": "workload.requested", "workload": f"n{number}", "resources": size}
         )

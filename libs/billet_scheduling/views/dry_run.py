@@ -87,11 +87,15 @@ class DryRun:
 
     def settle(self) -> None:
         """Run rounds until none is due."""
-        while True:
+        self.begin()
+        self.go_on()
+
+    def go_on(self) -> None:
+        """The same, with the first round in the transaction that has begun."""
+        run_round(self.agenda, ())
+        while self._is_unsettled:
             self.begin()
             run_round(self.agenda, ())
-            if not self._is_unsettled:
-                return
 
     @property
     def _is_unsettled(self) -> bool:

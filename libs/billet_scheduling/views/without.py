@@ -33,7 +33,7 @@ def without(pool: Pool, request: queries.WithoutRequest) -> queries.Without:
     keys = lose(dry_run, names)
     fits = all(pool.workloads[key].held_targets for key in keys)
     _leave_only_these_to_place(pool, keys)
-    dry_run.settle()  # Those that are left learn why they wait.
+    dry_run.go_on()  # Those that are left learn why they wait.
     return queries.Without(
         **before.compared_with(dry_run, keys), fits=fits, unknown=unknown, warnings=warnings
     )

@@ -192,7 +192,7 @@ def test_side_by_side_and_the_bound_agree_with_placing_one_by_one():
             for c, n in zip(cases, counts, strict=True)
             if c.outlook is now and c.line.restarts
         ]
-        are_sure = surely_survived(catalogue, [case for case, _ in own]) if own else []
+        are_sure = surely_survived(catalogue.table, [case for case, _ in own]) if own else []
         assert not any(n for (_, n), is_sure in zip(own, are_sure, strict=True) if is_sure), seed
         proven, failing = proven + sum(are_sure), failing + sum(map(bool, counts))
     assert min(proven, failing) > 50

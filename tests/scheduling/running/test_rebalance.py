@@ -129,7 +129,7 @@ def test_a_bad_policy_names_its_fix(stated, words):
 def test_the_benchmarks_run():
     for case in benchmark.measure(hosts=10, vms=200, minutes=1).values():
         assert case["lower_bound"] <= case["moves_to_threshold"] <= case["moves_until_rest"]
-    assert failover.measure_case(targets=4, free=0.5, requests=3)["placed"]["count"]
+    assert failover.measure_case(targets=20, free=0.5, requests=3)["placed"]["count"]
 
 
 def test_a_placement_that_opens_a_gap_is_noticed_before_the_next_report():

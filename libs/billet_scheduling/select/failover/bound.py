@@ -1,87 +1,75 @@
 """A quick proof that a loss is survived, which spares most of the work in a pool with room.
 
 A workload finds no place only if those before it have spoiled every target that has room for it.
-There are two ways to see that they cannot, whatever the strategy. Both measure in slots, each as
-large as the largest need in every resource:
+There are two ways to see that they cannot, whatever the strategy:
 
-- A target's *slack* is how many slots it has free beyond the workload itself. Those before it may
-  take fewer in all than the targets have slack.
-- Each of them takes at most one slot, so they may be fewer than the slots that it could use.
+- Each of them spoils one target at most, and they are fewer than those targets.
+- They are smaller in all than what those targets have to spare beside it.
+
+Sizes and room are measured in *slots*. A slot is as large as the largest need in each resource. A
+workload takes its greatest share of one, and a target has its least number of them.
 """
 
 import numpy as np
 
-from billet_scheduling.index.columns import UNCHECKED, Floats
-from billet_scheduling.model.amounts import Amounts, larger
-from billet_scheduling.select import fit
+from billet_scheduling.index.columns import UNCHECKED, Floats, Ints
 from billet_scheduling.select.estimates import SLACK
-from billet_scheduling.select.failover.catalogue import Catalogue, Shape
 from billet_scheduling.select.failover.outlook import Case
+from billet_scheduling.select.failover.shape_table import ShapeTable
 
 _ROUNDING = 1e-6
-_MOST_SIZES = 512
-"""With more sizes than this, the rest are taken to be as large as a slot."""
+_MANY = 1e6
+"""The slots of any target, for a workload that needs nothing."""
 
 
-def surely_survived(catalogue: Catalogue, cases: list[Case]) -> list[bool]:
+def surely_survived(table: ShapeTable, cases: list[Case]) -> list[bool]:
     """For cases of one outlook, none of them empty. False only means that the test must tell."""
     lines = [case.line.shapes for case in cases]
     numbers, places = np.unique(np.concatenate(lines), return_inverse=True)
-    shapes = [catalogue.shapes[number] for number in numbers.tolist()]
-    room = _Room(cases, shapes)
-    taken, slack, slots = np.array([room.figures_for(shape) for shape in shapes])[places].T
+    taken, targets, spare = (figures[places] for figures in _figures(table, numbers, cases))
     lengths = np.array([len(line) for line in lines])
     starts = np.cumsum(lengths) - lengths
-    first = np.repeat(starts, lengths)
-    taken_before = np.cumsum(taken) - taken
-    is_sure = (taken_before - taken_before[first]) * SLACK + _ROUNDING < slack
-    is_sure |= np.arange(len(first)) - first < slots
+    first, taken_before = np.repeat(starts, lengths), np.cumsum(taken) - taken
+    is_sure = np.arange(len(first)) - first < targets
+    is_sure |= (taken_before - taken_before[first]) * SLACK + _ROUNDING < spare
     return list(map(bool, np.logical_and.reduceat(is_sure, starts)))
 
 
-class _Room:
-    def __init__(self, cases: list[Case], shapes: list[Shape]) -> None:
-        outlook = cases[0].outlook
-        self._room, self._holders = outlook.trial.room, outlook.index.holders
-        self._lost, self._arriving = max(len(case.lost) for case in cases), len(outlook.arriving)
-        self._longest = max(len(case.line.restarts) for case in cases)
-        self._slot: Amounts = {}
-        for shape in shapes:
-            self._slot = larger(self._slot, shape.needs)
-        self._sums: dict[tuple[object, ...], tuple[Floats, Floats]] = {}
+def _figures(table: ShapeTable, numbers: Ints, cases: list[Case]) -> tuple[Floats, Ints, Floats]:
+    """For each shape: the slots that it takes, the targets with room, and what those can spare."""
+    needs = table.needs[numbers]
+    slot = np.maximum(needs.max(0), 1)
+    taken, slots = (needs / slot).max(1, initial=0), _slots(table, slot, cases)
+    closed = _closed_to(table, numbers, cases)
+    targets, spare = np.zeros(len(numbers), np.int64), np.zeros(len(numbers))
+    kinds = np.where(table.is_bounded[numbers], table.kind_of[numbers], -1)
+    for kind in np.unique(kinds[kinds >= 0]).tolist():
+        own = np.flatnonzero(kinds == kind)
+        rooms = slots[needs[own[0]] > 0].min(0, initial=_MANY)
+        rooms = np.sort(rooms[table.masks[table.mask_of[numbers[own[0]]]]])
+        sums = np.append(0, np.cumsum(rooms.clip(0)))
+        # The targets that are closed to it may be those with the most room.
+        least, most = rooms.searchsorted(taken[own]), (len(rooms) - closed[own]).clip(0)
+        targets[own] = (most - least).clip(0)
+        spare[own] = (sums[most] - sums[least]).clip(0) - targets[own] * taken[own]
+    return taken, targets, spare
 
-    def figures_for(self, shape: Shape) -> tuple[float, float, float]:
-        """The slots that it takes, and the slack and the slots that are surely there for it."""
-        taken = max((need / self._slot[r] for r, need in shape.needs.items()), default=0.0)
-        asked = shape.constraints
-        if (
-            not shape.is_plain
-            or asked.bundle
-            or asked.spread_by not in (None, "name")
-            or asked.max_per_domain == 0
-        ):
-            return taken, 0, 0
-        # The targets that are lost, or closed to its group, may be those with the most room.
-        closed = self._lost
+
+def _slots(table: ShapeTable, slot: Ints, cases: list[Case]) -> Floats:
+    """By resource and target. No line needs more than one for each workload, and one to spare."""
+    room, most = cases[0].outlook.trial.room, 1 + max(len(case.line.restarts) for case in cases)
+    found = room.table(table.resources, room.widest)
+    largest = room.targets.columns.largest[room.widest, found.columns]
+    slots = np.minimum(found.available, largest) / slot[:, None] / SLACK
+    return np.where(found.available >= UNCHECKED, most, slots.clip(-1, most))
+
+
+def _closed_to(table: ShapeTable, numbers: Ints, cases: list[Case]) -> Ints:
+    """At most how many targets are lost, or are at the limit for each shape's group."""
+    outlook = cases[0].outlook
+    closed = np.full(len(numbers), max(len(case.lost) for case in cases))
+    for at in np.flatnonzero(table.is_special[numbers]).tolist():
+        asked = table.shapes[numbers[at]].constraints
         if asked.group is not None and asked.max_per_domain is not None:
-            closed += self._holders.size_of(asked.group) + self._arriving
-        slack, slots = self._sums_for(shape)
-        left = max(0, len(slack) - 1 - closed)
-        return taken, slack[left], slots[left]
-
-    def _sums_for(self, shape: Shape) -> tuple[Floats, Floats]:
-        """For each number of targets, the slack and the slots of those that have the least."""
-        needs = shape.needs if len(self._sums) < _MOST_SIZES else self._slot
-        key = (tuple(needs.items()), id(shape.eligible))
-        if key not in self._sums:
-            room, slack = self._room, np.where(shape.eligible, float(self._longest), -1)
-            for resource, need in needs.items():
-                available = room.available(resource, room.widest)
-                spare = (available - need) / self._slot[resource] / SLACK
-                slack = np.minimum(slack, np.where(available >= UNCHECKED, slack, spare))
-            if (is_too_small := fit.too_small(room, needs, room.widest)) is not None:
-                slack[is_too_small] = -1
-            slack = np.sort(np.append(slack, -1))
-            slots = np.maximum(np.floor(slack) + 1, 0)
-            self._sums[key] = np.cumsum(np.maximum(slack, 0)), np.cumsum(slots)
-        return self._sums[key]
+            closed[at] += outlook.index.holders.size_of(asked.group) + len(outlook.arriving)
+    return closed

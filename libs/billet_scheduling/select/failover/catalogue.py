@@ -2,31 +2,22 @@
 
 from collections.abc import Iterable
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from msgspec import Struct
 from msgspec.structs import replace
 
 from billet_scheduling.index.columns import Ints, Mask
 from billet_scheduling.index.pool_index import PoolIndex
-from billet_scheduling.model.amounts import Amounts, needs_of
+from billet_scheduling.model.amounts import needs_of
 from billet_scheduling.model.workload import Constraints, Workload
 from billet_scheduling.select.availability import Availability
 from billet_scheduling.select.failover.restarts import as_restart, turn_of
+from billet_scheduling.select.failover.shape_table import Shape, ShapeTable
 from billet_scheduling.select.filters import eligible_under
 from billet_scheduling.select.filters.filter import Terms
 from billet_scheduling.select.filters.selector import AVOID, SELECTOR
 from billet_scheduling.select.scope import ANYWHERE
-
-
-class Shape(Struct, frozen=True):
-    needs: Amounts
-    constraints: Constraints
-    is_plain: bool
-    """It is in no gang, and only the totals of a target decide whether it fits."""
-    eligible: Mask
-    """By the filters that do not depend on where other workloads are."""
 
 
 class Restart(NamedTuple):
@@ -54,9 +45,8 @@ class Catalogue:
         assert index.cover and index.pool.policy.survive_loss_of
         self._room, self._on_target = Availability(index), index.cover.on_target
         self.valid_for = _state_of(index)
-        self.shapes: list[Shape] = []
-        self.arrays: Any = None
-        """The same shapes, as `side_by_side` has last laid them out."""
+        self._shapes: list[Shape] = []
+        self._table = ShapeTable(index.pool.policy)
         self.domain_of: dict[str, str] = {}
         self.targets_in: dict[str, list[str]] = {}
         for name in index.targets.names:
@@ -69,6 +59,13 @@ class Catalogue:
         self._pins: dict[Constraints, set[str | None]] = {}
         self._restarts: dict[str, list[Restart]] = {}
         self._lines: dict[str, Line] = {}
+
+    @property
+    def table(self) -> ShapeTable:
+        """It has every shape that has been given a number so far."""
+        if new := self._shapes[len(self._table.shapes) :]:
+            self._table.extend(new)
+        return self._table
 
     def line(self, domain: str) -> Line:
         if domain not in self._lines:
@@ -102,8 +99,8 @@ class Catalogue:
         if key not in self._numbers:
             in_parts = needs.keys() & {*pool.policy.models, *self._room.devices().most}
             is_plain = not (request.gang or asked.pods or in_parts)
-            self._numbers[key] = len(self.shapes)
-            self.shapes.append(Shape(needs, asked, is_plain, self._eligible_for(asked)))
+            self._numbers[key] = len(self._shapes)
+            self._shapes.append(Shape(needs, asked, is_plain, self._eligible_for(asked)))
         return self._numbers[key]
 
     def _eligible_for(self, asked: Constraints) -> Mask:

@@ -7,7 +7,6 @@ from billet_scheduling.select.failover.bound import surely_survived
 from billet_scheduling.select.failover.catalogue import Catalogue, catalogue_of
 from billet_scheduling.select.failover.outlook import Case, Outlook
 from billet_scheduling.select.failover.restarts import restart
-from billet_scheduling.select.failover.shape_table import ShapeTable
 from billet_scheduling.select.failover.side_by_side import SideBySide
 
 _CELLS_AT_ONCE = 100_000
@@ -23,7 +22,7 @@ def without_place(index: PoolIndex, losses: Iterable[tuple[Outlook, str]]) -> li
     ]
     counts, open_ = [0] * len(cases), [at for at, case in enumerate(cases) if case.line.restarts]
     if len(open_) > 1 and all(case.outlook is cases[0].outlook for case in cases):
-        are_sure = surely_survived(catalogue, [cases[at] for at in open_])
+        are_sure = surely_survived(catalogue.table, [cases[at] for at in open_])
         open_ = [at for at, is_sure in zip(open_, are_sure, strict=True) if not is_sure]
     open_.sort(key=lambda at: -len(cases[at].line.restarts))
     for at, count in zip(open_, _play(index, catalogue, [cases[at] for at in open_]), strict=True):
@@ -47,9 +46,7 @@ def _play(index: PoolIndex, catalogue: Catalogue, cases: list[Case]) -> list[int
     index.cover.steps += 1 + len(catalogue.targets_in) / 10
     if not cases:
         return []
-    if catalogue.arrays is None or len(catalogue.arrays.shapes) < len(catalogue.shapes):
-        catalogue.arrays = ShapeTable(index.pool.policy, catalogue.shapes, catalogue.arrays)
-    shapes, targets = catalogue.arrays, len(index.targets.names)
+    shapes, targets = catalogue.table, len(index.targets.names)
     known = [at for at, case in enumerate(cases) if shapes.is_known[case.line.shapes].all()]
     counts, at_once = dict[int, int](), max(1, _CELLS_AT_ONCE // targets)
     for first in range(0, len(known), at_once):

@@ -1,13 +1,13 @@
-"""The catalogue's shapes as arrays, for `side_by_side`."""
-
-from typing import NamedTuple
+"""The shapes of the workloads that need cover, as arrays, for `bound` and `side_by_side`."""
 
 import numpy as np
+from msgspec import Struct
 
 from billet_scheduling.index.changes import Change
 from billet_scheduling.index.columns import Ints, Mask
+from billet_scheduling.model.amounts import Amounts
 from billet_scheduling.model.policy import Policy
-from billet_scheduling.select.failover.catalogue import Shape
+from billet_scheduling.model.workload import Constraints
 from billet_scheduling.select.filters import topics_of
 from billet_scheduling.select.filters.filter import Terms
 from billet_scheduling.select.ranking import criteria_for
@@ -20,51 +20,95 @@ from billet_scheduling.select.scope import ANYWHERE
 _KNOWN_TOPICS = frozenset({Change.ELIGIBILITY, Change.GROUP_MOVED, Change.BUNDLE_MOVED})
 
 
-class _Row(NamedTuple):
-    steps: list[bool]
-    own_criteria: list[Criterion]
-    is_known: bool
-    is_special: bool
+class Shape(Struct, frozen=True):
+    needs: Amounts
+    constraints: Constraints
+    is_plain: bool
+    """It is in no gang, and only the totals of a target decide whether it fits."""
+    eligible: Mask
+    """By the filters that do not depend on where other workloads are."""
 
 
 class ShapeTable:
-    """Each array has one row for each shape."""
+    """Each array has one row for each shape. It grows with the catalogue."""
 
-    def __init__(self, policy: Policy, shapes: list[Shape], earlier: "ShapeTable | None") -> None:
-        """An `earlier` table, of the first few of these shapes, saves describing those again."""
-        self.shapes = list(shapes)
-        self.resources = sorted({r for shape in shapes for r in shape.needs}.union(policy.rank_by))
+    def __init__(self, policy: Policy) -> None:
+        self._policy = policy
+        self.shapes: list[Shape] = []
+        self.resources = list(policy.rank_by)
+        self.needs: Ints = np.zeros((0, len(self.resources)), np.int64)
         self.steps = [FEWER_GUESTS.step, SPREAD.step, PACK.step]
         """The criteria that can be applied to all cases at once, in order."""
         self.steps += [f"rank_by:{resource}" for resource in policy.rank_by]
-        self._rows: list[_Row] = list(earlier._rows) if earlier else []
-        self._rows += (self._row_of(policy, shape) for shape in shapes[len(self._rows) :])
-        needs = [[shape.needs.get(r, 0) for r in self.resources] for shape in shapes]
-        self.needs: Ints = np.array(needs, np.int64)
-        self.uses: Mask = np.array([row.steps for row in self._rows])
+        self.uses: Mask = np.zeros((0, len(self.steps)), np.bool_)
         """Which of the `steps` rank its targets."""
-        self.is_known: Mask = np.array([row.is_known for row in self._rows])
-        """`side_by_side` can place it."""
-        self.is_special: Mask = np.array([row.is_special for row in self._rows])
+        self.own_criteria: list[list[Criterion]] = []
+        """Those that come before the `steps`."""
+        self.is_special: Mask = np.zeros(0, np.bool_)
         """It has filters or criteria that are asked one workload at a time."""
-        masks = {id(shape.eligible): shape.eligible for shape in shapes}
-        places = {key: at for at, key in enumerate(masks)}
-        self.masks: Mask = np.array(list(masks.values()))
-        self.mask_of: Ints = np.array([places[id(shape.eligible)] for shape in shapes], np.int64)
+        self.is_known: Mask = np.zeros(0, np.bool_)
+        """`side_by_side` can place it."""
+        self.is_bounded: Mask = np.zeros(0, np.bool_)
+        """`bound` can tell that it has a place."""
+        self.mask_of: Ints = np.zeros(0, np.int64)
+        """Which of the `masks` has the targets that it may use."""
+        self.kind_of: Ints = np.zeros(0, np.int64)
+        """It is the same for shapes that have the same mask and need the same resources."""
+        self._kinds: dict[tuple[object, ...], int] = {}
+        self.masks: Mask = np.zeros((0, 0), np.bool_)
+        self._masks: dict[int, tuple[int, Mask]] = {}
 
-    def own_criteria(self, number: int) -> list[Criterion]:
-        """Those of a special shape that come before the `steps`."""
-        return self._rows[number].own_criteria
-
-    def _row_of(self, policy: Policy, shape: Shape) -> _Row:
-        asked = shape.constraints
-        criteria = criteria_for(policy, asked, shape.needs)
-        own = {PREFER.step, SPREAD_BY.step, FEWER_GUESTS.step if asked.group else None}
-        steps = {criterion.step for criterion in criteria} - own
-        kinds = {t if isinstance(t, Change) else t[0] for t in topics_of(Terms(asked, ANYWHERE))}
-        return _Row(
-            steps=[step in steps for step in self.steps],
-            own_criteria=[criterion for criterion in criteria if criterion.step in own],
-            is_known=shape.is_plain and kinds <= _KNOWN_TOPICS and steps.issubset(self.steps),
-            is_special=bool(asked.group or asked.bundle or asked.prefer),
+    def extend(self, shapes: list[Shape]) -> None:
+        self.shapes += shapes
+        more = sorted({r for shape in shapes for r in shape.needs}.difference(self.resources))
+        self.resources += more
+        needs = [[shape.needs.get(r, 0) for r in self.resources] for shape in shapes]
+        self.needs = np.concatenate(
+            (np.pad(self.needs, ((0, 0), (0, len(more)))), np.array(needs, np.int64))
         )
+        steps = [self._note_criteria(shape) for shape in shapes]
+        self.uses = np.concatenate(
+            (self.uses, [[one in own for one in self.steps] for own in steps])
+        )
+        is_known = [
+            _has_known_filters(shape) and own.issubset(self.steps)
+            for shape, own in zip(shapes, steps, strict=True)
+        ]
+        self.is_known = np.append(self.is_known, is_known)
+        self.is_special = np.append(self.is_special, list(map(_is_special, shapes)))
+        self.is_bounded = np.append(self.is_bounded, list(map(_is_bounded, shapes)))
+        self.mask_of = np.append(self.mask_of, list(map(self._number_of_mask, shapes)))
+        kinds = ((id(shape.eligible), *shape.needs) for shape in shapes)
+        numbers = [self._kinds.setdefault(kind, len(self._kinds)) for kind in kinds]
+        self.kind_of = np.append(self.kind_of, numbers)
+        if len(self.masks) < len(self._masks):
+            self.masks = np.array([mask for _, mask in self._masks.values()])
+
+    def _note_criteria(self, shape: Shape) -> set[str]:
+        """Returns the steps of those that are not its own."""
+        criteria = criteria_for(self._policy, shape.constraints, shape.needs)
+        own = {PREFER.step, SPREAD_BY.step, FEWER_GUESTS.step if shape.constraints.group else None}
+        self.own_criteria.append([criterion for criterion in criteria if criterion.step in own])
+        return {criterion.step for criterion in criteria if criterion.step not in own}
+
+    def _number_of_mask(self, shape: Shape) -> int:
+        return self._masks.setdefault(id(shape.eligible), (len(self._masks), shape.eligible))[0]
+
+
+def _has_known_filters(shape: Shape) -> bool:
+    topics = topics_of(Terms(shape.constraints, ANYWHERE))
+    return (
+        shape.is_plain and {t if isinstance(t, Change) else t[0] for t in topics} <= _KNOWN_TOPICS
+    )
+
+
+def _is_special(shape: Shape) -> bool:
+    asked = shape.constraints
+    return bool(asked.group or asked.bundle or asked.prefer)
+
+
+def _is_bounded(shape: Shape) -> bool:
+    """Each member of its group closes at most one target to it, and nothing else closes any."""
+    asked = shape.constraints
+    is_by_target = asked.spread_by in (None, "name") and asked.max_per_domain != 0
+    return _has_known_filters(shape) and asked.bundle is None and is_by_target

@@ -1,9 +1,11 @@
 """`restart` for many losses at once. It counts exactly as that does, and is far quicker.
 
-Each step places the next workload of every case, on arrays with one row for each case. It knows
+Each turn places the next workload of every case, on arrays with one row for each case. It knows
 fitting by totals, and the criteria that read free room or guests. Groups, bundles and preferences
 are left to the real filters and criteria. A case with anything else is not for this module.
 """
+
+from collections import defaultdict
 
 import numpy as np
 
@@ -52,17 +54,14 @@ class SideBySide:
         # A turn is short, so each call to NumPy counts. What holds for all of them is found first.
         uses = table.uses[lines]
         steps = [(at, uses[:, :, at].all()) for at in np.flatnonzero(uses.any((0, 1))).tolist()]
-        has_special, going_on = table.is_special[lines].any(1).tolist(), len(lengths)
-        placed = np.zeros(len(lengths), np.int64)
+        special: defaultdict[int, list[int]] = defaultdict(list)
+        for turn, at in np.argwhere(table.is_special[lines]).tolist():
+            special[turn] += [at] if turn < lengths[at] else []
+        placed, going_on = np.zeros(len(lengths), np.int64), len(lengths)
         for turn, numbers in enumerate(lines):
             while lengths[going_on - 1] <= turn:
                 going_on -= 1
-            special = (
-                np.flatnonzero(table.is_special[numbers[:going_on]]).tolist()
-                if has_special[turn]
-                else []
-            )
-            placed[:going_on] += self._place(turn, numbers[:going_on], special, steps)
+            placed[:going_on] += self._place(turn, numbers[:going_on], special[turn], steps)
         return [length - int(count) for length, count in zip(lengths, placed, strict=True)]
 
     def _take_arrivals(self) -> None:
@@ -91,6 +90,8 @@ class SideBySide:
             terms = Terms(table.shapes[numbers[at]].constraints, ANYWHERE)
             for one in (one for one in _BY_MEMBERS if one.applies(terms)):
                 eligible[at] &= ~one.rules_out(self._members_in(at), terms)
+        rows: Ints
+        is_placed: Mask
         for room in self._rooms:
             best = room.fitting(numbers, eligible)
             for at in special:
@@ -110,7 +111,7 @@ class SideBySide:
 
     def _narrow_one(self, at: int, number: int, best: Mask, basis: Basis) -> None:
         shape = self._table.shapes[number]
-        for criterion in self._table.own_criteria(number):
+        for criterion in self._table.own_criteria[number]:
             if len(rows := np.flatnonzero(best)):
                 ranking = ranking_of(self._members_in(at), shape.constraints, shape.needs, basis)
                 values = criterion.ranker(ranking)(rows)
