@@ -46,7 +46,7 @@ class Catalogue:
         self._room, self._on_target = Availability(index), index.cover.on_target
         self.valid_for = _state_of(index)
         self._shapes: list[Shape] = []
-        self._table = ShapeTable(index.pool.policy)
+        self._table = ShapeTable(self._room)
         self.domain_of: dict[str, str] = {}
         self.targets_in: dict[str, list[str]] = {}
         for name in index.targets.names:

@@ -6,11 +6,12 @@ from msgspec import Struct
 from billet_scheduling.index.changes import Change
 from billet_scheduling.index.columns import Ints, Mask
 from billet_scheduling.model.amounts import Amounts
-from billet_scheduling.model.policy import Policy
 from billet_scheduling.model.workload import Constraints
+from billet_scheduling.select.availability import Availability
 from billet_scheduling.select.filters import topics_of
 from billet_scheduling.select.filters.filter import Terms
 from billet_scheduling.select.ranking import criteria_for
+from billet_scheduling.select.ranking.balance import BALANCE, totals_to_balance
 from billet_scheduling.select.ranking.criterion import Criterion
 from billet_scheduling.select.ranking.prefer import PREFER
 from billet_scheduling.select.ranking.spread_and_pack import PACK, SPREAD
@@ -32,12 +33,16 @@ class Shape(Struct, frozen=True):
 class ShapeTable:
     """Each array has one row for each shape. It grows with the catalogue."""
 
-    def __init__(self, policy: Policy) -> None:
-        self._policy = policy
+    def __init__(self, room: Availability) -> None:
+        self._policy = policy = room.pool.policy
         self.shapes: list[Shape] = []
-        self.resources = list(policy.rank_by)
+        balanced = policy.bases if policy.strategy == "balance" else ()
+        self.resources = sorted(
+            set(policy.rank_by).union(*(totals_to_balance(room, basis) for basis in balanced))
+        )
+        """Those that the criteria read, and then those that only the shapes need."""
         self.needs: Ints = np.zeros((0, len(self.resources)), np.int64)
-        self.steps = [FEWER_GUESTS.step, SPREAD.step, PACK.step]
+        self.steps = [FEWER_GUESTS.step, SPREAD.step, PACK.step, BALANCE.step]
         """The criteria that can be applied to all cases at once, in order."""
         self.steps += [f"rank_by:{resource}" for resource in policy.rank_by]
         self.uses: Mask = np.zeros((0, len(self.steps)), np.bool_)

@@ -16,11 +16,13 @@ from billet_scheduling.select.availability import Availability
 from billet_scheduling.select.choose import ranking_of
 from billet_scheduling.select.failover.outlook import Case
 from billet_scheduling.select.failover.restarts import leave_out
+from billet_scheduling.select.failover.room_by_case import RoomByCase
 from billet_scheduling.select.failover.shape_table import ShapeTable
 from billet_scheduling.select.filters.bundle import BUNDLE
 from billet_scheduling.select.filters.domains import GROUP_LABEL, GROUP_SPREAD
 from billet_scheduling.select.filters.filter import Terms
-from billet_scheduling.select.ranking.criterion import TIE, TINY
+from billet_scheduling.select.ranking.balance import BALANCE
+from billet_scheduling.select.ranking.criterion import TIE
 from billet_scheduling.select.ranking.spread_and_pack import PACK, SPREAD
 from billet_scheduling.select.ranking.spread_by_and_guests import FEWER_GUESTS
 from billet_scheduling.select.scope import ANYWHERE
@@ -39,7 +41,7 @@ class SideBySide:
         # Where no target can grow, the ceiling has nothing to add.
         bases = bases[:1] if targets.totals[0] == targets.totals[1] else bases
         rooms = [(case.outlook.base or case.outlook).trial.room for case in cases]
-        self._rooms = [_Room(table, rooms, basis) for basis in bases]
+        self._rooms = [RoomByCase(table, rooms, basis) for basis in bases]
         self._guests = np.array([room.guests() for room in rooms])
         self._is_left = ~np.array([targets.named(case.lost) for case in cases]) & table.masks.any(0)
         self._numbers = np.arange(len(cases))
@@ -117,12 +119,15 @@ class SideBySide:
                 values = criterion.ranker(ranking)(rows)
                 best[rows[values > values.min()]] = False
 
-    def _best_by(self, step: str, room: "_Room", numbers: Ints, among: Mask) -> Mask:
+    def _best_by(self, step: str, room: RoomByCase, numbers: Ints, among: Mask) -> Mask:
         """The targets that rank as well by one criterion as the best `among` some."""
         is_pack = self._targets.pool.policy.strategy == "pack"
         if step in (SPREAD.step, PACK.step):
             loads = -room.loads(numbers) if is_pack else room.loads(numbers)
             return loads <= _lowest(loads, among) + TIE
+        if step == BALANCE.step:
+            scores = room.imbalances(numbers, self._guests[: len(numbers)])
+            return scores <= _lowest(scores, among) + TIE
         if step == FEWER_GUESTS.step:
             return (guests := self._guests[: len(numbers)]) <= _lowest(guests, among)
         free = room.available[self._table.resources.index(step.partition(":")[2]), : len(numbers)]
@@ -132,7 +137,8 @@ class SideBySide:
         return is_best
 
     def _take(self, cases: Ints, rows: Ints, needs: Ints, guests: Mask | int) -> None:
-        if self._targets.pool.policy.prefer_fewer_guests:
+        policy = self._targets.pool.policy
+        if policy.prefer_fewer_guests or policy.strategy == "balance":
             self._guests[cases, rows] += guests
         for room in self._rooms:
             room.take(cases, rows, needs)
@@ -156,47 +162,3 @@ class SideBySide:
 def _lowest(values: Ints | Floats, among: Mask) -> Ints | Floats:
     lowest: Ints | Floats = np.minimum.reduce(np.where(among, values, UNCHECKED), 1, keepdims=True)
     return lowest
-
-
-class _Room:
-    """What is available in each case, for one basis. The axes are resource, case and target."""
-
-    def __init__(self, table: ShapeTable, rooms: list[Availability], basis: Basis) -> None:
-        targets, resources, needs = rooms[0].targets, table.resources, table.needs
-        columns = [targets.column(resource) for resource in resources]
-        tables = {room: room.table(resources, basis).available for room in set(rooms)}
-        self.basis = basis
-        self.available: Ints = np.stack([tables[room] for room in rooms], 1)
-        self._least = np.where(needs > 0, needs, -UNCHECKED).T[:, :, None]
-        largest = targets.columns.largest[basis, columns][:, None]
-        is_in_doubt = (self._least > largest.min(2, keepdims=True)).any()
-        self._largest = largest if is_in_doubt else None
-        self._needs, self._is_needed = needs.astype(float), np.sign(needs).astype(float)
-        self._weights: Floats = targets.columns.weight[basis, columns]
-        self._is_checked = np.sign(self._weights)
-        self._is_usual = bool(self._is_needed.all() and self._is_checked.all() and resources)
-        """Every shape needs every resource, and every target checks them."""
-        self._spare = self.available * self._weights[:, None]
-
-    def fitting(self, shapes: Ints, eligible: Mask) -> Mask:
-        available = self.available[:, : len(shapes)]
-        if self._largest is not None:
-            available = np.minimum(available, self._largest)
-        fitting: Mask = np.logical_and.reduce(available >= self._least.take(shapes, 1)) & eligible
-        return fitting
-
-    def loads(self, shapes: Ints) -> Floats:
-        """As in `ranking.spread_and_pack`, less 1."""
-        taken, spare = self._needs.take(shapes, 0).dot(self._weights), self._spare[:, : len(shapes)]
-        if self._is_usual:
-            loads: Floats = (taken - np.add.reduce(spare)) * (1 / len(spare))
-            return loads
-        is_needed = self._is_needed.take(shapes, 0)
-        checked = is_needed.dot(self._is_checked)
-        taken -= np.einsum("cr,rct->ct", is_needed, spare)
-        return np.asarray((checked + taken) / (checked + TINY) - 1)
-
-    def take(self, cases: Ints, rows: Ints, needs: Ints) -> None:
-        had = self.available[:, cases, rows]
-        self.available[:, cases, rows] = has = had - needs.T * (had < UNCHECKED)
-        self._spare[:, cases, rows] = has * self._weights.take(rows, 1)

@@ -10,18 +10,25 @@ What a fraction leaves on its device can go only to a smaller one, so that adds 
 import numpy as np
 
 from billet_scheduling.index.columns import UNCHECKED, Floats, Ints
+from billet_scheduling.model.amounts import Amounts
+from billet_scheduling.model.policy import Basis
 from billet_scheduling.model.resource_models import without_models
 from billet_scheduling.select import fit
+from billet_scheduling.select.availability import Availability
 from billet_scheduling.select.ranking.criterion import TINY, Criterion, Ranker, Ranking
 
-_OPENING_CHARGE = 0.05
+OPENING_CHARGE = 0.05
 """It is added for an empty target, to keep whole targets for the large workloads that may come."""
 _REMAINDER_CHARGE = 0.3
 
 
+def totals_to_balance(room: Availability, basis: Basis) -> Amounts:
+    return without_models(room.targets.totals[basis], room.pool.policy.models)
+
+
 def _by_imbalance(ranking: Ranking) -> Ranker:
     room, left_on_device = ranking.room, fit.left_on_device(ranking.room, ranking.needs)
-    totals = without_models(room.targets.totals[ranking.basis], room.pool.policy.models)
+    totals = totals_to_balance(room, ranking.basis)
     table, guests = room.table(sorted(totals), ranking.basis), room.guests()
     scale = table.vector({resource: 1 / total for resource, total in totals.items()})
     size, is_all_checked = (
@@ -38,7 +45,7 @@ def _by_imbalance(ranking: Ranking) -> Ranker:
             free, size_squared = free * is_checked, (size**2).dot(is_checked)
         lengths = np.sqrt(squares.dot(free * free) * size_squared)
         cosine = along.dot(free) / np.maximum(lengths, TINY)
-        scores: Floats = np.where(guests[rows], 1, 1 + _OPENING_CHARGE) - cosine
+        scores: Floats = np.where(guests[rows], 1, 1 + OPENING_CHARGE) - cosine
         return scores + _REMAINDER_CHARGE * left_on_device(rows) if left_on_device else scores
 
     return imbalance
