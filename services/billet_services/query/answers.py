@@ -8,6 +8,7 @@ import msgspec
 from billet import queries
 from billet._transport.query_parts import Query
 from billet.errors import invalid, quoted
+from billet.queries.catalogue import QUERIES
 from billet.subjects import workload_key
 from billet_ledger.cache import revisions
 from billet_runtime.telemetry.spans import trace_id_of
@@ -20,25 +21,6 @@ from billet_scheduling.views.warnings import list_warnings
 from billet_scheduling.views.without import without
 from billet_services.query import matches, released, workload_pages
 from billet_services.query.snapshots import Snapshot, Snapshots
-
-_REQUESTS: dict[str, type[Any]] = {
-    "workloads": queries.WorkloadsRequest,
-    "pools": queries.NoRequest,
-    "summary": queries.NoRequest,
-    "targets": queries.TargetsRequest,
-    "find": queries.FindRequest,
-    "match": queries.MatchRequest,
-    "line": queries.LineRequest,
-    "queues": queries.NoRequest,
-    "show": queries.ShowRequest,
-    "explain": queries.ExplainRequest,
-    "warnings": queries.WarningsRequest,
-    "drain": queries.DrainRequest,
-    "fill": queries.FillRequest,
-    "plan": queries.PlanRequest,
-    "without": queries.WithoutRequest,
-    "rebalance": queries.RebalanceRequest,
-}
 
 
 def _show(snapshot: Snapshot, request: queries.ShowRequest) -> queries.Shown:
@@ -99,14 +81,14 @@ def _recall_for(request: object) -> Recall:
 
 
 def _request_of(query: Query) -> Any:
-    if query.name not in _REQUESTS:
-        raise invalid(f"{quoted(query.name)} is not a query; use one of {', '.join(_REQUESTS)}")
+    if query.name not in QUERIES:
+        raise invalid(f"{quoted(query.name)} is not a query; use one of {', '.join(QUERIES)}")
     try:
         fields = msgspec.json.decode(query.data or b"{}", type=dict[str, Any] | None) or {}
         stated = {name: value for name, value in fields.items() if value is not None}
-        return msgspec.convert(stated, _REQUESTS[query.name])
+        return msgspec.convert(stated, QUERIES[query.name].request)
     except (msgspec.MsgspecError, RecursionError, UnicodeError) as error:
-        known = ", ".join(_REQUESTS[query.name].__struct_fields__) or "no fields"
+        known = ", ".join(QUERIES[query.name].request.__struct_fields__) or "no fields"
         raise invalid(
             f"the request cannot be read ({str(error)[:200]}); send a JSON object with {known}"
         ) from None
