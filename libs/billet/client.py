@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import math
 import os
 import re
 import time
@@ -13,7 +14,7 @@ import msgspec
 
 from billet import connection, limits, queries, subjects
 from billet._transport import query_parts
-from billet._transport.follower import Follower
+from billet._transport.follower import BACKLOG, Follower
 from billet._transport.nats_client import TICK_S
 from billet._transport.sender import PreparedMessage, Sender, encoded, prepare
 from billet.connection import Connection
@@ -85,12 +86,13 @@ class Client(Questions):
         pods: Sequence[PodSet] | None = None,
         wait: bool = False,
         ref: str | None = None,
+        longest_wait_s: float = math.inf,
     ) -> AnyWorkloadEvent:
         """Ask for a place, by ID and size or with a whole request. Returns the workload's state.
 
         Its size is `resources` plus all its `pods`. It returns after Billet's first try, so never
-        with the reason `queued`. With `wait`, it waits, with no limit, until the workload has a
-        place or is released.
+        with the reason `queued`. With `wait`, it waits until the workload has a place or is
+        released, or else returns its state after `longest_wait_s`.
         """
         request = WorkloadRequested(workload=workload) if isinstance(workload, str) else workload
         if resources is not None:
@@ -103,8 +105,10 @@ class Client(Questions):
             reconnects, asked = self.connection.reconnects, time.monotonic()
             state = _state_in(await self._send(prepared))
             answered = time.monotonic()
+            give_up_at = asked + longest_wait_s if wait else math.inf
             while not (_is_decided(state) if wait else _was_tried(state)):
-                now = time.monotonic()
+                if (now := time.monotonic()) >= give_up_at:
+                    break
                 self.connection.check(since=0)
                 if not wait and self.timeout_s is not None and now - answered > self.timeout_s:
                     raise Unavailable(
@@ -114,9 +118,10 @@ class Client(Questions):
                 if reconnects != self.connection.reconnects or now - asked > _ASK_AGAIN_S:
                     # An event may have been missed. A repeated ref only repeats the answer.
                     reconnects, asked = self.connection.reconnects, now
-                    events.put_nowait(await self._send(prepared, forever=wait))
+                    is_endless = wait and give_up_at == math.inf
+                    events.put_nowait(await self._send(prepared, forever=is_endless))
                 with contextlib.suppress(TimeoutError):
-                    async with asyncio.timeout(TICK_S):
+                    async with asyncio.timeout(min(TICK_S, give_up_at - now)):
                         event = await events.get()
                     if isinstance(event, WorkloadEvent) and event.seq > state.seq:
                         state = event
@@ -233,7 +238,13 @@ class Client(Questions):
 
     @contextlib.asynccontextmanager
     async def events(
-        self, event_type: str = ">", *, since: datetime | None = None, follow: bool = True
+        self,
+        event_type: str = ">",
+        *,
+        since: datetime | None = None,
+        follow: bool = True,
+        after: int | None = None,
+        backlog: int = BACKLOG,
     ) -> AsyncIterator[AsyncIterator[AnyEvent]]:
         """The pool's events from the moment that the block is entered, or those stored `since`.
 
@@ -242,6 +253,10 @@ class Client(Questions):
 
         What is missed while disconnected, or by a slow reader, is read back from the stream.
         Without `follow` it ends after the stored events: all of them, if `since` is not given.
+
+        To resume, give the `seq` of the last event that you had as `after`, in place of `since`.
+        It raises `Rejected` (`expired`) if the stream no longer reaches back to that event.
+        At most `backlog` live events are kept in memory for a slow reader.
         """
         if not _EVENT_TYPE.fullmatch(event_type):
             raise invalid(
@@ -249,7 +264,9 @@ class Client(Questions):
             )
         if since is not None or not follow:
             since = max(_EPOCH, since.astimezone(UTC)) if since else _EPOCH
-        follower = Follower(self.connection, self.pool, event_type, self.timeout_s)
+        follower = Follower(self.connection, self.pool, event_type, self.timeout_s, backlog)
+        if after is not None:
+            since = await follower.resume_after(after) if after else _EPOCH
         async with (
             follower.subscribed() if follow else contextlib.nullcontext(),
             contextlib.aclosing(follower.events(since, follow)) as events,
@@ -266,6 +283,13 @@ class Client(Questions):
                     yield state
             if (after := page.next) is None:
                 return
+
+    async def state(self, workload: str) -> AnyWorkloadEvent:
+        """One workload's state, as the event for its phase. Raises `Rejected` for an unknown ID."""
+        page = await self.query("workloads", {"workload": workload}, queries.WorkloadsPage)
+        if not page.workloads:
+            raise Rejected("unknown_workload", f"workload {quoted(workload)} is unknown")
+        return page.workloads[0]
 
     async def query(self, name: str, request: object, reply_type: type[Reply]) -> Reply:
         """Ask the query service. A large request or reply goes in parts."""

@@ -33,6 +33,10 @@ def too_large(message: str) -> Rejected:
     return Rejected("too_large", message)
 
 
+def forbidden(message: str) -> Rejected:
+    return Rejected("forbidden", message)
+
+
 def quoted(text: object, limit: int = 80) -> str:
     """A user's value as it may stand in a message: escaped, and cut short."""
     shown = repr(text)

@@ -33,6 +33,8 @@ class WorkloadEvent(Event, kw_only=True):
     phase: Phase
     attempt: int
     target: str | None
+    queue: str | None = None
+    """None only in an event that an earlier version sent."""
 
 
 class RequestedPods(PodSet, frozen=True, kw_only=True, forbid_unknown_fields=False):

@@ -172,12 +172,15 @@ class WorkloadRequested(_Intent, frozen=True, kw_only=True, tag="workload.reques
     metadata: dict[str, str] = field(default_factory=dict)
     pods: list[PodSet] = field(default_factory=list)
     bundle: str | None = None
+    only_in_queues: list[str] = field(default_factory=list)
+    """If given, the message is `forbidden` unless all that it touches is in these queues."""
 
 
 class WorkloadDeleted(_Intent, frozen=True, kw_only=True, tag="workload.deleted"):
     """The workload is gone, or will never be created."""
 
     workload: str
+    only_in_queues: list[str] = field(default_factory=list)
 
 
 class WorkloadResizeRequested(_Intent, frozen=True, kw_only=True, tag="workload.resize_requested"):
@@ -185,6 +188,7 @@ class WorkloadResizeRequested(_Intent, frozen=True, kw_only=True, tag="workload.
 
     workload: str
     resources: Resources
+    only_in_queues: list[str] = field(default_factory=list)
 
 
 class WorkloadMoveRequested(_Intent, frozen=True, kw_only=True, tag="workload.move_requested"):
@@ -192,6 +196,7 @@ class WorkloadMoveRequested(_Intent, frozen=True, kw_only=True, tag="workload.mo
 
     workload: str
     to: str | None = None
+    only_in_queues: list[str] = field(default_factory=list)
 
 
 class NodeGroup(Struct, frozen=True, kw_only=True, omit_defaults=True):

@@ -9,6 +9,7 @@ from billet.errors import Rejected
 from billet_scheduling.actions.set_aside import Failure, set_aside
 from billet_scheduling.agenda import Agenda
 from billet_scheduling.intents.apply import apply_intent
+from billet_scheduling.intents.confinement import check_confinement
 from billet_scheduling.intents.place_at_once import place_at_once
 from billet_scheduling.messages import ParsedMessage
 from billet_scheduling.messages.answers import answer, reject
@@ -30,6 +31,8 @@ def run_round(
     for message in messages:
         first_event = len(pool.changes.events)
         try:
+            if message.only_in_queues:
+                check_confinement(agenda.index, message)
             at_once = partial(place_at_once, agenda.allocate, message)
             may_skip_actions = is_settled and not agenda.held_domains.is_waiting
             if not (may_skip_actions and agenda.run(agenda.allocate, at_once)):

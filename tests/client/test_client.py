@@ -11,7 +11,7 @@ import pytest
 from opentelemetry import trace
 
 import billet
-from billet._transport import event_consumers, follower
+from billet._transport import event_consumers
 from tests.client.pools import a_report, a_request
 
 
@@ -152,9 +152,8 @@ async def test_following_from_the_past_gives_each_event_once(client):
         assert [*heard, (await anext(events)).workload] == ["before", "during", "after"]
 
 
-async def test_a_slow_reader_misses_nothing(client, monkeypatch):
-    monkeypatch.setattr(follower, "_BACKLOG", 5)
-    async with client.events() as events:
+async def test_a_slow_reader_misses_nothing(client):
+    async with client.events(backlog=5) as events:
         deletions = [billet.WorkloadDeleted(workload=f"w{n}") for n in range(30)]
         answers = [answer async for answer in client.send_all(deletions)]
         assert [await anext(events) for _ in answers] == answers

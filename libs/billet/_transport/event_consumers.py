@@ -105,13 +105,20 @@ async def create_consumer(
 
 
 async def stored_events(
-    connection: Connection, pool: str, event_type: str, since: datetime, *, timeout_s: float | None
+    connection: Connection,
+    pool: str,
+    event_type: str,
+    since: datetime,
+    *,
+    timeout_s: float | None,
+    page_size: int | None = None,
 ) -> AsyncGenerator[Msg, None]:
     """The events that the stream has stored since a time, up to its present end.
 
     A pool's readers take turns at one consumer name, each for as long as one page takes.
     """
     start: dict[str, Any] = {"deliver_policy": "by_start_time", "opt_start_time": since}
+    page_size = page_size or _HISTORY_PAGE
 
     def give_up_in_time(failure: FailedAttempt) -> None:
         connection.check(since=0)
@@ -120,18 +127,18 @@ async def stored_events(
             raise failure.error
 
     while True:
-        attempt = partial(_page, connection, pool, event_type, start)
+        attempt = partial(_page, connection, pool, event_type, start, page_size)
         page = await retry(attempt, Unavailable, give_up_in_time, pause_s=TICK_S, jitter=True)
         for message in page:
             yield message
-        if len(page) < _HISTORY_PAGE:
+        if len(page) < page_size:
             return
         after = page[-1].metadata.sequence.stream + 1
         start = {"deliver_policy": "by_start_sequence", "opt_start_seq": after}
 
 
 async def _page(
-    connection: Connection, pool: str, event_type: str, start: dict[str, Any]
+    connection: Connection, pool: str, event_type: str, start: dict[str, Any], size: int
 ) -> list[Msg]:
     name = history_consumer(pool)
     async with Inbox.open(connection) as inbox:
@@ -144,7 +151,7 @@ async def _page(
             deliver_subject=inbox.subject,
             ack_policy="all",
             ack_wait=3600 * SECOND_NS,
-            max_ack_pending=_HISTORY_PAGE,
+            max_ack_pending=size,
             idle_heartbeat=SECOND_NS // 2,
             inactive_threshold=2 * SECOND_NS,
             mem_storage=True,
@@ -153,14 +160,14 @@ async def _page(
         )
         try:
             has_events = state.num_pending or state.delivered.consumer_seq
-            return await _read_page(inbox) if has_events else []
+            return await _read_page(inbox, size) if has_events else []
         finally:
             with contextlib.suppress(Unavailable):
                 endpoint = f"CONSUMER.DELETE.{subjects.EVENTS_STREAM}.{name}"
                 await jetstream.call(connection, endpoint, timeout_s=_API_S)
 
 
-async def _read_page(inbox: Inbox) -> list[Msg]:
+async def _read_page(inbox: Inbox, size: int) -> list[Msg]:
     page: list[Msg] = []
     with contextlib.suppress(TimeoutError):
         while True:
@@ -174,6 +181,6 @@ async def _read_page(inbox: Inbox) -> list[Msg]:
             if message.metadata.sequence.consumer != len(page) + 1:
                 break
             page.append(message)
-            if len(page) == _HISTORY_PAGE or not message.metadata.num_pending:
+            if len(page) == size or not message.metadata.num_pending:
                 return page
     raise Unavailable("the stored events did not all arrive; try again")

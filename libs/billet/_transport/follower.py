@@ -14,12 +14,13 @@ from nats.aio.msg import Msg
 from billet import subjects
 from billet._transport.event_consumers import stored_events
 from billet._transport.nats_client import TICK_S, Connection, subscribed
-from billet.errors import Forbidden
+from billet.errors import Forbidden, Rejected
 from billet.events import AnyEvent, decode_event
 
-_BACKLOG = 50_000
-_REMEMBERED = 2 * _BACKLOG
+BACKLOG = 50_000
+
 _CLOCK_SKEW = timedelta(seconds=5)
+_EPOCH = datetime.fromtimestamp(1, UTC)
 
 _log = logging.getLogger("billet.following")
 
@@ -35,19 +36,49 @@ def event_in(message: Msg) -> AnyEvent | None:
 
 class Follower:
     def __init__(
-        self, connection: Connection, pool: str, event_type: str, timeout_s: float | None
+        self,
+        connection: Connection,
+        pool: str,
+        event_type: str,
+        timeout_s: float | None,
+        backlog: int = BACKLOG,
     ) -> None:
         self._connection = connection
         self._pool = pool
         self._event_type = event_type
         self._subject = subjects.event(pool, event_type)
         self._timeout_s = timeout_s
-        self._live: asyncio.Queue[Msg] = asyncio.Queue(_BACKLOG)
+        self._live: asyncio.Queue[Msg] = asyncio.Queue(backlog)
         self._overflowed = False
         self._reconnects = connection.reconnects
         self._began = time.monotonic()
         self._reached = datetime.now(UTC)
         self._seen: OrderedDict[int, None] = OrderedDict()
+        self._had_up_to = 0
+        """The `seq` up to which events count as seen. Only the latest few may come out of order."""
+
+    async def resume_after(self, seq: int) -> datetime:
+        """Skip the events up to this one. Returns a time from which all later ones are stored.
+
+        A `seq` is about the time of its event in microseconds, so the search begins there. It goes
+        further back if the clocks of Postgres and NATS differ.
+        """
+        self._had_up_to = seq
+        about = min(datetime.fromtimestamp(seq / 1e6, UTC), datetime.now(UTC))
+        for since in (about - _CLOCK_SKEW, about - timedelta(hours=1), _EPOCH):
+            since = max(since, _EPOCH)
+            stored = stored_events(
+                self._connection, self._pool, ">", since, timeout_s=self._timeout_s, page_size=1
+            )
+            async with contextlib.aclosing(stored):
+                message = await anext(stored, None)
+            if message and (first := event_in(message)) and first.seq <= seq + 1:
+                return since
+        raise Rejected(
+            "expired",
+            f"the events after {seq} are not all stored any more; "
+            "follow from now, and then read the workloads' states again",
+        )
 
     @contextlib.asynccontextmanager
     async def subscribed(self) -> AsyncIterator[None]:
@@ -95,11 +126,11 @@ class Follower:
 
     def _new_event(self, message: Msg) -> AnyEvent | None:
         event = event_in(message)
-        if event is None or event.seq in self._seen:
+        if event is None or event.seq <= self._had_up_to or event.seq in self._seen:
             return None
         self._seen[event.seq] = None
-        if len(self._seen) > _REMEMBERED:
-            self._seen.popitem(last=False)
+        if len(self._seen) > 2 * self._live.maxsize:
+            self._had_up_to = max(self._had_up_to, self._seen.popitem(last=False)[0])
         self._reached = event.time
         return event
 

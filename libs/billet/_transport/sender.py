@@ -23,7 +23,7 @@ from billet import limits, messages, subjects
 from billet._transport.jetstream import ApiError
 from billet._transport.nats_client import TICK_S, Connection
 from billet.errors import Unavailable, invalid, quoted, too_large
-from billet.events import AnyEvent, decode_event
+from billet.events import AnyEvent, CapacityUpdated, ConfigApplied, InputRejected, decode_event
 
 _WINDOW = 2048
 _WINDOW_BYTES = 8 * 1024 * 1024
@@ -49,6 +49,18 @@ class PreparedMessage:
     stream: str
     about: tuple[str, str]
     answers: tuple[str, ...]
+
+    def is_answered_by(self, event: AnyEvent) -> bool:
+        """For an event with its ref. Two senders may choose one ref for different things."""
+        kind, name = self.about
+        if isinstance(event, InputRejected) and event.subject != self.subject:
+            return False
+        if isinstance(event, CapacityUpdated):
+            return self.subject == subjects.report(event.pool, event.target)
+        if isinstance(event, ConfigApplied):
+            return event.kind == kind and (kind == "pool" or event.name == name)
+        workload: str | None = getattr(event, "workload", None)
+        return workload is None or self.about == ("workload", subjects.workload_key(workload))
 
 
 def prepare(
@@ -125,7 +137,7 @@ class _Pending:
     refusal: str | None = None
 
     def on_answer(self, event: AnyEvent) -> None:
-        if not self.answer.done():
+        if not self.answer.done() and self.prepared.is_answered_by(event):
             self.answer.set_result(event)
 
 

@@ -27,6 +27,8 @@ class NoRequest(_Request, frozen=True):
 class WorkloadsRequest(_Request, frozen=True, kw_only=True):
     limit: Annotated[int, Meta(ge=1)] = limits.PAGE_SIZE
     after: str | None = None
+    workload: str | None = None
+    """Only the one with this ID."""
 
 
 class TargetsRequest(_Request, frozen=True, kw_only=True):

@@ -75,7 +75,8 @@ def new_workload(
     )
 
 
-def delete(pool: Pool, workload_id: str, ref: str | None) -> None:
+def delete(pool: Pool, workload_id: str, ref: str | None, queue: str = "default") -> None:
+    """`queue` is the one in which to remember the deletion of an unknown ID."""
     key = workload_key(workload_id)
     old = pool.workloads.get(key)
     if old and ref in old.refs:
@@ -84,7 +85,7 @@ def delete(pool: Pool, workload_id: str, ref: str | None) -> None:
         # The deletion is remembered, so that a resend cannot delete a later workload of that ID.
         never_seen = Workload(
             key=key,
-            request=Request(id=workload_id),
+            request=Request(id=workload_id, queue=queue),
             arrival=0,
             phase="released",
             since=pool.now,

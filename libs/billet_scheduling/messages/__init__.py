@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from billet import limits, subjects
 from billet._traceparent import is_well_formed
 from billet.errors import Rejected, invalid, too_large
-from billet_scheduling.messages.commands import Command, to_command
+from billet_scheduling.messages.commands import Command, queues_allowed_by, to_command
 from billet_scheduling.messages.decoding import decode, workload_named_in
 from billet_scheduling.model.target import Observation
 
@@ -22,6 +22,7 @@ class ParsedMessage(Struct, frozen=True, gc=False):
     """The ID that it names, if any."""
     ref: str | None = None
     traceparent: str | None = None
+    only_in_queues: tuple[str, ...] = ()
 
 
 def pool_of(subject: str) -> str:
@@ -34,6 +35,7 @@ def pool_of(subject: str) -> str:
 def read_message(subject: str, data: bytes) -> Command:
     """Check one message as far as can be done without the pool. Raises `Rejected`."""
     message, target = decode(subject, data)
+    queues_allowed_by(message)
     return to_command(message, target)
 
 
@@ -54,11 +56,12 @@ def parse_message(
         if ref and not ref.isprintable():
             raise invalid(f"{subjects.REF_HEADER}: use printable text")
         message, target = decode(subject, data)
-        command = to_command(message, target)
+        command, queues = to_command(message, target), queues_allowed_by(message)
     except Rejected as rejection:
         # A new exception has no traceback, which would keep the message's bytes in memory.
         refusal = Rejected(rejection.reason, rejection.message)
         return ParsedMessage(subject, refusal, workload_named_in(data), ref, traceparent)
     if isinstance(command, Observation):
         command = replace(command, sent_ns=sent_ns)
-    return ParsedMessage(subject, command, getattr(message, "workload", None), ref, traceparent)
+    workload = getattr(message, "workload", None)
+    return ParsedMessage(subject, command, workload, ref, traceparent, queues)

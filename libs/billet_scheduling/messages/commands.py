@@ -82,6 +82,12 @@ def to_command(message: messages.Message, target: str) -> Command:
             return _provisioning(message)
 
 
+def queues_allowed_by(message: messages.Message) -> tuple[str, ...]:
+    if not (names := getattr(message, "only_in_queues", ())):
+        return ()
+    return tuple(_dotted("only_in_queues", name) for name in fields.names("only_in_queues", names))
+
+
 def _dotted(field: str, name: str) -> str:
     return fields.read(field, dotted_name, name)
 

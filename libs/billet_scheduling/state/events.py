@@ -141,4 +141,5 @@ def _envelope(pool: Pool, workload: Workload) -> dict[str, Any]:
         "phase": workload.phase,
         "attempt": workload.attempt,
         "target": workload.target,
+        "queue": workload.request.queue,
     }

@@ -2,36 +2,23 @@
 
 from collections.abc import Iterable
 from itertools import groupby
-from typing import Any, get_args
 
-import msgspec
 from msgspec.structs import replace
 
-from billet import messages, queries, subjects
-from billet.errors import Rejected, invalid, quoted
+from billet import queries, subjects
+from billet.errors import Rejected
 from billet.events import InputRejected
 from billet.messages import Strategy
 from billet_scheduling.agenda import Agenda
 from billet_scheduling.facts.apply import apply_fact
 from billet_scheduling.messages import ParsedMessage, parse_message
+from billet_scheduling.messages.documents import Document, on_the_wire, stream_of
 from billet_scheduling.messages.recall import Recall
 from billet_scheduling.model.policy import Actions
 from billet_scheduling.model.workload import Workload
 from billet_scheduling.round import run_round
 from billet_scheduling.state.pool import Pool
 from billet_scheduling.views.warnings import list_warnings
-
-Document = dict[str, Any]
-
-_SUBJECTS = {
-    kind.__struct_config__.tag: subject
-    for kinds, subject in (
-        (messages.ConfigMessage, subjects.config),
-        (messages.WorkloadMessage, subjects.workload),
-        (messages.ProvisioningMessage, subjects.provisioning),
-    )
-    for kind in get_args(kinds)
-}
 
 
 class DryRun:
@@ -67,7 +54,7 @@ class DryRun:
         A run of reports, or of provisioning messages, is taken in whole before the next round.
         """
         self.settle()
-        for stream, run in groupby(enumerate(documents), key=lambda pair: _stream_of(pair[1])):
+        for stream, run in groupby(enumerate(documents), key=lambda pair: stream_of(pair[1])):
             for index, document in run:
                 self.begin()
                 message = self._parse(document)
@@ -121,26 +108,12 @@ class DryRun:
             self._has_new_settings = True
 
     def _parse(self, document: Document) -> ParsedMessage:
-        kind, body = str(document.get("type")), dict(document)
+        if document.get("type") == "pool.configured" and self._strategy:
+            document = document | {"strategy": self._strategy}
         try:
-            if kind == "capacity.reported":
-                if not isinstance(target := body.pop("target", None), str):
-                    raise invalid("a report must say whose it is; give its `target`")
-                subject = subjects.report(self.pool.name, target)
-                body["observed_at"] = body.get("observed_at") or self.pool.time
-            elif kind in _SUBJECTS:
-                subject = _SUBJECTS[kind](self.pool.name)
-            else:
-                raise invalid(f"the `type` {quoted(kind)} is unknown; use one of the contract's")
-            if kind == "pool.configured" and self._strategy:
-                body["strategy"] = self._strategy
-            return parse_message(subject, msgspec.json.encode(body))
+            return parse_message(*on_the_wire(document, self.pool.name, self.pool.time))
         except Rejected as rejection:
             return ParsedMessage("", rejection)
-        except RecursionError:
-            return ParsedMessage(
-                "", invalid("the message is nested too deeply; send its type's fields")
-            )
 
 
 def recall_for_documents(documents: Iterable[Document]) -> Recall:
@@ -151,11 +124,3 @@ def recall_for_documents(documents: Iterable[Document]) -> Recall:
         for listed in (document.get("ready"), document.get("not_ready")):
             ids += listed if isinstance(listed, list) else ()
     return Recall(frozenset(subjects.workload_key(id_) for id_ in ids if isinstance(id_, str)))
-
-
-def _stream_of(document: Document) -> str:
-    kind = str(document.get("type"))
-    if kind == "capacity.reported":
-        return subjects.REPORTS_STREAM
-    is_fact = _SUBJECTS.get(kind) is subjects.provisioning
-    return subjects.PROVISIONING_STREAM if is_fact else subjects.INTENTS_STREAM

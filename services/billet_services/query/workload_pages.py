@@ -8,7 +8,9 @@ from msgspec.structs import replace
 from billet import limits, queries
 from billet._transport import query_parts
 from billet.errors import invalid
+from billet.subjects import workload_key
 from billet_ledger.records import decode
+from billet_scheduling.messages import fields
 from billet_scheduling.model.workload import Workload
 from billet_scheduling.state.events import event_for_phase
 from billet_scheduling.state.pool import Pool
@@ -19,6 +21,7 @@ _PAGE = """
 SELECT workload, document FROM workloads
 WHERE pool = $1 AND workload > $2 ORDER BY workload LIMIT $3
 """
+_ONE = "SELECT workload, document FROM workloads WHERE pool = $1 AND workload = $2"
 _PAGE_BYTES = query_parts.PART_BYTES - 8 * 1024
 """Leaves room for `next`, so that a page is always one message."""
 
@@ -27,7 +30,11 @@ async def page(snapshots: Snapshots, pool: str, request: queries.WorkloadsReques
     after, limit = request.after or "", min(request.limit, limits.PAGE_SIZE)
     if "\0" in after:
         raise invalid("after: give the `next` of the page before")
-    rows = await snapshots.database.fetch(_PAGE, pool, after, limit + 1)
+    if request.workload is None:
+        rows = await snapshots.database.fetch(_PAGE, pool, after, limit + 1)
+    else:
+        key = workload_key(fields.name("workload", request.workload))
+        rows = await snapshots.database.fetch(_ONE, pool, key)
     workloads: list[Workload] = [decode("workload", *row) for row in rows[:limit]]
     if any(map(has_figures, workloads)):
         workloads = await snapshots.read(pool, partial(_with_fresh_waits, workloads))

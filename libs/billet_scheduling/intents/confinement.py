@@ -1,0 +1,58 @@
+"""`only_in_queues`: a message that may touch only the workloads of some queues.
+
+It is checked in the transaction that applies the message, because an ID can pass to another queue
+between any earlier check and then.
+"""
+
+from billet.errors import forbidden, quoted
+from billet.messages import WorkloadDeleted
+from billet.subjects import workload_key
+from billet_scheduling.index.pool_index import PoolIndex
+from billet_scheduling.messages import ParsedMessage
+from billet_scheduling.model.workload import PLACELESS, Request, Workload
+from billet_scheduling.select.movers import rest_of_gang, with_its_bundle
+
+
+def check_confinement(index: PoolIndex, message: ParsedMessage) -> None:
+    """Raises `Rejected` if the message reaches beyond its `only_in_queues`."""
+    assert message.workload is not None
+    pool, queues, command = index.pool, message.only_in_queues, message.command
+    key = workload_key(message.workload)
+    old, is_listed = pool.workloads.get(key), key in pool.listed_on
+    # Any queue may use a released ID again, unless a request would adopt what still runs there.
+    may_take_id = old is None or (isinstance(command, Request) and old.phase == "released")
+    if not ((old and old.request.queue in queues) or (may_take_id and not is_listed)):
+        raise forbidden(f"workload {quoted(message.workload)} is not in {_named(queues)}")
+    if isinstance(command, Request):
+        _check_request(index, command, old, queues)
+    elif old and old.phase not in PLACELESS and not isinstance(command, WorkloadDeleted):
+        _check_movers(index, old, queues)
+
+
+def _check_request(
+    index: PoolIndex, asked: Request, old: Workload | None, queues: tuple[str, ...]
+) -> None:
+    if asked.queue not in queues:
+        raise forbidden(f"queue: {asked.queue} is not allowed; ask in {_named(queues)}")
+    if asked.running_on is not None:
+        raise forbidden("running_on: adoption passes every quota; have an operator request it")
+    bundle = asked.constraints.bundle
+    is_member = old and old.phase != "released" and old.request.constraints.bundle == bundle
+    members = () if bundle is None or is_member else index.holders.bundles.get(bundle, ())
+    if any(index.pool.workloads[key].request.queue not in queues for key in members):
+        raise forbidden(f"bundle: {quoted(bundle)} is used by another queue; give another name")
+
+
+def _check_movers(index: PoolIndex, workload: Workload, queues: tuple[str, ...]) -> None:
+    """A resize can become a move, and a move takes others along."""
+    movers = with_its_bundle(index, workload)
+    units = (movers, *rest_of_gang(index, movers))
+    if any(mover.request.queue not in queues for unit in units for mover in unit):
+        raise forbidden(
+            f"{quoted(workload.id)} moves together with a workload of another queue; "
+            "ask an operator"
+        )
+
+
+def _named(queues: tuple[str, ...]) -> str:
+    return f"the queue {' or '.join(queues)}"
