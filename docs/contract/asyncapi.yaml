@@ -1138,6 +1138,11 @@ components:
           - type: string
           - type: 'null'
           default: null
+        only_in_queues:
+          type: array
+          items:
+            type: string
+          default: []
       required:
       - type
       - workload
@@ -1202,6 +1207,11 @@ components:
           - workload.deleted
         workload:
           type: string
+        only_in_queues:
+          type: array
+          items:
+            type: string
+          default: []
       required:
       - type
       - workload
@@ -1223,6 +1233,11 @@ components:
             - type: string
             - type: integer
             - type: number
+        only_in_queues:
+          type: array
+          items:
+            type: string
+          default: []
       required:
       - type
       - workload
@@ -1243,6 +1258,11 @@ components:
           - type: string
           - type: 'null'
           default: null
+        only_in_queues:
+          type: array
+          items:
+            type: string
+          default: []
       required:
       - type
       - workload
@@ -1669,6 +1689,11 @@ components:
           anyOf:
           - type: string
           - type: 'null'
+        queue:
+          anyOf:
+          - type: string
+          - type: 'null'
+          default: null
         reason:
           type: string
         message:
@@ -1727,6 +1752,11 @@ components:
           anyOf:
           - type: string
           - type: 'null'
+        queue:
+          anyOf:
+          - type: string
+          - type: 'null'
+          default: null
         resources:
           type: object
           additionalProperties:
@@ -1825,6 +1855,11 @@ components:
           anyOf:
           - type: string
           - type: 'null'
+        queue:
+          anyOf:
+          - type: string
+          - type: 'null'
+          default: null
       required:
       - type
       - pool
@@ -1872,6 +1907,11 @@ components:
           anyOf:
           - type: string
           - type: 'null'
+        queue:
+          anyOf:
+          - type: string
+          - type: 'null'
+          default: null
         shard:
           type: string
         resources:
@@ -1962,6 +2002,11 @@ components:
           anyOf:
           - type: string
           - type: 'null'
+        queue:
+          anyOf:
+          - type: string
+          - type: 'null'
+          default: null
         resizing:
           type: object
           additionalProperties:
@@ -2014,6 +2059,11 @@ components:
           anyOf:
           - type: string
           - type: 'null'
+        queue:
+          anyOf:
+          - type: string
+          - type: 'null'
+          default: null
         intended:
           type: string
       required:
@@ -2064,6 +2114,11 @@ components:
           anyOf:
           - type: string
           - type: 'null'
+        queue:
+          anyOf:
+          - type: string
+          - type: 'null'
+          default: null
         not_ready:
           type: boolean
           default: false
@@ -2119,6 +2174,11 @@ components:
           anyOf:
           - type: string
           - type: 'null'
+        queue:
+          anyOf:
+          - type: string
+          - type: 'null'
+          default: null
       required:
       - type
       - pool
@@ -2166,6 +2226,11 @@ components:
           anyOf:
           - type: string
           - type: 'null'
+        queue:
+          anyOf:
+          - type: string
+          - type: 'null'
+          default: null
       required:
       - type
       - pool
@@ -2213,6 +2278,11 @@ components:
           anyOf:
           - type: string
           - type: 'null'
+        queue:
+          anyOf:
+          - type: string
+          - type: 'null'
+          default: null
         reason:
           type: string
         for_workload:
@@ -2300,6 +2370,11 @@ components:
           anyOf:
           - type: string
           - type: 'null'
+        queue:
+          anyOf:
+          - type: string
+          - type: 'null'
+          default: null
         resources:
           type: object
           additionalProperties:
@@ -2363,6 +2438,11 @@ components:
           anyOf:
           - type: string
           - type: 'null'
+        queue:
+          anyOf:
+          - type: string
+          - type: 'null'
+          default: null
         resources:
           type: object
           additionalProperties:
@@ -2420,6 +2500,11 @@ components:
           anyOf:
           - type: string
           - type: 'null'
+        queue:
+          anyOf:
+          - type: string
+          - type: 'null'
+          default: null
         resources:
           type: object
           additionalProperties:
@@ -2472,6 +2557,11 @@ components:
           anyOf:
           - type: string
           - type: 'null'
+        queue:
+          anyOf:
+          - type: string
+          - type: 'null'
+          default: null
       required:
       - type
       - pool
@@ -2522,6 +2612,11 @@ components:
           anyOf:
           - type: string
           - type: 'null'
+        queue:
+          anyOf:
+          - type: string
+          - type: 'null'
+          default: null
         reason:
           type: string
       required:
@@ -2622,6 +2717,11 @@ components:
           type: string
         name:
           type: string
+        change:
+          anyOf:
+          - type: string
+          - type: 'null'
+          default: null
       required:
       - type
       - pool
@@ -2702,6 +2802,11 @@ components:
           minimum: 1
           default: 500
         after:
+          anyOf:
+          - type: string
+          - type: 'null'
+          default: null
+        workload:
           anyOf:
           - type: string
           - type: 'null'

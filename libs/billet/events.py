@@ -178,6 +178,8 @@ class ConfigApplied(Event, kw_only=True, tag="config.applied"):
 
     kind: str
     name: str
+    change: str | None = None
+    """`created`, `changed`, `unchanged` or `removed`, for a policy, a target or a queue."""
 
 
 class InputAccepted(Event, kw_only=True, tag="input.accepted"):

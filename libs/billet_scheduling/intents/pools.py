@@ -6,7 +6,7 @@ from billet import limits
 from billet.errors import Rejected, invalid, quoted, too_large
 from billet_scheduling.facts.adoption_and_drift import adopt_if_listed
 from billet_scheduling.facts.timers import due_at
-from billet_scheduling.messages.answers import confirm_config
+from billet_scheduling.messages.answers import change_between, confirm_config
 from billet_scheduling.model.policy import Policy
 from billet_scheduling.model.resource_models import resource_of
 from billet_scheduling.state.faults import forget_faults
@@ -28,7 +28,7 @@ def configure(pool: Pool, policy: Policy) -> None:
         raise too_large(f"the pool would have {len(resources)} resource names; use up to 64")
     _refuse_model_names(pool, policy)
     old = pool.policy
-    confirm_config(pool, "pool", pool.name)
+    confirm_config(pool, "pool", pool.name, change_between(old, policy))
     pool.put_state(replace(pool.state, policy=policy, resources=resources, configured_seq=pool.seq))
     forget_faults(pool)
     if policy.models != old.models:

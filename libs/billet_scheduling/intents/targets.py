@@ -7,7 +7,7 @@ from billet.messages import TargetCordoned, TargetRemoved
 from billet_scheduling.facts.adoption_and_drift import lose_or_release, reconcile
 from billet_scheduling.index.pool_index import PoolIndex
 from billet_scheduling.intents.refs import with_ref
-from billet_scheduling.messages.answers import confirm_config
+from billet_scheduling.messages.answers import change_between, confirm_config
 from billet_scheduling.model.target import Target, TargetConfig
 from billet_scheduling.model.workload import PLACELESS, PRESENT
 from billet_scheduling.state import lifecycle
@@ -26,7 +26,7 @@ def configure(index: PoolIndex, config: TargetConfig) -> None:
     pool.put_target(replace(old, config=config) if old else Target(config=config))
     for key in sorted(index.holders.on_target[config.name]) if pool.policy.models else ():
         store_workload(pool, pool.workloads[key])  # A new label may give it another model.
-    confirm_config(pool, "target", config.name)
+    confirm_config(pool, "target", config.name, change_between(old and old.config, config))
 
 
 def cordon(pool: Pool, message: TargetCordoned) -> None:
@@ -77,8 +77,8 @@ def remove(index: PoolIndex, message: TargetRemoved) -> None:
         )
     listed = map(pool.workloads.get, pool.targets[name].report.listed)
     released = [workload.key for workload in listed if workload and workload.still_listed]
+    confirm_config(pool, "target", name, change_between(pool.live_target(name), None))
     pool.put_target(Target(config=TargetConfig(name=name, shard=name), removed=True))
-    confirm_config(pool, "target", name)
     for key in sorted({*holders, *released, *pool.watchers[name]}):
         workload = pool.workloads[key]
         departures = {other: mark for other, mark in workload.departures.items() if other != name}

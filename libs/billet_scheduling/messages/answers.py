@@ -48,5 +48,12 @@ def reject(pool: Pool, message: ParsedMessage, rejection: Rejected) -> None:
     )
 
 
-def confirm_config(pool: Pool, kind: str, name: str) -> None:
-    pool.emit(events.ConfigApplied, kind=kind, name=name)
+def confirm_config(pool: Pool, kind: str, name: str, change: str | None = None) -> None:
+    pool.emit(events.ConfigApplied, kind=kind, name=name, change=change)
+
+
+def change_between(old: object | None, new: object | None) -> str:
+    """What became of a policy, a target's configuration or a queue. None is none at all."""
+    if old == new:
+        return "unchanged"
+    return "created" if old is None else "removed" if new is None else "changed"

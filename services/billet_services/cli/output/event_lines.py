@@ -16,7 +16,7 @@ def sentence(event: events.AnyEvent) -> str:
             free = assignments(event.available, ", ")
             return f"{event.target} reported" + (f"; available: {free}" if free else "")
         case events.ConfigApplied():
-            return f"{event.kind} {event.name}: applied"
+            return f"{event.kind} {event.name}: {event.change or 'applied'}"
         case events.InputRejected():
             return f"rejected: {event.message} ({event.reason})"
         case events.InputAccepted():
