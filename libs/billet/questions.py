@@ -48,6 +48,14 @@ class Questions(ABC):
         """The pool's switches, totals and counts."""
         return await self.query("summary", queries.NoRequest(), queries.Summary)
 
+    async def status(self, *, limit: int | None = 5) -> queries.Status:
+        """The pool at a glance, and all that needs a person. Each concern names up to `limit`."""
+        return await self.query("status", queries.StatusRequest(limit=limit), queries.Status)
+
+    async def config(self) -> queries.Config:
+        """The pool's policy, configured targets and queues, as the messages that make them."""
+        return await self.query("config", queries.NoRequest(), queries.Config)
+
     async def targets(
         self,
         name: str = "",

@@ -6,6 +6,7 @@ from datetime import datetime, tzinfo
 from typing import NamedTuple
 
 from billet import WorkloadEvicting, queries
+from billet_scheduling.views.advice import IF_LISTED_TWICE, IF_LOST, IF_OVERDUE
 from billet_services.formatting import assignments, counted, in_order, percent, tally, timestamp
 
 _ARRIVALS = {"adoption": "adopted", "drift": "drifted", "move": "moved"}
@@ -17,14 +18,6 @@ HAS_A_PLACE = ("placed", "running", "evicting")
 SHARED_ROOM = (
     "That leaves out room that no queue can get: what is free on cordoned or unhealthy targets, "
     "and what is held outside the queues"
-)
-IF_LOST = (
-    "If it is gone for good, release it. To have it placed again, send workload.stopped. "
-    "If it still runs, check its target's agent"
-)
-IF_OVERDUE = (
-    "Check that its provisioner runs, and that the agent knows it by this ID. "
-    "If it will never exist, release it"
 )
 IF_LEAVING = "waiting for a report that shows it gone; if it is still there, delete it"
 IF_NOT_READY = "Check on its target whether it is switched on and healthy"
@@ -122,10 +115,7 @@ def next_steps(row: queries.WorkloadView) -> list[str]:
     if row.not_ready and row.phase != "evicting":
         steps.append(f"{row.target} lists it as not ready. {IF_NOT_READY}.")
     if row.listed_twice:
-        steps.append(
-            f"It is {_listed_twice(row)}. Remove the copy that should not be there, "
-            "or give it an ID of its own."
-        )
+        steps.append(f"It is {_listed_twice(row)}. {IF_LISTED_TWICE}.")
     if row.phase == "evicting":
         how = f"move it to {row.to}" if row.to else "stop it"
         steps.append(f"Its provisioner was told to {how}. If that takes long, read its log.")

@@ -262,8 +262,8 @@ def test_many_faults_are_listed_together_up_to_a_limit(read):
 
 
 def test_a_file_that_cannot_be_opened_says_why(tmp_path):
-    with pytest.raises(BadInput, match="Is a directory"):
-        read_files([str(tmp_path)], "default")
+    with pytest.raises(BadInput, match="No such file"):
+        read_files([str(tmp_path / "missing")], "default")
 
 
 PIECES = [*"{}[],:\"'\n\t &*!#-?|>\\", "a", "1", "<<", "---\n", ": ", "gang", "resources", "null"]

@@ -296,3 +296,16 @@ async def test_the_pages_warn_of_slips_and_find_workloads_with_a_problem(
         assert words in words_on(console, f"/pools/{pool_name}{path}"), path
     twins = words_on(console, f"/pools/{pool_name}/workloads?problem=listed_twice")
     assert ("listed by a and b" in twins, "wide" in twins) == (True, False)
+
+
+async def test_the_fleet_page_leads_with_what_status_lists(console, billet_url, pool_name):
+    async with billet.connect(billet_url, pool=pool_name) as client:
+        await vm_hosts(client)
+        await client.place("<i>`giant`", {"cpu": 999})
+        await client.configure(billet.TargetConfigured(name="silent"))
+        concerns = (await client.status()).concerns
+    lead = console.get(f"/pools/{pool_name}").text.partition('id="capacity"')[0]
+    codes = re.findall(r'class="concern" data-key="(\w+)"', lead)
+    assert codes == [concern.code for concern in concerns]
+    assert {"stale", "broken_constraint", "never_fits"} <= set(codes)
+    assert ">&lt;i&gt;`giant`</a>" in lead

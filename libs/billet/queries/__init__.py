@@ -5,6 +5,7 @@ number in the resource's own unit: cores, bytes. Later versions may add fields t
 values to a field of text, such as a new state or strategy.
 """
 
+from billet.queries.configuration import Config, ConfigChange, FieldChange, Setting
 from billet.queries.reasoning import (
     Decided,
     Drain,
@@ -39,12 +40,14 @@ from billet.queries.requests import (
     Problem,
     RebalanceRequest,
     ShowRequest,
+    StatusRequest,
     TargetsRequest,
     TargetState,
     WarningsRequest,
     WithoutRequest,
     WorkloadsRequest,
 )
+from billet.queries.status import Affected, Concern, Status
 from billet.queries.views import (
     Broken,
     Failure,
@@ -82,7 +85,11 @@ from billet.queries.views import (
 
 __all__ = [
     "EVERY_POOL",
+    "Affected",
     "Broken",
+    "Concern",
+    "Config",
+    "ConfigChange",
     "Decided",
     "Drain",
     "DrainRequest",
@@ -90,6 +97,7 @@ __all__ = [
     "ExplainRequest",
     "Explanation",
     "Failure",
+    "FieldChange",
     "Figures",
     "Fill",
     "FillRequest",
@@ -125,11 +133,14 @@ __all__ = [
     "ResizeView",
     "Room",
     "RuledOut",
+    "Setting",
     "Shared",
     "ShowRequest",
     "Shown",
     "Slip",
     "Split",
+    "Status",
+    "StatusRequest",
     "Staying",
     "Step",
     "Summary",

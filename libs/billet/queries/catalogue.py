@@ -2,7 +2,10 @@
 
 from typing import Any, NamedTuple
 
-from billet.queries import reasoning, requests, views
+import msgspec
+
+from billet.errors import invalid
+from billet.queries import configuration, reasoning, requests, status, views
 
 
 class QueryTypes(NamedTuple):
@@ -14,6 +17,8 @@ QUERIES = {
     "workloads": QueryTypes(requests.WorkloadsRequest, views.WorkloadsPage),
     "pools": QueryTypes(requests.NoRequest, views.Pools),
     "summary": QueryTypes(requests.NoRequest, views.Summary),
+    "status": QueryTypes(requests.StatusRequest, status.Status),
+    "config": QueryTypes(requests.NoRequest, configuration.Config),
     "targets": QueryTypes(requests.TargetsRequest, views.Targets),
     "find": QueryTypes(requests.FindRequest, views.Found),
     "match": QueryTypes(requests.MatchRequest, views.Matches),
@@ -28,3 +33,22 @@ QUERIES = {
     "without": QueryTypes(requests.WithoutRequest, reasoning.Without),
     "rebalance": QueryTypes(requests.RebalanceRequest, reasoning.Rebalancing),
 }
+
+
+def read_request(name: str, fields: dict[str, Any], *, from_text: bool = False) -> Any:
+    """A query's request, in which null means absent. Raises `Rejected`.
+
+    With `from_text`, numbers and booleans may be given as text, as they are in a URL.
+    """
+    stated = {field: value for field, value in fields.items() if value is not None}
+    try:
+        return msgspec.convert(stated, QUERIES[name].request, strict=not from_text)
+    except (msgspec.MsgspecError, RecursionError, UnicodeError) as error:
+        raise unreadable_request(name, error) from None
+
+
+def unreadable_request(name: str, error: Exception) -> Exception:
+    known = ", ".join(QUERIES[name].request.__struct_fields__) or "no fields"
+    return invalid(
+        f"the request cannot be read ({str(error)[:200]}); send a JSON object with {known}"
+    )

@@ -3,6 +3,7 @@
 from datetime import datetime
 
 from billet.events import Phase
+from billet.queries.configuration import ConfigChange
 from billet.queries.views import (
     Broken,
     Figures,
@@ -172,6 +173,8 @@ class Plan(Reply, frozen=True, kw_only=True):
     """How many targets would have a workload."""
     warnings: list[Slip] = []
     """About what the messages name, as it would be afterwards."""
+    config: list[ConfigChange] = []
+    """How the configuration would change. Only `plan` gives it."""
 
 
 class Without(Plan, frozen=True, kw_only=True):

@@ -21,7 +21,12 @@ class _Request(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unk
 
 
 class NoRequest(_Request, frozen=True):
-    """For `pools`, `summary` and `queues`."""
+    """For `pools`, `summary`, `config` and `queues`."""
+
+
+class StatusRequest(_Request, frozen=True, kw_only=True):
+    limit: Count | None = None
+    """How many of the workloads or targets of each concern to list."""
 
 
 class WorkloadsRequest(_Request, frozen=True, kw_only=True):

@@ -30,7 +30,7 @@ def drain_progress(index: PoolIndex, request: queries.DrainRequest) -> queries.D
         if workload.phase == "evicting" and workload.target == name:
             leaving.append(queries.WorkloadView(**row))
         else:
-            cause, why = _why_it_stays(index, workload, name)
+            cause, why = why_it_stays(index, workload, name)
             staying.append(queries.Staying(**row, cause=cause, why=why))
     return queries.Drain(
         target=name,
@@ -48,7 +48,7 @@ def _listed(pool: Pool, key: str, cause: str) -> queries.Listed:
     return queries.Listed(workload=workload.id if workload else key, cause=cause, why=_WHY[cause])
 
 
-def _why_it_stays(index: PoolIndex, workload: Workload, name: str) -> tuple[Cause, str]:
+def why_it_stays(index: PoolIndex, workload: Workload, name: str) -> tuple[Cause, str]:
     pool, terms = index.pool, MoveTerms(may_use_reserve=True)
     if workload.phase in PLACELESS or workload.target != name:
         return Cause.TURN, "it is on its way to this target; look again once it has arrived"

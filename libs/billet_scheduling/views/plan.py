@@ -6,6 +6,7 @@ from typing import Any
 from billet import queries
 from billet_scheduling.model.workload import Workload
 from billet_scheduling.state.pool import Pool
+from billet_scheduling.views.config.changes import Records, changes, records_of
 from billet_scheduling.views.current_waits import Waits
 from billet_scheduling.views.dry_run import DryRun
 from billet_scheduling.views.targets import summarize, target_figures
@@ -13,11 +14,27 @@ from billet_scheduling.views.workloads import row_of
 
 
 def plan(pool: Pool, request: queries.PlanRequest) -> queries.Plan:
-    before = Before(pool)
+    before, records = Before(pool), records_of(pool)
     dry_run = DryRun(pool, request.strategy)
     dry_run.play(request.messages)
     keys = touched(before.workloads, dry_run)
-    return queries.Plan(**before.compared_with(dry_run, keys), warnings=dry_run.warnings())
+    return queries.Plan(
+        **before.compared_with(dry_run, keys),
+        warnings=dry_run.warnings(),
+        config=_config_changes(records, pool, request.messages),
+    )
+
+
+def _config_changes(
+    before: Records, pool: Pool, messages: list[dict[str, Any]]
+) -> list[queries.ConfigChange]:
+    """A report also creates its target, but that is no change of configuration."""
+    named = {str(m.get("name")).lower() for m in messages if m.get("type") == "target.configured"}
+    return [
+        one
+        for one in changes(before, records_of(pool))
+        if (one.kind, one.change) != ("target", "created") or one.name in named
+    ]
 
 
 def touched(before: dict[str, Workload], dry_run: DryRun) -> Iterable[str]:

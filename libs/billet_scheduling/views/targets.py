@@ -195,7 +195,7 @@ def _figures_of(pool: Pool, target: Target) -> TargetFigures:
             models[resource] = use
     return TargetFigures(
         target=target,
-        state=_state_of(pool, target),
+        state=state_of(pool, target),
         fresh=not pool.is_stale(target),
         guests=guests_on(pool, target),
         drained=is_drained(pool, target),
@@ -205,7 +205,7 @@ def _figures_of(pool: Pool, target: Target) -> TargetFigures:
     )
 
 
-def _state_of(pool: Pool, target: Target) -> TargetState:
+def state_of(pool: Pool, target: Target) -> TargetState:
     if target.draining:
         return "draining"
     if target.is_cordoned:

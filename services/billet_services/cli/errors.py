@@ -25,7 +25,8 @@ class Exit(IntEnum):
     UNAVAILABLE = 3
     """No server, or no answer. What was sent may yet be applied."""
     NOT_PLACED = 4
-    """A workload has no place yet, or would have none; or a drain, resize or move is not done."""
+    """A workload has no place yet, or would have none; a drain, resize or move is not done; or
+    `status --check` found something that needs attention."""
     INTERRUPTED = 130
     BROKEN_PIPE = 141
 
@@ -57,10 +58,11 @@ def needs_extra(extra: str, feature: str) -> Iterator[None]:
         ) from None
 
 
-def command(function: Callable[..., Any]) -> click.Command:
+def command(function: Callable[..., Any], *, failed: Exit = Exit.FAILED) -> click.Command:
     """As `click.command`, for a function that may be async and may return an exit code.
 
     A failure prints its cause without a traceback. BILLET_DEBUG=1 lets an unexpected one through.
+    `failed` is the exit code of a failure that has none of its own.
     """
 
     @functools.wraps(function)
@@ -71,14 +73,14 @@ def command(function: Callable[..., Any]) -> click.Command:
         except (KeyboardInterrupt, asyncio.CancelledError):
             code = Exit.INTERRUPTED
         except Exception as error:
-            _fail(error)
+            _fail(error, failed)
         if code:
             sys.exit(int(code))
 
     return click.command(run)
 
 
-def _fail(error: BaseException) -> NoReturn:
+def _fail(error: BaseException, failed: Exit) -> NoReturn:
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
     match error:
@@ -91,16 +93,16 @@ def _fail(error: BaseException) -> NoReturn:
         case BadInput():
             lines, code = error.lines, Exit.USAGE
         case billet.Rejected():
-            lines, code = (f"{error} ({error.reason})",), Exit.FAILED
+            lines, code = (f"{error} ({error.reason})",), failed
         case billet.Unavailable():
             lines, code = (str(error),), Exit.UNAVAILABLE
         case billet.BilletError():
-            lines, code = (str(error),), Exit.FAILED
+            lines, code = (str(error),), failed
         case _ if os.environ.get("BILLET_DEBUG"):
             raise error
         case _:
             cause = f"{type(error).__name__}: {error}"
-            lines, code = (f"{cause}; set BILLET_DEBUG=1 to see where",), Exit.FAILED
+            lines, code = (f"{cause}; set BILLET_DEBUG=1 to see where",), failed
     for line in lines:
         warn(f"error: {line}")
     for candidate in error.candidates if isinstance(error, Ambiguous) else ():

@@ -14,7 +14,7 @@ from billet import limits, subjects
 from billet.client import DEFAULT_TIMEOUT_S
 from billet.errors import quoted
 from billet.messages import LabelMatch, Resources
-from billet_services.cli.errors import command
+from billet_services.cli.errors import Exit, command
 from billet_services.formatting import printable
 
 Callback = Callable[..., Any]
@@ -100,10 +100,16 @@ def files_option(*, required: bool) -> Callable[[Callback], Callback]:
         metavar="FILE",
         required=required,
         multiple=True,
-        help="YAML documents, a JSON array or JSON Lines; `-` is standard input. Repeatable.",
+        help="YAML documents, a JSON array or JSON Lines; a folder of such files; or `-` for "
+        "standard input. Repeatable.",
     )
 
 
+prune_option = click.option(
+    "--prune",
+    is_flag=True,
+    help="Also remove the queues, and reset the targets' settings, that the files leave out.",
+)
 pool_option = click.option(
     "--pool",
     type=POOL,
@@ -121,7 +127,7 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, 
 ref_option = click.option(
     "--ref", help="Makes a repeat safe: a message whose ref was applied is only answered again."
 )
-_timeout_option = click.option(
+timeout_option = click.option(
     "--timeout",
     "timeout_s",
     type=SECONDS,
@@ -211,7 +217,7 @@ def with_pods(
     return others | {"pods": [pod_set]}
 
 
-def client_command(function: Callback) -> click.Command:
+def client_command(function: Callback, *, failed: Exit = Exit.FAILED) -> click.Command:
     """A command that also takes `--pool`, `--nats`, `--json` and `--timeout`, as one `options`."""
 
     @functools.wraps(function)
@@ -220,7 +226,7 @@ def client_command(function: Callback) -> click.Command:
     ) -> Any:
         return function(options=Options(pool, nats_url, as_json, timeout_s or None), **others)
 
-    made = command(with_options)
-    for option in (pool_option, nats_option, json_option, _timeout_option):
+    made = command(with_options, failed=failed)
+    for option in (pool_option, nats_option, json_option, timeout_option):
         option(made)
     return made

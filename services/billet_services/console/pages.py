@@ -10,7 +10,7 @@ import msgspec
 from billet import Client, Rejected, subjects
 from billet.errors import invalid, quoted
 from billet.events import Phase
-from billet.queries import Fill, FillRequest, Found, Line, Problem, Slip, Summary, Targets
+from billet.queries import Concern, Fill, FillRequest, Found, Line, Problem, Slip, Summary, Targets
 from billet_services.console import columns, fit_form
 from billet_services.console.fleet_map import MARKS, Fleet, MapOptions, lay_out, tile_of
 from billet_services.console.query_cache import QueryCache
@@ -23,6 +23,7 @@ Content = dict[str, Any]
 PHASES: tuple[str, ...] = get_args(Phase)
 PROBLEMS: tuple[str, ...] = get_args(Problem)
 
+_AFFECTED_SHOWN = 3
 _WAITING_SHOWN = 8
 _VERDICTS_SHOWN = 10
 
@@ -57,12 +58,15 @@ async def fleet(context: PageContext) -> Content:
         block=number_in(context.query, "block"),
     )
     offset = offset_in(context.query)
-    (whole, pool), line, tree = await asyncio.gather(
+    (whole, pool), concerns, line, tree = await asyncio.gather(
         context.ask(_whole_fleet, context.to_ceiling),
+        context.ask(_concerns),
         context.ask(Client.line, limit=_WAITING_SHOWN),
         context.ask(Client.queues),
     )
+    warnings = await context.ask(_warnings, (), settings=True)
     return {
+        "concerns": concerns,
         "fleet": whole,
         "pool": pool,
         "focus": focus,
@@ -72,8 +76,16 @@ async def fleet(context: PageContext) -> Content:
         "offset": offset,
         "line": line,
         "tree": tree,
-        "warnings": await context.ask(_warnings, (), settings=True),
+        # An action that was set aside is among the concerns.
+        "warnings": [slip for slip in warnings if not (concerns and slip.code == "set_aside")],
     }
+
+
+async def _concerns(client: Client) -> list[Concern]:
+    try:
+        return (await client.status(limit=_AFFECTED_SHOWN)).concerns
+    except Rejected:
+        return []  # An earlier version of Billet does not have this query.
 
 
 def _ids_in(listed: Line | Found) -> tuple[str, ...]:

@@ -8,15 +8,17 @@ import msgspec
 from billet import queries
 from billet._transport.query_parts import Query
 from billet.errors import invalid, quoted
-from billet.queries.catalogue import QUERIES
+from billet.queries.catalogue import QUERIES, read_request, unreadable_request
 from billet.subjects import workload_key
 from billet_ledger.cache import revisions
 from billet_runtime.telemetry.spans import trace_id_of
 from billet_scheduling.messages.recall import NO_RECALL, Recall
 from billet_scheduling.views import drains, explain, fill, queues, targets, waiting_line, workloads
+from billet_scheduling.views.config import config
 from billet_scheduling.views.dry_run import recall_for_documents
 from billet_scheduling.views.plan import plan
 from billet_scheduling.views.rebalancing import rebalancing
+from billet_scheduling.views.status import status
 from billet_scheduling.views.warnings import list_warnings
 from billet_scheduling.views.without import without
 from billet_services.query import matches, released, workload_pages
@@ -31,6 +33,8 @@ def _show(snapshot: Snapshot, request: queries.ShowRequest) -> queries.Shown:
 
 _READERS: dict[str, Callable[[Snapshot, Any], object]] = {
     "summary": lambda at, _: targets.summarize(at.pool, targets.target_figures(at.pool)),
+    "status": lambda at, request: status(at.pool, request, at.index),
+    "config": lambda at, _: config(at.pool),
     "targets": lambda at, request: targets.list_targets(at.pool, request, at.index),
     "find": lambda at, request: workloads.find(at.pool, request, at.waits()),
     "line": lambda at, request: waiting_line.list_line(at.index(), request),
@@ -85,10 +89,6 @@ def _request_of(query: Query) -> Any:
         raise invalid(f"{quoted(query.name)} is not a query; use one of {', '.join(QUERIES)}")
     try:
         fields = msgspec.json.decode(query.data or b"{}", type=dict[str, Any] | None) or {}
-        stated = {name: value for name, value in fields.items() if value is not None}
-        return msgspec.convert(stated, QUERIES[query.name].request)
     except (msgspec.MsgspecError, RecursionError, UnicodeError) as error:
-        known = ", ".join(QUERIES[query.name].request.__struct_fields__) or "no fields"
-        raise invalid(
-            f"the request cannot be read ({str(error)[:200]}); send a JSON object with {known}"
-        ) from None
+        raise unreadable_request(query.name, error) from None
+    return read_request(query.name, fields)

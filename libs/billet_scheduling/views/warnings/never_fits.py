@@ -19,6 +19,8 @@ from billet_scheduling.select.quota import Excess, over_limit, over_quota, why_u
 from billet_scheduling.select.scope import Scope
 from billet_scheduling.views.warnings.finding import Finding
 
+NEVER = "can never fit: "
+
 
 def too_large_for_queue(
     index: PoolIndex, request: Request, needs: Amounts, gang: str | None = None
@@ -129,4 +131,4 @@ def _has_yet_to_report(room: Availability, rows: Ints) -> bool:
 
 
 def _never(message: str) -> Finding:
-    return Finding("never_fits", f"can never fit: {message}")
+    return Finding("never_fits", NEVER + message)

@@ -51,10 +51,10 @@ def in_request(fleet: Inventory, index: PoolIndex, workload: Workload) -> Iterat
     if request.gang:
         yield from unknown_label(fleet, "together_by", request.gang.together_by)
     if workload.phase == "waiting":
-        yield from _never_fits(fleet, index, workload)
+        yield from why_it_never_fits(fleet, index, workload)
 
 
-def _never_fits(fleet: Inventory, index: PoolIndex, workload: Workload) -> list[Finding]:
+def why_it_never_fits(fleet: Inventory, index: PoolIndex, workload: Workload) -> list[Finding]:
     request, room = workload.request, Availability(index)
     needs = needs_of(index.pool.size_of(workload))
     found = list(never_fits.too_large_for_queue(index, request, needs))

@@ -24,6 +24,7 @@ from billet_scheduling.messages import read_message
 from billet_services.cli.errors import BadInput
 from billet_services.cli.files.documents import TOO_DEEP, Document, name_of, read_documents
 from billet_services.cli.files.fault_lines import line_of
+from billet_services.cli.files.folders import files_at
 from billet_services.cli.files.scalars import type_of, typed
 from billet_services.cli.output.terminal import warn
 
@@ -48,6 +49,7 @@ class Entry:
     target: str | None
     file: str
     line: int
+    """It is 0 for a message that --prune adds. `file` then says what that is for."""
     is_undated: bool = False
     """Whether it is a report without `observed_at`. The message then has the time of reading."""
     ignored: tuple[str, ...] = ()
@@ -55,7 +57,15 @@ class Entry:
 
     @property
     def where(self) -> str:
-        return f"{self.file}:{self.line}"
+        return f"{self.file}:{self.line}" if self.line else self.file
+
+    @property
+    def document(self) -> dict[str, Any]:
+        """The message as a dry run takes it."""
+        document: dict[str, Any] = msgspec.to_builtins(self.message)
+        if self.is_undated:
+            del document["observed_at"]
+        return document | ({"target": self.target} if self.target else {})
 
     def dated(self, now: datetime) -> Self:
         """The entry as it should be sent at `now`."""
@@ -65,8 +75,9 @@ class Entry:
 
 
 def read_files(paths: Iterable[str], pool: str) -> list[Entry]:
-    """The messages of some files, in order, with a warning for each field that is ignored."""
-    entries = [e for path in paths for e in entries_of(read_documents(path), name_of(path), pool)]
+    """The messages of some files and folders, in order, with a warning for each ignored field."""
+    files = [file for path in paths for file in files_at(path)]
+    entries = [e for path in files for e in entries_of(read_documents(path), name_of(path), pool)]
     warn_of_ignored_fields(entries)
     return entries
 

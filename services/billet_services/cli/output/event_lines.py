@@ -1,6 +1,7 @@
 """Describes each event in one line."""
 
 from billet import events
+from billet_scheduling.views.advice import IF_LOST, IF_OVERDUE
 from billet_services import standing
 from billet_services.cli.output.terminal import print_json, say
 from billet_services.formatting import added_nodes, assignments, counted, hardware
@@ -49,7 +50,7 @@ def _about_workload(event: events.AnyWorkloadEvent) -> str:
         case events.WorkloadNotReady():
             return f"is no longer ready on {event.target}. {standing.IF_NOT_READY}"
         case events.WorkloadOverdue():
-            return f"is overdue: {standing.why_overdue(event.target)}. {standing.IF_OVERDUE}"
+            return f"is overdue: {standing.why_overdue(event.target)}. {IF_OVERDUE}"
         case events.WorkloadEvicting():
             how = f"moving from {event.target} to {event.to}"
             how = how if event.to else f"being evicted from {event.target}"
@@ -65,7 +66,7 @@ def _about_workload(event: events.AnyWorkloadEvent) -> str:
         case events.WorkloadResized():
             return f"has the size {assignments(event.resources) or 'none'} on {event.target}"
         case events.WorkloadLost():
-            return f"is lost: {standing.why_lost(event.target)}. {standing.IF_LOST}"
+            return f"is lost: {standing.why_lost(event.target)}. {IF_LOST}"
         case events.WorkloadReleased():
             why = standing.why_released(event.reason)
             return f"is released ({event.reason})" + (f": {why}" if why else "")

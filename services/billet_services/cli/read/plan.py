@@ -15,6 +15,7 @@ from billet.questions import Questions
 from billet_runtime.rule_threads import RuleThreads
 from billet_services.cli.errors import Exit
 from billet_services.cli.files.messages import Entry, read_files
+from billet_services.cli.files.pruning import Pruning, ask_what_to_prune, check_as_configuration
 from billet_services.cli.options import (
     TARGET,
     Options,
@@ -22,10 +23,12 @@ from billet_services.cli.options import (
     constraint_options,
     files_option,
     pod_options,
+    prune_option,
     resources_option,
     with_pods,
 )
-from billet_services.cli.output.terminal import print_json, warn
+from billet_services.cli.output.rejections import print_rejections
+from billet_services.cli.output.terminal import print_json
 from billet_services.cli.output.warnings import print_warnings
 from billet_services.cli.read import plan_output
 
@@ -34,6 +37,7 @@ Reply = TypeVar("Reply")
 
 @client_command
 @files_option(required=False)
+@prune_option
 @click.option("--offline", is_flag=True, help="Use no server: start from an empty pool.")
 @click.option("--compare", is_flag=True, help="Plan the file with each strategy, side by side.")
 @click.option(
@@ -50,9 +54,10 @@ Reply = TypeVar("Reply")
 @pod_options
 @click.option("--queue", help="Count this queue's quota and limit.")
 @click.option("--preemptible", is_flag=True, help="It may pass the queue's quota.")
-@click.option("--all", "show_all", is_flag=True, help="List every workload and target.")
+@click.option("--all", "show_all", is_flag=True, help="List every change, workload and target.")
 def plan(
     paths: tuple[str, ...],
+    prune: bool,
     offline: bool,
     compare: bool,
     without: tuple[str, ...],
@@ -86,13 +91,19 @@ def plan(
         raise click.UsageError("a size, a queue or constraints describe what to --fill with")
     if not paths and (offline or not (fill or without)):
         raise click.UsageError("give -f FILE" + ("" if offline else ", --fill or --without TARGET"))
+    if prune and (offline or not paths):
+        raise click.UsageError("--prune compares files with a live pool; give -f, and no --offline")
     shape = with_pods(**shape)
-    entries = read_files(paths, options.pool)
-    messages = list(map(_document, entries))
+    stated = read_files(paths, options.pool)
+    if prune:
+        check_as_configuration(stated, prune=True)
 
     async def ask() -> Exit:
         reply: queries.Plan | queries.Fill
         async with nullcontext(_Offline(options.pool)) if offline else options.connect() as pool:
+            pruning = await ask_what_to_prune(pool, stated) if prune else Pruning()
+            entries = pruning.around(stated)
+            messages = [entry.document for entry in entries]
             if compare:
                 plans = {s: await pool.plan(messages, strategy=s) for s in get_args(Strategy)}
                 _print_comparison(plans, entries, options)
@@ -135,16 +146,8 @@ def _print_comparison(
     print_json(msgspec.structs.asdict(own) | {"strategies": plans})
 
 
-def _document(entry: Entry) -> dict[str, Any]:
-    document: dict[str, Any] = msgspec.to_builtins(entry.message)
-    if entry.is_undated:
-        del document["observed_at"]
-    return document | ({"target": entry.target} if entry.target else {})
-
-
 def _print_rejections(entries: list[Entry], rejected: list[queries.Refusal]) -> Exit:
-    for refusal in dict.fromkeys(rejected):
-        warn(f"error: {entries[refusal.index].where}: {refusal.message} ({refusal.reason})")
+    print_rejections(entries, rejected)
     return Exit.FAILED if rejected else Exit.OK
 
 

@@ -8,6 +8,7 @@ import click
 
 from billet import PodSet, queries
 from billet_services.cli.output import tables
+from billet_services.cli.output.config_changes import print_changes
 from billet_services.cli.output.tables import Cell
 from billet_services.cli.output.usage_bars import bar, print_legend
 from billet_services.cli.read.explain import quota_in_words
@@ -21,12 +22,16 @@ from billet_services.standing import (
     states_in_words,
 )
 
+_CHANGES_LISTED = 30
 _WORKLOADS_LISTED = 30
 _TARGETS_LISTED = 10
 _MOST_SEVERE_FIRST = ("evicting", "lost", "nominated", "waiting", "waiting to resize")
 
 
 def print_plan(plan: queries.Plan, *, show_all: bool) -> None:
+    if plan.config:
+        print_changes(plan.config, None if show_all else _CHANGES_LISTED)
+        click.echo()
     if plan.workloads:
         _print_workloads(plan.workloads, None if show_all else _WORKLOADS_LISTED)
         click.echo()
@@ -42,10 +47,10 @@ def print_plan(plan: queries.Plan, *, show_all: bool) -> None:
         print_legend(plan.before.resources | plan.after.resources)
     if isinstance(plan, queries.Without):
         _print_verdict(plan)
-    elif plan.workloads:
-        tables.print_text(f"Plan: {tally(_phases(plan))}. Nothing was changed.")
     else:
-        tables.print_text("Plan: no workload is affected. Nothing was changed.")
+        config = f"{counted(len(plan.config), 'change')} of configuration; " if plan.config else ""
+        effects = tally(_phases(plan)) or "no workload is affected"
+        tables.print_text(f"Plan: {config}{effects}. Nothing was changed.")
 
 
 def _phases(plan: queries.Plan) -> Counter[str]:

@@ -14,7 +14,8 @@ import billet
 from billet.subjects import workload_key
 from billet_services.cli.errors import Exit
 from billet_services.cli.files.messages import Entry, read_files
-from billet_services.cli.options import Options, client_command, files_option
+from billet_services.cli.files.pruning import Pruning, ask_what_to_prune, check_as_configuration
+from billet_services.cli.options import Options, client_command, files_option, prune_option
 from billet_services.cli.output.event_lines import print_event
 from billet_services.cli.output.terminal import say, warn
 from billet_services.cli.output.warnings import check_for_slips
@@ -27,12 +28,16 @@ _LONG_FILE = 200
 
 @client_command
 @files_option(required=True)
-def apply(paths: tuple[str, ...], options: Options) -> object:
+@prune_option
+def apply(paths: tuple[str, ...], prune: bool, options: Options) -> object:
     """Send the messages in a file, in order.
 
     Each is a message of the wire contract. A report also names its `target`, and a missing
     `observed_at` is now. The whole file is checked before any of it is sent. A workload that has
     to wait is no failure; a rejected or unanswered message is.
+
+    --prune never forces, touches no workload, and removes no target. `billet diff` shows what
+    would change.
 
     \b
       type: capacity.reported
@@ -44,40 +49,72 @@ def apply(paths: tuple[str, ...], options: Options) -> object:
       resources: {cpu: 2, memory: 4Gi}
     """
     # Read before the event loop starts, so that Ctrl-C ends a wait for standard input.
-    return _send(read_files(paths, options.pool), options)
+    entries = read_files(paths, options.pool)
+    if prune:
+        check_as_configuration(entries, prune=True)
+    return _apply(entries, prune, options)
 
 
-async def _send(entries: list[Entry], options: Options) -> Exit:
-    progress = _Progress(len(entries))
-    phases: dict[str, str] = {}
-    rejected = 0
+async def _apply(entries: list[Entry], prune: bool, options: Options) -> Exit:
     async with options.connect() as client:
+        pruning = await ask_what_to_prune(client, entries) if prune else Pruning()
+        sending = _Sending(client, len(pruning.around(entries)), as_json=options.json)
+        await sending.send([*pruning.first, *entries])
+        if sending.rejected and pruning.last:
+            # What was rejected may be the very queue that was to replace one of these.
+            warn("error: pruning was left out, since a message was rejected; put that right first")
+        else:
+            await sending.send(list(pruning.last))
+        if not options.json:
+            await sending.sum_up()
+        has_settings = any(not hasattr(entry.message, "workload") for entry in entries)
+        await check_for_slips(client, sending.phases, settings=has_settings)
+    return Exit.FAILED if sending.rejected else Exit.OK
+
+
+class _Sending:
+    """Sends messages, and prints and counts their answers."""
+
+    def __init__(self, client: billet.Client, total: int, *, as_json: bool) -> None:
+        self.rejected = 0
+        self.phases: dict[str, str] = {}
+        self._changes: Counter[str] = Counter()
+        self._client = client
+        self._as_json = as_json
+        self._is_quiet = total > _LONG_FILE
+        self._progress = _Progress(total)
+
+    async def send(self, entries: list[Entry]) -> None:
+        progress, done_before = self._progress, self._progress.done
         try:
-            async for answer in _answers(client, entries):
-                if isinstance(answer, billet.InputRejected):
-                    rejected += 1
-                    progress.clear()
-                    where = entries[progress.done].where
-                    warn(f"error: {where}: {answer.message} ({answer.reason})")
-                elif isinstance(answer, billet.WorkloadEvent):
-                    phases[workload_key(answer.workload)] = answer.phase
-                is_quiet = len(entries) > _LONG_FILE or isinstance(answer, billet.InputRejected)
-                if options.json or not is_quiet:
-                    print_event(answer, as_json=options.json)
+            async for answer in _answers(self._client, entries):
+                self._take(answer, entries[progress.done - done_before])
                 progress.advance()
         except billet.Unavailable as error:
             raise billet.Unavailable(
-                f"{entries[progress.done].where}: {error}. "
+                f"{entries[progress.done - done_before].where}: {error}. "
                 f"The {counted(progress.done, 'message')} before it had an answer."
             ) from None
         finally:
             progress.clear()
-        if not options.json:
-            counts = await _catch_up(client, phases, is_quiet=len(entries) > _LONG_FILE)
-            say(_summary(len(entries), rejected, counts))
-        has_settings = any(not hasattr(entry.message, "workload") for entry in entries)
-        await check_for_slips(client, phases, settings=has_settings)
-    return Exit.FAILED if rejected else Exit.OK
+
+    def _take(self, answer: billet.AnyEvent, entry: Entry) -> None:
+        if isinstance(answer, billet.InputRejected):
+            self.rejected += 1
+            self._progress.clear()
+            warn(f"error: {entry.where}: {answer.message} ({answer.reason})")
+        elif isinstance(answer, billet.WorkloadEvent):
+            self.phases[workload_key(answer.workload)] = answer.phase
+        elif isinstance(answer, billet.ConfigApplied) and answer.change:
+            self._changes[answer.change] += 1
+        if self._as_json or not (self._is_quiet or isinstance(answer, billet.InputRejected)):
+            print_event(answer, as_json=self._as_json)
+
+    async def sum_up(self) -> None:
+        if self._is_quiet and self._changes:
+            say(f"configuration: {tally(self._changes)}")
+        counts = await _catch_up(self._client, self.phases, is_quiet=self._is_quiet)
+        say(_summary(self._progress.done, self.rejected, counts))
 
 
 async def _answers(client: billet.Client, entries: list[Entry]) -> AsyncIterator[billet.AnyEvent]:
