@@ -17,6 +17,7 @@ from benchmarks import (
     failover,
     fleets,
     floor,
+    http_api,
     kube_fit,
     kube_scheduler,
     limits,
@@ -36,6 +37,7 @@ MEASURES = (
     "nodes",
     "rebalancing",
     "failover",
+    "http",
     "scale",
     "reports",
     "tracing",
@@ -96,6 +98,8 @@ async def measure(name: str, folder: Path, trace: fleets.Trace, strategy: str, r
             return await loads.at_scale(billet, trace, strategy)
         if name == "devices":
             return await devices.measure(billet.nats_url, trace, strategy)
+        if name == "http":
+            return await http_api.measure(billet, runs)
         if name == "released":
             return await released.measure(billet)
         return await (evictions.measure if name == "evictions" else getattr(loads, name))(billet)

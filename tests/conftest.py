@@ -39,8 +39,8 @@ def start_nats(tmp_path_factory):
     """Starts a new nats-server for this test: `start_nats(config=PATH).url`."""
     servers = []
 
-    def start(config=None):
-        servers.append(NatsServer(tmp_path_factory.mktemp("nats"), config=config))
+    def start(config=None, port=0):
+        servers.append(NatsServer(tmp_path_factory.mktemp("nats"), port=port, config=config))
         servers[-1].start()
         return servers[-1]
 

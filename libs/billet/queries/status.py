@@ -11,7 +11,7 @@ class Affected(Reply, frozen=True, kw_only=True):
     name: str
     detail: str = ""
     since: datetime | None = None
-    """The time of a workload's latest event, or of a stale target's latest report."""
+    """Since when it has been so, if that is known. For a workload, its latest event."""
 
 
 class Concern(Reply, frozen=True, kw_only=True):

@@ -19,6 +19,7 @@ _SECRETS = re.compile(
     (?<=://) \S+ (?=@)                                       # What a URL has before its host.
     | (?:(?<=password=)|(?<=token=)) (?:'[^']*'|[^\s&]+)
     | \b S[UAO][A-Z2-7]{56} \b                               # An NKey seed.
+    | billet_[0-9a-f]{32,}                                   # A token of the HTTP API.
     | \b eyJ[\w-]+ \. [\w-]+ \. [\w-]+                       # A JWT.
     """,
     re.VERBOSE,

@@ -58,15 +58,16 @@ def decode(subject: str, data: bytes) -> tuple[Message, str]:
 def _refuse_repeated_keys(data: bytes) -> None:
     """Of two equal keys msgspec keeps the last, which would hide what is used on the first."""
     try:
-        json.loads(data, object_pairs_hook=_refuse_repeats, parse_int=str)
+        json.loads(data, object_pairs_hook=refuse_repeats, parse_int=str)
     except (RecursionError, ValueError):  # msgspec does not look into the fields that it skips.
         raise invalid("an unknown field is not UTF-8, or is nested too deeply; drop it") from None
 
 
-def _refuse_repeats(pairs: list[tuple[str, object]]) -> None:
-    if len(dict(pairs)) < len(pairs):
+def refuse_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
+    if len(found := dict(pairs)) < len(pairs):
         [(name, _)] = Counter(name for name, _ in pairs).most_common(1)
         raise invalid(f"{quoted(name)} is named twice; name each node, device and field once")
+    return found
 
 
 def _decode(channel: _Channel, data: bytes) -> Message:

@@ -39,6 +39,8 @@ def on_the_wire(document: Document, pool: str, now: datetime) -> tuple[str, byte
         return subject, msgspec.json.encode(body)
     except RecursionError:
         raise invalid("the message is nested too deeply; send its type's fields") from None
+    except UnicodeError:
+        raise invalid("the message holds half of a surrogate pair; remove that escape") from None
 
 
 def stream_of(document: Document) -> str:

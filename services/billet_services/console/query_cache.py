@@ -1,21 +1,19 @@
 """Runs the pages' queries and caches the answers, so that more viewers add no load on Billet."""
 
 import asyncio
-import contextlib
 import functools
-import logging
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Hashable
+from collections.abc import Awaitable, Callable, Hashable
 from dataclasses import dataclass, field
-from typing import Any, Self, TypeVar
+from typing import Any, TypeVar
 
 import nats.errors
 from nats.aio.msg import Msg
 from nats.aio.subscription import Subscription
 
 import billet
-from billet import connection, subjects
-from billet._transport.retry import FailedAttempt, retry
+from billet import subjects
+from billet_services.web.bus import Bus
 
 Answer = TypeVar("Answer")
 
@@ -27,12 +25,9 @@ _MAX_AGE_S = 10.0
 """An answer expires even if its pool has had no event, because targets go stale without one."""
 
 _TIMEOUT_S = 20.0
-_RETRY_S = 1.0
 _MAX_CONCURRENT_QUERIES = 4
 _MAX_ENTRIES = 128
 _MAX_WATCHES = 32
-
-_log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -61,36 +56,15 @@ class _Entry:
 
 
 class QueryCache:
-    def __init__(self, nats_url: str | None) -> None:
-        self._nats_url = nats_url
-        self._connection: connection.Connection | None = None
-        self._connection_error = ""
+    def __init__(self, bus: Bus) -> None:
+        self._bus = bus
         self._watches: dict[str, _Watch] = {}
         self._entries: dict[Hashable, _Entry] = {}
         self._query_slots = asyncio.Semaphore(_MAX_CONCURRENT_QUERIES)
 
-    @classmethod
-    @contextlib.asynccontextmanager
-    async def open(cls, nats_url: str | None) -> AsyncIterator[Self]:
-        """Raises at once for a wrong setting. If NATS is away, it connects in the background."""
-        cache = cls(nats_url)
-        try:
-            await cache._connect()
-        except billet.Unavailable as error:
-            cache._connection_error = str(error)
-            _log.warning("%s", error)
-        connecting = asyncio.create_task(cache._retry_connect())
-        try:
-            yield cache
-        finally:
-            connecting.cancel()
-            if cache._connection:
-                with contextlib.suppress(OSError, RuntimeError):
-                    await cache._connection.close()
-
     @property
     def is_connected(self) -> bool:
-        return self._connection is not None and self._connection.is_connected
+        return self._bus.is_connected
 
     async def ask(
         self,
@@ -104,9 +78,7 @@ class QueryCache:
         The query runs again once the pool has changed or the answer has expired. If it is too soon
         for that, a caller waits up to `MIN_INTERVAL_S`, or else gets the old answer.
         """
-        if self._connection is None or not self.is_connected:
-            raise billet.Unavailable(self._connection_error)
-        client = billet.Client(self._connection, pool, timeout_s=_TIMEOUT_S)
+        client = billet.Client(self._bus.connected(), pool, timeout_s=_TIMEOUT_S)
         key, now = (pool, question, args, *kwargs.items()), time.monotonic()
         entry = self._entries.pop(key, None)
         if entry is None or not entry.is_usable(now):
@@ -167,14 +139,3 @@ class QueryCache:
             is_expired = entry.task.done() and now > max(entry.expires_at, entry.next_run_at)
             if is_expired or len(self._entries) >= _MAX_ENTRIES:
                 del self._entries[key]
-
-    async def _connect(self) -> None:
-        self._connection = await connection.connect(self._nats_url, name="billet-console")
-        self._connection_error = "the connection to NATS was lost; the console keeps trying"
-
-    async def _retry_connect(self) -> None:
-        def note(failure: FailedAttempt) -> None:
-            self._connection_error = str(failure.error)
-
-        if self._connection is None:
-            await retry(self._connect, billet.BilletError, note, pause_s=_RETRY_S)

@@ -1,10 +1,10 @@
 """The security headers of every response, and the check of each request's Host header."""
 
-import ipaddress
 from typing import Any
-from urllib.parse import urlsplit
 
 from litestar.types import ASGIApp
+
+from billet_services.web.hosts import is_loopback, name_in
 
 _POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
@@ -23,18 +23,11 @@ _WRONG_HOST = (
 )
 
 
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host in ("localhost", "localhost.")
-
-
 def loopback_only(app: ASGIApp) -> Any:
     """Prevents DNS rebinding, where a site points its own name at 127.0.0.1."""
 
     async def serve(scope: Any, receive: Any, send: Any) -> None:
-        if _names_loopback(dict(scope["headers"]).get(b"host", b"")):
+        if is_loopback(name_in(dict(scope["headers"]).get(b"host", b"").decode("latin-1"))):
             await app(scope, receive, send)
         else:
             headers = [(b"content-type", b"text/plain")]
@@ -42,13 +35,3 @@ def loopback_only(app: ASGIApp) -> Any:
             await send({"type": "http.response.body", "body": _WRONG_HOST})
 
     return serve
-
-
-def _names_loopback(header: bytes) -> bool:
-    try:
-        url = urlsplit(f"//{header.decode('ascii')}")
-        return (
-            url.netloc.encode() == header and b"@" not in header and is_loopback(url.hostname or "")
-        )
-    except ValueError:
-        return False

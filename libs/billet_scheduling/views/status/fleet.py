@@ -37,24 +37,25 @@ def _in_service(survey: Survey) -> list[Target]:
 def _stale(survey: Survey) -> Iterator[Affected]:
     for target in filter(survey.pool.is_stale, _in_service(survey)):
         if target.observed_at is None:
-            yield Affected(name=target.name, detail="it has never reported")
+            yield Affected(name=target.name, detail="has never reported")
+        elif target.current or target.down:
+            since = to_datetime(target.observed_at)
+            yield Affected(name=target.name, detail="has not reported", since=since)
         else:
-            is_silent = target.current or target.down
-            detail = "its latest report" if is_silent else "its agent could not collect"
-            yield Affected(name=target.name, detail=detail, since=to_datetime(target.observed_at))
+            yield Affected(name=target.name, detail="its agent could not collect its figures")
 
 
 def _unhealthy(survey: Survey) -> Iterator[Affected]:
     for target in _in_service(survey):
         if not target.is_healthy and not survey.pool.is_stale(target):
-            yield Affected(name=target.name, detail="it is down" if target.down else "")
+            yield Affected(name=target.name, detail="is down" if target.down else "")
 
 
 def _losses_not_survived(survey: Survey) -> Iterator[Affected]:
     cases = losses(survey.index()) if survey.pool.policy.survive_loss_of else []
     for loss in sorted(cases, key=lambda loss: (-loss.without_place, loss.domain)):
         if count := loss.without_place:
-            detail = f"{count:,} workload{'s' if count > 1 else ''} would have no place"
+            detail = f"would leave {count:,} workload{'s' if count > 1 else ''} with no place"
             yield Affected(name=loss.domain, detail=detail)
 
 

@@ -30,7 +30,7 @@ def _affected(workload: Workload, detail: str) -> Affected:
 
 def _lost(survey: Survey) -> Iterator[Affected]:
     for workload in survey.workloads(lambda workload: workload.phase == "lost"):
-        yield _affected(workload, f"it was on {workload.target}")
+        yield _affected(workload, f"lost from {workload.target}")
 
 
 def _listed_twice(survey: Survey) -> Iterator[Affected]:
@@ -41,7 +41,7 @@ def _listed_twice(survey: Survey) -> Iterator[Affected]:
 
 def _overdue(survey: Survey) -> Iterator[Affected]:
     for workload in survey.workloads(lambda workload: workload.is_overdue):
-        yield _affected(workload, f"{workload.target} has never listed it")
+        yield _affected(workload, f"overdue on {workload.target}")
 
 
 def _waiting_for(survey: Survey, reason: WaitReason) -> Iterator[Affected]:

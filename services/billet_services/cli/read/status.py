@@ -41,10 +41,10 @@ def _print_status(pool: queries.Status) -> None:
     for concern in pool.concerns:
         tables.print_heading(concern.message)
         lines = [
-            (one.name, f"{age(one.since, pool.time)} ago" if one.since else "", one.detail)
+            (one.name, one.detail + (f" (for {age(one.since, pool.time)})" if one.since else ""))
             for one in concern.affected
         ]
         if lines:
-            tables.print_table(("", ">", ""), lines, "  ")
+            tables.print_table(("", ""), lines, "  ")
             tables.print_more(len(lines), concern.total, "--all lists them", "  ")
         tables.print_text(concern.advice, "  ", "yellow")

@@ -1,0 +1,79 @@
+"""`GET /events`: a pool's events as server-sent events, with `seq` as the ID."""
+
+import asyncio
+import contextlib
+import re
+from collections.abc import AsyncIterator
+from typing import Any
+
+import msgspec
+
+from billet import AnyEvent, BilletError
+from billet.errors import invalid
+from billet_services.api import access, limits
+from billet_services.api.calls import Call
+from billet_services.api.inputs import single_parameters
+
+_HEADERS = [
+    (b"content-type", b"text/event-stream"),
+    (b"x-accel-buffering", b"no"),  # Or nginx would hold the events back.
+]
+_SEQ = re.compile("[0-9]{1,16}")
+
+
+async def stream_events(call: Call, send: Any) -> None:
+    """Raises only before the response begins. Afterwards it ends, and the reader resumes."""
+    access.check_reading(call.grant)
+    given = single_parameters(call.request, "type", "after", "follow")
+    after = call.request.headers.get("last-event-id") or given.get("after")
+    if after is not None and not _SEQ.fullmatch(after):
+        raise invalid("Last-Event-ID and `after` take an event's `seq`, or 0 for all that are kept")
+    if given.get("follow", "true") not in ("true", "false"):
+        raise invalid("follow: give true or false")
+    following = call.api.client_of(call.pool).events(
+        given.get("type", ">"),
+        after=None if after is None else int(after),
+        follow=given.get("follow") != "false",
+        backlog=limits.STREAM_BACKLOG,
+    )
+    with call.api.streams.one():
+        async with following as events:
+            await send({"type": "http.response.start", "status": 200, "headers": _HEADERS})
+            with contextlib.suppress(TimeoutError):
+                await _Stream(call, send).run(events)
+
+
+class _Stream:
+    def __init__(self, call: Call, send: Any) -> None:
+        self._call, self._send = call, send
+
+    async def run(self, events: AsyncIterator[AnyEvent]) -> None:
+        """Raises `TimeoutError` if the reader takes nothing for too long."""
+        try:
+            async with self._call.until_interrupted(self._keep_alive):
+                async for event in events:
+                    if access.may_see(self._call.grant, event):
+                        self._call.check_again()
+                        await self._write(_framed(event))
+        except BilletError as error:
+            await self._write(f": {' '.join(str(error).split())}\n\n".encode())
+        await self._write(b"", is_last=True)
+
+    async def _keep_alive(self) -> None:
+        """Proxies close a connection that stays silent."""
+        while True:
+            await asyncio.sleep(limits.KEEP_ALIVE_S)
+            self._call.check_again()
+            await self._write(b": keep-alive\n\n")
+
+    async def _write(self, chunk: bytes, *, is_last: bool = False) -> None:
+        # The server blocks while its buffer is full, so nothing piles up for a slow reader.
+        async with asyncio.timeout(limits.STALLED_READER_S):
+            await self._send(
+                {"type": "http.response.body", "body": chunk, "more_body": not is_last}
+            )
+
+
+def _framed(event: AnyEvent) -> bytes:
+    data = msgspec.json.encode(event)
+    return b"id: %d\nevent: %b\ndata: %b\n\n" % (event.seq, event.type.encode(), data)

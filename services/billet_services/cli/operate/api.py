@@ -1,0 +1,57 @@
+"""`billet api`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+import uvloop
+
+from billet_services.cli.errors import command, needs_extra
+from billet_services.cli.operate.tokens import tokens_option
+from billet_services.cli.options import nats_option, timeout_option
+from billet_services.cli.output.terminal import say
+
+DEFAULT_PORT = 8000
+
+_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+
+
+@command
+@click.option(
+    "--host",
+    default="127.0.0.1",
+    show_default=True,
+    help="The address to listen on. Any but loopback needs --tokens or --no-tokens.",
+)
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    default=DEFAULT_PORT,
+    show_default=True,
+    help="The port to listen on; 0 takes a free one.",
+)
+@tokens_option(required=False)
+@click.option(
+    "--no-tokens", is_flag=True, help="Let whoever reaches the address do everything, in any pool."
+)
+@click.option(
+    "--allow-host",
+    "allowed_hosts",
+    metavar="NAME",
+    multiple=True,
+    help="Without tokens, a name besides localhost by which it may be reached. Repeatable.",
+)
+@click.option("--tls-cert", type=_FILE, help="Serve HTTPS, with this certificate.")
+@click.option("--tls-key", type=_FILE, help="The certificate's key.")
+@nats_option
+@timeout_option
+def api(timeout_s: float, **given: Any) -> None:
+    """Serve the HTTP API, which /openapi.json describes."""
+    if given["tokens"] and given["no_tokens"]:
+        raise click.UsageError("--no-tokens contradicts --tokens, or $BILLET_API_TOKENS_FILE")
+    if given["tls_key"] and not given["tls_cert"]:
+        raise click.UsageError("--tls-key needs its certificate; give --tls-cert")
+    with needs_extra("api", "the HTTP API"):
+        from billet_services.api.server import Settings, serve
+    settings = Settings(timeout_s=timeout_s or None, **given)
+    uvloop.run(serve(settings, on_listening=lambda url: say(f"ready {url}")))

@@ -1,0 +1,1 @@
+"""What the console and the HTTP API share: listening, the Host check, and the way to NATS."""
