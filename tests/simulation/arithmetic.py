@@ -2,8 +2,9 @@
 
 from math import inf
 
-from tests.simulation.books import add, exact
-from tests.simulation.dice import RESOURCES
+from tests.simulation.amounts import add, beyond, exact
+from tests.simulation.dice import RESOURCES, STORE
+from tests.simulation.records import PRESENT
 
 _BASES = {"current": ["current"], "ceiling": ["ceiling"]}
 
@@ -14,6 +15,11 @@ def bases(books):
 
 def may_grow(books, site, basis):
     return basis == "ceiling" and books.now >= site.no_ceiling_until
+
+
+def local(size):
+    """Without the shared resource."""
+    return {r: amount for r, amount in size.items() if r != STORE} if STORE in size else size
 
 
 def _real_capacity(books, site, basis, resource):
@@ -27,24 +33,32 @@ def _real_capacity(books, site, basis, resource):
 
 def limits(books, site, basis):
     """Infinite for a resource that is not checked."""
-    headroom, found = site.config.get("headroom", {}), {}
+    return dict(_limits_and_largest(books, site, basis)[0])
+
+
+def _limits_and_largest(books, site, basis):
+    key = site.config["name"], may_grow(books, site, basis)
+    if key not in books.limits:
+        books.limits[key] = _work_out_limits(books, site, basis)
+    return books.limits[key]
+
+
+def _work_out_limits(books, site, basis):
+    headroom, found, largest = site.config.get("headroom", {}), {}, {}
     for resource in RESOURCES:
         capacity = _real_capacity(books, site, basis, resource)
         percent = books.overcommit(site, resource)
         found[resource] = (
             capacity * percent // 100 - 1000 * headroom.get(resource, 0) if percent else inf
         )
-    return found
+        largest[resource] = min(found[resource], capacity) if percent else inf
+    return found, largest
 
 
-def is_large_enough(books, entry, name, basis):
-    """Whether one target could hold the workload if it held nothing else."""
-    site = books.sites[name]
-    limit = limits(books, site, basis)
-    return all(
-        limit[r] == inf or amount <= min(limit[r], _real_capacity(books, site, basis, r))
-        for r, amount in books.needs_of(entry).items()
-    )
+def is_large_enough(books, size, name, basis):
+    """Whether one target could hold this size if it held nothing else."""
+    _, largest = _limits_and_largest(books, books.sites[name], basis)
+    return all(amount <= largest[r] for r, amount in local(size).items() if amount)
 
 
 def available(books, name, basis, without=()):
@@ -54,17 +68,27 @@ def available(books, name, basis, without=()):
         free[resource] -= max(
             report["requested"].get(resource, 0), report["usage"].get(resource, 0)
         )
-    for guest in report.get("not_ready", ()):
-        entry, counted = books.entries.get(guest), exact(report["counted"][guest])
+    add(free, local(starting(books, name)), -1)
+    for entry in filter(None, map(books.entries.get, site.listed)):
+        if entry.resize and entry.phase in PRESENT and name in entry.held:
+            add(free, local(beyond(entry.size_on(name), entry.size)), -1)
+    for entry in books.reservations(name, without):
+        add(free, local(entry.reserved_on(name)), -1)
+    return free
+
+
+def starting(books, name):
+    """What the not-ready workloads have yet to take."""
+    site, total = books.sites[name], {}
+    for guest in site.report.get("not_ready", ()):
+        entry, counted = books.entries.get(guest), exact(site.report["counted"][guest])
         if entry and name in entry.leaving:
             size = entry.leaving[name][1]
         else:
             is_known = entry and entry.phase != "released"
-            size = books.size_of(entry) if is_known else books.default_size
-        add(free, {r: max(0, amount - counted.get(r, 0)) for r, amount in size.items()}, -1)
-    for entry in books.reservations(name, without):
-        add(free, entry.size, -1)
-    return free
+            size = (entry.size or books.size_of(entry)) if is_known else books.default_size
+        add(total, beyond(size, counted))
+    return total
 
 
 def releasing(books, name):
@@ -72,11 +96,11 @@ def releasing(books, name):
     found = {}
     for entry in books.entries.values():
         if entry.phase == "evicting" and entry.target == name:
-            since, size = entry.since, entry.size
+            since, size = entry.since, books.room_of(entry)
         elif name in entry.leaving and entry.name in books.sites[name].listed:
             since, size = entry.leaving[name]
         else:
             continue
         if books.now - since < books.duration("eviction_timeout"):
-            found[entry.name] = size
+            found[entry.name] = local(size)
     return found

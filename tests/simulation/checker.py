@@ -4,16 +4,27 @@ from collections import Counter
 from math import inf
 
 from billet.quantities import parse_quantity
+from tests.simulation.adoption import adopt, follow_requests, judge_gone
+from tests.simulation.amounts import is_same, size_in
 from tests.simulation.arithmetic import available
 from tests.simulation.books import Books
 from tests.simulation.devices import follow_devices
 from tests.simulation.evictions import judge_eviction
+from tests.simulation.from_events import take_event
+from tests.simulation.from_messages import take_devices, take_message
 from tests.simulation.models import follow_models, models_for
+from tests.simulation.moves import judge_drain, judge_no_room, judge_requested, tied_to
 from tests.simulation.open_choices import Broken
 from tests.simulation.placements import judge_late_step, judge_placements, judge_starving
 from tests.simulation.readiness import judge_not_ready
+from tests.simulation.rebalancing import follow_gap, judge_rebalance, judge_repair
+from tests.simulation.records import PRESENT
+from tests.simulation.resizes import judge_resize_move, judge_resizing
+from tests.simulation.sizes import follow_sizes, take_resized
 
 _HARDWARE = ("devices", "models", "pods", "scale_up")
+_MOVES = {"drain": judge_drain, "requested": judge_requested, "resize": judge_resize_move}
+_MOVES |= {"repair": judge_repair, "rebalance": judge_rebalance}
 
 
 class Checker:
@@ -32,8 +43,11 @@ class Checker:
             books.track_gangs()
         is_taken = message and not any(event["type"] == "input.rejected" for event in events)
         if is_taken:
-            books.take_message(message)
+            take_message(books, message)
             self._follow_hardware()
+        elif message and events[-1].get("reason") == "no_room":
+            self.tally["no_room"] += 1
+            books.open.allow(judge_no_room, books, message)
         for event in events:
             if event["seq"] <= self._seq:
                 raise Broken("seq", f"{event} is out of order")
@@ -42,18 +56,22 @@ class Checker:
         while pending:
             count = self._judge_next(pending, message, is_round)
             for event in pending[:count]:
-                books.take_event(event, message, is_round=is_round)
+                take_event(books, event, message, is_round=is_round)
             del pending[:count]
             self._follow_hardware()
             if is_round:
                 books.track_gangs()
         if is_taken and message["type"] == "workload.provisioned" and "devices" in message:
-            books.take_devices(message)
+            take_devices(books, message)
             self._follow_hardware()
+        follow_sizes(books)
+        follow_gap(books)
         if events and events[-1]["type"] == "capacity.updated":
             self._judge_figures(events[-1])
 
     def _follow_hardware(self):
+        self.books.note_listings()
+        follow_requests(self.books)
         follow_devices(self.books)
         follow_models(self.books)
 
@@ -61,14 +79,22 @@ class Checker:
         """Judge the decision that these events begin with, and say how many of them it has."""
         books, event = self.books, events[0]
         if not self._is_decision(event):
+            self._judge_fact(event)
             return 1
         entry = books.entries[event["workload"]]
+        if event["type"] == "workload.resizing":
+            self.tally["resizing"] += 1
+            books.open.allow(judge_resizing, books, event)
+            entry.begin_resize(books.now, by_move=False)
+            return 1
         if books.paused and not entry.to:
             raise Broken("paused", f"{event['type']} for {entry.name}")
         if event.get("reason") == "not_ready":
             self.tally["not_ready"] += 1
             judge_not_ready(books, event)
             return 1
+        if event.get("reason") in _MOVES:
+            return self._judge_move(events, message)
         if event["type"] == "workload.evicting":
             evictions = self._evictions(events)
             self.tally["+".join(sorted({eviction["reason"] for eviction in evictions}))] += 1
@@ -97,6 +123,34 @@ class Checker:
             entry.probed.add(event["target"])
         return len(seats)
 
+    def _judge_fact(self, event):
+        books, entry = self.books, self.books.entries.get(event["workload"])
+        if event["phase"] in PRESENT and (not entry or entry.phase == "released"):
+            self.tally["adopted"] += 1
+            adopt(books, event)
+        elif event["type"] == "workload.resized":
+            self.tally["resized"] += 1
+            take_resized(books, event)
+        elif entry and event["phase"] != entry.phase:
+            judge_gone(entry, event)
+
+    def _judge_move(self, events, message):
+        """A workload that is told to move, and those of its bundle or gang that go along."""
+        books, reason = self.books, events[0]["reason"]
+        tied, moves = tied_to(books, books.entries[events[0]["workload"]]), []
+        for event in events:
+            entry = books.entries[event["workload"]]
+            if entry not in tied or event.get("reason") != reason or entry.to:
+                break
+            moves.append(event)
+        self.tally[reason] += 1
+        self.tally["together"] += len(moves) > 1
+        follow_gap(books)
+        books.open.allow(_MOVES[reason], books, moves, message)
+        if reason == "resize":
+            tied[0].begin_resize(books.now, by_move=True)
+        return len(moves)
+
     def _note_hidden(self, seats):
         """No event names the devices of a nominee or a probe. They follow if nothing was open."""
         books = self.books
@@ -111,13 +165,16 @@ class Checker:
         entry = self.books.entries.get(event["workload"])
         if event["type"] == "workload.placed":
             return event["attempt"] != entry.attempt
+        if event["type"] == "workload.resizing":
+            # It is also sent after a move for a resize, and in answer to a repeat.
+            return not (entry.resize and is_same(entry.size | entry.resize.amounts, size_in(event)))
         is_choice = event["type"] in ("workload.evicting", "workload.nominated", "workload.probing")
         return is_choice and event["phase"] != entry.phase
 
     def _evictions(self, events):
         def purpose(event):
             own = self.books.entries[event["workload"]]
-            whose = {"drain": own.name, "stale_gang": own.gang}.get(event.get("reason"))
+            whose = own.gang if event.get("reason") == "stale_gang" else None
             return event["type"], event.get("for_workload") or (event.get("reason"), whose)
 
         others = (n for n, event in enumerate(events) if purpose(event) != purpose(events[0]))

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from tests.simulation.books import add
+from tests.simulation.amounts import add
 
 
 @dataclass

@@ -2,7 +2,8 @@
 
 from itertools import combinations
 
-from tests.simulation.books import GPU, PRESENT, add, exact
+from tests.simulation.amounts import GPU, add, exact
+from tests.simulation.records import PRESENT
 
 WHOLE = 1000
 
@@ -99,7 +100,7 @@ class Devices:
                 amount = max(amount, entry.leaving[self.target][1].get(GPU, 0))
                 names = names or entry.devices.get(self.target, ())
             elif entry and entry.phase in PRESENT and self.target in entry.held:
-                amount = max(amount, entry.size.get(GPU, 0))
+                amount = max(amount, entry.size_on(self.target).get(GPU, 0))
                 names = names or entry.devices.get(self.target, ())
             if not amount:
                 names = [name for name in names if not self.reported.get(name, WHOLE)]
@@ -112,5 +113,5 @@ class Devices:
 
     def _reservations(self, without):
         for entry in self.books.reservations(self.target, without):
-            if amount := entry.size.get(GPU):
+            if amount := entry.reserved_on(self.target).get(GPU):
                 yield entry.name, amount, 0, entry.devices.get(self.target, ())

@@ -8,6 +8,10 @@ ZONES = ("a", "b")
 MODELS = ("a100", "t4")
 LONGEST_TIMER_S = 20
 HARDWARE = {"devices": 0.45, "nodes": 0.5, "models": 0.45, "readiness": 0.3}
+UPKEEP = {"sizes": 0.45, "adoption": 0.25, "resizes": 0.5, "moves": 0.35, "bundles": 0.3}
+UPKEEP |= {"rebalance": 0.4, "failover": 0.35, "store": 0.3}
+STORE = "ceph"
+"""The one shared resource."""
 
 
 class Dice(Random):
@@ -21,6 +25,7 @@ class Dice(Random):
         self.features = {name for name, chance in chances.items() if self.chance(chance)}
         self.targets = [f"t{n}" for n in range(self.choice((1, 1, 2, 2, 2, 3, 4)))]
         self._add_hardware(Random(f"hardware {seed}"))
+        self._add_upkeep(Random(f"upkeep {seed}"))
         self.parents = self._tree() if "queues" in self.features else {}
         self.leaves = [name for name in self.parents if name not in self.parents.values()]
 
@@ -36,6 +41,22 @@ class Dice(Random):
         )
         if "nodes" in self.features and dice.random() < 0.4:
             self.features.add("ceilings")
+
+    def _add_upkeep(self, dice):
+        """Half of the worlds look after what runs. They need targets to move between."""
+        if dice.random() < 0.5:
+            return
+        while not self.features & UPKEEP.keys():
+            self.features |= {name for name, chance in UPKEEP.items() if dice.random() < chance}
+        self.features.add("upkeep")
+        count = dice.choice((2, 2, 3) if self.features & HARDWARE.keys() else (2, 3, 3, 4))
+        self.targets = [f"t{n}" for n in range(count)]
+        # With fewer of the other features, more workloads get as far as running.
+        for name in ("queues", "gangs", "nodes", "gates"):
+            if dice.random() < 0.4:
+                self.features.discard(name)
+        if "rebalance" in self.features and dice.random() < 0.4:
+            self.features |= {"groups", "labels"}
 
     def chance(self, probability):
         return self.random() < probability
@@ -89,6 +110,26 @@ class Dice(Random):
         if self.has("readiness", 0.9):
             policy["ready_timeout"] = self.choice((8, 15))
             policy["ceiling_retry_after"] = self.choice((5, LONGEST_TIMER_S))
+        return policy | self._upkeep_policy()
+
+    def _upkeep_policy(self):
+        policy = {}
+        if self.has("adoption", 0.85):
+            policy["adopt_listed"] = True
+        if self.has("failover", 0.85):
+            policy["survive_loss_of"] = self.choice(("name", "name", "zone"))
+        if self.has("rebalance", 0.85):
+            policy["strategy"] = "spread"
+        if self.has("rebalance", 0.9):
+            policy["rebalance"] = {
+                "by": self.choice(("usage", "requested")),
+                "threshold": self.choice((5, 20, 20, 40)),
+                "after": self.choice((0, 0, 6)),
+                "cooldown": self.choice((0, 8, LONGEST_TIMER_S - 2)),
+                "max_moves": self.choice((1, 2, 4)),
+            }
+        if self.has("store", 0.2):
+            policy["overcommit"] = {STORE: self.choice((0, 75, 150))}
         return policy
 
     def _overcommit(self):
@@ -130,9 +171,14 @@ class Dice(Random):
             "parent": self.parents[name] if self.chance(0.97) else self.choice(("q0", "absent")),
             "priority": self.choice((0, 0, 1, 2)),
             "weight": self.choice((0, 1, 1, 1, 2, 3)),
-            "quota": self.amounts(0, 8, 0.8) | self._by_model(0, 5, 0.6),
-            "limit": self.amounts(3, 10, 0.2) | self._by_model(1, 5, 0.15),
+            "quota": self.amounts(0, 8, 0.8) | self._by_model(0, 5, 0.6) | self._stored(2, 8, 0.3),
+            "limit": self.amounts(3, 10, 0.2)
+            | self._by_model(1, 5, 0.15)
+            | self._stored(2, 8, 0.2),
         }
+
+    def _stored(self, low, high, probability):
+        return {STORE: self.randint(low, high)} if self.has("store", probability) else {}
 
     def _by_model(self, low, high, probability):
         return {
@@ -145,7 +191,8 @@ class Dice(Random):
     def terms(self):
         """What the members of a gang must agree on."""
         queue = self.choice(self.leaves) if self.leaves and self.chance(0.97) else "default"
-        return {"queue": queue, "preemptible": self.chance(0.85)}
+        needs_cover = self.has("failover", 0.5 if self.leaves else 0.75)
+        return {"queue": queue, "preemptible": self.chance(0.85) and not needs_cover}
 
     def gang(self, name):
         together_by = self.choice((None, None, None, "zone", "name"))
@@ -170,7 +217,17 @@ class Dice(Random):
             wishes["selector"] = wishes.get("selector", {}) | self._some_models()
         elif self.has("models", 0.15):
             wishes["avoid"] = wishes.get("avoid", {}) | {"model": [self.choice(MODELS)]}
+        if self.has("upkeep", 0.6):
+            wishes["movable"] = True
+        if self.has("bundles", 0.5):
+            wishes["bundle"] = self.choice(("shop", "shop", "mail"))
         return wishes
+
+    def listed_request(self):
+        """What an agent may ask for a guest."""
+        wishes = self.wishes()
+        allowed = ("group", "spread_by", "max_per_domain", "bundle", "selector", "movable")
+        return {field: wishes[field] for field in allowed if field in wishes}
 
     def size(self):
         size = {
@@ -178,7 +235,18 @@ class Dice(Random):
         }
         if self.has("devices", 0.8):
             size["gpu"] = self.choice((0.25, 0.3, 0.4, 0.5, 0.5, 0.6, 0.6, 0.75, 1, 1, 1, 1.5, 2))
-        return size
+        return size | self._stored(1, 3, 0.7)
+
+    def modest_size(self):
+        return self.amounts(1, 2) | self._stored(1, 2, 0.6)
+
+    def new_amounts(self):
+        """For a resize, or for a guest that changes unasked."""
+        resource = self.choice(self.resources)
+        amounts = self.amounts(1, 4, 0.3) | {resource: self.choice((0, 1, 2, 2, 3, 3, 4, 5))}
+        if "gpu" in amounts and self.has("devices", 0.8):
+            amounts["gpu"] = self.choice((0.25, 0.5, 0.75, 1, 2))
+        return amounts | self._stored(1, 5, 0.4)
 
     def needs(self, size):
         """What a request may not change while it has a place: this size, perhaps as pods."""
@@ -186,10 +254,11 @@ class Dice(Random):
             size = size | {"gpu": self.choice((0.3, 0.5, 0.6))}
         if not self.has("nodes", 0.85):
             return {"resources": size, "pods": []}
+        stored = {STORE: size.pop(STORE)} if STORE in size else {}
         pods = [self._pod_set(size, self.choice((1, 1, 1, 2, 2, 3)))]
         if self.chance(0.2):
             pods.append(self._pod_set(self.amounts(1, 2, 0.8), 1))
-        return {"resources": self.amounts(0, 1, 0.1), "pods": pods}
+        return {"resources": self.amounts(0, 1, 0.1) | stored, "pods": pods}
 
     def _pod_set(self, size, count):
         resources = {r: min(amount, 4 - count) for r, amount in size.items()}

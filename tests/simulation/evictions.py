@@ -1,8 +1,10 @@
 """Judging evictions: was each victim allowed, and was each needed?"""
 
-from tests.simulation.books import add
+from tests.simulation.amounts import add
 from tests.simulation.dice import ACTIONS
-from tests.simulation.models import charge, model_of, possible_models, selected
+from tests.simulation.failover import is_restart, judge_cover
+from tests.simulation.models import charge, possible_models, selected
+from tests.simulation.moves import judge_destinations
 from tests.simulation.open_choices import Broken
 from tests.simulation.plan import Plan
 from tests.simulation.queues import (
@@ -14,7 +16,7 @@ from tests.simulation.queues import (
     path,
     within,
 )
-from tests.simulation.seats import judge_devices, judge_room, judge_seat, seat_of
+from tests.simulation.seats import judge_seat, seat_of
 
 
 def actions(books):
@@ -22,11 +24,6 @@ def actions(books):
     if isinstance(stated, list):
         return stated
     return [name for name in ACTIONS if stated.get(name, name != "consolidation" or not is_spread)]
-
-
-def is_sheltered(books, entry):
-    is_young = books.now - entry.placed_at < books.duration("min_runtime")
-    return entry.phase not in ("placed", "running") or is_young or books.now < entry.spared_until
 
 
 def is_stale(books, gang):
@@ -73,41 +70,24 @@ def judge_eviction(books, evictions, nominations):
         raise Broken("protected", f"one claim has victims of {sorted(kinds)}")
     for victim, to in moves.items():
         reason = reasons[victim]
-        action = {"stale_gang": "stalegangeviction", "drain": "allocate"}.get(reason, reason)
-        is_move = reason in ("drain", "consolidation")
+        action = {"stale_gang": "stalegangeviction"}.get(reason, reason)
+        is_move = reason == "consolidation"
         is_willing = victim.movable if is_move else victim.preemptible or reason == "stale_gang"
-        if is_sheltered(books, victim) or not is_willing or is_move != bool(to):
+        if books.is_sheltered(victim) or not is_willing or is_move != bool(to):
             raise Broken("protected", f"{victim.name} may not be evicted by {reason}")
         if books.paused or action not in actions(books):
             raise Broken("protected", f"{victim.name} was evicted while {reason} is off")
-    _judge_moves(books, moves, reason)
+    if reason == "consolidation":
+        judge_destinations(books, list(moves.values()))
+        if len(moves) > books.policy["max_moves"]:
+            raise Broken("protected", f"{len(moves)} moves are more than max_moves")
     if reason == "stale_gang":
         gang = next(iter(moves)).gang
         if not is_stale(books, gang):
             raise Broken("protected", f"gang {gang['name']} is not stale")
         _as_units(books, moves)
-    elif reason != "drain":
-        return _judge_claim(books, reasons, moves, [seat_of(books, e) for e in nominations])
-    return []
-
-
-def _judge_moves(books, moves, reason):
-    plan, count = Plan(books), len(moves)
-    for victim in plan.in_some_order(list(moves)):
-        if seat := moves[victim]:
-            judge_room(plan, seat)
-            judge_devices(plan, seat)
-            if cause := Plan(books).rule_out(victim, seat.target):
-                raise Broken("ineligible", f"{victim.name} moves to {seat.target}: {cause}")
-            if seat.model != model_of(books, victim):
-                raise Broken("model", f"{victim.name} moves to another model, {seat.model}")
-            plan.hold(seat)
-        if reason == "drain":
-            count += sum(e.target == victim.target and bool(e.to) for e in books.entries.values())
-            if not books.sites[victim.target].draining:
-                raise Broken("protected", f"{victim.target} is not draining")
-    if any(moves.values()) and count > books.policy["max_moves"]:
-        raise Broken("protected", f"{count} moves are more than max_moves")
+        return []
+    return _judge_claim(books, reasons, moves, [seat_of(books, e) for e in nominations])
 
 
 def _as_units(books, moves):
@@ -155,6 +135,8 @@ def _judge_claim(books, reasons, moves, seats):
                 raise Broken("protected", f"{first.name} evicts its own gang")
             plan.evict(victim, moves[victim])
     held = [judge_seat(plan, seat_for[claimant]) for claimant in plan.in_some_order(claimants)]
+    if not is_restart(seats):
+        judge_cover(books, plan.added, plan.evicted)
     # What the claimant's own branch gives up counts when other branches are judged.
     own_path = set(path(books, first.queue))
     units.sort(key=lambda unit: -len(own_path.intersection(path(books, unit[0].queue))))
@@ -177,14 +159,15 @@ def _judge_claim(books, reasons, moves, seats):
 
 
 def preemptible_by(books, claimant):
-    """Those that it may preempt one by one."""
+    """Those that it may preempt one by one, without changing where its bundle is."""
     return [
         entry
         for entry in books.entries.values()
         if entry.preemptible
         and entry.queue == claimant.queue
         and entry.priority < claimant.priority
-        if not entry.gang and not is_sheltered(books, entry)
+        if not entry.gang and not books.is_sheltered(entry)
+        if entry not in books.bundled_with(claimant)
     ]
 
 

@@ -1,10 +1,12 @@
 """A target as it really is, and the reports that its agent makes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from math import ceil
 
-from tests.simulation.books import GPU, add
+from tests.simulation.amounts import GPU, add
 from tests.simulation.cards import Cards
 from tests.simulation.cluster import Cluster
+from tests.simulation.dice import STORE
 
 
 @dataclass
@@ -13,6 +15,14 @@ class Guest:
     pods: list = ()
     devices: list = ()
     """Those that the provisioner asks for. With none, the host chooses."""
+    busy: float = 0.5
+    """The share of its size that it really uses."""
+    request: dict | None = None
+    """What its agent asks for it."""
+
+    @property
+    def usage(self):
+        return {r: round(amount * self.busy, 3) for r, amount in self.size.items() if r != STORE}
 
 
 class Host:
@@ -29,6 +39,9 @@ class Host:
         self._parts = [parts for parts in (self.cards, self.cluster) if parts]
         self._details = dice.choice((0, 0.8, 1, 1, 1)) if self._parts else 0
         """How likely its agent is to give the details of a guest."""
+        self.tells_sizes = dice.has("sizes", 0.85) or dice.has("adoption", 0.85)
+        self.tells_usage = dice.has("rebalance", 0.9)
+        self.reaches_store = dice.has("store", 0.8)
 
     def start(self, name, guest):
         self.guests[name], self.has_news = guest, True
@@ -48,6 +61,15 @@ class Host:
             for parts in self._parts:
                 parts.remove(name)
 
+    def change_guest(self, name, **fields):
+        before = self.guests[name]
+        self.guests[name] = guest = replace(before, **fields)
+        self.has_news = True
+        if self.cards and guest.size.get(GPU) != before.size.get(GPU):
+            devices = self.cards.given.pop(name, ())
+            if amount := guest.size.get(GPU):
+                self.cards.give(name, amount, devices if len(devices) == ceil(amount) else None)
+
     def resize(self):
         self.capacity, self.has_news = self.dice.amounts(1, 7), True
         for parts in self._parts:
@@ -66,6 +88,7 @@ class Host:
         requested = self.cluster.held_by_others() if self.cluster else {}
         for size in sizes.values():
             add(requested, size)
+        requested.pop(STORE, None)
         report = {
             "capacity": self.capacity,
             "ceiling": self.ceiling,
@@ -78,6 +101,7 @@ class Host:
             "labels": self.labels,
         }
         self._report_parts(report, sizes)
+        self._report_guests(report)
         self.has_news = bool(self.starting or self.finished or counted)
         is_slow = not self.is_healed and self.dice.has("readiness", 0.7)
         self.starting, self.finished = self.starting if is_slow else set(), []
@@ -93,6 +117,20 @@ class Host:
         if self.cards and self.dice.chance(0.4):
             return guest.size
         return {resource: amount // 2 for resource, amount in guest.size.items()}
+
+    def _report_guests(self, report):
+        usage = {}
+        for name, guest in self.guests.items():
+            told = {"resources": guest.size} if self.tells_sizes else {}
+            if self.tells_usage:
+                told["usage"] = guest.usage
+                add(usage, guest.usage)
+            if guest.request is not None:
+                told["request"] = guest.request
+            if told:
+                report.setdefault("details", {}).setdefault(name, {}).update(told)
+        if self.tells_usage:
+            report["usage"] = {r: round(usage.get(r, 0), 3) for r in report["capacity"]}
 
     def _report_parts(self, report, sizes):
         details = {name: {} for name in self.guests}

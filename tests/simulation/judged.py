@@ -1,7 +1,13 @@
 """A sandbox that a world can play against, with or without the checker looking on."""
 
+from billet_scheduling.agenda import Agenda
+from billet_scheduling.views.losses import losses
+from billet_scheduling.views.stores import shared_shown
 from tests.simulation.checker import Checker
+from tests.simulation.failover import judge_losses
+from tests.simulation.rebalancing import judge_balanced
 from tests.simulation.rest import judge_picture, judge_rest
+from tests.simulation.stores import judge_store_figures
 from tests.simulation.world import World
 from tests.support.sandbox import PROVISIONING, TRANSACTION_US, Sandbox, parsed
 
@@ -21,9 +27,13 @@ class Stage(Sandbox):
         rested_at = None
         while rested_at != self.now:
             rested_at = self.now
-            self.wait(0)
+            is_resting = self.now < self.agenda.rebalance.rests_until
+            self.wait((self.agenda.rebalance.rests_until + 1 - self.now) / 10**6 * is_resting)
 
-    def compare_with(self, guests):
+    def has_settled(self):
+        """Every report has been true and unchanged for longer than any timer."""
+
+    def compare_with(self, hosts):
         """Only the checker has a picture to compare with the targets' true guests."""
 
 
@@ -52,9 +62,23 @@ class Judged(Stage):
         if self._rested_at != self.now:
             self._rested_at = self.checker.books.now = self.now
             self.checker.books.open.allow(judge_rest, self.checker.books)
+            self._judge_views()
 
-    def compare_with(self, guests):
-        judge_picture(self.checker.books, guests)
+    def _judge_views(self):
+        """No event has the figures of the shared resource, or says which losses are survived."""
+        self.pool.begin(self.now)
+        for shared in shared_shown(self.pool):
+            judge_store_figures(self.checker.books, shared.account.free)
+        if self.pool.policy.survive_loss_of:
+            shown = losses(Agenda(self.pool.copy()).index)
+            judge_losses(self.checker.books, {loss.domain: loss.without_place for loss in shown})
+
+    def has_settled(self):
+        self.rest()
+        self.checker.books.open.allow(judge_balanced, self.checker.books)
+
+    def compare_with(self, hosts):
+        judge_picture(self.checker.books, hosts)
 
     def _round(self, messages):
         self._is_round = True

@@ -2,8 +2,8 @@
 
 from math import inf
 
+from tests.simulation.amounts import GPU, exact
 from tests.simulation.arithmetic import may_grow
-from tests.simulation.books import GPU, exact
 from tests.simulation.models import by_model, model_of
 
 
@@ -19,7 +19,7 @@ def size_in_model(books, guest, target, model):
     entry = books.entries.get(guest)
     if not entry or not (target in entry.leaving or target in entry.held):
         return 0
-    size = entry.leaving[target][1] if target in entry.leaving else entry.size
+    size = entry.leaving[target][1] if target in entry.leaving else entry.size_on(target)
     return size.get(GPU, 0) if size.get(GPU) and model_of(books, entry, target) == model else 0
 
 

@@ -4,7 +4,8 @@ In these worlds only the GPU has models. None stands for hardware with no label,
 of a workload to which models do not apply.
 """
 
-from tests.simulation.books import GPU, PRESENT, exact
+from tests.simulation.amounts import GPU, exact
+from tests.simulation.records import PRESENT
 
 
 def model_label(books):
@@ -12,7 +13,8 @@ def model_label(books):
 
 
 def has_model(books, entry):
-    return bool(model_label(books) and books.size_of(entry).get(GPU))
+    size = books.size_of(entry) if entry.size is None else entry.size
+    return bool(model_label(books) and size.get(GPU))
 
 
 def by_model(books, site):
@@ -86,7 +88,7 @@ def model_of(books, entry, target=None):
     return books.open.pick("model of a holder", (entry.name, target), options or [None])
 
 
-def charge(books, entry, model):
-    """What its queues count for it."""
-    needs = books.needs_of(entry)
+def charge(books, entry, model, size=None):
+    """What its queues count for it, or for this much of it."""
+    needs = books.needs_of(entry) if size is None else {r: n for r, n in size.items() if n}
     return needs | {f"{GPU}:{model}": needs[GPU]} if model and GPU in needs else needs

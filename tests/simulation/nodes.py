@@ -2,9 +2,10 @@
 
 from math import prod
 
-from tests.simulation.books import GPU, PRESENT, exact
+from tests.simulation.amounts import GPU, exact
 from tests.simulation.layouts import Pod, has_layout, holds, less
 from tests.simulation.models import model_label, model_of
+from tests.simulation.records import PRESENT
 from tests.simulation.stuck_pods import rooms_left
 
 _ANY_NUMBER = 1000

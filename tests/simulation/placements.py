@@ -2,12 +2,14 @@
 
 from math import inf
 
-from tests.simulation.arithmetic import available, bases, limits
-from tests.simulation.books import SECOND
+from tests.simulation.amounts import SECOND, is_same, size_in
+from tests.simulation.arithmetic import available, bases, limits, local
+from tests.simulation.failover import is_restart, judge_cover
 from tests.simulation.models import models_for, selected
 from tests.simulation.open_choices import Broken
 from tests.simulation.plan import Plan, Seat
 from tests.simulation.queues import is_barred
+from tests.simulation.resizes import could_grow
 from tests.simulation.scale_ups import judge_scale_up
 from tests.simulation.seats import (
     judge_devices,
@@ -43,10 +45,15 @@ def judge_placements(books, events):
         judge_room(plan, seat)
         _judge_hardware(plan, seat, seats[entry])
         judge_seat(plan, seat, probes=True, skips=not is_offer)
+    if not is_restart(plan.added):
+        judge_cover(books, plan.added)
     return plan.added
 
 
 def _judge_hardware(plan, seat, event):
+    size = seat.entry.size_once_stopped if seat.entry.to else plan.books.size_of(seat.entry)
+    if not is_same(size_in(event), size):
+        raise Broken("size", f"{seat.entry.name} is given {event['resources']}, not {size}")
     judge_pods(plan.books, seat, event)
     if event["type"] == "workload.placed":
         judge_devices(plan, seat)
@@ -63,7 +70,7 @@ def judge_late_step(books, event):
         judge_room(plan, seat)
         _judge_hardware(plan, seat, event)
     cause = plan.rule_out(entry, target, probes=is_probe)
-    if cause not in (None, "max_per_domain", "together_by"):
+    if cause not in (None, "max_per_domain", "together_by", "bundle"):
         raise Broken("ineligible", f"{entry.name} is placed on {target} after all: {cause}")
     if entry.request.get("gates") or (is_probe and is_barred(books, entry)):
         raise Broken("ineligible", f"{entry.name} is gated, or has no queue")
@@ -94,6 +101,10 @@ def _judge_turn(plan, entry):
         is_ready = is_in_line and not is_due and not is_barred(books, other)
         if is_ready and plan.can_seat([other], probes=True):
             raise Broken("out_of_turn", f"{entry.name} went before {other.name}")
+        resize = other.next_resize
+        is_ahead = resize and (-other.priority, resize.arrival) < (-entry.priority, entry.arrival)
+        if is_ahead and is_peer and could_grow(plan, other):
+            raise Broken("out_of_turn", f"{entry.name} went before the resize of {other.name}")
 
 
 def _judge_choice(plan, seat, event):
@@ -101,6 +112,7 @@ def _judge_choice(plan, seat, event):
     books, entry, seat = plan.books, seat.entry, Seat(*seat[:3])
     options = plan.options(entry, probes=True)
     options = [option for option in options if not plan.passes_a_bound(entry, option.model)]
+    options = [option for option in options if option == seat or plan.keeps_cover(option)]
     if seat not in options:
         return
     snug = [option for option in options if plan.has_room(option, "current")]
@@ -129,7 +141,7 @@ def _rank(plan, entry, name, basis):
         flock = sum(other.request.get("group") == group for other in here)
         rank.append(flock if group else len(site.listed | {other.name for other in here}))
     free, limit = available(books, name, basis), limits(books, site, basis)
-    sign, needs = (-1 if policy["strategy"] == "pack" else 1), books.needs_of(entry)
+    sign, needs = (-1 if policy["strategy"] == "pack" else 1), local(books.needs_of(entry))
     is_unchecked = any(inf in limits(books, s, basis).values() for s in books.sites.values())
     rank_by = policy.get("rank_by", [])
     while sign > 0 and needs and rank_by and rank_by[0] not in needs:

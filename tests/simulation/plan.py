@@ -1,23 +1,30 @@
 """The fleet and the queues as they would be, after some holds and evictions."""
 
+from collections import Counter
 from itertools import combinations, permutations
 from math import inf
 from typing import NamedTuple
 
+from tests.simulation.amounts import GPU, add
 from tests.simulation.arithmetic import (
     available,
     bases,
     is_large_enough,
     limits,
+    local,
     may_grow,
     releasing,
 )
-from tests.simulation.books import GPU, Entry, add
 from tests.simulation.devices import Devices, choose, shares, splits_a_pod
+from tests.simulation.dice import STORE
+from tests.simulation.failover import cannot_be_worse, is_restart
+from tests.simulation.labels import is_selected, suits_its_pods
 from tests.simulation.model_totals import model_available, model_limit, size_in_model
-from tests.simulation.models import by_model, charge, has_model, model_label, model_of, models_for
-from tests.simulation.nodes import Nodes, may_use
+from tests.simulation.models import by_model, charge, has_model, model_of, models_for
+from tests.simulation.nodes import Nodes
 from tests.simulation.queues import charged, path, within
+from tests.simulation.records import Entry
+from tests.simulation.stores import store_has_room, store_need
 
 
 class Seat(NamedTuple):
@@ -46,16 +53,16 @@ class Plan:
         """Take the room, on the devices that the rule chooses unless the seat names some."""
         if not seat.devices and (use := self.device_use(seat.entry, seat.target)):
             seat = seat._replace(devices=choose(use, self.books.size_of(seat.entry)[GPU]) or ())
-        add(self.free[seat.target], self.books.size_of(seat.entry), -1)
+        add(self.free[seat.target], local(self.books.size_of(seat.entry)), -1)
         self.added.append(seat)
         return seat
 
     def undo_hold(self):
         seat = self.added.pop()
-        add(self.free[seat.target], self.books.size_of(seat.entry))
+        add(self.free[seat.target], local(self.books.size_of(seat.entry)))
 
     def evict(self, entry, move=None):
-        add(self.free[entry.target], entry.size)
+        add(self.free[entry.target], local(self.books.room_of(entry)))
         self.gone[entry.target].append(entry.name)
         if move:
             self.hold(move)
@@ -64,20 +71,34 @@ class Plan:
 
     def has_room(self, seat, basis=None):
         """Under this basis, or under any that the pool uses."""
-        return any(
+        return self._has_store(seat) and any(
             self._has_totals(seat, one) and self._has_devices(seat) and self._has_nodes(seat, one)
             for one in ([basis] if basis else reversed(bases(self.books)))
         )
 
-    def _has_totals(self, seat, basis):
-        books, free = self.books, self.free[seat.target]
+    def _has_store(self, seat):
+        books = self.books
+        if not books.size_of(seat.entry).get(STORE):
+            return True
+        need = store_need(books, seat.entry)
+        taken = sum(store_need(books, other.entry) for other in self.added)
+        return store_has_room(books, seat.target, need, taken, self.without)
+
+    def is_free(self, target, amounts, basis):
+        books, free = self.books, self.free[target]
         if basis != self.basis:
-            site = books.sites[seat.target]
+            site = books.sites[target]
             own, widest = limits(books, site, basis), limits(books, site, self.basis)
             free = {r: n if n == inf else n - widest[r] + own[r] for r, n in free.items()}
-        is_free = all(free[r] >= amount for r, amount in books.needs_of(seat.entry).items())
-        is_free = is_free and is_large_enough(books, seat.entry, seat.target, basis)
-        return is_free and self._has_model(seat, basis)
+        return all(free[r] >= amount for r, amount in local(amounts).items() if amount)
+
+    def _has_totals(self, seat, basis):
+        size = self.books.size_of(seat.entry)
+        return (
+            self.is_free(seat.target, size, basis)
+            and is_large_enough(self.books, size, seat.target, basis)
+            and self._has_model(seat, basis)
+        )
 
     def _has_model(self, seat, basis):
         """Where node groups have several models, each has a total of its own."""
@@ -150,7 +171,7 @@ class Plan:
             return False
         if site.groups and not nodes.could_ever_hold(seat.entry, seat.model):
             return False
-        return is_large_enough(books, seat.entry, seat.target, self.basis)
+        return is_large_enough(books, books.size_of(seat.entry), seat.target, self.basis)
 
     def crowd(self, entry, target):
         """The others of its group in this target's domain."""
@@ -169,7 +190,7 @@ class Plan:
         site = books.sites[target]
         if site.cordoned or not site.config.get("schedulable", True):
             return "cordoned"
-        if _misses_labels(books, entry, site):
+        if not is_selected(books, entry, site) or not suits_its_pods(entry, site):
             return "selector or avoid"
         if any(
             taint not in request.get("tolerations", ()) for taint in site.config.get("taints", ())
@@ -188,7 +209,21 @@ class Plan:
             return "spread_by"
         if request.get("max_per_domain") and self.crowd(entry, target) >= request["max_per_domain"]:
             return "max_per_domain"
-        return "together_by" if self._is_apart(entry, site) else None
+        if self._is_apart(entry, site):
+            return "together_by"
+        return "bundle" if self._is_away_from_bundle(entry, target) else None
+
+    def _is_away_from_bundle(self, entry, target):
+        if not entry.bundle:
+            return False
+        mates = self.books.bundled_with(entry)
+        where = {
+            mate: mate.held[-1] for mate in mates if mate not in (*self.without, *self.evicted)
+        }
+        where |= {s.entry: s.target for s in self.added if s.entry.bundle == entry.bundle}
+        # Facts can scatter a bundle. A newcomer then joins its largest part.
+        parts = Counter(where.values())
+        return parts[target] < max(parts.values(), default=0)
 
     def _is_apart(self, entry, site):
         if not (label := entry.gang and entry.gang["together_by"]):
@@ -213,9 +248,9 @@ class Plan:
                 add(total, charge(books, entry, seat.model) if seat else charged(books, entry))
         return total
 
-    def passes_a_bound(self, entry, model):
+    def passes_a_bound(self, entry, model, growth=None):
         books = self.books
-        needs = charge(books, entry, model)
+        needs = charge(books, entry, model, growth)
         for name in path(books, entry.queue):
             queue = books.queues[name]
             held = self.allocation(name) if queue["limit"] else {}
@@ -235,12 +270,22 @@ class Plan:
         return [seat for seat in roomy if not self.rule_out(entry, seat.target, probes=probes)]
 
     def moves(self, entry):
-        """Where a workload with a place could move. It keeps its model."""
-        model = model_of(self.books, entry)
-        return [seat for seat in self.options(entry) if seat.model == model]
+        """Where a workload with a place could move alone. It keeps its model."""
+        books, model = self.books, model_of(self.books, entry)
+        if not books.is_fresh(books.sites[entry.target]) or books.bundled_with(entry):
+            return []
+        return [s for s in self.options(entry) if s.model == model and s.target != entry.target]
+
+    def keeps_cover(self, *seats):
+        """Whether this plan, with these seats, is sure to make no loss worse."""
+        seats = [*self.added, *seats]
+        return is_restart(seats) or cannot_be_worse(self.books, seats, self.evicted)
 
     def can_seat(self, entries, count=None, *, probes=False, models=None):
-        """Whether `count` of these fit together, by trying every way. `models` pins some."""
+        """Whether `count` of these fit together, by trying every way. `models` pins some.
+
+        Under `survive_loss_of`, a way counts only if it is sure to keep the cover.
+        """
         if count is not None:
             return any(self.can_seat(some, probes=probes) for some in combinations(entries, count))
         return self._can_seat(self.in_some_order(entries), probes, models or {})
@@ -256,7 +301,7 @@ class Plan:
 
     def _can_seat(self, entries, probes, models):
         if not entries:
-            return True
+            return self.keeps_cover()
         for seat in self.options(entries[0], probes=probes):
             is_right_model = models.get(seat.entry, seat.model) == seat.model
             if is_right_model and not self.passes_a_bound(seat.entry, seat.model):
@@ -274,23 +319,5 @@ class Plan:
         for victim in victims:
             self.evicted.remove(victim)
             self.gone[victim.target].remove(victim.name)
-            add(self.free[victim.target], victim.size, -1)
+            add(self.free[victim.target], local(self.books.room_of(victim)), -1)
         return found
-
-
-def _misses_labels(books, entry, site):
-    """Whether its selector, its `avoid` or those of its pods rule the target out."""
-    request, label = entry.request, model_label(books)
-    for name, values in request.get("selector", {}).items():
-        found = [site.label(name), *by_model(books, site)] if name == label else [site.label(name)]
-        if not set(found) & set(values):
-            return True
-    if any(site.label(name) in values for name, values in request.get("avoid", {}).items()):
-        return True
-    if site.groups:
-        return not all(
-            any(may_use(site, g, one) for g in site.groups if g["nodes"] or g["can_add"])
-            for one in entry.pods
-        )
-    selectors = (item for one in entry.pods for item in one["selector"].items())
-    return any(site.label(name) not in (None, *values) for name, values in selectors)

@@ -3,11 +3,12 @@
 from fractions import Fraction
 from math import inf
 
+from tests.simulation.amounts import add
 from tests.simulation.arithmetic import available, bases, limits, releasing
-from tests.simulation.books import add
-from tests.simulation.dice import MODELS
+from tests.simulation.dice import MODELS, STORE
 from tests.simulation.model_totals import model_available, model_limit, size_in_model
 from tests.simulation.models import accepts, by_model, charge, has_model, model_label, model_of
+from tests.simulation.stores import store_to_share
 
 
 def path(books, name):
@@ -55,7 +56,7 @@ def demand(books, name):
 
 def charged(books, entry):
     """What the queues count for a workload that has a place."""
-    return charge(books, entry, model_of(books, entry))
+    return charge(books, entry, model_of(books, entry), entry.charged_size)
 
 
 def _demand_of(books, entry):
@@ -106,7 +107,9 @@ def fair_shares(books):
             shares[name][resource] = got[name]
             share_out(name, resource, got[name])
 
-    for resource in governed(books):
+    if STORE in governed(books):
+        share_out(None, STORE, store_to_share(books))
+    for resource in governed(books) - {STORE}:
         share_out(None, resource, sum(_to_share(books, name, resource) for name in books.sites))
     return shares
 
@@ -131,7 +134,7 @@ def _to_share(books, name, resource):
         free += sum(size_in_model(books, guest, name, model) for guest in leaving)
     else:
         limit, free = limits(books, site, basis)[resource], available(books, name, basis)[resource]
-        held = sum(entry.size.get(resource, 0) for entry in holders)
+        held = sum(entry.size_on(name).get(resource, 0) for entry in holders)
         free += sum(size.get(resource, 0) for size in leaving.values())
     is_cordoned = site.cordoned or not site.config.get("schedulable", True)
     is_closed = is_cordoned or not site.report.get("healthy", True)

@@ -1,14 +1,19 @@
 """Judging a pool at rest: nothing that Billet should do is left undone."""
 
-from tests.simulation.evictions import actions, is_sheltered, is_stale, preemptible_by, reclaim_rule
+from tests.simulation.adoption import judge_adopted
+from tests.simulation.amounts import exact, is_same
+from tests.simulation.evictions import actions, is_stale, preemptible_by, reclaim_rule
 from tests.simulation.models import charge, model_of, models_for, possible_models
+from tests.simulation.moves import judge_drained
 from tests.simulation.open_choices import Broken
 from tests.simulation.plan import Plan, Seat
 from tests.simulation.queues import fair_shares, is_barred, ready_members
 from tests.simulation.readiness import judge_lateness
+from tests.simulation.resizes import judge_waiting_resize
 
 
 def judge_rest(books):
+    judge_adopted(books)
     if books.paused:
         return
     entries = books.entries.values()
@@ -29,9 +34,10 @@ def judge_rest(books):
     _judge_claimants(books, [entry for entry in waiting if not entry.gang])
     for entry in entries:
         judge_lateness(books, entry)
+        judge_waiting_resize(books, entry)
         if entry.phase == "nominated":
             _judge_nominee(books, entry)
-        elif not is_sheltered(books, entry):
+        elif not books.is_sheltered(entry):
             _judge_holder(books, entry)
 
 
@@ -48,19 +54,18 @@ def _judge_nominee(books, entry):
     plan = Plan(books, without=[entry])
     seat = Seat(entry, entry.target, model_of(books, entry))
     is_free = Plan(books, without=later).has_room(seat)
-    is_free = is_free and seat.model in models_for(books, entry, entry.target)
+    is_free = (
+        is_free and plan.keeps_cover(seat) and seat.model in models_for(books, entry, entry.target)
+    )
     if plan.can_seat([entry]) or (is_free and not plan.rule_out(entry, entry.target)):
         raise Broken("idle", f"{entry.name} is nominated, and would fit")
 
 
 def _judge_holder(books, entry):
-    if entry.movable and books.sites[entry.target].draining:
-        moving = sum(e.target == entry.target and bool(e.to) for e in books.entries.values())
-        if moving < books.policy["max_moves"] and Plan(books).moves(entry):
-            raise Broken("undone", f"{entry.name} could be drained")
+    judge_drained(books, entry)
     if entry.gang and "stalegangeviction" in actions(books) and is_stale(books, entry.gang):
         rest = [mate for mate in books.members(entry.gang) if mate.is_settled]
-        if not any(is_sheltered(books, mate) for mate in rest):
+        if not any(books.is_sheltered(mate) for mate in rest):
             raise Broken("undone", f"the gang of {entry.name} is stale")
 
 
@@ -68,15 +73,22 @@ def _judge_claimants(books, waiting):
     """The search is bounded, but never misses a preemption, or a lone victim of any kind.
 
     Nor does it miss a lone victim of reclaim that is enough together with a preemption.
+    Only the best victims are tested against the failover reserve, so where some workload needs
+    cover, others may be missed.
     """
-    exposed = [e for e in books.entries.values() if not e.gang and not is_sheltered(books, e)]
+    needs_cover = any(not e.preemptible for e in books.entries.values() if e.held or e in waiting)
+    if needs_cover and "survive_loss_of" in books.policy:
+        return
+    exposed = [e for e in books.entries.values() if not e.gang and not books.is_sheltered(e)]
     claimants = [entry for entry in waiting if not entry.reclaimed_for]
     if not exposed or not claimants:
         return
     plan = Plan(books, hopeful=True)
     for claimant in claimants:
-        for model in () if plan.can_seat([claimant]) else possible_models(books, claimant):
-            _judge_claimant(plan, claimant, model, exposed)
+        fits = any(not plan.passes_a_bound(claimant, s.model) for s in plan.options(claimant))
+        for model in () if fits else possible_models(books, claimant):
+            others = [entry for entry in exposed if entry not in books.bundled_with(claimant)]
+            _judge_claimant(plan, claimant, model, others)
 
 
 def _judge_claimant(plan, claimant, model, exposed):
@@ -95,7 +107,7 @@ def _judge_claimant(plan, claimant, model, exposed):
                 raise Broken("undone", f"{claimant.name} could reclaim from {victim.name}")
         may_move = "consolidation" in allowed and books.policy["max_moves"] and victim.movable
         moves = Plan(books).moves(victim) if may_move and not victim.request.get("group") else ()
-        if any(seat.target != victim.target for seat in moves):
+        if moves:
             raise Broken("undone", f"{claimant.name} would fit if {victim.name} moved")
 
 
@@ -111,12 +123,13 @@ def _judge_combination(books, claimant, model, lower, exposed):
             raise Broken("undone", f"{claimant.name} could preempt, and reclaim {victim.name}")
 
 
-def judge_picture(books, guests):
+def judge_picture(books, hosts):
     """Once every target has told the truth for a while, Billet has each workload where it is.
 
-    `guests` has the true guests of each target. The one exception is a workload that was stopped,
-    refused or released, and goes on running all the same: it stays leaving.
+    The one exception is a workload that was stopped, refused or released, and goes on running all
+    the same: it stays leaving. Where the agent tells sizes, Billet has those right too.
     """
+    guests = {name: host.guests for name, host in hosts.items()}
     for entry in books.entries.values():
         where = {name for name in books.sites if entry.name in guests[name]}
         ended_at = max(entry.gone_at, entry.refused_at)
@@ -127,3 +140,10 @@ def judge_picture(books, guests):
             raise Broken("picture", f"{entry.name} is on {where}, not {entry.phase} {entry.target}")
         if entry.phase == "running" and entry.name not in guests[entry.target]:
             raise Broken("picture", f"{entry.name} is nowhere, not running on {entry.target}")
+        details = books.sites[entry.target].details(entry.name) if entry.held else {}
+        if entry.phase == "running" and hosts[entry.target].tells_sizes:
+            size = exact(guests[entry.target][entry.name].size)
+            if not is_same(entry.size | size, entry.size):
+                raise Broken("picture", f"{entry.name} has {size}, not {entry.size}")
+        if entry.phase == "running" and entry.resize and "resources" not in details:
+            raise Broken("picture", f"the resize of {entry.name} has not ended")

@@ -2,8 +2,8 @@
 
 from itertools import product
 
+from tests.simulation.amounts import add
 from tests.simulation.arithmetic import may_grow
-from tests.simulation.books import add
 from tests.simulation.layouts import has_layout
 from tests.simulation.nodes import Nodes
 from tests.simulation.open_choices import Broken

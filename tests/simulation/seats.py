@@ -1,6 +1,6 @@
 """Judging one seat: is there room, is it allowed, and does its event name the right hardware?"""
 
-from tests.simulation.books import GPU
+from tests.simulation.amounts import GPU
 from tests.simulation.devices import can_hold, choose
 from tests.simulation.models import model_label, models_for
 from tests.simulation.open_choices import Broken

@@ -1,23 +1,23 @@
-"""A check that cannot fail proves nothing. Each of these bugs must trip the check named."""
+"""Bugs in placing and evicting. Each must trip the check named."""
 
 from collections import Counter
-from contextlib import suppress
 
 import pytest
 from msgspec.structs import replace
 
-from billet.errors import Rejected
-from billet_scheduling import round as rounds
 from billet_scheduling.actions import commit, make_room
 from billet_scheduling.actions.allocate import Allocate
 from billet_scheduling.actions.ready_timeout import ReadyTimeout
 from billet_scheduling.eviction import preempt, reclaim
 from billet_scheduling.eviction.target_search import TargetVictimSearch
 from billet_scheduling.eviction.victims import VictimPicker
-from billet_scheduling.facts import departures, probe_answers, provisioning, slices
+from billet_scheduling.facts import (
+    departures,
+    probe_answers,
+    provisioning,
+)
 from billet_scheduling.index import labels
 from billet_scheduling.index.gangs import GangIndex
-from billet_scheduling.index.pool_index import PoolIndex
 from billet_scheduling.index.shapes import ShapeGroup
 from billet_scheduling.messages import commands
 from billet_scheduling.model.time import to_datetime
@@ -29,29 +29,13 @@ from billet_scheduling.select.availability import Availability
 from billet_scheduling.select.trial import Trial, Victim
 from billet_scheduling.state import capacity
 from billet_scheduling.state.pool import Pool
-from tests.simulation import twins
 from tests.simulation.dice import Dice
 from tests.simulation.hosts import Host
 from tests.simulation.judged import Judged
 from tests.simulation.open_choices import Broken
+from tests.simulation.planting import Bugs, wrap
 
-SEEDS = range(1000)
-BUGS = []
-
-
-def planted(check, seed=0):
-    """`seed` is tried first, to save time. If the worlds change, the others are searched."""
-
-    def note(bug):
-        BUGS.append(pytest.param(bug, check, seed, id=bug.__name__))
-        return bug
-
-    return note
-
-
-def wrap(patch, owner, name, wrapper):
-    real = getattr(owner, name)
-    patch.setattr(owner, name, lambda *args, **options: wrapper(real, *args, **options))
+planted = Bugs()
 
 
 @planted("overbooked", seed=36)
@@ -94,7 +78,7 @@ def a_gang_is_evicted_one_by_one(patch):
     patch.setattr(VictimPicker, "_with_its_gang", lambda picker, trial, workload: (workload,))
 
 
-@planted("protected", seed=19)
+@planted("protected", seed=9)
 def min_runtime_is_not_applied(patch):
     patch.setattr("billet_scheduling.index.evictable.safe_until", lambda *_: 0)
 
@@ -128,7 +112,7 @@ def freed_room_wakes_nobody(patch):
     patch.setattr(Allocate, "room_freed", lambda *_: None)
 
 
-@planted("undone", seed=9)
+@planted("undone", seed=5)
 def preempt_finds_no_victim(patch):
     patch.setattr(preempt._Preempt, "victim", lambda *_: None)
 
@@ -139,14 +123,14 @@ def the_line_is_served_from_its_end(patch):
     patch.setattr(ShapeGroup, "turn", last_first)
 
 
-@planted("ranking", seed=9)
+@planted("ranking", seed=2)
 def every_pool_packs(patch):
     wrap(patch, commands, "_policy", lambda real, message: replace(real(message), strategy="pack"))
 
 
 @planted("paused", seed=9)
 def a_pause_stops_nothing(patch):
-    patch.setattr("billet_scheduling.select.wait_reasons._PAUSED", None)
+    patch.setattr("billet_scheduling.select.wait_reasons.PAUSED", None)
 
 
 @planted("seq")
@@ -159,7 +143,7 @@ def a_workload_never_returns_to_a_target_that_it_is_leaving(patch):
     patch.setattr(departures, "_may_return", lambda *_: False)
 
 
-@planted("ineligible", seed=224)
+@planted("ineligible", seed=2)
 def a_late_step_is_not_checked(patch):
     for module in (probe_answers, provisioning):
         patch.setattr(module, "may_still_use", lambda *_: True)
@@ -189,7 +173,7 @@ def every_device_is_idle(patch):
     wrap(patch, Occupancy, "_free_devices", lambda real, *args: dict.fromkeys(real(*args), 1000))
 
 
-@planted("devices", seed=7)
+@planted("devices", seed=8)
 def a_share_gets_the_emptiest_device(patch):
     def emptiest(real, free, need):
         return tuple(sorted(free, key=free.get, reverse=True)[: devices.count_for(need)])
@@ -197,7 +181,7 @@ def a_share_gets_the_emptiest_device(patch):
     wrap(patch, devices, "choose", emptiest)
 
 
-@planted("overbooked", seed=82)
+@planted("overbooked", seed=137)
 def unbound_pods_keep_no_node(patch):
     def forgetful(real, table, free, promised, nominated, releasing):
         return real(table, free, Counter(), Counter(), releasing)
@@ -205,7 +189,7 @@ def unbound_pods_keep_no_node(patch):
     wrap(patch, nodes, "lay_out", forgetful)
 
 
-@planted("idle", seed=103)
+@planted("idle", seed=137)
 def unbound_pods_are_never_laid_out_anew(patch):
     patch.setattr(layout, "_MOST_SHAPES_MOVED", 0)
 
@@ -238,7 +222,7 @@ def nothing_is_late(patch):
     patch.setattr(ReadyTimeout, "_evict", lambda *_: None)
 
 
-@planted("not_ready", seed=2)
+@planted("not_ready", seed=12)
 def a_workload_is_late_too_soon(patch):
     def hasty(real, message):
         policy = real(message)
@@ -247,24 +231,15 @@ def a_workload_is_late_too_soon(patch):
     wrap(patch, commands, "_policy", hasty)
 
 
-@planted("overbooked", seed=519)
+@planted("overbooked", "ceilings readiness", seed=1207)
 def a_ceiling_that_did_not_come_is_still_counted(patch):
     patch.setattr(commit, "distrust_ceiling", lambda *_: None)
 
 
-@pytest.mark.parametrize(("bug", "check", "first"), BUGS)
-def test_the_checker_finds_that(bug, check, first, monkeypatch):
-    bug(monkeypatch)
-
-    def trips(seed):
-        try:
-            with suppress(KeyError, ValueError):  # A planted bug may also crash the rules.
-                Judged().play(seed, 30)
-        except AssertionError as error:
-            return isinstance(error, Broken) and error.check == check
-        return False
-
-    assert any(map(trips, (first, *SEEDS)))
+@pytest.mark.parametrize("bug", planted.cases)
+def test_the_checker_finds_that(bug, monkeypatch):
+    bug.plant(monkeypatch)
+    assert bug.first_seed_that_shows_it() is not None
 
 
 def test_the_checker_finds_that_a_stuck_pod_keeps_nothing(monkeypatch):
@@ -293,47 +268,3 @@ def test_the_checker_finds_that_a_stuck_pod_keeps_nothing(monkeypatch):
     monkeypatch.setattr(layout, "_kept_by_stuck_pods", lambda table, coming, stuck: 0 * coming)
     with pytest.raises(Broken, match="overbooked: newcomer"):
         play()
-
-
-def a_field_is_lost_in_storage(patch):
-    def forgetful(real, record):
-        return replace(record, spared_until=0) if hasattr(record, "spared_until") else real(record)
-
-    wrap(patch, twins, "stored", forgetful)
-
-
-def the_index_misses_a_change_in_allocation(patch):
-    patch.setattr(PoolIndex, "_topics_of", lambda *_: [])
-
-
-def a_slice_lacks_the_workloads_that_a_report_lists(patch):
-    patch.setattr(slices, "keys_to_revisit", lambda *_: set())
-
-
-def a_batch_is_placed_only_after_its_last_intent(patch):
-    def all_at_once(real, agenda, messages):
-        for message in messages[:-1]:
-            with suppress(Rejected):
-                rounds.apply_intent(agenda.index, message)
-                agenda.refresh()
-        real(agenda, messages[-1:])
-
-    wrap(patch, twins, "run_round", all_at_once)
-
-
-@pytest.mark.parametrize(
-    ("stage", "bug", "first"),
-    [
-        (twins.WithColdAgenda, the_index_misses_a_change_in_allocation, 32),
-        (twins.WithReplica, a_field_is_lost_in_storage, 7),
-        (twins.WithStandby, a_field_is_lost_in_storage, 7),
-        (twins.WithSlices, a_slice_lacks_the_workloads_that_a_report_lists, 0),
-        (twins.WithBatches, a_batch_is_placed_only_after_its_last_intent, 0),
-    ],
-)
-def test_a_twin_disagrees_when(stage, bug, first, monkeypatch):
-    bug(monkeypatch)
-    with pytest.raises(AssertionError):
-        for seed in (first, *SEEDS):
-            with suppress(KeyError, ValueError):
-                stage().play(seed, 30)

@@ -14,6 +14,7 @@ from tests.simulation.judged import Judged
 
 DECISIONS = "placed probing gang starving preempt reclaim preempt+reclaim consolidation drain"
 DECISIONS += " stale_gang not_ready devices models pods scale_up"
+DECISIONS += " adopted resized resizing resize requested no_room repair rebalance"
 
 
 def play(stage, seeds, steps):

@@ -18,6 +18,7 @@ from billet_scheduling.messages.recall import recall_for
 from billet_scheduling.model.policy import Basis
 from billet_scheduling.round import run_round
 from billet_scheduling.state.pool import Pool
+from billet_scheduling.views.losses import losses
 from tests.simulation.judged import Stage
 
 _KINDS = {"queues": "queue", "targets": "target", "gangs": "gang", "workloads": "workload"}
@@ -67,7 +68,7 @@ def decisions(events):
     return [
         (event.type, getattr(event, "workload", None), getattr(event, "target", None))
         for event in events
-        if event.type != "workload.waiting"
+        if event.type not in ("workload.waiting", "workload.resize_waiting")
     ]
 
 
@@ -87,6 +88,10 @@ def indexes(agenda):
         "line": {key: group.members for key, group in index.waiting.groups.items()},
         "holders": {name: keys for name, keys in index.holders.on_target.items() if keys},
         "others": (index.gangs.members, index.nominees.keys, index.evictable.keys),
+        "together": (index.holders.bundles, index.holders.moving),
+        "stores": {name: index.stores.free(name) for name in index.stores.by_name},
+        "cover": index.cover and {name: on for name, on in index.cover.on_target.items() if on},
+        "losses": losses(index),
         "restrained": agenda.restraints._by_claimant,
         "parts": {name: parts_of(occupancy) for name, occupancy in targets.parts.of.items()},
         "most on a device": {
@@ -161,6 +166,10 @@ class WithStandby(WithReplica):
         # Until its timer fires, only an agenda that happens to look sees that a skip has ended.
         skips = (skip for w in self.pool.workloads.values() for skip in w.skips.values())
         takes_over = self._turns.random() < 0.3 and all(skip.until > self.now for skip in skips)
+        # Nor does the pool record that rebalancing rests between looks.
+        takes_over &= all(
+            one.rebalance.rests_until <= self.now for one in (self.agenda, self.replica)
+        )
         if takes_over:
             self._catch_up()
             run_round(self.replica, messages)
@@ -186,7 +195,9 @@ class WithoutArchived(WithReplica):
             twin.recall(stored(self.pool.workloads[key]))
         run_round(self.replica, messages)
         Stage._round(self, messages)
-        assert outcome(twin) == outcome(self.pool)
+        assert outcome(twin)[:3] == outcome(self.pool)[:3]
+        # Rebalancing rests longer for each workload that it has looked at, even an archived one.
+        assert self.pool.policy.rebalance or twin.changes.round_at == self.pool.changes.round_at
         twin.drop_archived([*keys, *twin.changes.workloads])
         self._behind = {kind: set() for kind in _KINDS}
 
@@ -277,6 +288,9 @@ class WithBatches(Stage):
             self._before = self.pool.copy()
         self._batch += messages
         super()._round(messages)
+        # Rebalancing runs once, at the end of a round, so it does matter where that is.
+        if self.pool.policy.rebalance or (self._before and self._before.policy.rebalance):
+            self._batch = []
         if len(self._batch) == 8:
             at_once, singly = Agenda(self._before.copy()), Agenda(self._before.copy())
             run_round(at_once, self._batch)

@@ -2,26 +2,17 @@
 
 from dataclasses import replace
 
-from billet.quantities import parse_quantity
 from billet_scheduling.model.time import to_datetime
-from tests.simulation.books import GPU, total_size
-from tests.simulation.dice import HARDWARE, LONGEST_TIMER_S, Dice
+from tests.simulation.amounts import total_size
+from tests.simulation.dice import HARDWARE, LONGEST_TIMER_S, STORE, Dice
 from tests.simulation.hosts import Guest, Host
 from tests.simulation.open_choices import Broken
+from tests.simulation.provisioner import Provisioner
 
-_CHORES = ("placed", "evicting", "probing", "released", "lost")
-_UPHEAVALS = ("workload.placed", "workload.evicting", "workload.probing")
+_UPHEAVALS = ("workload.placed", "workload.evicting", "workload.probing", "workload.resizing")
 _TURNS_TO_SETTLE = 60
 _TRUE_REPORTS = 4
-
-
-def _numbers(resources):
-    return {resource: parse_quantity(amount) / 1000 for resource, amount in resources.items()}
-
-
-def _guest(needs):
-    size = {resource: amount / 1000 for resource, amount in total_size(needs).items()}
-    return Guest(size, needs["pods"])
+_BUSY = (0.25, 0.5, 0.75, 1)
 
 
 class World:
@@ -31,9 +22,9 @@ class World:
         self.dice, self.billet = Dice(seed), billet
         self.hosts = {}
         self.requests = {}
-        self.chores = []
         self.late_reports = []
-        self._read = 0
+        self.provisioner = Provisioner(self.dice, billet, self.hosts)
+        self.store = {"capacity": self.dice.randint(4, 12)} if self.dice.has("store") else None
 
     def play(self, steps):
         dice = self.dice
@@ -48,11 +39,19 @@ class World:
         self._tell_the_truth()
 
     def _moves(self):
+        features = self.dice.features
         return (
-            (self._request, 26), (self._provision, 26), (self._report, 14), (self._pass_time, 8),
+            (self._request, 14 if "upkeep" in features else 26),
+            (self.provisioner.work, 26), (self._report, 14), (self._pass_time, 8),
             (self._delete, 4), (self._finish, 3), (self._request_again, 4), (self._mishap, 4),
             (self._cordon, 4), (self._reconfigure, 4), (self._pause, 1),
-            (self._change_hardware, 4 * bool(self.dice.features & HARDWARE.keys())),
+            (self._change_hardware, 4 * bool(features & HARDWARE.keys())),
+            (self._ask_to_resize, 22 * ("resizes" in features)),
+            (self._ask_to_move, 12 * ("moves" in features)),
+            (self._change_guest, 8 * bool(features & {"sizes", "adoption", "rebalance"})),
+            (self._start_stranger, 6 * ("adoption" in features)),
+            (self._fail, 3 * bool(features & {"failover", "store"})),
+            (self._drain, 4 * bool(features & {"bundles", "failover", "sizes"})),
         )  # fmt: skip
 
     def _tell(self, kind, **fields):
@@ -65,15 +64,45 @@ class World:
             self._tell("queue.configured", **dice.queue(name))
         for name in dice.targets:
             ceiling = dice.amounts(4, 9) if dice.has("ceilings", 0.6) else {}
-            self.hosts[name] = Host(dice, dice.amounts(2, 6), ceiling)
+            capacity = dice.amounts(4, 9) if dice.has("upkeep", 0.7) else dice.amounts(2, 6)
+            self.hosts[name] = Host(dice, capacity, ceiling)
             self._tell("target.configured", **dice.target(name))
             self._tell("capacity.reported", **self._snapshot(name))
+        if dice.has("upkeep"):
+            self._start_fleet()
         # One queue's modest work has the fleet to itself at first, so that others must claim it.
         terms = dice.terms() | {"preemptible": True, "priority": 0}
-        for _ in range(dice.choice((0, 2, 4))):
+        for _ in range(0 if dice.has("upkeep", 0.7) else dice.choice((0, 2, 4))):
             name = f"w{len(self.requests)}"
             self.requests[name] = {"workload": name} | dice.needs(dice.amounts(1, 2)) | terms
             self._tell("workload.requested", **self.requests[name])
+
+    def _start_fleet(self):
+        """Some workloads run already, most of them on the first target."""
+        dice = self.dice
+        terms = dice.terms()
+        for n in range(dice.randint(2, 5)):
+            name, target = f"w{n}", dice.choice(dice.targets) if dice.chance(0.4) else "t0"
+            if "gang" not in terms or n >= terms["gang"]["size"]:
+                terms = dice.terms()
+                if not n and dice.has("gangs", 0.6):
+                    terms["gang"] = dice.gang("g0") | {"together_by": dice.choice(("zone", "name"))}
+            request = {"workload": name} | terms | dice.needs(dice.modest_size()) | dice.wishes()
+            self.requests[name] = request
+            self.hosts[target].start(name, self._guest(request))
+            self._tell("workload.requested", **request, running_on=target)
+        for name in dice.targets:
+            self._tell("capacity.reported", **self._snapshot(name))
+
+    def _guest(self, needs):
+        dice = self.dice
+        size = {resource: amount / 1000 for resource, amount in total_size(needs).items()}
+        guest = Guest(size, needs["pods"])
+        if dice.has("rebalance"):
+            guest.busy = dice.choice(_BUSY)
+        if dice.has("adoption", 0.7):
+            guest.request = dice.listed_request()
+        return guest
 
     def _request(self):
         dice = self.dice
@@ -89,7 +118,7 @@ class World:
             self.requests[name] = request = {"workload": name} | terms | own
             if dice.chance(0.08):
                 target = dice.choice(dice.targets)
-                self.hosts[target].start(name, _guest(request))
+                self.hosts[target].start(name, self._guest(request))
                 request = request | {"running_on": target}
             self._tell("workload.requested", **request)
 
@@ -111,7 +140,7 @@ class World:
         host = self.hosts[self.dice.choice(self.dice.targets)]
         if host.guests:
             host.finished.append(name := self.dice.choice(list(host.guests)))
-            self._stop(name)
+            self.provisioner.stop(name)
 
     def _mishap(self):
         """A guest vanishes, strays or stops unasked; a stranger comes; a host is resized.
@@ -125,19 +154,70 @@ class World:
             host.resize()
         elif kind == "stranger" or not host.guests:
             name = f"w{len(self.requests) + dice.randint(0, 2)}"
-            self.hosts[other].start(name, _guest(dice.needs(dice.size())))
+            self.hosts[other].start(name, self._guest(dice.needs(dice.size())))
         elif kind == "mistake":
             self._tell(
                 "workload.provisioned", workload=dice.choice(list(host.guests)), target=other
             )
         else:
             name, guest = dice.choice(list(host.guests.items()))
-            self._stop(name)
+            self.provisioner.stop(name)
             if kind == "stray":
                 self.hosts[other].start(name, replace(guest, devices=None))
             elif kind == "stop" and name in self.billet.states:
                 attempt = self.billet.states[name]["attempt"]
                 self._tell("workload.stopped", workload=name, attempt=attempt)
+
+    def _some_workload(self):
+        """Most often one that runs."""
+        guests = [name for host in self.hosts.values() for name in host.guests]
+        return self.dice.choice(guests * 3 + list(self.requests) or ["w0"])
+
+    def _ask_to_resize(self):
+        name = self._some_workload()
+        for _ in range(self.dice.choice((1, 1, 1, 2))):
+            self._tell(
+                "workload.resize_requested", workload=name, resources=self.dice.new_amounts()
+            )
+
+    def _ask_to_move(self):
+        to = self.dice.choice(self.dice.targets) if self.dice.chance(0.5) else None
+        self._tell("workload.move_requested", workload=self._some_workload(), to=to)
+
+    def _change_guest(self):
+        """Behind Billet's back, it is resized, gets busier or quieter, or is tagged anew."""
+        dice, name = self.dice, self._some_workload()
+        for host in (host for host in self.hosts.values() if name in host.guests):
+            guest = host.guests[name]
+            if dice.has("sizes", 0.7) and not guest.pods:
+                host.change_guest(name, size=guest.size | dice.new_amounts())
+            elif dice.has("adoption", 0.6):
+                host.change_guest(name, request=dice.listed_request())
+            else:
+                host.change_guest(name, busy=dice.choice(_BUSY))
+        self._report()
+
+    def _start_stranger(self):
+        dice = self.dice
+        name = dice.choice((f"w{len(self.requests)}", f"s{dice.randint(0, 3)}"))
+        self.provisioner.stop(name)
+        guest = self._guest({"resources": dice.modest_size(), "pods": []})
+        self.hosts[dice.choice(dice.targets)].start(name, guest)
+        self._report()
+
+    def _fail(self):
+        """The operator says that a host is down, and is usually right."""
+        name = self.dice.choice(self.dice.targets)
+        for guest in list(self.hosts[name].guests) if self.dice.chance(0.85) else ():
+            self.hosts[name].stop(guest)
+        self._tell("target.failed", name=name)
+
+    def _drain(self):
+        name = self.dice.choice(self.dice.targets)
+        self._tell("target.cordoned", name=name, cordoned=True, drain=True)
+        self.provisioner.work()
+        if self.dice.chance(0.7):
+            self._tell("target.cordoned", name=name, cordoned=False, drain=False)
 
     def _change_hardware(self):
         host = self.hosts[self.dice.choice(self.dice.targets)]
@@ -151,7 +231,9 @@ class World:
     def _pause(self):
         self._tell("pool.paused")
         for _ in range(3):
-            self.dice.choice((self._request, self._provision, self._report, self._pass_time))()
+            self.dice.choice(
+                (self._request, self.provisioner.work, self._report, self._pass_time)
+            )()
         self._tell("pool.paused", paused=False)
 
     def _reconfigure(self):
@@ -187,75 +269,19 @@ class World:
 
     def _snapshot(self, name):
         observed_at = to_datetime(self.billet.now + 1)
-        return {"target": name, "observed_at": observed_at} | self.hosts[name].report()
-
-    def _stop(self, name):
-        for host in self.hosts.values():
-            host.stop(name)
-
-    def _read_events(self):
-        events, self._read = self.billet.events[self._read :], len(self.billet.events)
-        self.chores += [e for e in events if e["type"].removeprefix("workload.") in _CHORES]
-        return events
-
-    def _provision(self):
-        self._read_events()
-        for _ in range(min(len(self.chores), self.dice.randint(1, 4))):
-            self._do(self.chores.pop(self.dice.randrange(len(self.chores))), faults=0.25)
-
-    def _do(self, event, faults):
-        dice, name, kind = self.dice, event["workload"], event["type"].removeprefix("workload.")
-        answer = {"workload": name, "attempt": event["attempt"]}
-        latest, is_faulty = self.billet.states[name], dice.chance(faults)
-        if kind == "probing":
-            said = (
-                dice.choice(("gated", "unschedulable")) if dice.chance(2 * faults) else "reserved"
-            )
-            self._tell("probe.answered", workload=name, target=event["target"], answer=said)
-            if said != "reserved" and dice.chance(0.6):
-                self.chores.append(event)
-        elif (latest["attempt"], latest["phase"]) != (event["attempt"], event["phase"]):
-            if is_faulty:
-                self._tell(dice.choice(("workload.refused", "workload.stopped")), **answer)
-        elif kind == "released":
-            self._stop(name)
-        elif is_faulty and dice.chance(0.75):
-            self._tell("workload.refused", **answer, final=dice.chance(0.15))
-        elif kind == "placed":
-            self._create(event, dice.choice(dice.targets) if is_faulty else event["target"], faults)
-        else:
-            guest = next((h.guests[name] for h in self.hosts.values() if name in h.guests), None)
-            self._stop(name)
-            if latest.get("to") and guest and dice.chance(0.5):
-                devices = latest.get("devices", {}).get(GPU)
-                self.hosts[latest["to"]].start(name, replace(guest, devices=devices))
-                if dice.chance(0.6):
-                    self._tell("workload.provisioned", **answer, target=latest["to"])
-            else:
-                self._tell("workload.stopped", **answer)
-
-    def _create(self, event, target, faults):
-        """The provisioner may use other devices than it was given, and then says so."""
-        name, host = event["workload"], self.hosts[target]
-        pods = [
-            {"count": 1} | one | {"resources": _numbers(one.get("resources", {}))}
-            for one in event.get("pods", ())
-        ]
-        is_wilful = self.dice.has("devices", faults)
-        devices = None if is_wilful else event.get("devices", {}).get(GPU)
-        self._stop(name)
-        host.start(name, Guest(_numbers(event["resources"]), pods, devices))
-        answer = {"workload": name, "attempt": event["attempt"], "shard": target}
-        if is_wilful and host.cards and name in host.cards.given:
-            self._tell("workload.provisioned", **answer, devices={GPU: host.cards.given[name]})
-        elif self.dice.chance(0.3):
-            self._tell("workload.provisioned", **answer)
+        report = {"target": name, "observed_at": observed_at} | self.hosts[name].report()
+        if self.hosts[name].reaches_store:
+            guests = (guest for host in self.hosts.values() for guest in host.guests.values())
+            taken = sum(guest.size.get(STORE, 0) for guest in guests)
+            kind = self.dice.choice(("requested", "requested", "usage"))
+            report["shared"] = {STORE: self.store | {kind: taken}}
+        return report
 
     def _wait_for_timers(self):
         """Outwait every timer, but come back for an eviction well within `eviction_timeout`."""
         for _ in range(3):
             self.billet.wait(LONGEST_TIMER_S // 3 + 1)
-            if any(event["type"] in _UPHEAVALS for event in self.billet.events[self._read :]):
+            if any(event["type"] in _UPHEAVALS for event in self.provisioner.unread):
                 return
 
     def _tell_the_truth(self):
@@ -265,7 +291,7 @@ class World:
             for name in self.hosts:
                 self._tell("capacity.reported", **self._snapshot(name))
             self.billet.wait(LONGEST_TIMER_S // 2 + 1)
-        self.billet.compare_with({name: host.guests for name, host in self.hosts.items()})
+        self.billet.compare_with(self.hosts)
 
     def _heal(self):
         """With a provisioner that now does all that it is told, the pool must come to rest."""
@@ -273,16 +299,15 @@ class World:
         for host in self.hosts.values():
             host.is_healed = True
         for _ in range(_TURNS_TO_SETTLE):
-            if any(event["type"] in _UPHEAVALS for event in self._read_events()):
+            if any(event["type"] in _UPHEAVALS for event in self.provisioner.read_events()):
                 has_waited = False
-            chores, self.chores = self.chores, []
-            for event in chores:
-                self._do(event, faults=0)
+            chores = self.provisioner.catch_up()
             eventful = [name for name, host in self.hosts.items() if host.has_news]
             for name in eventful:
                 self._tell("capacity.reported", **self._snapshot(name))
             if not chores and not eventful:
                 if has_waited:
+                    self.billet.has_settled()
                     return
                 for name in self.hosts:
                     self._tell("capacity.reported", **self._snapshot(name))
