@@ -11,10 +11,10 @@ from msgspec.structs import replace
 from billet_scheduling.index.pool_index import PoolIndex
 from billet_scheduling.model.amounts import Amounts, needs_of
 from billet_scheduling.model.fault import Fault, retry_at
-from billet_scheduling.model.reasons import EvictionReason
+from billet_scheduling.model.reasons import EvictionReason, WaitReason
 from billet_scheduling.model.sizes import size_after_resize
 from billet_scheduling.model.wording import named
-from billet_scheduling.model.workload import NO_HARDWARE, Hardware, Workload
+from billet_scheduling.model.workload import NO_HARDWARE, Hardware, Wait, Workload
 from billet_scheduling.select import fit
 from billet_scheduling.select.availability import Availability
 from billet_scheduling.select.choose import Choice
@@ -65,9 +65,11 @@ def move(index: PoolIndex, moves: list[Assignment], reason: EvictionReason, rule
 
 def resize(index: PoolIndex, workload: Workload, moves: list[Assignment]) -> None:
     """Begin a resize, which reserves its growth: where the workload is, or by these moves."""
+    # The provisioner must also hear that an earlier order, which it may yet carry out, is undone.
+    replaces_one = index.pool.workloads[workload.key].resize is not None
     if moves:
         move(index, moves, EvictionReason.RESIZE, f"its new size does not fit {workload.target}")
-    elif needs_of(size_after_resize(workload)) == needs_of(workload.size):
+    elif needs_of(size_after_resize(workload)) == needs_of(workload.size) and not replaces_one:
         resizing.announce_size(index.pool, resizing.finished(workload))
     else:
         resizing.order(index.pool, workload)
@@ -119,6 +121,12 @@ def set_aside(index: PoolIndex, workloads: list[Workload], fault: Fault) -> None
         marked = replace(workload, fault=fault, failures=failures, wait=None)
         waiting = lifecycle.wait_again(pool, marked) if marked.target else marked
         lifecycle.cancel_probes(pool, waiting, waiting.probes)
+    index.refresh()
+
+
+def set_resize_aside(index: PoolIndex, workload: Workload, fault: Fault) -> None:
+    message = f"its resize is set aside: {fault.words}. To try it now, ask for it again"
+    resizing.keep_waiting(index.pool, workload, Wait(WaitReason.SET_ASIDE, message))
     index.refresh()
 
 

@@ -52,11 +52,12 @@ class Rebalance(Action):
         pool, moving = self.pool, len(self.index.holders.moving)
         loads = Loads(self.index, policy.by) if pool.policy.strategy == "spread" else None
         is_time = self._is_time_to_even_out(bool(loads and is_uneven(loads.gap, policy)), policy)
-        # A bundle that is larger than `max_moves` goes when nothing else is moving.
-        most = policy.max_moves - moving if moving or not policy.max_moves else len(pool.workloads)
-        search, move = MoveSearch(self.index, policy, most), None
-        if most > 0:
-            move = search.repair() or (search.even_out(loads) if loads and is_time else None)
+        most = policy.max_moves - moving
+        if most > 0 and not moving:
+            # A bundle that is larger than `max_moves` goes when nothing else is moving.
+            most = len(pool.workloads)
+        search = MoveSearch(self.index, policy, most)
+        move = search.next_move(loads if is_time else None) if most > 0 else None
         self.alarm.set(search.retry.at)
         steps = search.steps + (self.index.cover.take_steps() if self.index.cover else 0)
         steps += len(pool.targets) * _STEPS_TO_MEASURE_A_TARGET

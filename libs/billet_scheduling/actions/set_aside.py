@@ -31,6 +31,8 @@ def set_aside(index: PoolIndex, failure: Failure) -> None:
     workload = index.pool.workloads.get(failure.workload or "")
     if workload and workload.phase in PLACELESS:
         commit.set_aside(index, _with_those_like_it(index, workload), fault)
+    elif workload and workload.next_resize and failure.action in PLACING:
+        commit.set_resize_aside(index, workload, fault)
 
 
 def _with_those_like_it(index: PoolIndex, workload: Workload) -> list[Workload]:

@@ -25,7 +25,7 @@ def apply_fact(pool: Pool, message: ParsedMessage) -> None:
         if isinstance(command, Observation):
             apply_report(pool, command)
         elif isinstance(command, ProvisioningMessage):
-            apply_provisioning(pool, command)
+            apply_provisioning(pool, command, message.ref)
         else:
             assert isinstance(command, Rejected)
             raise command

@@ -14,24 +14,22 @@ from billet.subjects import workload_key
 from billet_scheduling.facts.adoption_and_drift import reconcile
 from billet_scheduling.facts.held_target import as_of_now, may_still_use
 from billet_scheduling.facts.probe_answers import apply_probe_answer
-from billet_scheduling.messages import fields
-from billet_scheduling.model.reasons import EvictionReason, ReleaseReason, SkipCause
-from billet_scheduling.model.workload import PLACELESS, PRESENT, Refusal, Resize, Workload
+from billet_scheduling.facts.refusals import apply_refusal, names_size
+from billet_scheduling.model.reasons import EvictionReason, SkipCause
+from billet_scheduling.model.workload import PLACELESS, PRESENT, Workload
 from billet_scheduling.state import lifecycle
 from billet_scheduling.state.events import announce
 from billet_scheduling.state.pool import Pool
 from billet_scheduling.state.reservations import store_workload
 
-_LONGEST_REFUSAL = 4096
 
-
-def apply_provisioning(pool: Pool, message: ProvisioningMessage) -> None:
+def apply_provisioning(pool: Pool, message: ProvisioningMessage, ref: str | None) -> None:
     workload = _workload_of(pool, message)
     match message:
         case WorkloadProvisioned():
             workload = _provisioned(pool, workload, message)
         case WorkloadRefused():
-            workload = _refused(pool, workload, message)
+            workload = apply_refusal(pool, workload, message, ref)
         case WorkloadStopped():
             workload = _stopped(pool, workload)
         case ProbeAnswered():
@@ -99,8 +97,10 @@ def _provisioned(pool: Pool, workload: Workload, message: WorkloadProvisioned) -
     if workload.phase in PLACELESS:
         return lifecycle.place(pool, workload, target, None, hardware)
     resize = workload.resize
-    if resize and message.resources and resize.done_at is None and _names(message, resize):
+    if resize and resize.done_at is None and names_size(message, resize.resources):
         workload = store_workload(pool, replace(workload, resize=replace(resize, done_at=pool.now)))
+    if message.resources and _has_left(workload, target):
+        return workload  # It was resized there, and this answer came after a move.
     if target != workload.target or workload.phase == "lost":
         return lifecycle.relocate(pool, workload, target, hardware)
     if hardware != workload.hardware:
@@ -114,43 +114,10 @@ def _provisioned(pool: Pool, workload: Workload, message: WorkloadProvisioned) -
     )
 
 
-def _names(message: WorkloadProvisioned | WorkloadRefused, resize: Resize) -> bool:
-    """Whether a message is about this resize, and is not a late answer to an earlier one."""
-    size = fields.size("resources", message.resources)
-    return all(size.get(r, 0) == amount for r, amount in resize.resources.items())
-
-
-def _refused(pool: Pool, workload: Workload, message: WorkloadRefused) -> Workload:
-    assert workload.placement
-    words = f": {quoted(message.message, _LONGEST_REFUSAL)}" if message.message else ""
-    refusal = Refusal(pool.now, f"on {workload.target}{words}")
-    # A refusal to stop or to resize, sent twice, must not be read as a refusal to create.
-    staying = replace(
-        workload, placement=replace(workload.placement, refused_eviction=True), refusal=refusal
-    )
-    resize = workload.resize
-    names_resize = bool(resize and message.resources and _names(message, resize))
-    if workload.phase == "evicting" and resize and names_resize and not resize.by_move:
-        return store_workload(pool, replace(staying, resize=None))
-    if workload.phase == "evicting":
-        spared = replace(
-            staying,
-            spared_until=pool.now + pool.policy.retry_after_us,
-            moved_at=pool.now if workload.moving_to else workload.moved_at,
-            resize=None if resize and resize.by_move else resize,
-        )
-        return lifecycle.end_eviction(pool, spared)
-    if resize and (names_resize or not message.resources):
-        return announce(pool, replace(staying, resize=None))
-    if workload.phase != "placed" or workload.placement.refused_eviction:
-        return workload
-    workload = replace(workload, refusal=refusal)
-    if message.final:
-        return lifecycle.release(pool, workload, ReleaseReason.REFUSED)
-    if workload.target in pool.listed_on.get(workload.key, ()):
-        # Otherwise the report that lists it would have it adopted there again at once.
-        workload = lifecycle.leaving(pool, workload, [workload.target], pool.now)
-    return lifecycle.wait_again(pool, workload, skipping=SkipCause.REFUSED)
+def _has_left(workload: Workload, target: str) -> bool:
+    relocations = workload.placement.relocations if workload.placement else ()
+    is_present_elsewhere = workload.phase in PRESENT and target not in workload.held_targets
+    return is_present_elsewhere and any(one.source == target for one in relocations)
 
 
 def _stopped(pool: Pool, workload: Workload) -> Workload:
@@ -163,6 +130,10 @@ def _stopped(pool: Pool, workload: Workload) -> Workload:
     )
     if workload.phase == "lost":
         workload = replace(workload, is_restart=True, in_stores={})
+    elif to:
+        workload = replace(workload, in_stores=lifecycle.in_stores(pool, workload))
+    elif not workload.is_restart:
+        workload = replace(workload, in_stores={})  # Stopping it may have deleted its disks.
     if workload.phase not in PLACELESS:
         workload = lifecycle.gone(pool, workload)
     return lifecycle.wait_again(

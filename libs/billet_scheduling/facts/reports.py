@@ -35,6 +35,10 @@ def apply_report(pool: Pool, observation: Observation) -> None:
     report = observation.report
     if report:
         admit_resources(pool, *report.resource_names)
+        if report.shared and observation.observed_at > pool.now:
+            # A clock that is ahead would make these figures outlast later ones of other targets.
+            shared = {n: replace(one, observed_at=pool.now) for n, one in report.shared.items()}
+            report = replace(report, shared=shared)
     target = replace(
         old,
         report=report or old.report,
@@ -69,15 +73,12 @@ def keys_to_revisit(old: Report, new: Report, labels: ModelLabels) -> set[str]:
     """The workloads that the new report lists differently, or with other details."""
     keys = set(old.ready ^ new.ready)
     keys.update(old.not_ready.keys() ^ new.not_ready.keys())
+    keys.update(old.details.keys() ^ new.details.keys())
     keys.update(key for key in new.finished if key not in old.finished or new.lists(key))
     keys.update(filter(new.lists, old.finished - new.finished))
     for key, details in new.details.items():
         before = old.details.get(key, NO_DETAILS)
-        if (
-            _followed(details) != _followed(before)
-            or (labels and details.nodes != before.nodes)
-            or key not in old.details
-        ):
+        if _followed(details) != _followed(before) or (labels and details.nodes != before.nodes):
             keys.add(key)
     if labels and _may_have_other_models(old, new, labels):
         keys.update(new.listed)

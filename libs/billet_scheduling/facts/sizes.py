@@ -16,14 +16,18 @@ def follow_size(pool: Pool, workload: Workload, target: Target) -> Workload:
     stated = without_models(
         report.details.get(workload.key, NO_DETAILS).resources, pool.policy.models
     )
-    has_ended = workload.resize is not None and _is_real(workload.resize, stated, target)
+    # One that is not ready may still be starting, and so have only a part of its size.
+    is_ready, resize = workload.key not in report.not_ready, workload.resize
+    has_ended = resize is not None and _is_real(resize, stated, target, is_ready=is_ready)
     if has_ended:
         workload = resizing.finished(workload)
     stated = {r: has for r, has in stated.items() if has or r in workload.size}
-    if workload.key in report.not_ready:
-        # It may still be starting, and so have only a part of its size.
+    if not is_ready:
         stated = {r: has for r, has in stated.items() if has >= workload.size.get(r, 0)}
-    if not stated.items() <= workload.reported.items() & workload.size.items():
+    is_known = (
+        stated.items() <= workload.reported.items() and stated.items() <= workload.size.items()
+    )
+    if not is_known:
         workload = replace(
             workload, size=workload.size | stated, reported=workload.reported | stated
         )
@@ -37,7 +41,7 @@ def follow_size(pool: Pool, workload: Workload, target: Target) -> Workload:
     return workload
 
 
-def _is_real(resize: Resize, stated: Amounts, target: Target) -> bool:
+def _is_real(resize: Resize, stated: Amounts, target: Target, *, is_ready: bool) -> bool:
     """Whether a report shows each new amount.
 
     For one that it does not state, the provisioner's word will do, if the report came after that.
@@ -50,6 +54,8 @@ def _is_real(resize: Resize, stated: Amounts, target: Target) -> bool:
             return True
         if resource not in stated:
             return was_done and target.current
-        return stated[resource] >= amount if amount > before else stated[resource] <= amount
+        if amount > before:
+            return stated[resource] >= amount
+        return stated[resource] <= amount and (is_ready or was_done)
 
     return all(is_shown(resource, amount) for resource, amount in resize.resources.items())

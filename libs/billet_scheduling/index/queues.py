@@ -105,7 +105,7 @@ class QueueTree:
         self._allocate(name, held.allocated, preemptible, sign)
         self._room.count(held, sign)
         # A victim will wait again, so it stays in the demand, and evicting it changes no share.
-        self.count_demand(name, held.occupied, sign)
+        self.count_demand(name, held.allocated or held.occupied, sign)
 
     def count_demand(self, name: str, size: Amounts, times: int) -> None:
         # A placement takes a size out of the demand and puts it back. Changes are summed before

@@ -45,7 +45,7 @@ def scheduling_key(workload: Workload) -> Hashable:
         workload.restraint is None,
         workload.fault,
         _history(workload)
-        if workload.reported or workload.resized or workload.is_restart
+        if workload.reported or workload.resized or workload.is_restart or workload.in_stores
         else None,
         (workload.skips and frozenset(workload.skips.items())) or None,
         (workload.departures and frozenset(workload.departures)) or None,

@@ -13,7 +13,7 @@ from billet_scheduling.intents.workloads import refuse_model_names
 from billet_scheduling.messages.commands import ResizeRequest
 from billet_scheduling.model.amounts import Amounts
 from billet_scheduling.model.reasons import EvictionReason
-from billet_scheduling.model.sizes import asked_size, asking_for
+from billet_scheduling.model.sizes import asking_for
 from billet_scheduling.model.workload import PLACELESS, Resize, Workload
 from billet_scheduling.select.movers import MoveTerms, first_obstacle, with_its_bundle
 from billet_scheduling.select.moves import find_move, why_no_room
@@ -98,10 +98,7 @@ def _check_resources(pool: Pool, workload: Workload, resources: Amounts) -> None
 
 def _change_request(pool: Pool, workload: Workload, resources: Amounts) -> None:
     """Room that is held for the old size is given up. With no `wait`, the round tries it anew."""
-    changed = asking_for(workload, resources)
-    changed = replace(
-        changed, request=replace(changed.request, resources=asked_size(changed)), resized={}
-    )
+    changed = replace(asking_for(workload, resources), next_resize=None)
     if workload.target:
         changed = lifecycle.without_place(changed)
     lifecycle.cancel_probes(pool, replace(changed, wait=None), workload.probes)

@@ -47,20 +47,20 @@ def holds(workload: Workload | None) -> Holds:
     if workload is None or workload.is_archived:
         return _NOTHING
     targets, eviction, releasing = workload.held_targets, workload.eviction, []
-    size = allocated = with_models(workload.size, workload.hardware.models) if targets else {}
+    size = with_models(workload.size, workload.hardware.models) if targets else {}
     if targets and (workload.reported or workload.resize):
         reserved = reserved_by(workload)
         allocated = with_models(charged_size(workload), workload.hardware.models)
         listed = {} if targets[0] in workload.reserved else size
-        size = total_of((listed, reserved.get(targets[0], {})))
+        occupied = total_of((listed, reserved.get(targets[0], {})))
     else:
-        reserved = dict.fromkeys(workload.reserved, size)
+        reserved, allocated, occupied = dict.fromkeys(workload.reserved, size), size, size
     if eviction and workload.phase == "evicting":
-        releasing.append(Releasing(targets[0], size, eviction.since, has_left=False))
+        releasing.append(Releasing(targets[0], occupied, eviction.since, has_left=False))
         allocated = allocated if eviction.to else {}
     for name, departure in workload.departures.items():
         releasing.append(Releasing(name, departure.size, departure.since, has_left=True))
-    return Holds(targets, reserved, size, allocated, releasing)
+    return Holds(targets, reserved, occupied, allocated, releasing)
 
 
 def reserved_by(workload: Workload | None) -> dict[str, Amounts]:
@@ -75,7 +75,8 @@ def _reserved_on(holder: Workload, name: str) -> Amounts | None:
     is_own = name == holder.target
     grows_here = holder.resize is not None and not (is_own and holder.resize.by_move)
     if name not in holder.reserved:
-        return growth_of(holder) or None if grows_here else None
+        growth = growth_of(holder) if grows_here else {}
+        return growth or None
     if is_own and holder.resize and not grows_here:
         return holder.size
     # One that has gone missing from the reports comes back no larger than it was.

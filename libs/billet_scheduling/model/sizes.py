@@ -1,4 +1,12 @@
-"""The sizes of a workload that holds a target. They differ after a report or during a resize."""
+"""The sizes of a workload that holds a target. They differ after a report or during a resize.
+
+| Size | Is | Counts for |
+|---|---|---|
+| `asked_size` | The request, with its finished resizes | A new placement |
+| `Workload.size` | That with the defaults, or what reports state | Its target's own figures |
+| `charged_size` | That, with the growth of a resize | Its queue, and its own target |
+| `moving_size` | The larger of that and the asked size | A target that does not list it yet |
+"""
 
 from msgspec.structs import replace
 
@@ -50,9 +58,15 @@ def asking_for(workload: Workload, resources: Amounts) -> Workload:
 
 
 def with_resize_begun(workload: Workload, now: int, *, by_move: bool = False) -> Workload:
-    """The workload with its waiting resize under way, in place of any other."""
+    """The workload with its waiting resize under way. That takes over any earlier one."""
     assert workload.next_resize
+    earlier = workload.resize.resources if workload.resize else {}
     resize = replace(
-        workload.next_resize, since=now, wait=None, before=workload.size, by_move=by_move
+        workload.next_resize,
+        resources=earlier | workload.next_resize.resources,
+        since=now,
+        wait=None,
+        before=workload.size,
+        by_move=by_move,
     )
     return replace(workload, resize=resize, next_resize=None)

@@ -183,6 +183,14 @@ class Resize(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     done_at: int | None = None
     """When the provisioner said that it is done."""
 
+    @property
+    def awaits_answer(self) -> bool:
+        return self.is_ordered and self.done_at is None
+
+    @property
+    def is_set_aside(self) -> bool:
+        return self.wait is not None and self.wait.reason == WaitReason.SET_ASIDE
+
 
 class Skip(Struct, frozen=True, gc=False):
     """The workload avoids a target for a while."""
@@ -191,11 +199,12 @@ class Skip(Struct, frozen=True, gc=False):
     until: int
 
 
-class Refusal(Struct, frozen=True, gc=False):
-    """The provisioner would not create it, or would not stop it."""
+class Refusal(Struct, frozen=True, omit_defaults=True, gc=False):
+    """The provisioner would not create, stop or resize it."""
 
     at: int
     message: str
+    ref: str | None = None
 
 
 class Departure(Struct, frozen=True, omit_defaults=True, gc=False):

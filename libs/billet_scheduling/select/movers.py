@@ -79,7 +79,7 @@ def first_obstacle(pool: Pool, movers: Iterable[Workload], terms: MoveTerms) -> 
 
 def _obstacle(pool: Pool, workload: Workload, terms: MoveTerms) -> Obstacle | None:
     if workload.phase not in ("placed", "running"):
-        return Obstacle(Cause.TURN, f"it is {workload.phase}; try again once it runs")
+        return Obstacle(Cause.TURN, f"it is {workload.phase}, and can move only once it runs")
     if not (workload.request.movable or terms.is_requested):
         advice = "move it with `billet move`, or request it again as movable"
         return Obstacle(Cause.NOT_MOVABLE, f"it is not movable; {advice}")

@@ -58,6 +58,8 @@ def given_up_at(pool: Pool, workload: Workload) -> int:
 
 
 def _why_not_yet(pool: Pool, workload: Workload) -> Wait | None:
+    if workload.next_resize and workload.next_resize.is_set_aside:
+        return workload.next_resize.wait
     is_created = workload.placement is not None and workload.placement.confirmed
     if workload.phase not in ("placed", "running") or not is_created:
         return Wait(WaitReason.QUEUED, f"it is {workload.phase}, and is resized once it is up")

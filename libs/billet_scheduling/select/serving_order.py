@@ -22,6 +22,11 @@ def in_order(
     workload changes its queue's allocation, and the order follows that. A caller that only pretends
     to serve passes its own `allocation`.
     """
+    if index.cover:
+        # The failover reserve was kept for these, and nobody else may take it first.
+        yield from _by_turn(
+            [group for group in groups if _is_covered_restart(index, group)], groups
+        )
     tree = index.queues
     if tree is None or len(groups) == 1:
         yield from _by_turn(list(groups), groups)
@@ -60,6 +65,13 @@ def in_order(
             advance(name)
 
     yield from subtree(None)
+
+
+def _is_covered_restart(index: PoolIndex, group: ShapeGroup) -> bool:
+    head = index.waiting.head(group) if group.members else None
+    return bool(
+        head and head.is_restart and head.phase == "waiting" and not head.request.preemptible
+    )
 
 
 def _rank(tree: QueueTree, name: str, held: Amounts, needs: Amounts) -> _Rank:

@@ -74,7 +74,9 @@ class Trial:
         """Set aside what these workloads hold now, to see where else they could go."""
         for workload in workloads:
             if workload.target:
-                self._count(workload, workload.target, holds(workload).occupied, -1)
+                held = holds(workload)
+                self._take_room(workload, workload.target, held.occupied, -1)
+                self._count_in_queues(workload, held.allocated, -1)
                 for room in self._rooms:
                     room.free_parts(workload.target, [workload.key])
                     room.set_home(workload, None)
@@ -84,7 +86,8 @@ class Trial:
 
     def assign(self, workload: Workload, choice: Choice) -> None:
         size = with_models(self.pool.size_to_place(workload), choice.hardware.models)
-        self._count(workload, choice.target, size, 1)
+        self._take_room(workload, choice.target, size, 1)
+        self._count_in_queues(workload, size, 1)
         self._take_parts(workload, choice)
         self._count_in_stores(beyond(size, workload.in_stores), 1)
         for room in self._rooms:
@@ -139,8 +142,7 @@ class Trial:
         tree = self.index.queues
         return over_limit(tree, queue, needs, self.allocation) if tree else []
 
-    def _count(self, workload: Workload, target: str, size: Amounts, times: int) -> None:
-        self._take_room(workload, target, size, times)
+    def _count_in_queues(self, workload: Workload, size: Amounts, times: int) -> None:
         self._allocate(self.allocation, workload, size, times)
         self._allocate(self._assigned, workload, size, times)
 

@@ -90,8 +90,7 @@ def event_for_phase(pool: Pool, workload: Workload) -> AnyWorkloadEvent:
 
 
 def _unanswered_resize(workload: Workload) -> dict[str, str]:
-    resize = workload.resize
-    is_open = resize and resize.is_ordered and resize.done_at is None
+    is_open = workload.resize and workload.resize.awaits_answer
     return format_resources(size_after_resize(workload)) if is_open else {}
 
 

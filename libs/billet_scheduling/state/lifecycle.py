@@ -180,7 +180,6 @@ def without_place(workload: Workload) -> Workload:
         nomination=None,
         probe_decision=None,
         missing_since=None,
-        in_stores=workload.in_stores if workload.is_restart else {},
     )
 
 

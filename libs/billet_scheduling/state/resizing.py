@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from billet import events
 from billet.quantities import format_resources
 from billet_scheduling.model.sizes import asking_for, size_after_resize
-from billet_scheduling.model.workload import QUEUED, Wait, Workload
+from billet_scheduling.model.workload import PLACELESS, QUEUED, Wait, Workload
 from billet_scheduling.state.events import announce
 from billet_scheduling.state.pool import Pool
 
@@ -42,9 +42,9 @@ def announce_size(pool: Pool, workload: Workload) -> Workload:
 
 def answer_again(pool: Pool, workload: Workload) -> Workload:
     """Say where its latest resize stands."""
-    if workload.next_resize:
+    if workload.next_resize and workload.phase not in PLACELESS:
         return keep_waiting(pool, workload, workload.next_resize.wait or QUEUED)
-    if workload.resize and workload.resize.is_ordered and workload.resize.done_at is None:
+    if workload.resize and workload.resize.awaits_answer:
         return order(pool, workload)
     return announce(pool, workload)
 
@@ -58,10 +58,11 @@ def finished(workload: Workload) -> Workload:
 
 
 def with_resizes_asked_for(workload: Workload) -> Workload:
-    """The workload as it gives up its target. It will be placed at its new size."""
-    if not (workload.resize or workload.next_resize):
-        return workload
+    """The workload as it gives up its target. It will be placed at its new size.
+
+    A restart has room kept only for the size that it was granted, so its resize goes on waiting.
+    """
     workload = finished(workload)
-    if later := workload.next_resize:
-        workload = asking_for(workload, later.resources)
-    return replace(workload, next_resize=None)
+    if workload.next_resize is None or workload.is_restart:
+        return workload
+    return replace(asking_for(workload, workload.next_resize.resources), next_resize=None)

@@ -49,7 +49,7 @@ def explain(index: PoolIndex, request: queries.ExplainRequest) -> queries.Explan
     pool, waits = index.pool, Waits(lambda: index)
     workload = workload_named(pool, request.workload)
     needs = needs_of(pool.size_of(workload) or workload.request.resources)
-    if workload.next_resize:
+    if workload.next_resize and workload.phase not in PLACELESS:
         # Its new size is what waits, so that is what the targets are judged for.
         needs = needs_of(size_after_resize(workload) | workload.next_resize.resources)
     trial = Trial(index).give_back([workload] if workload.held_targets else [])

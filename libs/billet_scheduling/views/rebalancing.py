@@ -25,9 +25,7 @@ def rebalancing(pool: Pool, request: queries.RebalanceRequest) -> queries.Rebala
     steps, is_complete = 0.0, False
     while len(moves) < request.limit and steps < _MOST_STEPS and not is_complete:
         search = MoveSearch(index, policy, len(pool.workloads))
-        move = search.repair() or (
-            search.even_out(after) if pool.policy.strategy == "spread" else None
-        )
+        move = search.next_move(after if pool.policy.strategy == "spread" else None)
         steps += (
             search.steps + len(pool.targets) / 4 + (index.cover.take_steps() if index.cover else 0)
         )

@@ -71,6 +71,7 @@ def _waiting(pool: Pool, holder: Workload) -> Workload:
         lifecycle.without_place(restarting),
         request=as_restart(holder, pool.size_to_place(holder)).request,
         resized={},
+        next_resize=None,
         probes={},
     )
 

@@ -12,7 +12,7 @@ from billet.quantities import format_resources
 from billet.subjects import workload_key
 from billet_scheduling.model.amounts import add_to
 from billet_scheduling.model.resource_models import known
-from billet_scheduling.model.sizes import size_after_resize
+from billet_scheduling.model.sizes import asked_size, size_after_resize
 from billet_scheduling.model.target import NO_DETAILS
 from billet_scheduling.model.time import to_datetime
 from billet_scheduling.model.workload import PRESENT, Request, Workload
@@ -75,7 +75,7 @@ def row_of(pool: Pool, workload: Workload, waits: Waits) -> dict[str, Any]:
 
 
 def _resizes_of(workload: Workload, waits: Waits) -> list[queries.ResizeView]:
-    size, shown = size_after_resize(workload), []
+    size, shown = size_after_resize(workload) or asked_size(workload), []
     if resize := workload.resize:
         shown.append(
             queries.ResizeView(resources=format_resources(size), since=to_datetime(resize.since))

@@ -222,3 +222,21 @@ def test_a_gang_that_restarts_after_another_workload_is_counted_once():
     assert not_survived(box) == {}
     box.request("extra", cpu(1), running_on="a")
     assert not_survived(box) == {"a": 1}
+
+
+def test_what_waited_for_the_reserve_does_not_get_it_when_the_target_fails():
+    fleet = Fleet({"a": cpu(8), "b": cpu(8)}, survive_loss_of="name")
+    fleet.add("vm", "a", cpu(6))
+    box = fleet.report().box
+    box.request("job", cpu(6), preemptible=True, priority=1), box.send("target.failed", name="a")
+    assert (box.states["vm"]["target"], box.states["job"]["phase"]) == ("b", "waiting")
+
+
+def test_a_resize_that_waits_does_not_hold_back_a_restart():
+    fleet = Fleet({"a": cpu(8), "b": cpu(8)}, survive_loss_of="name")
+    fleet.add("vm", "a", cpu(2))
+    box = fleet.report().box
+    box.send("workload.resize_requested", workload="vm", resources=cpu(12))
+    box.send("target.failed", name="a")
+    assert box.seen("workload.placed")[-1]["resources"] == {"cpu": "2"}
+    assert box.pool.workloads["vm"].next_resize

@@ -140,3 +140,18 @@ def test_a_placement_that_opens_a_gap_is_noticed_before_the_next_report():
         fleet.box.wait(1),
     )
     assert len(fleet.moving()) == 2
+
+
+def test_a_bundle_that_breaks_its_own_limit_is_not_moved_about():
+    fleet = Fleet({"a": {"cpu": 8}, "b": {"cpu": 8}}, rebalance={})
+    fleet.add("x", "a", {"cpu": 1}, bundle="k", group="g", max_per_domain=1)
+    fleet.add("y", "a", {"cpu": 1}, bundle="k", group="g")
+    assert fleet.settle().moved == []
+
+
+def test_evening_out_keeps_the_limit_of_a_member_that_stays():
+    policy = {"by": "requested", "after": "0s"}
+    fleet = Fleet({"a": {"cpu": 10}, "b": {"cpu": 10}}, rebalance=policy)
+    fleet.add("x", "b", {"cpu": 1}, group="g", max_per_domain=1, movable=False)
+    fleet.add("y", "a", {"cpu": 3}, group="g"), fleet.add("z", "a", {"cpu": 6}, movable=False)
+    assert fleet.settle().moved == []

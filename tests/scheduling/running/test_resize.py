@@ -3,6 +3,7 @@
 import pytest
 
 from billet import queries
+from billet_scheduling.actions.set_aside import Failure, set_aside
 from billet_scheduling.views.explain import explain
 from billet_scheduling.views.plan import plan
 from tests.support.fleet import Fleet
@@ -150,3 +151,91 @@ def test_what_cannot_be_resized_is_refused(workload, size, words):
     box = one_vm().box
     box.request("job", pods=[{"resources": cpu(1)}])
     assert words in resize(box, size, workload)["message"]
+
+
+def test_a_late_refusal_of_a_resize_is_no_refusal_to_create():
+    box = Sandbox(report_ttl="1h")
+    box.report("a", cpu(8)), box.request("vm", cpu(2)), box.report("b", cpu(8))
+    box.provisioner("provisioned", "vm", target="a")
+    resize(box, cpu(4)), resize(box, cpu(3)), box.wait(30 * 60)
+    box.provisioner("refused", "vm", resources=cpu(4))
+    assert (box.state("vm"), free(box, "a")) == ("placed a", 5)
+
+
+@pytest.mark.parametrize(("stated", "state"), [(cpu(6), "evicting"), (cpu(2), "running")])
+def test_a_move_is_not_ended_by_a_resent_refusal_of_a_resize(stated, state):
+    box = one_vm(b=cpu(4)).box
+    resize(box, cpu(6)), box.provisioner("refused", "vm", resources=cpu(6))
+    box.send("workload.move_requested", workload="vm")
+    box.provisioner("refused", "vm", resources=stated)
+    assert box.states["vm"]["phase"] == state
+
+
+def test_a_resize_is_not_ended_by_a_resent_refusal_of_a_move():
+    box = one_vm(b=cpu(4)).box
+    box.send("workload.move_requested", workload="vm"), resize(box, cpu(8))
+    for _ in range(2):
+        box.provisioner("refused", "vm", ref="the move")
+    assert free(box, "a") == 0
+
+
+def test_an_answer_that_comes_after_a_move_does_not_take_it_back():
+    fleet = one_vm(b=cpu(6))
+    resize(fleet.box, cpu(6)), fleet.box.send("workload.move_requested", workload="vm")
+    fleet.box.provisioner("provisioned", "vm", target="b")
+    fleet.box.provisioner("provisioned", "vm", target="a", resources=cpu(6))
+    assert (fleet.box.state("vm"), free(fleet.box, "b")) == ("placed b", 0)
+
+
+def test_the_partial_size_of_a_starting_workload_does_not_end_a_shrink():
+    def report():
+        box.report("a", cpu(8), not_ready=["vm"], details={"vm": {"resources": cpu(2)}})
+
+    box = Sandbox()
+    box.report("a", cpu(8)), box.request("vm", cpu(8)), report(), resize(box, cpu(4)), report()
+    assert free(box, "a") == 0
+    box.provisioner("provisioned", "vm", target="a", resources=cpu(4)), box.wait(1), report()
+    assert free(box, "a") == 4
+
+
+@pytest.mark.parametrize(
+    ("later", "ordered"), [(cpu(2), {"cpu": "2"}), ({"disk": 1}, {"cpu": "8", "disk": "1"})]
+)
+def test_a_resize_that_takes_over_from_another_is_ordered_with_it(later, ordered):
+    box = Fleet({"a": {"cpu": 8, "disk": 8}}, report_ttl="1h").report().box
+    box.request("vm", cpu(2)), box.provisioner("provisioned", "vm", target="a")
+    box.report("a", {"cpu": 8, "disk": 8}, requested=cpu(2), ready=["vm"])
+    resize(box, cpu(8)), resize(box, later), box.wait(30 * 60)
+    assert (box.states["vm"]["type"], box.states["vm"]["resources"]) == (
+        "workload.resizing",
+        ordered,
+    )
+
+
+def test_a_repeat_of_the_request_does_not_undo_the_resize_of_a_waiting_workload():
+    box = one_vm().box
+    box.request("new", cpu(2), gates=["approval"]), resize(box, cpu(4), "new")
+    assert [box.request("new", cpu(2))["resources"] for _ in range(2)] == [{"cpu": "4"}] * 2
+
+
+def test_after_a_move_its_queue_is_asked_for_the_whole_growth():
+    box = Sandbox()
+    box.queue("q", quota=cpu(8)), box.report("a", cpu(32)), box.request("vm", cpu(8), queue="q")
+    box.report("a", cpu(32), requested=cpu(2), ready=["vm"], details={"vm": {"resources": cpu(2)}})
+    box.request("other", cpu(6), queue="q"), box.report("b", cpu(32))
+    box.send("workload.move_requested", workload="vm")
+    box.provisioner("provisioned", "vm", target="b")
+    assert resize(box, cpu(7))["reason"] == "quota"
+
+
+def test_a_resize_whose_rule_fails_is_set_aside_until_it_is_asked_for_again():
+    fleet = one_vm()
+    fleet.add("other", "a", cpu(6))
+    resize(box := fleet.report().box, cpu(4))
+    box.pool.begin(box.now)
+    set_aside(box.index(), Failure("allocate", "a fault", "vm"))
+    assert box.pool.changes.events[-1].reason == "set_aside"
+    del fleet.homes["other"]
+    box.send("workload.deleted", workload="other"), fleet.report()
+    assert free(box, "a") == 6
+    assert resize(box, cpu(4))["type"] == "workload.resizing"

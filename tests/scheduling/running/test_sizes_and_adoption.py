@@ -1,7 +1,9 @@
 """Sizes that follow reports, and `adopt_listed`."""
 
 import pytest
+from msgspec.structs import replace
 
+from billet_scheduling.facts.reports import keys_to_revisit
 from tests.support.fleet import Fleet
 from tests.support.sandbox import Sandbox
 
@@ -121,3 +123,11 @@ def test_a_reported_zero_stands_against_the_request_that_takes_over():
     box = Sandbox(adopt_listed=True)
     listing(box, {"cpu": 1, "disk": 0}), box.request("vm", {"cpu": 1, "disk": 9})
     assert box.pool.workloads["vm"].size == {"cpu": 1000, "disk": 0}
+
+
+def test_details_that_vanish_have_their_workload_loaded():
+    """A later report of the same batch may have them again, and would adopt it over itself."""
+    box = Sandbox()
+    box.report("a", {"cpu": 8}, ready=["vm"], details={"vm": {"resources": {"cpu": 2}}})
+    stored = box.pool.targets["a"].report
+    assert keys_to_revisit(stored, replace(stored, details={}), {}) == {"vm"}

@@ -93,3 +93,20 @@ def test_the_queues_divide_what_a_store_has_for_them():
         box.queue(team, quota={"ceph": 10})
         box.request(team, {"ceph": 70}, queue=team, preemptible=True)
     assert [box.index().queues.share(team)["ceph"] for team in ("red", "blue")] == [40_000] * 2
+
+
+def test_a_clock_that_is_ahead_does_not_make_old_figures_stand():
+    box = Sandbox()
+    report(box, "a"), report(box, "b", age_s=-30)
+    box.request("vm", {"ceph": 60}, selector={"name": "a"}), box.wait(5)
+    report(box, "a", 80, ready=["vm"])
+    assert box.request("other", {"ceph": 60})["phase"] == "waiting"
+
+
+def test_one_that_was_stopped_for_a_move_that_fell_through_needs_no_more():
+    box = Sandbox()
+    report(box, "a"), box.request("vm", {"ceph": 60}), report(box, "a", 80, ready=["vm"])
+    report(box, "b", 80), report(box, "c", 80)
+    box.send("workload.move_requested", workload="vm", to="b")
+    box.send("target.cordoned", name="b"), box.provisioner("stopped", "vm")
+    assert box.state("vm") == "placed c"

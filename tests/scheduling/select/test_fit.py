@@ -62,7 +62,7 @@ def test_only_fit_its_estimates_and_the_ranking_read_what_is_available():
         "select/fit.py",
         "select/estimates.py",
         "select/failover/bound.py",
-        "select/failover/side_by_side.py",
+        "select/failover/room_by_case.py",
         "select/rebalancing/loads.py",
     }
 

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
@@ -49,25 +49,50 @@ def _of_selectors(index: PoolIndex, workloads: list[Workload]) -> Iterator[Breac
                 break
 
 
-def _of_groups(pool: Pool, workloads: list[Workload]) -> Iterator[Breach]:
+def by_group(workloads: list[Workload]) -> dict[str, list[Workload]]:
     groups = defaultdict(list)
     for workload in workloads:
         if (group := workload.request.constraints.group) is not None:
             groups[group].append(workload)
-    for group, members in groups.items():
-        capped = (m for m in members if m.request.constraints.max_per_domain is not None)
-        for label in sorted({_label_of(member) for member in capped}):
-            domains = defaultdict(list)
-            for member in members:
-                domains[pool.targets[member.home or ""].label(label)].append(member)
-            for domain, inside in domains.items():
-                if domain is not None and (over := _over_their_most(inside, label)):
-                    where = (
-                        f"on {domain}" if label == "name" else f"in {named(label)}={named(domain)}"
-                    )
-                    most = over[0].request.constraints.max_per_domain
-                    words = f"group {named(group)} has {len(inside)} {where}, and may have {most}"
-                    yield Breach("max_per_domain", over, words)
+    return groups
+
+
+def ends_crowded(pool: Pool, members: list[Workload], moves: dict[str, str]) -> bool:
+    """Whether these moves, from key to target, would end where a member has too many beside it.
+
+    A placement asks only about the newcomer's own `max_per_domain`. That is not enough for a move
+    that Billet chooses, since it would then have to repair that move, perhaps for ever.
+    """
+    domains = _crowded(pool, members, moves)
+    return any(member.key in moves for domain in domains for member in domain.inside)
+
+
+class _Crowded(NamedTuple):
+    label: str
+    value: str
+    inside: list[Workload]
+    over: list[Workload]
+
+
+def _crowded(pool: Pool, members: list[Workload], moves: dict[str, str]) -> Iterator[_Crowded]:
+    capped = (m for m in members if m.request.constraints.max_per_domain is not None)
+    for label in sorted({_label_of(member) for member in capped}):
+        domains = defaultdict(list)
+        for member in members:
+            home = moves.get(member.key, member.home or "")
+            domains[pool.targets[home].label(label)].append(member)
+        for value, inside in domains.items():
+            if value is not None and (over := _over_their_most(inside, label)):
+                yield _Crowded(label, value, inside, over)
+
+
+def _of_groups(pool: Pool, workloads: list[Workload]) -> Iterator[Breach]:
+    for group, members in by_group(workloads).items():
+        for label, value, inside, over in _crowded(pool, members, {}):
+            where = f"on {value}" if label == "name" else f"in {named(label)}={named(value)}"
+            most = over[0].request.constraints.max_per_domain
+            words = f"group {named(group)} has {len(inside)} {where}, and may have {most}"
+            yield Breach("max_per_domain", over, words)
 
 
 def _label_of(member: Workload) -> str:

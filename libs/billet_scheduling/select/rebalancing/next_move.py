@@ -1,7 +1,8 @@
-"""The search for one move. Each is bounded, so that a fleet which cannot be mended costs little."""
+"""The search for one move: a repair, or else one that evens out the loads."""
 
 from collections import Counter
 from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 from msgspec import Struct
@@ -17,7 +18,13 @@ from billet_scheduling.model.workload import Workload
 from billet_scheduling.select.availability import Availability
 from billet_scheduling.select.movers import MoveTerms, first_obstacle, may_move_at, with_its_bundle
 from billet_scheduling.select.moves import candidates_for, find_move
-from billet_scheduling.select.rebalancing.breaches import Breach, breaches
+from billet_scheduling.select.rebalancing.breaches import (
+    Breach,
+    breaches,
+    by_group,
+    constrained_in,
+    ends_crowded,
+)
 from billet_scheduling.select.rebalancing.loads import Loads
 from billet_scheduling.select.scope import Scope
 from billet_scheduling.select.trial import Assignment
@@ -46,6 +53,10 @@ class MoveSearch:
         self._index, self._pool, self._policy, self._most = index, index.pool, policy, most
         self._terms = MoveTerms(cooldown_us=policy.cooldown_us)
         self._tries = 0
+
+    def next_move(self, loads: Loads | None) -> Move | None:
+        """Without `loads` it only repairs."""
+        return self.repair() or (self.even_out(loads) if loads else None)
 
     def repair(self) -> Move | None:
         """A move that mends a broken constraint. Who is in several of them is tried first."""
@@ -140,7 +151,16 @@ class MoveSearch:
     def _try(self, movers: list[Workload], terms: MoveTerms) -> list[Assignment]:
         self.steps, self._tries = self.steps + 2 * len(movers), self._tries + 1
         moves = find_move(self._index, movers, terms)
-        return moves if len(moves) <= self._most else []
+        return moves if len(moves) <= self._most and not self._ends_crowded(moves) else []
+
+    def _ends_crowded(self, moves: list[Assignment]) -> bool:
+        to = {mover.key: choice.target for mover, choice in moves}
+        groups = {mover.request.constraints.group for mover, _ in moves}
+        return any(ends_crowded(self._pool, self._groups[g], to) for g in groups if g is not None)
+
+    @cached_property
+    def _groups(self) -> dict[str, list[Workload]]:
+        return by_group(constrained_in(self._pool))
 
     def _size_of(self, unit: list[Workload]) -> float:
         """Its shares of the pool's capacity, summed over the resources."""
