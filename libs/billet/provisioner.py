@@ -15,6 +15,7 @@ from functools import partial
 from typing import Any, TypeGuard
 
 import msgspec
+from msgspec.structs import replace
 from opentelemetry import context
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
@@ -439,10 +440,37 @@ class _Provisioner:
             raise Declined("this provisioner was given no way to resize a workload")
         await _call(self._resize, order)
         confirmation = _confirmation(order, order.target, None)
-        return msgspec.structs.replace(confirmation, resources=_size(order))
+        return replace(confirmation, resources=_size(order))
+
+    async def _as_of_now(
+        self, order: _Order, outcome: ProvisioningMessage
+    ) -> ProvisioningMessage | None:
+        """What is left to say of a call, during which a migrator or a report may have moved things.
+
+        Billet would read a late refusal as a refusal to create, and have a second copy made. It
+        would read a late confirmation as a drift back to the old target.
+        """
+        is_refusal = isinstance(outcome, WorkloadRefused)
+        if isinstance(order, WorkloadPlaced):
+            # Most creations meet no other order, and are spared the query.
+            may_be_late = not is_refusal and subjects.workload_key(order.workload) in self._latest
+        else:
+            may_be_late = is_refusal or isinstance(order, WorkloadResizing)
+        now = await self._show(order.workload) if may_be_late else None
+        if now is None or now.attempt != order.attempt:
+            return outcome
+        if isinstance(outcome, WorkloadProvisioned):
+            has_moved = outcome.target and now.target not in (None, outcome.target)
+            return replace(outcome, target=now.target, devices={}) if has_moved else outcome
+        if isinstance(order, WorkloadEvicting):
+            return outcome if (now.phase, now.to) == (order.phase, order.to) else None
+        return outcome if any(one.reason is None for one in now.resizes) else None
 
     async def _send_outcome(self, order: _Order, outcome: ProvisioningMessage) -> None:
-        answer = await self._sender.send(outcome)
+        if (current := await self._as_of_now(order, outcome)) is None:
+            _log.info("%s: its refusal is not sent, as that order is over", quoted(order.workload))
+            return
+        answer = await self._sender.send(current)
         was_refused = isinstance(order, WorkloadPlaced) and isinstance(outcome, WorkloadRefused)
         if was_refused and isinstance(answer, WorkloadPlaced) and answer.attempt == order.attempt:
             # An eviction began meanwhile, so the refusal was read as "it will not stop".

@@ -330,3 +330,46 @@ async def test_what_outgrows_its_target_is_moved_and_then_resized(client, calls)
         assert (await client.resize("w", {"cpu": 16})).reason == "resize"
         await eventually(lambda: len(calls) == 2)
     assert calls == [("migrate", "w", "a"), ("resize", "w", "b")]
+
+
+@pytest.mark.parametrize("slow", ["create", "resize"])
+async def test_a_call_that_outlasts_a_migrators_move_does_not_undo_it(client, calls, slow):
+    moved = asyncio.Event()
+
+    async def be_moved():
+        await client.report("b", a_report())
+        await client.move("w", "b")
+        await client.send(billet.WorkloadProvisioned(workload="w", target="b"))
+        # An answer can overtake the events that came before it.
+        await has_caught_up(client)
+        moved.set()
+
+    functions = {"create": calls.of("create"), slow: calls.of(slow, w=be_moved)}
+    if slow == "resize":
+        await running_on_a(client, "w")
+        await client.resize("w", {"cpu": 2})
+    else:
+        await client.place("w")
+    async with providing(client, **functions):
+        await eventually(moved.is_set)
+    assert (await client.show("w")).target == "b"
+
+
+@pytest.mark.parametrize("refused", ["migrate", "resize"])
+async def test_a_refusal_that_comes_too_late_has_no_second_copy_made(client, calls, refused):
+    async def be_overtaken():
+        grown = {"w": billet.WorkloadDetails(resources={"cpu": 2})}
+        await client.report("c", a_report(not_ready=["w"], details=grown))
+        await client.send(billet.WorkloadProvisioned(workload="w", target="c"))
+        raise billet.Declined("something else has moved it")
+
+    await running_on_a(client, "w")
+    await client.report("b", a_report())
+    before = await (
+        client.move("w", "b") if refused == "migrate" else client.resize("w", {"cpu": 2})
+    )
+    functions = {"create": calls.of("create"), refused: calls.of(refused, w=be_overtaken)}
+    async with providing(client, **functions):
+        await eventually(lambda: calls)
+    shown = await client.show("w")
+    assert (shown.phase, shown.target, shown.attempt) == ("placed", "c", before.attempt)
