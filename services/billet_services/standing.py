@@ -26,7 +26,6 @@ IF_OVERDUE = (
     "Check that its provisioner runs, and that the agent knows it by this ID. "
     "If it will never exist, release it"
 )
-IF_LEAVING = "waiting for a report that shows it gone; if it is still there, delete it"
 IF_NOT_READY = "Check on its target whether it is switched on and healthy"
 IF_FAILOVER = "More is free, but the pool's survive_loss_of keeps it in reserve"
 IF_FRAGMENTED = "More is free in all, but split over devices or nodes in pieces that are too small"
@@ -135,6 +134,13 @@ def next_steps(row: queries.WorkloadView) -> list[str]:
                 "if it was only slow, raise the pool's ready_timeout."
             )
     return steps + [_about_resize(row, one) for one in row.resizes]
+
+
+def if_leaving(shown: queries.Shown) -> str:
+    """After a failover, the copy on the target that it leaves may be the only one."""
+    is_spare = shown.phase == "released" or shown.target in shown.reality.ready_on
+    advice = "delete it" if is_spare else "it may be the only copy"
+    return f"waiting for a report that shows it gone; if it is still there, {advice}"
 
 
 def refusal_since(shown: queries.Shown, time: datetime) -> str:

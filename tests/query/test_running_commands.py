@@ -35,6 +35,7 @@ type: capacity.reported
 target: b
 capacity: {cpu: 6}
 """
+IN_MAINTENANCE = FLEET.replace("target: a\n", "target: a\nhealthy: false\n")
 
 
 @pytest.fixture
@@ -136,6 +137,8 @@ def test_only_a_confirmed_failover_takes_workloads_off_a_stale_target(run, fleet
     monkeypatch.setattr(failover, "is_at_a_terminal", lambda: True)
     assert "(unknown_target)" in run("failover", "nowhere", code=1).output
     assert "a seems to be UP" in run("failover", "a", input="\n", code=1).output
+    run("apply", "-f", "-", input=IN_MAINTENANCE)
+    assert "UP, though it is unhealthy" in run("failover", "a", input="\n", code=1).output
 
     run("report", "a", "-f", "-", input="current: false")
     assert "`billet failover a`" in run("drain", "a", "--wait", code=4).stderr
@@ -143,13 +146,15 @@ def test_only_a_confirmed_failover_takes_workloads_off_a_stale_target(run, fleet
     assert "4 workloads there" in done
     assert "they will run twice" in done
     assert done.endswith("4 workloads: 3 placed, 1 waiting")
+    # The copy on `a` may be the only one, so nobody is told to delete it.
+    assert "it may be the only copy" in words(run("show", "web"))
 
 
 def test_a_target_that_comes_back_during_the_question_keeps_its_workloads(run, fleet, monkeypatch):
-    run("report", "a", "-f", "-", input="current: false")
+    run("report", "a", "-f", "-", input="{current: false, healthy: false}")
     monkeypatch.setattr(failover, "is_at_a_terminal", lambda: True)
     monkeypatch.setattr(
-        failover.click, "confirm", lambda *_, **__: run("apply", "-f", "-", input=FLEET)
+        failover.click, "confirm", lambda *_, **__: run("apply", "-f", "-", input=IN_MAINTENANCE)
     )
     assert "has just reported again" in run("failover", "a", code=1).output
     assert "4 workloads: " in run("workloads", "--target", "a").output

@@ -24,7 +24,7 @@ from billet_services.formatting import (
     timestamp,
     words,
 )
-from billet_services.standing import IF_LEAVING, headline, next_steps, remarks, why_released
+from billet_services.standing import headline, if_leaving, next_steps, remarks, why_released
 
 _LISTED = 100
 _NODES_LISTED = 8
@@ -226,7 +226,7 @@ def _intent_and_reality(shown: queries.Shown) -> list[tuple[str, Cell, Cell]]:
     if (more := len(reality.nodes) - _NODES_LISTED) > 0:
         rows.append(("", "", f"... and {more:,} more; --json lists them"))
     if reality.leaving:
-        rows.append(("leaving", ", ".join(reality.leaving), IF_LEAVING))
+        rows.append(("leaving", ", ".join(reality.leaving), if_leaving(shown)))
     if reality.probes_on:
         rows.append(("probes", "", f"still open on {', '.join(reality.probes_on)}"))
     return rows

@@ -2,6 +2,7 @@
 
 import asyncio
 from datetime import datetime
+from typing import NamedTuple
 
 import click
 
@@ -16,6 +17,12 @@ from billet_services.cli.read.workloads import note
 from billet_services.formatting import age, counted, tally, timestamp
 
 _LISTED = 50
+
+
+class _Sighting(NamedTuple):
+    target: queries.TargetView
+    is_seen: bool
+    """Its report is recent and current. An agent that cannot reach it reports too, to say so."""
 
 
 @client_command
@@ -33,54 +40,59 @@ def failover(target: str, yes: bool, ref: str | None, options: Options) -> objec
     return _fail_over(target, confirmed, ref, options)
 
 
-def _confirm(name: str, options: Options) -> queries.TargetView:
+def _confirm(name: str, options: Options) -> _Sighting:
     """Returns the target as the user was told of it."""
     if not is_at_a_terminal():
         raise BadInput(
             "failover asks whether the target is down, and there is no terminal; add --yes"
         )
 
-    async def look() -> tuple[queries.TargetView, queries.Found]:
+    async def look() -> tuple[_Sighting, queries.Found]:
         async with options.connect() as client:
-            return await _view_of(client, name), await client.find(target=name, limit=0)
+            return await _look_at(client, name), await client.find(target=name, limit=0)
 
-    target, found = asyncio.run(look())
-    warn(_last_report(target, found.time))
+    sighting, found = asyncio.run(look())
+    warn(_last_report(sighting, found.time))
     warn(
         f"Billet has {counted(found.total, 'workload')} there, and will place each again. "
         f"If {name} only looks dead, they will run twice."
     )
     click.confirm(f"Is {name} really down?", abort=True, err=True)
-    return target
+    return sighting
 
 
-async def _view_of(client: billet.Client, name: str) -> queries.TargetView:
+async def _look_at(client: billet.Client, name: str) -> _Sighting:
     for target in (await client.targets(name)).targets:
         if target.name == name:
-            return target
+            # `target.fresh` is also true while its agent only says that it is down.
+            return _Sighting(target, (await client.drain_progress(name)).fresh)
     raise billet.Rejected("unknown_target", f"target {name} is unknown; see `billet targets`")
 
 
-def _last_report(target: queries.TargetView, now: datetime) -> str:
+def _last_report(sighting: _Sighting, now: datetime) -> str:
+    target = sighting.target
     if target.observed_at is None:
         return f"{target.name} has never reported."
     when = f"{age(target.observed_at, now)} ago, at {timestamp(target.observed_at)}"
-    if _seems_up(target):
-        return f"{target.name} seems to be UP: it last reported {when}."
-    # An agent that cannot reach its target still reports, to say so.
-    return f"{target.name} is {' and '.join(target.states)}. Its agent last reported {when}."
+    if sighting.is_seen:
+        # A host in maintenance is unhealthy, and runs its guests all the same.
+        but = "" if target.healthy else ", though it is unhealthy"
+        return f"{target.name} seems to be UP{but}: it last reported {when}."
+    states = " and ".join(target.states)
+    return f"{target.name} has no fresh report, and is {states}. Its agent last reported {when}."
 
 
-def _seems_up(target: queries.TargetView) -> bool:
-    return target.fresh and target.healthy
+def _has_come_back(before: _Sighting, now: _Sighting) -> bool:
+    """A host that has just started may well be unhealthy at first."""
+    return now.is_seen and (not before.is_seen or now.target.healthy > before.target.healthy)
 
 
 async def _fail_over(
-    name: str, confirmed: queries.TargetView | None, ref: str | None, options: Options
+    name: str, confirmed: _Sighting | None, ref: str | None, options: Options
 ) -> None:
     async with options.connect() as client:
         # The question may have stood for a long time.
-        if confirmed and not _seems_up(confirmed) and _seems_up(await _view_of(client, name)):
+        if confirmed and _has_come_back(confirmed, await _look_at(client, name)):
             raise billet.BilletError(f"{name} has just reported again, so nothing was changed")
         if options.json:
             print_json(await client.failover(name, ref=ref))
