@@ -195,6 +195,7 @@ async def test_the_pages_tell_how_what_already_runs_is_doing(console, billet_url
         ),
         "/targets/pve-1": ("104Gi (40%)", "Losing it would leave", "storage/ceph"),
         "/targets/pve-3": ("shop-app pve-2 → pve-3",),
+        "/fit": ("memory storage/ceph",),
         "/workload?id=mail": ("memory=32Gi under way", "memory=128Gi queued"),
         "/workload?id=shop-app": ("in the bundle shop", "as its target reports it"),
     }

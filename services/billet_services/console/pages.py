@@ -166,10 +166,12 @@ async def queues(context: PageContext) -> Content:
 
 
 async def fit(context: PageContext) -> Content:
-    sizes = fit_form.sizes_in(context.query)
+    sizes, summary = fit_form.sizes_in(context.query), context.summary
+    # No target's name has a space, so no target's figures are worked out.
+    shared = [one.name for one in (await context.ask(Client.targets, " ")).shared]
     content: Content = {
         "sizes": sizes,
-        "resources": in_order({*context.summary.resources, *context.summary.default_size, *sizes}),
+        "resources": in_order({*summary.resources, *shared, *summary.default_size, *sizes}),
         "asks_for_pods": _asks_for_pods(context),
         "fill": None,
         "fault": None,
