@@ -103,7 +103,7 @@ def test_the_pods_of_a_node_that_lost_its_devices_take_none_from_the_others(left
 def test_a_node_that_uses_more_than_it_offers_takes_nothing_from_the_others():
     metrics = [{"metadata": {"name": "n1"}, "usage": {"cpu": "17"}}]
     report = report_of(nodes=[NODE, a_node("n2", cpu="4")], metrics=metrics)
-    assert report.usage == {"cpu": "16"}
+    assert report.usage["cpu"] == "16"
 
 
 @pytest.mark.parametrize(

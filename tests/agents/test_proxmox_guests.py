@@ -55,6 +55,7 @@ def test_local_disks_count_on_their_host_and_shared_ones_once_for_the_cluster(pr
     assert seen.errors == ""
     assert first["capacity"].keys() == {"cpu", "memory", "storage/lvm", "storage/zfs"}
     assert (first["requested"]["storage/lvm"], first["usage"]["storage/lvm"]) == ("100Gi", "50Gi")
+    assert first["usage"].keys() == first["capacity"].keys()
     ceph = {"capacity": "4000Gi", "requested": "520Gi", "usage": "10Gi"}
     assert first["shared"] == second["shared"] == {"storage/ceph": ceph}
     disks = {"storage/ceph": "512Gi", "storage/lvm": "60Gi", "storage/zfs": "0"}

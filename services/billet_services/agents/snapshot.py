@@ -92,12 +92,14 @@ class Snapshot:
     def report(self, observed_at: datetime, labels: Mapping[str, str]) -> CapacityReported:
         listings = [self._listings[key] for key in sorted(self._listings)]
         starting = [each for each in listings if each.state in (State.IDLE, State.NOT_READY)]
+        # The use of an idle resource is 0, which is not the same as unknown.
+        usage = {name: used for name, used in self.usage.items() if used or self.capacity.get(name)}
         return CapacityReported(
             observed_at=observed_at,
             capacity=quantities(self.capacity),
             ceiling=quantities(self.ceiling),
             requested=quantities(self.requested),
-            usage=quantities(self.usage),
+            usage=quantities(usage, with_zeros=True),
             ready=[each.workload for each in listings if each.state is State.READY],
             not_ready=[each.workload for each in starting],
             counted={each.workload: quantities(each.counted) for each in starting if each.counted},
