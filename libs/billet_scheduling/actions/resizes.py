@@ -70,7 +70,9 @@ class Resizes(Action):
         if old and (group := self._groups.pop(old.key, None)):
             self.untried.discard(group)
             group.members.clear()
-        if new and (resize := new.next_resize) and not resize.is_set_aside:
+        if new is None or new.phase not in self.follows:
+            return  # A restart keeps its resize, which rejoins the line once it has a place.
+        if (resize := new.next_resize) and not resize.is_set_aside:
             request, needs = replace(new.request, gang=None), beyond(resize.resources, new.size)
             group = ShapeGroup(
                 next(self._numbers), new.key, request, needs, [(resize.arrival, new.key)]

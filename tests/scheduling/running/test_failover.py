@@ -240,3 +240,14 @@ def test_a_resize_that_waits_does_not_hold_back_a_restart():
     box.send("target.failed", name="a")
     assert box.seen("workload.placed")[-1]["resources"] == {"cpu": "2"}
     assert box.pool.workloads["vm"].next_resize
+
+
+def test_a_resize_is_out_of_the_line_while_its_restart_has_no_place():
+    fleet = Fleet({"a": cpu(8)})
+    fleet.add("vm", "a", cpu(2))
+    box = fleet.report().box
+    box.send("workload.resize_requested", workload="vm", resources=cpu(12))
+    box.send("target.failed", name="a")
+    assert box.states["vm"]["type"] == "workload.waiting"
+    box.send("workload.deleted", workload="vm"), box.hosts(b=cpu(8))
+    assert box.states["vm"]["phase"] == "released"
