@@ -4,6 +4,7 @@ It shares no code with the rules. Amounts are thousandths, and times are microse
 """
 
 from tests.simulation.amounts import SECOND, exact, larger
+from tests.simulation.evening_out import EveningOut
 from tests.simulation.open_choices import OpenChoices
 from tests.simulation.records import HOLDING, PRESENT, TOTALS, Entry
 
@@ -21,9 +22,7 @@ class Books:
         self.placed_gangs = {}
         """For each: whether it is finishing, and since when it is short."""
         self.open = OpenChoices()
-        self.level_since = 0
-        """Since when the loads are within the threshold, or rebalancing is off."""
-        self.uneven_since = None
+        self.evening_out = EveningOut()
         self.limits = {}
         """Those worked out since the last message."""
         self.arrivals = 0
@@ -33,6 +32,9 @@ class Books:
 
     def is_fresh(self, site):
         return site.current and self.now - site.observed_at <= self.duration("report_ttl")
+
+    def is_open(self, site):
+        return self.is_fresh(site) and site.is_healthy and not site.is_cordoned
 
     def is_sheltered(self, entry):
         """Whether Billet must not evict or move it of its own accord now."""

@@ -17,9 +17,10 @@ from tests.simulation.moves import judge_drain, judge_no_room, judge_requested, 
 from tests.simulation.open_choices import Broken
 from tests.simulation.placements import judge_late_step, judge_placements, judge_starving
 from tests.simulation.readiness import judge_not_ready
-from tests.simulation.rebalancing import follow_gap, judge_rebalance, judge_repair
+from tests.simulation.rebalancing import follow_gap, judge_balanced, judge_rebalance, judge_repair
 from tests.simulation.records import PRESENT
 from tests.simulation.resizes import judge_resize_move, judge_resizing
+from tests.simulation.rest import judge_rest
 from tests.simulation.sizes import follow_sizes, take_resized
 
 _HARDWARE = ("devices", "models", "pods", "scale_up")
@@ -68,6 +69,14 @@ class Checker:
         follow_gap(books)
         if events and events[-1]["type"] == "capacity.updated":
             self._judge_figures(events[-1])
+
+    def judge_at_rest(self, now):
+        """Billet has no round due, so it must have left nothing undone."""
+        books = self.books
+        books.now = now
+        follow_gap(books, is_at_rest=True)
+        books.open.allow(judge_rest, books)
+        books.open.allow(judge_balanced, books)
 
     def _follow_hardware(self):
         self.books.note_listings()

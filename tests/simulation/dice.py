@@ -124,7 +124,7 @@ class Dice(Random):
             policy["rebalance"] = {
                 "by": self.choice(("usage", "requested")),
                 "threshold": self.choice((5, 20, 20, 40)),
-                "after": self.choice((0, 0, 6)),
+                "after": self.choice((0, 6)),
                 "cooldown": self.choice((0, 8, LONGEST_TIMER_S - 2)),
                 "max_moves": self.choice((1, 2, 4)),
             }

@@ -123,10 +123,8 @@ def _displaced(books, entry, size, rest):
     is_tied = entry.gang or entry.bundle or request.get("group") or entry.pods
     for at, name in enumerate(rest):
         site = books.sites[name]
-        is_open = not site.cordoned and site.config.get("schedulable", True)
-        is_up = books.is_fresh(site) and site.report.get("healthy", True)
         is_tolerated = set(site.config.get("taints", ())) <= set(request.get("tolerations", ()))
-        if not (is_open and is_up and is_tolerated and is_selected(books, entry, site)):
+        if not (books.is_open(site) and is_tolerated and is_selected(books, entry, site)):
             continue
         if size.get(STORE) and not site.reaches_store:
             continue

@@ -53,7 +53,9 @@ def _note_move(books, entry, event, cause):
     has_failed = phase == "waiting" and said == "target.failed"
     if has_moved or (entry.to and phase != "evicting" and said == "workload.refused"):
         entry.moved_at = books.now
-    if (has_moved or has_failed) and entry.is_seen:
+    was_stopped = phase == "waiting" and said == "workload.stopped"
+    keeps_its_disks = has_moved or has_failed or (was_stopped and entry.to)
+    if keeps_its_disks and entry.is_seen:
         site = books.sites.get(entry.target)
         entry.stored = entry.size.get(STORE, 0) if site and site.reaches_store else 0
     if has_moved and entry.resize and event["target"] == entry.to:
@@ -68,7 +70,9 @@ def _note_move(books, entry, event, cause):
         entry.usage = {}
     if phase == "waiting":
         entry.is_restart |= has_failed or entry.phase == "lost"
-        entry.stored = entry.stored if entry.is_restart and entry.phase != "lost" else 0
+    if was_stopped and not keeps_its_disks and (entry.phase == "lost" or not entry.is_restart):
+        entry.stored = 0
+    if phase == "waiting" and not entry.is_restart:
         entry.restate(entry.next_resize.amounts if entry.next_resize else {})
         entry.next_resize = None
 

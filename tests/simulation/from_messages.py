@@ -35,7 +35,8 @@ def take_message(books, message):
             for entry in books.entries.values():
                 entry.leaving.pop(name, None)
         case "target.failed":
-            books.sites[name].current, books.sites[name].observed_at = False, books.now
+            site = books.sites[name]
+            site.current, site.is_down, site.observed_at = False, True, books.now
         case "workload.resize_requested":
             _take_resize_request(books, entry, exact(message["resources"]))
         case "workload.provisioned" if entry.resize:
@@ -69,9 +70,7 @@ def _ask_again(entry, request):
 def _take_resize_request(books, entry, amounts):
     if entry.phase not in (*PRESENT, "lost"):
         entry.restate(amounts)
-        resources = {r: amount / 1000 for r, amount in entry.resized.items()}
-        entry.resized, entry.phase, entry.target, entry.size = {}, "waiting", None, None
-        entry.ask(entry.request | {"resources": entry.request["resources"] | resources})
+        entry.phase, entry.target, entry.size, entry.next_resize = "waiting", None, None, None
     elif entry.resize and entry.resize.amounts == amounts:
         entry.next_resize = None
     elif not entry.next_resize or entry.next_resize.amounts != amounts:
@@ -94,6 +93,7 @@ def _take_report(books, message):
     site = books.sites[name]
     site.observed_at = (message["observed_at"] - _EPOCH) // timedelta(microseconds=1)
     site.current = message.get("current", True)
+    site.is_down = not site.current and not message.get("healthy", True)
     if site.current:
         site.report = message | {k: exact(message[k]) for k in ("capacity", "ceiling", *TOTALS)}
         site.reported_at = site.observed_at

@@ -5,8 +5,7 @@ from billet_scheduling.views.losses import losses
 from billet_scheduling.views.stores import shared_shown
 from tests.simulation.checker import Checker
 from tests.simulation.failover import judge_losses
-from tests.simulation.rebalancing import judge_balanced
-from tests.simulation.rest import judge_picture, judge_rest
+from tests.simulation.rest import judge_picture
 from tests.simulation.stores import judge_store_figures
 from tests.simulation.world import World
 from tests.support.sandbox import PROVISIONING, TRANSACTION_US, Sandbox, parsed
@@ -29,9 +28,6 @@ class Stage(Sandbox):
             rested_at = self.now
             is_resting = self.now < self.agenda.rebalance.rests_until
             self.wait((self.agenda.rebalance.rests_until + 1 - self.now) / 10**6 * is_resting)
-
-    def has_settled(self):
-        """Every report has been true and unchanged for longer than any timer."""
 
     def compare_with(self, hosts):
         """Only the checker has a picture to compare with the targets' true guests."""
@@ -60,8 +56,8 @@ class Judged(Stage):
     def rest(self):
         super().rest()
         if self._rested_at != self.now:
-            self._rested_at = self.checker.books.now = self.now
-            self.checker.books.open.allow(judge_rest, self.checker.books)
+            self._rested_at = self.now
+            self.checker.judge_at_rest(self.now)
             self._judge_views()
 
     def _judge_views(self):
@@ -72,10 +68,6 @@ class Judged(Stage):
         if self.pool.policy.survive_loss_of:
             shown = losses(Agenda(self.pool.copy()).index)
             judge_losses(self.checker.books, {loss.domain: loss.without_place for loss in shown})
-
-    def has_settled(self):
-        self.rest()
-        self.checker.books.open.allow(judge_balanced, self.checker.books)
 
     def compare_with(self, hosts):
         judge_picture(self.checker.books, hosts)

@@ -66,9 +66,13 @@ def judge_unasked(books, events):
     return seats
 
 
-def judge_pace(count, under_way, most):
+def _keeps_the_pace(count, under_way, most):
     """Those that move together may be more than `max_moves`, if nothing else moves."""
-    if not most or (under_way and under_way + count > most):
+    return most and (not under_way or under_way + count <= most)
+
+
+def judge_pace(count, under_way, most):
+    if not _keeps_the_pace(count, under_way, most):
         raise Broken("too_soon", f"{count} moves and {under_way} under way pass max_moves")
 
 
@@ -93,7 +97,8 @@ def judge_drained(books, entry):
         raise Broken("undone", f"{entry.name} could be drained")
     bundle = [entry, *books.bundled_with(entry)]
     is_willing = all(one.movable and not books.is_sheltered(one) for one in bundle)
-    if moving + len(bundle) <= most and is_willing and any(_bundle_moves(books, bundle)):
+    is_due = is_willing and _keeps_the_pace(len(bundle), moving, most)
+    if is_due and any(_bundle_moves(books, bundle)):
         raise Broken("undone", f"the bundle of {entry.name} could be drained")
 
 

@@ -90,11 +90,21 @@ def judge_starving(books, event):
     return [seat]
 
 
+def _has_cover(books, entry):
+    """Whether it is a restart that the failover reserve was kept for."""
+    is_restart = entry.is_restart and entry.phase == "waiting"
+    return "survive_loss_of" in books.policy and is_restart and not entry.preemptible
+
+
+def _turn(books, entry):
+    return not _has_cover(books, entry), -entry.priority, entry.arrival
+
+
 def _judge_turn(plan, entry):
     books = plan.books
     for other in books.entries.values():
-        is_ahead = (-other.priority, other.arrival) < (-entry.priority, entry.arrival)
-        is_peer = not books.queues or other.queue == entry.queue
+        is_ahead = _turn(books, other) < _turn(books, entry)
+        is_peer = not books.queues or other.queue == entry.queue or _has_cover(books, other)
         is_in_line = other.phase == "waiting" and not other.gang and is_ahead and is_peer
         # The timer that ends a skip may be up to 2 s late.
         is_due = any(0 <= books.now - until < 2 * SECOND for until in other.skips.values())
@@ -102,7 +112,7 @@ def _judge_turn(plan, entry):
         if is_ready and plan.can_seat([other], probes=True):
             raise Broken("out_of_turn", f"{entry.name} went before {other.name}")
         resize = other.next_resize
-        is_ahead = resize and (-other.priority, resize.arrival) < (-entry.priority, entry.arrival)
+        is_ahead = resize and (True, -other.priority, resize.arrival) < _turn(books, entry)
         if is_ahead and is_peer and could_grow(plan, other):
             raise Broken("out_of_turn", f"{entry.name} went before the resize of {other.name}")
 
@@ -141,7 +151,7 @@ def _rank(plan, entry, name, basis):
         flock = sum(other.request.get("group") == group for other in here)
         rank.append(flock if group else len(site.listed | {other.name for other in here}))
     free, limit = available(books, name, basis), limits(books, site, basis)
-    sign, needs = (-1 if policy["strategy"] == "pack" else 1), local(books.needs_of(entry))
+    sign, needs = (-1 if policy["strategy"] == "pack" else 1), books.needs_of(entry)
     is_unchecked = any(inf in limits(books, s, basis).values() for s in books.sites.values())
     rank_by = policy.get("rank_by", [])
     while sign > 0 and needs and rank_by and rank_by[0] not in needs:
@@ -150,5 +160,5 @@ def _rank(plan, entry, name, basis):
         return rank
     if rank_by:
         return [*rank, *(-sign * free[resource] for resource in rank_by), name]
-    loads = [(limit[r] - free[r] + needs[r]) / limit[r] for r in needs if limit[r] != inf]
+    loads = [(limit[r] - free[r] + needs[r]) / limit[r] for r in local(needs) if limit[r] != inf]
     return [*rank, round(sign * sum(loads) / max(1, len(loads)), 9), name]

@@ -188,7 +188,7 @@ class Plan:
     def rule_out(self, entry, target, *, probes=False, skips=True):
         books, request = self.books, entry.request
         site = books.sites[target]
-        if site.cordoned or not site.config.get("schedulable", True):
+        if site.is_cordoned:
             return "cordoned"
         if not is_selected(books, entry, site) or not suits_its_pods(entry, site):
             return "selector or avoid"
@@ -199,7 +199,7 @@ class Plan:
         has_devices = GPU in site.report.get("devices", ()) and books.overcommit(site, GPU)
         if has_devices and splits_a_pod(entry):
             return "devices"
-        if not books.is_fresh(site) or not site.report.get("healthy", True):
+        if not books.is_fresh(site) or not site.is_healthy:
             return "stale or unhealthy"
         if (skips and entry.skips.get(target, 0) > books.now) or target in entry.leaving:
             return "skipped or still present"

@@ -136,8 +136,7 @@ def _to_share(books, name, resource):
         limit, free = limits(books, site, basis)[resource], available(books, name, basis)[resource]
         held = sum(entry.size_on(name).get(resource, 0) for entry in holders)
         free += sum(size.get(resource, 0) for size in leaving.values())
-    is_cordoned = site.cordoned or not site.config.get("schedulable", True)
-    is_closed = is_cordoned or not site.report.get("healthy", True)
+    is_closed = site.is_cordoned or not site.is_healthy
     if limit == inf:
         return held if is_closed else inf
     return max(0, min(held + free, limit, held if is_closed else inf))

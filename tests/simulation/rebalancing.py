@@ -2,89 +2,35 @@
 
 from math import inf
 
-from tests.simulation.amounts import SECOND, add, beyond, exact, larger
-from tests.simulation.arithmetic import limits, local, releasing, starting
+from tests.simulation.amounts import SECOND
 from tests.simulation.failover import judge_cover
 from tests.simulation.labels import is_selected
+from tests.simulation.loads import load, open_loads
 from tests.simulation.moves import judge_pace, judge_unasked, tied_to
 from tests.simulation.open_choices import Broken
 from tests.simulation.plan import Plan
-from tests.simulation.records import PRESENT
 
 _ROUNDING = 1e-6
-_LONGEST_REST = 2 * SECOND
 
 
-def _weight(books, entry, size):
-    """What a workload adds to a load. With no word of its usage, it is as busy as the fleet."""
-    if books.policy["rebalance"]["by"] == "requested":
-        return local(size)
-    reports = [site.report for site in books.sites.values() if _is_measured(books, site)]
-    usual = {}
-    for r, amount in local(size).items():
-        requested, used = (sum(one[k].get(r, 0) for one in reports) for k in ("requested", "usage"))
-        usual[r] = amount * used // requested if requested else amount
-    told = (site.details(entry.name).get("usage") for site in books.sites.values())
-    return usual | exact(next(filter(None, told), entry.usage))
+def _is_over_the_threshold(books, gap):
+    return gap > books.policy["rebalance"]["threshold"] + _ROUNDING
 
 
-def _whole(books, site):
-    """What its load is a share of."""
-    if books.policy["rebalance"]["by"] == "requested":
-        whole = limits(books, site, "current")
-    else:
-        whole = {r: site.report["capacity"].get(r, 0) for r in site.report["usage"]}
-    return {resource: amount for resource, amount in whole.items() if 0 < amount < inf}
-
-
-def _is_measured(books, site):
-    is_cordoned = site.cordoned or not site.config.get("schedulable", True)
-    is_open = not is_cordoned and books.is_fresh(site) and site.report.get("healthy", True)
-    return is_open and bool(_whole(books, site))
-
-
-def load(books, name, seats=()):
-    """In points, with the moves under way and these counted as done."""
-    site, going = books.sites[name], releasing(books, name)
-    if books.policy["rebalance"]["by"] == "requested":
-        used = local(
-            add(larger(site.report["requested"], site.report["usage"]), starting(books, name))
-        )
-    else:
-        used = dict(site.report["usage"])
-    for entry in books.entries.values():
-        is_listed, stays = entry.name in site.listed, entry.is_staying and entry.held[-1] == name
-        is_going = entry.name in going or (entry.to and name == entry.target)
-        if stays and not (is_listed and entry.phase in PRESENT):
-            add(used, _weight(books, entry, entry.charged_size))
-        elif stays and books.policy["rebalance"]["by"] == "requested":
-            add(used, beyond(entry.charged_size, entry.size))
-        elif not stays and is_listed and is_going:
-            size = entry.leaving[name][1] if name in entry.leaving else entry.size
-            add(used, _weight(books, entry, size), -1)
-    for entry, target, *_ in seats:
-        sign = (name == target) - (name == entry.target)
-        add(used, _weight(books, entry, entry.charged_size), sign)
-    shares = (100 * used.get(r, 0) / amount for r, amount in _whole(books, site).items())
-    return max((0, *shares))
-
-
-def _open_loads(books):
-    return {
-        name: load(books, name) for name, site in books.sites.items() if _is_measured(books, site)
-    }
-
-
-def follow_gap(books):
-    """Evening out ends once the loads were level for `after`. Billet rests between looks."""
+def follow_gap(books, *, is_at_rest=False):
     settings = books.policy.get("rebalance")
-    loads = list(_open_loads(books).values()) if settings else []
-    if not loads or max(loads) - min(loads) < settings["threshold"] - _ROUNDING:
-        books.level_since = books.now if books.level_since is None else books.level_since
-    elif books.level_since is not None:
-        if books.now - books.level_since > settings["after"] * SECOND + _LONGEST_REST:
-            books.uneven_since = books.now
-        books.level_since = None
+    is_on = settings and books.policy["strategy"] == "spread"
+    loads = open_loads(books).values() if is_on else ()
+    books.evening_out.follow(
+        books.now,
+        settings["after"] * SECOND if is_on else 0,
+        is_over=bool(loads) and _is_over_the_threshold(books, max(loads) - min(loads)),
+        is_seen=is_at_rest and not _is_held_up(books),
+    )
+
+
+def _is_held_up(books):
+    return books.paused or any(entry.phase == "nominated" for entry in books.entries.values())
 
 
 def _is_cooling(books, entry):
@@ -100,6 +46,8 @@ def _judge_either(books, events):
             raise Broken("too_soon", f"{entry.name} is moved again within the cooldown")
     under_way = sum(bool(entry.to) for entry in books.entries.values())
     judge_pace(len(seats), under_way, settings["max_moves"])
+    if _ends_crowded(books, seats):
+        raise Broken("crowded", f"the move of {seats[0].entry.name} would have to be repaired")
     judge_cover(books, seats)
     return seats
 
@@ -109,10 +57,10 @@ def judge_rebalance(books, events, _message):
     entry, target, *_ = seats[0]
     if books.policy["strategy"] != "spread":
         raise Broken("rebalance", f"{entry.name} is moved under {books.policy['strategy']}")
-    if books.now - (books.uneven_since or 0) < books.policy["rebalance"]["after"] * SECOND:
+    if not books.evening_out.is_allowed:
         raise Broken("too_soon", f"{entry.name} is moved before `after` has passed")
     source, before = load(books, entry.target), load(books, target)
-    if source - before < books.policy["rebalance"]["threshold"] - _ROUNDING:
+    if not _is_over_the_threshold(books, source - before):
         raise Broken("rebalance", f"{entry.name} moves from a load of {source} to one of {before}")
     for name in {seat.target for seat in seats}:
         if (after := load(books, name, seats)) > source - _ROUNDING:
@@ -121,18 +69,41 @@ def judge_rebalance(books, events, _message):
 
 def _broken_by(books, entry):
     """The constraint that does not hold where this workload is, if any."""
-    request, site = entry.request, books.sites[entry.target]
-    if not is_selected(books, entry, site):
+    if not is_selected(books, entry, books.sites[entry.target]):
         return "selector"
     if any(mate.held[-1] != entry.target for mate in books.bundled_with(entry)):
         return "bundle"
-    label, cap = request.get("spread_by") or "name", request.get("max_per_domain")
-    crowd = sum(
-        books.sites[other.held[-1]].label(label) == site.label(label)
-        for other in books.entries.values()
-        if cap and other.is_staying and other.request.get("group") == request["group"]
-    )
-    return "max_per_domain" if cap and site.label(label) and crowd > cap else None
+    return "max_per_domain" if _is_over_its_cap(_crowd_of(books, entry, {}), entry) else None
+
+
+def _crowd_of(books, entry, to):
+    """Those of its group in its domain, itself too, once these moves are done."""
+
+    def domain(one):
+        site = books.sites[to.get(one, one.held[-1])]
+        return site.label(entry.request.get("spread_by") or "name")
+
+    return [
+        one for one in _group_of(books, entry) if domain(entry) and domain(one) == domain(entry)
+    ]
+
+
+def _group_of(books, entry):
+    group, entries = entry.request.get("group"), books.entries.values()
+    return [
+        one for one in entries if group and one.is_staying and one.request.get("group") == group
+    ]
+
+
+def _is_over_its_cap(crowd, entry):
+    return len(crowd) > (entry.request.get("max_per_domain") or inf)
+
+
+def _ends_crowded(books, seats):
+    """Whether a mover ends up where a member of its group has too many beside it."""
+    to = {seat.entry: seat.target for seat in seats}
+    crowds = ((one, _crowd_of(books, one, to)) for mover in to for one in _group_of(books, mover))
+    return any(_is_over_its_cap(crowd, one) and to.keys() & crowd for one, crowd in crowds)
 
 
 def judge_repair(books, events, _message):
@@ -142,25 +113,27 @@ def judge_repair(books, events, _message):
 
 
 def judge_balanced(books):
-    """Once the fleet has settled, no workload that is free to move alone could still help."""
+    """At rest, no workload that is free to move alone could still help."""
     settings, entries = books.policy.get("rebalance"), books.entries.values()
-    if not settings or books.paused or any(entry.phase == "evicting" for entry in entries):
+    if not settings or _is_held_up(books) or any(entry.phase == "evicting" for entry in entries):
         return
-    plan, loads = Plan(books), _open_loads(books)
+    plan, loads = Plan(books), open_loads(books)
     for entry in entries:
         is_free = entry.phase == "running" and entry.movable and tied_to(books, entry) == [entry]
         if not is_free or books.is_sheltered(entry) or _is_cooling(books, entry):
             continue
         for seat in filter(plan.keeps_cover, plan.moves(entry)):
+            if _ends_crowded(books, [seat]):
+                continue
             if broken := _broken_by(books, entry):
                 raise Broken("unbalanced", f"a move of {entry.name} would mend its {broken}")
-            if books.policy["strategy"] == "spread" and _lowers_the_highest(books, loads, seat):
+            if books.evening_out.is_required and _lowers_the_highest(books, loads, seat):
                 raise Broken("unbalanced", f"{entry.name} could go to {seat.target}, of {loads}")
 
 
 def _lowers_the_highest(books, loads, seat):
     source, highest = seat.entry.target, max(loads.values(), default=0)
     gap = loads.get(source, -inf) - loads.get(seat.target, inf)
-    if loads.get(source) != highest or gap <= books.policy["rebalance"]["threshold"] + _ROUNDING:
+    if loads.get(source) != highest or not _is_over_the_threshold(books, gap):
         return False
     return all(load(books, name, [seat]) < highest - 1 for name in (source, seat.target))

@@ -1,6 +1,6 @@
 """What the checker knows of one target, and of one workload."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from tests.simulation.amounts import exact, is_same, larger, total_size
 from tests.simulation.dice import STORE
@@ -25,6 +25,16 @@ class Site:
     no_ceiling_until: int = 0
     reported_at: int = 0
     """When its last current report was observed."""
+    is_down: bool = False
+    """It has failed, or its latest report has no figures and says that it is unhealthy."""
+
+    @property
+    def is_healthy(self):
+        return self.report.get("healthy", True) and not self.is_down
+
+    @property
+    def is_cordoned(self):
+        return self.cordoned or not self.config.get("schedulable", True)
 
     def label(self, name):
         if name == "name":
@@ -136,8 +146,13 @@ class Entry:
         self.ask(self.request)
 
     def begin_resize(self, now, *, by_move):
-        begun = replace(self.next_resize, since=now, before=self.size, by_move=by_move)
-        self.resize, self.next_resize = begun, None
+        self.resize = Resize(self.next_amounts, self.next_resize.arrival, now, self.size, by_move)
+        self.next_resize = None
+
+    @property
+    def next_amounts(self):
+        """Those of the resize that waits. It takes over any that is still under way."""
+        return (self.resize.amounts if self.resize else {}) | self.next_resize.amounts
 
     def end_resize(self):
         self.restate(self.resize.amounts)

@@ -26,7 +26,7 @@ def _needing(entry, size):
 
 
 def _new_size(entry):
-    return entry.size | entry.next_resize.amounts
+    return entry.size | entry.next_amounts
 
 
 def _may_begin(books, entry):
@@ -41,7 +41,7 @@ def _lack_in_place(plan, entry, size):
     books, site = plan.books, plan.books.sites[entry.target]
     if not (growth := beyond(size, entry.charged_size)):
         return None
-    if not books.is_fresh(site) or not site.report.get("healthy", True):
+    if not books.is_fresh(site) or not site.is_healthy:
         return "a stale or unhealthy target"
     if GPU in growth and "devices" in site.report:
         return "devices"

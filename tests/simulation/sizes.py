@@ -18,6 +18,8 @@ def _is_real(books, entry):
         change = amount - resize.before.get(resource, 0)
         if resource not in stated:
             return is_answered or not change
+        if change < 0 and entry.name not in site.report["ready"] and not is_answered:
+            return False  # It may only be starting.
         return (stated[resource] - amount) * change >= 0
 
     return all(is_shown(resource, amount) for resource, amount in resize.amounts.items())
@@ -44,7 +46,7 @@ def take_resized(books, event):
     entry = books.entries[event["workload"]]
     if not _follow(books, entry):
         # Then it answers a resize to the size that it has.
-        if not entry.next_resize or not is_same(entry.size, entry.size | entry.next_resize.amounts):
+        if not entry.next_resize or not is_same(entry.size, entry.size | entry.next_amounts):
             raise Broken("size", f"{entry.name} is said to have {event['resources']} for no reason")
         entry.begin_resize(books.now, by_move=False)
         entry.end_resize()
@@ -55,5 +57,12 @@ def take_resized(books, event):
 def follow_sizes(books):
     """After each transaction, no change of size is left untold."""
     for entry in books.entries.values():
-        if entry.phase in PRESENT and _follow(books, entry):
+        if entry.phase in PRESENT and not _awaits_a_report(books, entry) and _follow(books, entry):
             raise Broken("size", f"{entry.name} has {entry.size}, and no event has said so")
+
+
+def _awaits_a_report(books, entry):
+    """A resize that only undoes an overdue one is not ended by the report from before it."""
+    resize = entry.resize
+    is_undoing = resize and is_same(resize.before, resize.before | resize.amounts)
+    return is_undoing and books.sites[entry.target].reported_at <= resize.since

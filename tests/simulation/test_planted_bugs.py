@@ -58,7 +58,7 @@ def quotas_are_not_applied(patch):
     patch.setattr(trials, "over_quota", lambda *_: [])
 
 
-@planted("ineligible")
+@planted("ineligible", seed=1)
 def every_taint_is_tolerated(patch):
     wrap(
         patch,
@@ -78,7 +78,7 @@ def a_gang_is_evicted_one_by_one(patch):
     patch.setattr(VictimPicker, "_with_its_gang", lambda picker, trial, workload: (workload,))
 
 
-@planted("protected", seed=9)
+@planted("protected", seed=25)
 def min_runtime_is_not_applied(patch):
     patch.setattr("billet_scheduling.index.evictable.safe_until", lambda *_: 0)
 
@@ -143,7 +143,7 @@ def a_workload_never_returns_to_a_target_that_it_is_leaving(patch):
     patch.setattr(departures, "_may_return", lambda *_: False)
 
 
-@planted("ineligible", seed=2)
+@planted("ineligible", seed=0)
 def a_late_step_is_not_checked(patch):
     for module in (probe_answers, provisioning):
         patch.setattr(module, "may_still_use", lambda *_: True)

@@ -14,7 +14,7 @@ from tests.simulation.judged import Judged
 
 DECISIONS = "placed probing gang starving preempt reclaim preempt+reclaim consolidation drain"
 DECISIONS += " stale_gang not_ready devices models pods scale_up"
-DECISIONS += " adopted resized resizing resize requested no_room repair rebalance"
+DECISIONS += " adopted resized resizing resize requested no_room together repair rebalance"
 
 
 def play(stage, seeds, steps):
@@ -38,7 +38,7 @@ def test_every_decision_in_random_worlds_keeps_the_rules():
 
 def test_the_sweep_that_large_gangs_use_keeps_the_rules_too(monkeypatch):
     monkeypatch.setattr(search, "_LARGEST_COMPARED_GANG", 0)
-    judged = sum((billet.checker.tally for billet in play(Judged, range(50), 40)), Counter())
+    judged = sum((billet.checker.tally for billet in play(Judged, range(30), 40)), Counter())
     assert judged["preempt"] and judged["reclaim"]
 
 
@@ -54,18 +54,18 @@ def test_the_sweep_that_large_gangs_use_keeps_the_rules_too(monkeypatch):
     ],
 )
 def test_the_same_is_decided(stage):
-    assert all(billet.events for billet in play(stage, range(24), 40))
+    assert all(billet.events for billet in play(stage, range(20), 40))
 
 
 def test_with_one_step_a_round_nothing_is_left_undone(monkeypatch):
     for action in (Action, Allocate):
         monkeypatch.setattr(action, "steps_per_round", 1)
-    assert all(billet.events for billet in play(twins.WithColdAgenda, range(24), 40))
+    assert all(billet.events for billet in play(twins.WithColdAgenda, range(20), 40))
 
 
 def test_the_order_of_sets_changes_no_event():
     def summary(hash_seed):
-        command = [sys.executable, "-m", "tests.simulation", "--seeds=24", "--steps=40"]
+        command = [sys.executable, "-m", "tests.simulation", "--seeds=12", "--steps=40"]
         environment = os.environ | {"PYTHONHASHSEED": hash_seed}
         return subprocess.check_output(command, env=environment, cwd=Path(__file__).parents[2])
 

@@ -49,6 +49,7 @@ class World:
             (self._ask_to_resize, 22 * ("resizes" in features)),
             (self._ask_to_move, 12 * ("moves" in features)),
             (self._change_guest, 8 * bool(features & {"sizes", "adoption", "rebalance"})),
+            (self._swing, 6 * ("rebalance" in features)),
             (self._start_stranger, 6 * ("adoption" in features)),
             (self._fail, 3 * bool(features & {"failover", "store"})),
             (self._drain, 4 * bool(features & {"bundles", "failover", "sizes"})),
@@ -88,6 +89,8 @@ class World:
                 if not n and dice.has("gangs", 0.6):
                     terms["gang"] = dice.gang("g0") | {"together_by": dice.choice(("zone", "name"))}
             request = {"workload": name} | terms | dice.needs(dice.modest_size()) | dice.wishes()
+            if n < 2 and dice.has("bundles", 0.8):
+                request, target = request | {"bundle": "shop", "movable": True}, "t0"
             self.requests[name] = request
             self.hosts[target].start(name, self._guest(request))
             self._tell("workload.requested", **request, running_on=target)
@@ -197,6 +200,18 @@ class World:
                 host.change_guest(name, busy=dice.choice(_BUSY))
         self._report()
 
+    def _swing(self):
+        """The fleet is busy and idle by turns, for spells both shorter and longer than `after`."""
+        for busy in (1, 0.05, 1):
+            for name, host in self.hosts.items():
+                for guest in host.guests:
+                    host.change_guest(guest, busy=busy)
+                self._tell("capacity.reported", **self._snapshot(name))
+            self.billet.rest()
+            self.billet.wait(self.dice.choice((2, 7)))
+            self.billet.rest()
+            self.provisioner.work()
+
     def _start_stranger(self):
         dice = self.dice
         name = dice.choice((f"w{len(self.requests)}", f"s{dice.randint(0, 3)}"))
@@ -213,8 +228,11 @@ class World:
         self._tell("target.failed", name=name)
 
     def _drain(self):
-        name = self.dice.choice(self.dice.targets)
+        """Most often the host with the most guests."""
+        fullest = max(self.hosts, key=lambda name: len(self.hosts[name].guests))
+        name = fullest if self.dice.chance(0.6) else self.dice.choice(self.dice.targets)
         self._tell("target.cordoned", name=name, cordoned=True, drain=True)
+        self.billet.rest()
         self.provisioner.work()
         if self.dice.chance(0.7):
             self._tell("target.cordoned", name=name, cordoned=False, drain=False)
@@ -307,7 +325,7 @@ class World:
                 self._tell("capacity.reported", **self._snapshot(name))
             if not chores and not eventful:
                 if has_waited:
-                    self.billet.has_settled()
+                    self.billet.rest()
                     return
                 for name in self.hosts:
                     self._tell("capacity.reported", **self._snapshot(name))
