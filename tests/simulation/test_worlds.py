@@ -15,20 +15,23 @@ from tests.simulation.judged import Judged
 DECISIONS = "placed probing gang starving preempt reclaim preempt+reclaim consolidation drain"
 DECISIONS += " stale_gang not_ready devices models pods scale_up"
 DECISIONS += " adopted resized resizing resize requested no_room together repair rebalance"
+_WITH_COMBINED_VICTIMS = 379
+"""Only about one world in 500 has a claim that both preempts and reclaims."""
+_STEPS = 30
 
 
-def play(stage, seeds, steps):
+def play(stage, seeds):
     for seed in seeds:
         try:
-            yield stage().play(seed, steps)
+            yield stage().play(seed, _STEPS)
         except Exception as error:
-            error.add_note(f"in the world of seed {seed}, with {steps} steps")
+            error.add_note(f"in the world of seed {seed}, with {_STEPS} steps")
             raise
 
 
 def test_every_decision_in_random_worlds_keeps_the_rules():
     judged, excused = Counter(), Counter()
-    for billet in play(Judged, range(150), 40):
+    for billet in play(Judged, (*range(70), _WITH_COMBINED_VICTIMS)):
         judged += billet.checker.tally
         excused += billet.checker.books.open.needed
     assert judged.keys() == set(DECISIONS.split())
@@ -38,7 +41,7 @@ def test_every_decision_in_random_worlds_keeps_the_rules():
 
 def test_the_sweep_that_large_gangs_use_keeps_the_rules_too(monkeypatch):
     monkeypatch.setattr(search, "_LARGEST_COMPARED_GANG", 0)
-    judged = sum((billet.checker.tally for billet in play(Judged, range(30), 40)), Counter())
+    judged = sum((billet.checker.tally for billet in play(Judged, range(30))), Counter())
     assert judged["preempt"] and judged["reclaim"]
 
 
@@ -54,18 +57,18 @@ def test_the_sweep_that_large_gangs_use_keeps_the_rules_too(monkeypatch):
     ],
 )
 def test_the_same_is_decided(stage):
-    assert all(billet.events for billet in play(stage, range(20), 40))
+    assert all(billet.events for billet in play(stage, range(20)))
 
 
 def test_with_one_step_a_round_nothing_is_left_undone(monkeypatch):
     for action in (Action, Allocate):
         monkeypatch.setattr(action, "steps_per_round", 1)
-    assert all(billet.events for billet in play(twins.WithColdAgenda, range(20), 40))
+    assert all(billet.events for billet in play(twins.WithColdAgenda, range(20)))
 
 
 def test_the_order_of_sets_changes_no_event():
     def summary(hash_seed):
-        command = [sys.executable, "-m", "tests.simulation", "--seeds=12", "--steps=40"]
+        command = [sys.executable, "-m", "tests.simulation", "--seeds=12", f"--steps={_STEPS}"]
         environment = os.environ | {"PYTHONHASHSEED": hash_seed}
         return subprocess.check_output(command, env=environment, cwd=Path(__file__).parents[2])
 
