@@ -5,7 +5,6 @@ from math import inf
 
 from billet.quantities import parse_quantity
 from tests.simulation.adoption import adopt, follow_requests, judge_gone
-from tests.simulation.amounts import is_same, size_in
 from tests.simulation.arithmetic import available
 from tests.simulation.books import Books
 from tests.simulation.devices import follow_devices
@@ -19,7 +18,7 @@ from tests.simulation.placements import judge_late_step, judge_placements, judge
 from tests.simulation.readiness import judge_not_ready
 from tests.simulation.rebalancing import follow_gap, judge_balanced, judge_rebalance, judge_repair
 from tests.simulation.records import PRESENT
-from tests.simulation.resizes import judge_resize_move, judge_resizing
+from tests.simulation.resizes import begins_a_resize, judge_resize_move, judge_resizing
 from tests.simulation.rest import judge_rest
 from tests.simulation.sizes import follow_sizes, take_resized
 
@@ -175,8 +174,7 @@ class Checker:
         if event["type"] == "workload.placed":
             return event["attempt"] != entry.attempt
         if event["type"] == "workload.resizing":
-            # It is also sent after a move for a resize, and in answer to a repeat.
-            return not (entry.resize and is_same(entry.size | entry.resize.amounts, size_in(event)))
+            return begins_a_resize(self.books, entry, event)
         is_choice = event["type"] in ("workload.evicting", "workload.nominated", "workload.probing")
         return is_choice and event["phase"] != entry.phase
 

@@ -37,6 +37,7 @@ def take_message(books, message):
         case "target.failed":
             site = books.sites[name]
             site.current, site.is_down, site.observed_at = False, True, books.now
+            books.learn()
         case "workload.resize_requested":
             _take_resize_request(books, entry, exact(message["resources"]))
         case "workload.provisioned" if entry.resize:

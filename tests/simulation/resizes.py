@@ -36,6 +36,14 @@ def _may_begin(books, entry):
     return entry.next_resize and is_there and not is_behind
 
 
+def begins_a_resize(books, entry, event):
+    """`workload.resizing` is also sent after a move for a resize, and in answer to a repeat."""
+    size = size_in(event)
+    if _may_begin(books, entry) and is_same(_new_size(entry), size):
+        return True
+    return not (entry.resize and is_same(entry.size | entry.resize.amounts, size))
+
+
 def _lack_in_place(plan, entry, size):
     """Why it cannot have this size where it is, if it cannot."""
     books, site = plan.books, plan.books.sites[entry.target]

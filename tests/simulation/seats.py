@@ -1,7 +1,7 @@
 """Judging one seat: is there room, is it allowed, and does its event name the right hardware?"""
 
 from tests.simulation.amounts import GPU
-from tests.simulation.devices import can_hold, choose
+from tests.simulation.devices import WHOLE, can_hold, choose
 from tests.simulation.models import model_label, models_for
 from tests.simulation.open_choices import Broken
 from tests.simulation.plan import Seat
@@ -49,6 +49,10 @@ def judge_devices(plan, seat):
     right = [choose(use, plan.books.size_of(entry)[GPU]) if use else ()]
     if use and seat.target in entry.held:
         right.append(entry.devices.get(seat.target) or seat.devices or None)
+    if use and entry.to:
+        # A move that shrinks it has held devices for the old size too.
+        count = -(-entry.size_once_stopped[GPU] // WHOLE)
+        right = [names[:count] for names in right if names]
     if seat.devices not in right:
         raise Broken("devices", f"{entry.name} is given the devices {seat.devices} of {use}")
 

@@ -3,13 +3,13 @@
 from msgspec.structs import replace
 
 from billet_scheduling.index.pool_index import PoolIndex
-from billet_scheduling.model.amounts import needs_of, total_of
+from billet_scheduling.model.amounts import Amounts, needs_of, total_of
 from billet_scheduling.model.holds import reserved_by
 from billet_scheduling.model.policy import Basis
 from billet_scheduling.model.resource_models import accepts_all
 from billet_scheduling.model.target import Target
 from billet_scheduling.model.workload import Decision, Hardware, Workload
-from billet_scheduling.parts.devices import share_of_each
+from billet_scheduling.parts.devices import count_for, share_of_each
 from billet_scheduling.parts.footprint import Footprint
 from billet_scheduling.parts.occupancy import Occupancy, node_table_of
 from billet_scheduling.parts.parts import Parts
@@ -74,6 +74,14 @@ def as_of_now(
     scale_up = parts.nodes.scale_up(own.pods) if parts.nodes and grows else {}
     needs_scale_up = decision.needs_scale_up or grows
     return replace(decision, needs_scale_up=needs_scale_up), replace(hardware, scale_up=scale_up)
+
+
+def only_for_size(hardware: Hardware, size: Amounts) -> Hardware:
+    """A move that shrinks a workload holds devices for its old size, since it may be live."""
+    devices = {
+        r: names[: count_for(size[r])] for r, names in hardware.devices.items() if size.get(r)
+    }
+    return replace(hardware, devices=devices)
 
 
 def _parts_without(pool: Pool, workload: Workload, target: Target) -> tuple[Parts, Footprint]:

@@ -12,12 +12,12 @@ from billet.messages import (
 )
 from billet.subjects import workload_key
 from billet_scheduling.facts.adoption_and_drift import reconcile
-from billet_scheduling.facts.held_target import as_of_now, may_still_use
+from billet_scheduling.facts.held_target import as_of_now, may_still_use, only_for_size
 from billet_scheduling.facts.probe_answers import apply_probe_answer
 from billet_scheduling.facts.refusals import apply_refusal, names_size
 from billet_scheduling.model.reasons import EvictionReason, SkipCause
 from billet_scheduling.model.workload import PLACELESS, PRESENT, Workload
-from billet_scheduling.state import lifecycle
+from billet_scheduling.state import lifecycle, resizing
 from billet_scheduling.state.events import announce
 from billet_scheduling.state.pool import Pool
 from billet_scheduling.state.reservations import store_workload
@@ -123,8 +123,9 @@ def _has_left(workload: Workload, target: str) -> bool:
 def _stopped(pool: Pool, workload: Workload) -> Workload:
     to, eviction = workload.moving_to, workload.eviction
     if to and eviction and eviction.decision and may_still_use(pool, workload, to):
-        decided = as_of_now(pool, workload, to, eviction.decision)
-        return lifecycle.restart_at_destination(pool, workload, *decided)
+        decision, hardware = as_of_now(pool, workload, to, eviction.decision)
+        hardware = only_for_size(hardware, pool.size_to_place(resizing.finished(workload)))
+        return lifecycle.restart_at_destination(pool, workload, decision, hardware)
     is_not_ready = (
         workload.phase == "evicting" and eviction and eviction.reason == EvictionReason.NOT_READY
     )

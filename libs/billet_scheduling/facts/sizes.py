@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from billet_scheduling.model.amounts import Amounts, needs_of
 from billet_scheduling.model.resource_models import without_models
+from billet_scheduling.model.sizes import with_size
 from billet_scheduling.model.target import NO_DETAILS, Target
 from billet_scheduling.model.workload import Resize, Workload
 from billet_scheduling.state import resizing
@@ -28,9 +29,8 @@ def follow_size(pool: Pool, workload: Workload, target: Target) -> Workload:
         stated.items() <= workload.reported.items() and stated.items() <= workload.size.items()
     )
     if not is_known:
-        workload = replace(
-            workload, size=workload.size | stated, reported=workload.reported | stated
-        )
+        workload = with_size(workload, workload.size | stated)
+        workload = replace(workload, reported=workload.reported | stated)
         if workload.request.from_report:
             request = replace(workload.request, resources=workload.request.resources | stated)
             workload = replace(workload, request=request)

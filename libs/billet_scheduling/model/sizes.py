@@ -35,6 +35,12 @@ def size_after_resize(holder: Workload) -> Amounts:
     return holder.size | holder.resize.resources if holder.resize else holder.size
 
 
+def with_size(holder: Workload, size: Amounts) -> Workload:
+    """The workload at a new size. It gives up its devices of a resource that it no longer has."""
+    devices = {r: names for r, names in holder.hardware.devices.items() if size.get(r) != 0}
+    return replace(holder, size=size, hardware=replace(holder.hardware, devices=devices))
+
+
 def growth_of(holder: Workload) -> Amounts:
     return beyond(holder.resize.resources, holder.size) if holder.resize else {}
 

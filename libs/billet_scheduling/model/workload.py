@@ -133,6 +133,7 @@ class Placement(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False)
     decision: Decision | None = None
     confirmed: bool = False
     refused_eviction: bool = False
+    """An order to stop, move or resize it has ended. A later refusal is about that order."""
     relocations: tuple[Relocation, ...] = ()
     """How it came to `target`, oldest first: the first relocation, and the latest few."""
     was_ready: bool = False

@@ -109,6 +109,7 @@ def relocate(pool: Pool, workload: Workload, target: str, hardware: Hardware) ->
         target=target,
         shard=shard,
         confirmed=True,
+        refused_eviction=workload.placement.refused_eviction or workload.phase == "evicting",
         relocations=(first, *later[-_LATEST_RELOCATIONS:]),
         was_ready=workload.has_run,
     )

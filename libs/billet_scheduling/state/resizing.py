@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from billet import events
 from billet.quantities import format_resources
-from billet_scheduling.model.sizes import asking_for, size_after_resize
+from billet_scheduling.model.sizes import asking_for, size_after_resize, with_size
 from billet_scheduling.model.workload import PLACELESS, QUEUED, Wait, Workload
 from billet_scheduling.state.events import announce
 from billet_scheduling.state.pool import Pool
@@ -54,7 +54,7 @@ def finished(workload: Workload) -> Workload:
     if workload.resize is None:
         return workload
     asking = asking_for(workload, workload.resize.resources)
-    return replace(asking, size=size_after_resize(workload), resize=None)
+    return replace(with_size(asking, size_after_resize(workload)), resize=None)
 
 
 def with_resizes_asked_for(workload: Workload) -> Workload:

@@ -88,6 +88,7 @@ class _Verdicts:
     def __init__(self, trial: Trial, workload: Workload, needs: Amounts, scope: Scope) -> None:
         room, asked = trial.room, workload.request.constraints
         self._room, self._workload, self._needs = room, workload, needs
+        self._stores = trial.index.stores
         self._accepted = options_for(trial.index, asked, needs)
         self._full_store = (
             trial.full_store([(workload, needs)]) if workload.phase == "waiting" else None
@@ -142,8 +143,8 @@ class _Verdicts:
             causes=[*short, *split] if self._eligible[row] else list(first),
             needs_scale_up=grows,
             score=self._scores.get(row),
-            free=figures(fit.available_on(room, name, self._needs, Basis.CURRENT)),
-            free_at_ceiling=figures(fit.available_on(room, name, self._needs, Basis.CEILING)),
+            free=self._free(name, Basis.CURRENT),
+            free_at_ceiling=self._free(name, Basis.CEILING),
             why=why_not(room, self.causes, self._needs, row),
             split=split_for(room.parts(name), self._needs, pinned(pods, models, labels)),
             models=known(models),
@@ -164,6 +165,12 @@ class _Verdicts:
             fit.available_on(room, room.targets.names[row], names, Basis.CURRENT) for row in rows
         ]
         return {name: number(sum(max(0, on_one.get(name, 0)) for on_one in free)) for name in names}
+
+    def _free(self, target: str, basis: Basis) -> queries.Figures:
+        """What a target has available, with the shared resources that it reaches."""
+        reached = self._needs.keys() & self._room.pool.targets[target].report.shared
+        shared = {r: free for r in sorted(reached) if (free := self._stores.free(r)) is not None}
+        return figures(fit.available_on(self._room, target, self._needs, basis) | shared)
 
     def _rank(self, options: list[Amounts], basis: Basis) -> list[int]:
         room, workload, needs = self._room, self._workload, self._needs

@@ -239,3 +239,42 @@ def test_a_resize_whose_rule_fails_is_set_aside_until_it_is_asked_for_again():
     box.send("workload.deleted", workload="other"), fleet.report()
     assert free(box, "a") == 6
     assert resize(box, cpu(4))["type"] == "workload.resizing"
+
+
+def with_two_gpus():
+    box = Sandbox(report_ttl="1h")
+    box.report("a", {"cpu": 4, "gpu": 2}, devices={"gpu": {"0": 0, "1": 0}})
+    box.request("vm", {"cpu": 2, "gpu": 2}, movable=True)
+    box.provisioner("provisioned", "vm", target="a")
+    return box
+
+
+@pytest.mark.parametrize(("gpus", "devices"), [(1, {"gpu": ["0"]}), (0, None)])
+def test_after_a_stop_it_gets_only_the_devices_of_its_new_size(gpus, devices):
+    box = with_two_gpus()
+    box.report("b", {"cpu": 8, "gpu": 2}, devices={"gpu": {"0": 0, "1": 0}})
+    resize(box, {"cpu": 8, "gpu": gpus})
+    assert box.provisioner("stopped", "vm").get("devices") == devices
+
+
+@pytest.mark.parametrize("is_asked_for", [True, False])
+def test_one_that_shrinks_to_no_gpu_gives_up_its_devices(is_asked_for):
+    box = with_two_gpus()
+    if is_asked_for:
+        resize(box, {"gpu": 0})
+    box.report(
+        "a",
+        {"cpu": 4, "gpu": 2},
+        requested=cpu(2),
+        devices={"gpu": {"0": 0, "1": 0}},
+        ready=["vm"],
+        details={"vm": {"resources": {"cpu": 2, "gpu": 0}}},
+    )
+    assert box.request("next", {"gpu": 2})["type"] == "workload.placed"
+
+
+def test_a_refusal_that_comes_after_its_move_has_ended_is_no_refusal_to_create():
+    box = one_vm(b=cpu(4)).box
+    box.send("workload.move_requested", workload="vm")
+    box.provisioner("provisioned", "vm", target="b"), box.provisioner("refused", "vm")
+    assert box.state("vm") == "placed b"

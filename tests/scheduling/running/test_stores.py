@@ -110,3 +110,10 @@ def test_one_that_was_stopped_for_a_move_that_fell_through_needs_no_more():
     box.send("workload.move_requested", workload="vm", to="b")
     box.send("target.cordoned", name="b"), box.provisioner("stopped", "vm")
     assert box.state("vm") == "placed c"
+
+
+def test_explain_shows_what_a_store_has_free_beside_each_target():
+    box = two_hosts()
+    box.request("vm", {"cpu": 1, "ceph": 90})
+    verdicts = explain(box.index(), queries.ExplainRequest(workload="vm")).targets
+    assert [verdict.free for verdict in verdicts] == [{"cpu": 8, "ceph": 80}] * 2
