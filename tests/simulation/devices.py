@@ -40,6 +40,8 @@ def follow_devices(books):
     """What a report's details say of a workload on its own target is remembered."""
     for entry in books.entries.values():
         if entry.phase in PRESENT and entry.target in books.sites:
+            if entry.size.get(GPU) == 0:
+                entry.devices.pop(entry.target, None)
             named = books.sites[entry.target].details(entry.name).get("devices", {})
             if GPU in named:
                 entry.devices[entry.target] = tuple(named[GPU])

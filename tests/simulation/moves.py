@@ -31,7 +31,9 @@ def judge_destinations(books, seats):
             raise Broken("protected", f"{entry.name} moves from {entry.target}, which is stale")
         judge_room(plan, seat)
         judge_devices(plan, seat)
-        cause = Plan(books).rule_out(entry, seat.target)
+        # A bundle that breaks its own `max_per_domain` does so wherever it is.
+        along = [mate for mate in books.bundled_with(entry) if mate in by_entry]
+        cause = Plan(books, without=along).rule_out(entry, seat.target)
         if cause not in (None, "together_by", "bundle"):
             raise Broken("ineligible", f"{entry.name} moves to {seat.target}: {cause}")
         if seat.model != model_of(books, entry):

@@ -56,7 +56,7 @@ def _lack_in_place(plan, entry, size):
     if STORE in growth and not site.reaches_store:
         return "a target without the shared resource"
     grown, basis = {resource: size[resource] for resource in growth}, bases(books)[-1]
-    is_free = plan.is_free(entry.target, growth, basis)
+    is_free = plan.is_free(entry.target, beyond(size, entry.reserved_on(entry.target)), basis)
     return None if is_free and is_large_enough(books, grown, entry.target, basis) else "room"
 
 

@@ -42,6 +42,8 @@ def store_available(books, without=()):
 
 def store_has_room(books, target, need, taken=0, without=()):
     """Whether a workload on this target can have `need` more, once `taken` has gone to others."""
+    if not any(site.reaches_store for site in books.sites.values()):
+        return store_limit(books) == inf  # It is then like any resource that nobody reports.
     if not books.sites[target].reaches_store:
         return False
     if not need or store_limit(books) == inf:

@@ -74,16 +74,19 @@ class Allocate(Action):
             line = self.untried | self.resizes.untried
             self.spend(len(line) * _STEPS_TO_SORT_ONE)
             for group in in_order(self.index, line):
+                has_woken_others = False
                 if group in self.untried:
                     self._try_group(group)
                 elif group in self.resizes.untried:
                     self.work_on(self.index.waiting.head(group))
                     self.resizes.serve(group)
                     self.spend(_STEPS_TO_TRY_A_RESIZE)
+                    # Its bundle may have moved to where one that was passed over now fits.
+                    has_woken_others = not self.untried <= line
                 else:
                     line.discard(group)
                 self.work_on(None)
-                if not self.has_steps:
+                if not self.has_steps or has_woken_others:
                     break
         return not (self.untried or self.resizes.untried or self._gangs_to_test)
 

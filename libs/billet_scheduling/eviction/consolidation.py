@@ -27,16 +27,14 @@ def consolidation_policies(index: PoolIndex, claim: Claim) -> list[EvictionPolic
         return []
     room, asked = Availability(index), claim.first.request.constraints
     if asked.max_per_domain is None:
-        return [_Consolidation(room, asked.bundle)]
+        return [_Consolidation(room)]
     # A member of its group counts at both ends of a move, which may use up the claimant's own slot.
-    return [_Consolidation(room, asked.bundle, asked.group), _Consolidation(room, asked.bundle)]
+    return [_Consolidation(room, asked.group), _Consolidation(room)]
 
 
 class _Consolidation(Struct, eq=False):
     moves: ClassVar[bool] = True
     room: Availability
-    own_bundle: str | None
-    """The claimant would have to follow a member that was moved away."""
     sparing: str | None = None
     """A group whose members it does not move."""
     stuck: set[object] = set()
@@ -48,8 +46,6 @@ class _Consolidation(Struct, eq=False):
     def victim(self, trial: Trial, workloads: tuple[Workload, ...]) -> Victim | None:
         (workload,) = workloads
         if self.sparing and workload.request.constraints.group == self.sparing:
-            return None
-        if self.own_bundle and workload.request.constraints.bundle == self.own_bundle:
             return None
         if len(trial.victims) >= trial.pool.policy.max_moves or self._is_stuck(workload):
             return None

@@ -86,10 +86,8 @@ class VictimSearch:
         self._bounds = bounds
         self._picker = VictimPicker(policies, self.retry, self.effort)
         self._choose = Chooser().choose
-        # Evicting its own gang would leave the claimant with nobody to start with.
-        gang = claim.first.request.gang
-        self._own_gang = start.index.gangs.members[gang.name].placed if gang else set()
-        self._candidates = [self._candidates_of(policy, self._own_gang) for policy in policies]
+        self._exempt = _belonging_with(start, claim)
+        self._candidates = [self._candidates_of(policy, self._exempt) for policy in policies]
 
     @property
     def has_candidates(self) -> bool:
@@ -288,7 +286,7 @@ class VictimSearch:
                 break
             self.effort.spend(_STEPS_TO_ESTIMATE)
             picker = self._picker.with_first(count)
-            candidates = self._candidates_of(policy, self._own_gang | trial.evicted)
+            candidates = self._candidates_of(policy, self._exempt | trial.evicted)
             eligible = eligible_for(trial.room, workload, scope)
             for estimate in candidates.estimates(trial.room, needs, eligible):
                 self.effort.spend(_STEPS_TO_SEARCH_A_TARGET)
@@ -308,6 +306,14 @@ class VictimSearch:
         candidates = VictimCandidates(self._start.index, policy, exempt)
         self.retry.set(candidates.more_at)
         return candidates
+
+
+def _belonging_with(start: Trial, claim: Claim) -> set[str]:
+    """The claimant's own gang and bundle. It needs them beside it, so they are never victims."""
+    gang = claim.first.request.gang
+    bundles = {member.workload.request.constraints.bundle for member in claim.members}
+    keys = {key for bundle in bundles if bundle for key in start.room.bundle(bundle)}
+    return keys.union(start.index.gangs.members[gang.name].placed) if gang else keys
 
 
 def _beside_last(trial: Trial, scope: Scope) -> Scope:

@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from billet_scheduling.model.amounts import Amounts, needs_of, total_of
 from billet_scheduling.model.resource_models import with_models
-from billet_scheduling.model.sizes import charged_size, growth_of, moving_size
+from billet_scheduling.model.sizes import charged_size, growth_of, held_on, moving_size
 from billet_scheduling.model.workload import Workload
 
 
@@ -72,15 +72,10 @@ def reserved_by(workload: Workload | None) -> dict[str, Amounts]:
 
 
 def _reserved_on(holder: Workload, name: str) -> Amounts | None:
-    is_own = name == holder.target
-    grows_here = holder.resize is not None and not (is_own and holder.resize.by_move)
-    if name not in holder.reserved:
-        growth = growth_of(holder) if grows_here else {}
-        return growth or None
-    if is_own and holder.resize and not grows_here:
-        return holder.size
-    # One that has gone missing from the reports comes back no larger than it was.
-    return charged_size(holder) if is_own and holder.seen else moving_size(holder)
+    if name in holder.reserved:
+        return held_on(holder, name)
+    grows_here = holder.resize is not None and not (name == holder.target and holder.resize.by_move)
+    return (growth_of(holder) or None) if grows_here else None
 
 
 def held_needs(holder: Workload) -> Amounts:

@@ -31,6 +31,16 @@ def moving_size(holder: Workload) -> Amounts:
     return larger(size, asked_size(holder)) if holder.reported else size
 
 
+def held_on(holder: Workload, target: str) -> Amounts:
+    """What it holds on its own target, or on the one that it moves to."""
+    if target != holder.target:
+        return moving_size(holder)
+    if holder.resize and holder.resize.by_move:
+        return holder.size
+    # One that has gone missing from the reports comes back no larger than it was.
+    return charged_size(holder) if holder.seen else moving_size(holder)
+
+
 def size_after_resize(holder: Workload) -> Amounts:
     return holder.size | holder.resize.resources if holder.resize else holder.size
 

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from billet_scheduling.model.amounts import ONE, Amounts, add_to, larger
 from billet_scheduling.model.resource_models import pinned
-from billet_scheduling.model.sizes import moving_size
+from billet_scheduling.model.sizes import held_on
 from billet_scheduling.model.target import NO_DETAILS, Report, Target
 from billet_scheduling.model.workload import Hardware, Pods, Workload
 from billet_scheduling.parts.devices import share_of_each
@@ -69,7 +69,7 @@ def size_on(target: Target, key: str, workload: Workload | None) -> Amounts:
     """The size of a workload on a target, as far as Billet's records or the report tell it."""
     size: Amounts = {}
     if workload and target.name in workload.held_targets:
-        size = moving_size(workload) if target.name == workload.moving_to else workload.size
+        size = held_on(workload, target.name)
     elif workload and target.name in workload.departures:
         size = workload.departures[target.name].size
     details = target.report.details.get(key)

@@ -96,3 +96,24 @@ def test_consolidation_does_not_move_the_claimants_own_bundle_away():
     box.adopt("other", "a", cpu(2)), box.adopt("mate", "a", cpu(2), bundle="shop")
     box.request("new", cpu(2), bundle="shop")
     assert box.victims() == ["other"]
+
+
+def test_a_workload_preempts_others_and_not_its_own_bundle():
+    box = Sandbox()
+    box.report("a", cpu(4))
+    box.adopt("other", "a", cpu(2), preemptible=True, priority=1)
+    box.adopt("mate", "a", cpu(2), preemptible=True, bundle="shop")
+    box.request("new", cpu(2), priority=5, bundle="shop")
+    assert [box.states[name]["phase"] for name in ("other", "mate")] == ["evicting", "placed"]
+
+
+def test_when_a_resize_moves_a_bundle_its_waiting_members_follow_in_their_order():
+    fleet = Fleet({"a": cpu(2), "b": cpu(4)})
+    fleet.add("app", "a", cpu(2), bundle="shop")
+    box = fleet.report().box
+    box.send("target.cordoned", name="b")
+    box.request("first", cpu(1), bundle="shop")
+    box.send("workload.resize_requested", workload="app", resources=cpu(3))
+    box.request("second", cpu(1), bundle="shop", priority=-1)
+    box.send("target.cordoned", name="b", cordoned=False)
+    assert (box.state("first"), box.states["second"]["phase"]) == ("placed b", "waiting")

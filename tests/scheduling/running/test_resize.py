@@ -278,3 +278,14 @@ def test_a_refusal_that_comes_after_its_move_has_ended_is_no_refusal_to_create()
     box.send("workload.move_requested", workload="vm")
     box.provisioner("provisioned", "vm", target="b"), box.provisioner("refused", "vm")
     assert box.state("vm") == "placed b"
+
+
+def test_the_devices_for_its_growth_stay_held_after_a_live_move():
+    box = Sandbox(report_ttl="1h")
+    box.report("a", {"gpu": 1}, devices={"gpu": {"0": 0}})
+    box.request("vm", {"gpu": 0.5}, movable=True), box.provisioner("provisioned", "vm", target="a")
+    devices = {"gpu": {"0": 0, "1": 0, "2": 0}}
+    box.report("b", {"gpu": 3}, devices=devices)
+    resize(box, {"gpu": 2}), box.provisioner("provisioned", "vm", target="b")
+    box.send("target.cordoned", name="a")
+    assert box.request("next", {"gpu": 0.5})["devices"] == {"gpu": ["2"]}
