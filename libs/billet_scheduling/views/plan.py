@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from typing import Any
 
 from billet import queries
-from billet_scheduling.messages.documents import Document
 from billet_scheduling.model.workload import Workload
 from billet_scheduling.state.pool import Pool
 from billet_scheduling.views.config.changes import Records, changes, records_of
