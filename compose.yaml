@@ -1,4 +1,4 @@
-# docker compose up              everything: NATS on 4222, the console on 8080, Grafana on 3000
+# docker compose up              everything: NATS on 4222, HTTP on 8000, the console on 8080, Grafana on 3000
 # docker compose run --rm demo   tells a short story into it; its traces show after 30 s
 #
 # For one trusted machine: nothing here asks for a password, so every port is on loopback.
@@ -95,6 +95,16 @@ services:
   query:
     <<: *service
     command: [run, query]
+
+  api:
+    <<: *service
+    # Other containers reach it as http://api:8000.
+    command: [api, --host, 0.0.0.0, --port, "8000", --no-tokens, --allow-host, api]
+    environment: *environment
+    ports: ["127.0.0.1:8000:8000"]
+    healthcheck:
+      <<: *healthcheck
+      test: [CMD, python, -c, *probe, "127.0.0.1:8000", /readyz]
 
   console:
     <<: *service

@@ -40,6 +40,6 @@ apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata: {name: no-ingress}
 spec:
-  # Billet only dials out. Probes and port-forward still pass; allow your proxy in a policy of its own.
+  # Probes and port-forward still pass. Allow the console's proxy in a policy of its own.
   podSelector: {matchLabels: {app.kubernetes.io/name: billet}}
   policyTypes: [Ingress]

@@ -1,4 +1,4 @@
-# Billet's services and console, for a Postgres and a NATS that you run.
+# Billet's services, HTTP API and console, for a Postgres and a NATS that you run.
 # docs/operations/deploy.md says which secrets to make, and how to change these settings.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
@@ -9,12 +9,13 @@ labels:
 resources:
   - namespace.yaml
   - services.yaml
+  - api.yaml
   - console.yaml
 patches:
   - path: every-pod.yaml
     target: {kind: Deployment}
   - path: every-service.yaml
-    target: {kind: Deployment, labelSelector: app.kubernetes.io/component!=console}
+    target: {kind: Deployment, labelSelector: "app.kubernetes.io/component notin (api,console)"}
 configMapGenerator:
   - name: billet
     literals:

@@ -31,7 +31,7 @@ def matching(pattern):
 
 class Login(msgspec.Struct, forbid_unknown_fields=True):
     roles: Annotated[
-        set[Literal["service", "operator", "requester", "provisioner", "agent", "viewer"]],
+        set[Literal["service", "operator", "requester", "provisioner", "agent", "viewer", "api"]],
         msgspec.Meta(min_length=1),
     ]
     pools: list[str] = []
@@ -60,6 +60,14 @@ def rights_of(name, login):
 
 
 def grant(rights, roles, pool, targets):
+    if "api" in roles:
+        # It sends for every role, and its own tokens say who may. It needs no durable consumer.
+        rights.sends += [
+            subjects.config(pool),
+            subjects.workload(pool),
+            subjects.provisioning(pool),
+        ]
+        rights.sends.append(f"{subjects.PREFIX}.report.{pool}.>")
     if "operator" in roles:
         rights.sends.append(subjects.config(pool))
     if "operator" in roles or "requester" in roles:
@@ -99,6 +107,8 @@ def check(name, login):
             raise BilletError("the service may do all, in every pool; give it nothing more")
     elif not login.pools:
         raise BilletError('give it its pools, such as pools = ["default"]')
+    if "api" in login.roles and len(login.roles) > 1:
+        raise BilletError("the role api has all that `billet api` needs; give it no other")
     for pool in login.pools:
         subjects.pool_name(pool)
     if ("agent" in login.roles) != bool(login.targets):

@@ -75,6 +75,12 @@ def redacted(url: str) -> str:
     return ",".join(re.sub(r"^(\w+://)?.*@", r"\1***@", one, flags=re.DOTALL) for one in urls)
 
 
+def has_login(url: str) -> bool:
+    """Whether a connection to this URL would prove who it is, by the URL or by the settings."""
+    has_certificate = bool(os.environ.get("BILLET_NATS_TLS_CERT"))
+    return "@" in url or has_certificate or any(_credentials().values())
+
+
 def _is_websocket(url: str) -> bool:
     return url.strip().lower().startswith(("ws://", "wss://"))
 

@@ -21,7 +21,7 @@ from tests.support.servers import run_billet
 from tests.support.up import Up, is_alive
 from tests.support.waiting import eventually
 
-ANY_PORT = ("--nats-port", "0")
+ANY_PORT = ("--nats-port", "0", "--no-web")
 SMALL_STREAMS = {"BILLET_STREAM_INPUT_SIZE": "16Mi", "BILLET_STREAM_EVENTS_SIZE": "64Mi"}
 SENDERS = 4
 

@@ -1,10 +1,12 @@
 """`billet up`, with real children that get real signals."""
 
 import contextlib
+import json
 import os
 import re
 import signal
 import socket
+from dataclasses import replace
 from datetime import UTC, datetime
 
 import pytest
@@ -12,10 +14,12 @@ import pytest
 import billet
 from billet_services.embedded.data_folder import Urls, embedded_urls
 from billet_services.embedded.errors import StartError
+from billet_services.embedded.ports import http_get
+from billet_services.embedded.web_servers import API, CONSOLE, ports_for
 from tests.support.servers import run_billet
-from tests.support.up import CHILDREN, Up, eventually, is_alive
+from tests.support.up import Up, eventually, is_alive
 
-ANY_PORT = ("--nats-port", "0")
+ANY_PORT = ("--nats-port", "0", "--no-web")
 
 
 async def place(url, workload):
@@ -47,7 +51,7 @@ async def test_answered_requests_survive_sigkill_of_everything_and_of_up_alone(t
         orphans, port = up.pids(), up.url.rpartition(":")[2]
         up.stop(signal.SIGKILL)
 
-    with Up(folder, "--nats-port", port) as up:
+    with Up(folder, "--nats-port", port, "--no-web") as up:
         assert not any(map(is_alive, orphans))
         assert await states(up.url) == {
             "first": ("placed", first.attempt),
@@ -61,7 +65,9 @@ async def test_answered_requests_survive_sigkill_of_everything_and_of_up_alone(t
 
 @pytest.mark.timeout(300)
 async def test_it_keeps_its_folder_to_itself_and_restarts_whatever_dies(tmp_path):
-    with Up(tmp_path, *ANY_PORT) as up:
+    with Up(tmp_path, "--nats-port=0", "--api-port=0", "--console-port=0") as up:
+        web = dict(up.process.stdout.readline().strip().split(" http://") for _ in range(2))
+        assert http_get(web["console"], "/pools/default")
         second = run_billet("up", "--data-dir", tmp_path, *ANY_PORT)
         assert second.returncode == 1
         assert f"in use by another `billet up` (process {up.process.pid})" in second.stderr
@@ -69,7 +75,9 @@ async def test_it_keeps_its_folder_to_itself_and_restarts_whatever_dies(tmp_path
         assert urls.nats_url == up.url
 
         await place(up.url, "before")
-        killed = {child: up.pid_of(child) for child in ("placement", "postgres", "nats-server")}
+        killed = {
+            child: up.pid_of(child) for child in ("api", "placement", "postgres", "nats-server")
+        }
         for pid in killed.values():
             os.kill(pid, signal.SIGKILL)
         eventually(lambda: all(up.pid_of(child) not in (0, pid) for child, pid in killed.items()))
@@ -77,12 +85,14 @@ async def test_it_keeps_its_folder_to_itself_and_restarts_whatever_dies(tmp_path
         async with billet.connect(up.url, wait_for_server=True):
             assert (await place(up.url, "after")).phase == "placed"
         assert set(await states(up.url)) == {"before", "after"}
+        state = eventually(lambda: http_get(web["api"], "/v1/pools/default/workloads/after"))
+        assert json.loads(state)["phase"] == "placed"
         assert embedded_urls(tmp_path) == urls
-        children = up.pids()
+        children = [*up.pids(), *map(up.pid_of, web)]
         assert up.stop() == 0
 
     assert not any(map(is_alive, children))
-    assert {child for child in CHILDREN if f"{child} ended (signal 9)" in up.stderr} == set(killed)
+    assert set(re.findall(r"(\S+) ended \(signal 9\)", up.stderr)) == set(killed)
     with pytest.raises(StartError, match="no Billet runs on"):
         embedded_urls(tmp_path)
 
@@ -96,18 +106,33 @@ async def test_with_existing_servers_it_starts_only_the_services(tmp_path, datab
         assert up.url == nats_url.replace("://", "://***@")
         assert (await place(nats_url, "web")).phase == "placed"
         assert embedded_urls(folder) == Urls(database_url=None, nats_url=None)
+    assert up.stderr.count("it would lend the NATS login") == 2
     assert {path.name for path in folder.iterdir()} == {"logs", "run", "up.lock"}
     assert not any("hunter2" in file.read_text() for file in folder.rglob("*.*"))
 
 
-def test_a_port_in_use_is_refused_before_anything_starts(tmp_path):
+def test_a_default_port_that_is_taken_is_only_a_warning():
+    warnings = []
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        api = replace(API, default_port=taken.getsockname()[1])
+        ports = ports_for({api: None, CONSOLE: 0}, has_login=False, warn=warnings.append)
+    assert list(ports) == ["console"]
+    assert warnings == [
+        f"warning: the HTTP API is not served: cannot listen on port {api.default_port}: "
+        "address already in use. Stop what uses it, or choose another with --api-port"
+    ]
+
+
+@pytest.mark.parametrize("flag", ["--nats-port", "--api-port", "--console-port"])
+def test_a_port_in_use_is_refused_before_anything_starts(tmp_path, flag):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
-        done = run_billet("up", "--data-dir", tmp_path, "--nats-port", port)
+        any_ports = ("--nats-port=0", "--api-port=0", "--console-port=0")
+        done = run_billet("up", "--data-dir", tmp_path, *any_ports, flag, port)
     assert (done.returncode, done.stdout) == (1, "")
     assert done.stderr == (
         f"error: cannot listen on port {port}: address already in use. "
-        "Stop what uses it, or choose another with --nats-port\n"
+        f"Stop what uses it, or choose another with {flag}\n"
     )
     assert not (tmp_path / "postgres").exists()
 

@@ -10,12 +10,13 @@ from pathlib import Path
 import httpx
 import pytest
 
+from tests.operations.secured import GENERATOR, SHIPPED, shipped_logins
 from tests.support.kubernetes import kustomize
 from tests.support.servers import BILLET, SERVICES, free_port
 from tests.support.up import eventually
 
 ROOT = Path(__file__).parents[2]
-NAMES = (*SERVICES, "console")
+NAMES = (*SERVICES, "api", "console")
 
 
 @pytest.fixture(scope="module")
@@ -59,8 +60,17 @@ def test_each_has_several_replicas_under_a_budget_of_its_own(manifests):
         assert deployments[name]["spec"]["replicas"] > budgets[name]["spec"]["maxUnavailable"] > 0
         selector = budgets[name]["spec"]["selector"]["matchLabels"]
         assert [each for each in NAMES if selects(selector, deployments[each])] == [name]
-    selector = of_kind(manifests, "Service")["console"]["spec"]["selector"]
-    assert [each for each in NAMES if selects(selector, deployments[each])] == ["console"]
+    for name in ("api", "console"):
+        selector = of_kind(manifests, "Service")[name]["spec"]["selector"]
+        assert [each for each in NAMES if selects(selector, deployments[each])] == [name]
+
+
+def test_only_the_api_can_be_reached_and_only_the_services_get_the_database(manifests):
+    deployments = of_kind(manifests, "Deployment")
+    policies = [each["spec"] for each in of_kind(manifests, "NetworkPolicy").values()]
+    [allowed] = [each["podSelector"]["matchLabels"] for each in policies if "ingress" in each]
+    assert [each for each in NAMES if selects(allowed, deployments[each])] == ["api"]
+    assert {each for each in NAMES if "DATABASE" in str(deployments[each])} == set(SERVICES)
 
 
 def test_the_image_is_this_version(manifests):
@@ -68,15 +78,18 @@ def test_the_image_is_this_version(manifests):
     assert {each["image"] for each in containers_in(manifests)} == {f"billet:{version}"}
 
 
-@pytest.mark.parametrize(("name", "login"), [("placement", "service"), ("console", "viewer")])
+@pytest.mark.parametrize(
+    ("name", "login"), [("placement", "service"), ("api", "api"), ("console", "viewer")]
+)
 def test_a_pod_starts_from_its_secret_files_and_passes_its_probes(
     name, login, manifests, tmp_path, database_url, start_nats, monkeypatch
 ):
-    shipped = ROOT / "deploy" / "nats"
-    for each in tomllib.loads((shipped / "logins.toml").read_text()).values():
+    for each in tomllib.loads(shipped_logins()).values():
         monkeypatch.setenv(each["password_env"], "secret")
-    nats_url = start_nats(shipped / "nats-server.conf").url
+    (tmp_path / "accounts.conf").write_text(GENERATOR["configuration"](shipped_logins()))
+    nats_url = start_nats(Path(shutil.copy(SHIPPED / "nats-server.conf", tmp_path))).url
     secrets = {"database-url": database_url, "nats-user": login, "nats-password": "secret"}
+    secrets["tokens.yaml"] = "tokens: []"
     for key, value in secrets.items():
         (tmp_path / key).write_text(value)
     [settings] = of_kind(manifests, "ConfigMap").values()

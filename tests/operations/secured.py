@@ -31,6 +31,12 @@ password_env = "NEIGHBOUR_PASSWORD"
 """
 
 
+def shipped_logins():
+    """With the one for the HTTP API, which is shipped as a comment."""
+    logins, api = (SHIPPED / "logins.toml").read_text().split("# For `billet api`:")
+    return logins + api.replace("# ", "")
+
+
 def password_of(login):
     return f"secret-of-{login}"
 
@@ -96,7 +102,7 @@ def _nats(folder, certificate):
     seed = nkeys.encode_seed(os.urandom(32), nkeys.PREFIX_BYTE_USER)
     (folder / "service.nk").write_bytes(seed + b"\n")
     public_key = nkeys.from_seed(bytearray(seed)).public_key.decode()
-    logins = (SHIPPED / "logins.toml").read_text() + MORE_LOGINS.format(public_key=public_key)
+    logins = shipped_logins() + MORE_LOGINS.format(public_key=public_key)
     (folder / "accounts.conf").write_text(GENERATOR["configuration"](logins))
     certificate.write_to_path(pem := folder / "nats.pem")
     config = Path(shutil.copy(SHIPPED / "nats-server.conf", folder))

@@ -17,6 +17,7 @@ from billet.errors import BilletError
 from billet_services.embedded.binaries import find_nats_server
 from tests.console.running import Console
 from tests.operations.secured import DATABASE_PASSWORD, GENERATOR, SHIPPED, secured_billet
+from tests.support.api import ApiServer
 from tests.support.servers import BILLET, run_billet
 from tests.support.up import eventually
 
@@ -96,6 +97,25 @@ async def test_each_role_does_its_job_through_the_client(secured):
                 await asyncio.sleep(0.05)
         assert not provisioning.done()
         provisioning.cancel()
+
+
+async def test_the_apis_login_serves_every_route_in_its_own_pools_only(secured, tmp_path):
+    with ApiServer(tmp_path, secured.nats_url, env=secured.env("api")) as api:
+        async with api.client("default") as http, api.client("other") as other:
+            confirm = {"type": "workload.provisioned", "workload": "by-http", "target": "a.b"}
+            replies = [
+                await http.put("/targets/a.b/report", json={"capacity": {"disk": 1}}),
+                await http.put("/workloads/by-http", json={"resources": {"disk": 1}}),
+                await http.post("/messages", json=confirm),
+                await http.get("/queries/pools"),
+                await http.delete("/workloads/by-http"),
+                await http.post("/messages", json={"type": "target.removed", "name": "a.b"}),
+                await http.get("/events", params={"after": 0, "follow": False}),
+            ]
+            assert [reply.text for reply in replies if reply.status_code != 200] == []
+            assert "by-http" in replies[-1].text
+            refused = await other.put("/workloads/by-http", json={})
+            assert (refused.status_code, refused.json()["reason"]) == (403, "forbidden")
 
 
 def test_each_role_does_its_job_through_the_command(secured):

@@ -209,7 +209,7 @@ async def test_the_doctor_and_recovery_work_on_the_folder_of_an_embedded_billet(
         )
 
     # Both are overdue by now, but only the target can tell which of them was created.
-    with Up(tmp_path, "--nats-port", "0") as up:
+    with Up(tmp_path, "--nats-port", "0", "--no-web") as up:
         assert not is_alive(up.pid_of("pending-cleanup"))
         async with billet.connect(up.url) as client, client.events("workload.released") as events:
             await client.report("a", a_report("created"))

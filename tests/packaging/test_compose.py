@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from billet_services.embedded.ports import http_get
 from tests.support.servers import BILLET, SERVICES, free_port, run_billet
 from tests.support.tools import conda_tool, prometheus_tool
 from tests.support.up import eventually
@@ -34,7 +35,7 @@ def mounts(service, kind):
 def test_every_port_is_on_loopback(services):
     ports = [port for service in services.values() for port in service.get("ports", [])]
     assert {(port["host_ip"], port["published"]) for port in ports} == {
-        ("127.0.0.1", number) for number in ("3000", "4222", "8080")
+        ("127.0.0.1", number) for number in ("3000", "4222", "8000", "8080")
     }
 
 
@@ -73,7 +74,7 @@ def test_whatever_uses_the_image_waits_for_the_service_that_builds_it(services):
 
     assert services["migrate"]["image"] == IMAGE
     assert "build" in services["migrate"]
-    for name in (*SERVICES, "console", "demo"):
+    for name in (*SERVICES, "api", "console", "demo"):
         assert services[name]["image"] == IMAGE
         assert "migrate" in awaited(name)
 
@@ -95,7 +96,10 @@ class Container:
     """A service's own command, environment and health check, with local addresses put in."""
 
     def __init__(self, service, addresses):
-        own = {"0.0.0.0": "127.0.0.1", "8080": str(free_port()), "8081": str(free_port())}
+        own = {"0.0.0.0": "127.0.0.1"} | {
+            port: str(free_port()) for port in ("8000", "8080", "8081")
+        }
+        self.api_address = f"127.0.0.1:{own['8000']}"
 
         def local(text):
             if text in addresses:
@@ -144,7 +148,7 @@ def test_a_rehearsal_on_local_servers_gets_healthy_tells_the_story_and_stops_cle
         if service["image"] == IMAGE
     }
     migrate, demo = containers.pop("migrate"), containers.pop("demo")
-    assert set(containers) == {*SERVICES, "console"}
+    assert set(containers) == {*SERVICES, "api", "console"}
     assert not containers["placement"].is_healthy()
 
     migrate.run()
@@ -155,6 +159,8 @@ def test_a_rehearsal_on_local_servers_gets_healthy_tells_the_story_and_stops_cle
         pool = demo.run().split()[-1]
         shown = run_billet("show", "hcp-large", "--pool", pool, "--nats", nats_url)
         assert "placed" in shown.stdout
+        path = f"/v1/pools/{pool}/workloads/hcp-large"
+        assert json.loads(http_get(containers["api"].api_address, path))["workload"] == "hcp-large"
         assert [process.poll() for process in processes] == [None] * len(processes)
 
         for process in processes:

@@ -90,6 +90,7 @@ def test_installed_without_extras_it_starts_and_places(packed, uv, venv, tmp_pat
     with Up(tmp_path / "data", "--nats-port", "0", command=[billet], env=outside, cwd=venv) as up:
         run(billet, "apply", "--nats", up.url, "-f", "-", input=REPORT, cwd=tmp_path)
         placed = run(billet, "place", "web", "-r", "cpu=2", "--nats", up.url, "--json", cwd=venv)
+    assert "pip install 'billet[api]'" in up.stderr
     assert json.loads(placed)["target"] == "a"
 
 

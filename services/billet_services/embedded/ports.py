@@ -13,7 +13,7 @@ ANSWER_TIMEOUT_S = 5.0
 _held: dict[int, socket.socket] = {}
 
 
-def free_port(wanted: int = 0) -> int:
+def free_port(wanted: int = 0, *, flag: str = "--nats-port") -> int:
     """`wanted` if nothing listens there; any free port for 0. It is held until this process ends.
 
     A child listens on it only later, and again after each restart. Meanwhile the kernel could
@@ -29,7 +29,7 @@ def free_port(wanted: int = 0) -> int:
         cause = os.strerror(error.errno or 0).lower()
         raise StartError(
             f"cannot listen on port {wanted}: {cause}. "
-            "Stop what uses it, or choose another with --nats-port"
+            f"Stop what uses it, or choose another with {flag}"
         ) from None
     port: int = holder.getsockname()[1]
     if sys.platform != "linux" or _held.setdefault(port, holder) is not holder:

@@ -1,9 +1,9 @@
-"""Starts the servers and the five services in order, and stops them."""
+"""Starts the servers, the five services and the web servers in order, and stops them."""
 
 import contextlib
 import os
 import signal
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,8 +11,10 @@ from billet_services.embedded.child import Child, stop_all
 from billet_services.embedded.data_folder import Urls, locked_folder, record_urls
 from billet_services.embedded.disk import naming_a_full_disk
 from billet_services.embedded.nats_server import NatsServer
+from billet_services.embedded.ports import LOOPBACK
 from billet_services.embedded.postgres import Postgres
 from billet_services.embedded.service import SERVICES, Migration, Service
+from billet_services.embedded.web_servers import WebProcess
 
 
 @dataclass(frozen=True)
@@ -23,19 +25,27 @@ class Running:
     children: list[Child]
     held_back: list[Child]
     """The caller launches these. They stop with the rest."""
+    web_urls: dict[str, str]
 
 
 @contextlib.contextmanager
 def embedded_billet(
-    folder: Path, *, nats: int | str, own_postgres: bool = True, hold_back: Collection[str] = ()
+    folder: Path,
+    *,
+    nats: int | str,
+    own_postgres: bool = True,
+    hold_back: Collection[str] = (),
+    web_ports: Callable[[], Mapping[str, int]] = dict,
 ) -> Iterator[Running]:
     """A Billet that is ready for work, until the block ends.
 
     `nats` is the port for a nats-server of its own (0: any), or the URL of an existing one.
     Without `own_postgres`, the services find their database in the environment.
+    `web_ports` gives the port of `api` and of `console`, for those that are to be served.
     """
     folder = folder.absolute()
     with naming_a_full_disk(folder), locked_folder(folder), contextlib.ExitStack() as stack:
+        ports = web_ports()  # Only now, or a second `billet up` would complain of the first's.
         env: dict[str, str] = {}
         servers: list[Child] = []
         if isinstance(nats, str):
@@ -56,6 +66,8 @@ def embedded_billet(
         record_urls(folder, Urls(env.get("BILLET_DATABASE_URL"), own_bus))
 
         services: list[Child] = [Service(name, folder, env) for name in SERVICES]
+        bus_env = {"BILLET_NATS_URL": env["BILLET_NATS_URL"]}
+        services += [WebProcess(name, port, folder, bus_env) for name, port in ports.items()]
         migration = Migration(folder, env)
         stack.callback(stop_all, [migration, *services])
         for service in services:
@@ -71,6 +83,7 @@ def embedded_billet(
             env.get("BILLET_DATABASE_URL"),
             children=[*servers, *started],
             held_back=[service for service in services if service.name in hold_back],
+            web_urls={name: f"http://{LOOPBACK}:{port}" for name, port in ports.items()},
         )
 
 

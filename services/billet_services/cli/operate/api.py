@@ -10,8 +10,7 @@ from billet_services.cli.errors import command, needs_extra
 from billet_services.cli.operate.tokens import tokens_option
 from billet_services.cli.options import nats_option, timeout_option
 from billet_services.cli.output.terminal import say
-
-DEFAULT_PORT = 8000
+from billet_services.embedded.web_servers import API
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
@@ -26,7 +25,7 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 @click.option(
     "--port",
     type=click.IntRange(0, 65535),
-    default=DEFAULT_PORT,
+    default=API.default_port,
     show_default=True,
     help="The port to listen on; 0 takes a free one.",
 )

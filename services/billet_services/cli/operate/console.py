@@ -8,6 +8,7 @@ from billet.errors import invalid
 from billet_services.cli.errors import command, needs_extra
 from billet_services.cli.options import Parsed, nats_option, pool_option
 from billet_services.cli.output.terminal import say
+from billet_services.embedded.web_servers import CONSOLE
 
 
 def _grafana_url(text: str) -> str:
@@ -32,7 +33,7 @@ def _grafana_url(text: str) -> str:
 @click.option(
     "--port",
     type=click.IntRange(0, 65535),
-    default=8080,
+    default=CONSOLE.default_port,
     show_default=True,
     help="The port to listen on; 0 takes a free one.",
 )
