@@ -49,6 +49,15 @@ async def test_one_key_for_two_workloads_gives_each_its_own_answer(http):
     assert answers == [f"w{n}" for n in range(8)]
 
 
+async def test_a_deletion_with_the_key_of_its_request_does_not_pass_for_done(http):
+    await http.put("/workloads/job", headers={"Idempotency-Key": "run-7"})
+    refused = await http.delete("/workloads/job", headers={"Idempotency-Key": "run-7"})
+    assert (refused.status_code, refused.json()["reason"]) == (409, "outdated")
+    for _ in range(2):
+        done = await http.delete("/workloads/job", headers={"Idempotency-Key": "end-7"})
+        assert (done.status_code, done.json()["phase"]) == (200, "released")
+
+
 async def test_a_wait_that_runs_out_gives_the_state(http):
     response = await http.put("/workloads/vm?wait=100ms")
     assert (response.status_code, response.json()["type"]) == (202, "workload.waiting")

@@ -9,7 +9,15 @@ from litestar import Litestar, Response, get, route
 from litestar.handlers import HTTPRouteHandler
 from litestar.types import ASGIApp
 
-from billet import AnyEvent, Rejected, WorkloadRequested, parse_duration, queries
+from billet import (
+    AnyEvent,
+    Rejected,
+    WorkloadDeleted,
+    WorkloadEvent,
+    WorkloadRequested,
+    parse_duration,
+    queries,
+)
 from billet import limits as contract
 from billet.errors import quoted, too_large
 from billet.queries.catalogue import QUERIES, read_request
@@ -98,7 +106,21 @@ async def _send(call: Call, document: dict[str, Any]) -> Response[bytes]:
     inputs.single_parameters(call.request)
     message, target = call.message_in(document)
     with call.sending() as client:
-        return _event_reply(call, await client.send(message, target=target, ref=call.ref))
+        answer = await client.send(message, target=target, ref=call.ref)
+    if isinstance(message, WorkloadDeleted):
+        _check_released(call, answer)
+    return _event_reply(call, answer)
+
+
+def _check_released(call: Call, answer: AnyEvent) -> None:
+    """A deletion with the key of its request counts as a repeat, and must not pass for done."""
+    access.check_answer(call.grant, answer)
+    if isinstance(answer, WorkloadEvent) and answer.phase != "released":
+        raise Rejected(
+            "outdated",
+            f"{quoted(answer.workload)} was not released, because an earlier message for it had "
+            "this Idempotency-Key; give each message a key of its own",
+        )
 
 
 async def _ask(call: Call, name: str, request: object) -> Response[bytes]:
