@@ -1,3 +1,4 @@
+import json
 import os
 import re
 import shlex
@@ -6,7 +7,9 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.api import ApiServer
 from tests.support.servers import BILLET
+from tests.support.tools import installed_tool
 
 ROOT = Path(__file__).parents[2]
 README = (ROOT / "README.md").read_text()
@@ -33,6 +36,20 @@ def test_the_first_commands_work_as_written(billet_url, pool_name):
     done = subprocess.run(["sh", "-c", script], env=env, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert "placed on pve-1" in done.stdout
+
+
+def test_the_curl_commands_work_as_written(tmp_path, billet_url, pool_name):
+    (commands,) = (block for block in blocks("sh") if "\ncurl " in block)
+    curl = shlex.join([str(installed_tool("curl")), "-sS", "--noproxy", "*", "-w", r"\n"])
+    address = "http://127.0.0.1:8000/v1/pools/default"
+    assert address in commands
+    with ApiServer(tmp_path, billet_url) as api:
+        commands = commands.replace(address, f"{api.url}/v1/pools/{pool_name}")
+        script = f'set -e\ncurl() {{ command {curl} "$@"; }}\n{commands}'
+        done = subprocess.run(["sh", "-c", script], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    answers = [json.loads(line).get("type") for line in done.stdout.splitlines()]
+    assert answers == ["capacity.updated", "workload.placed", "workload.released"], done.stdout
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
