@@ -239,3 +239,14 @@ async def test_devices_nodes_and_models_are_shown_as_text_and_the_form_takes_pod
     await page.keyboard.press("Enter")
     await expect(page.locator("#answer h2")).to_have_text("Room for gpu=4 in 2 pods")
     await expect(page.locator("#now")).to_contain_text("1 on gpu:t4")
+
+
+async def test_a_concerns_command_is_not_broken_across_lines_on_a_phone(client, visit):
+    await client.configure(billet.PoolPaused())
+    page = await visit(viewport=PHONE)
+    command = page.locator("#attention code")
+    await expect(command).to_contain_text("resume")
+    for width in range(360, 480, 10):
+        await page.set_viewport_size({"width": width, "height": PHONE["height"]})
+        assert await command.evaluate("code => code.getClientRects().length") == 1
+        assert not await overflows(page)
