@@ -8,15 +8,16 @@ import os
 import secrets
 import shutil
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
+import yaml
 from msgspec import Meta, Struct
 
 from billet import BilletError, subjects
-from billet.errors import invalid
+from billet.errors import invalid, quoted
 from billet_runtime.telemetry.logs import without_secrets
 
 Role = Literal["viewer", "requester", "operator", "provisioner", "agent"]
@@ -58,6 +59,18 @@ class _Document(Struct, forbid_unknown_fields=True):
     tokens: list[Grant] | None = None
 
 
+class _Loader(yaml.SafeLoader):
+    """PyYAML would keep the last of two equal keys, and so could widen a token unnoticed."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
+        seen = set[str]()
+        for key, _ in node.value:
+            if (name := str(key.value)) in seen:
+                raise invalid(f"line {key.start_mark.line + 1} repeats {quoted(name)}; keep one")
+            seen.add(name)
+        return super().construct_mapping(node, deep)
+
+
 def new_token() -> str:
     return _PREFIX + secrets.token_hex(32)
 
@@ -70,7 +83,7 @@ def hash_of(token: str) -> str:
 def read_grants(path: Path) -> list[Grant]:
     """Raises `BilletError` with the cause."""
     try:
-        document = msgspec.yaml.decode(path.read_bytes(), type=_Document | None)
+        document = msgspec.convert(yaml.load(path.read_bytes(), _Loader), _Document | None)
         grants = (document and document.tokens) or []
         for grant in grants:
             grant.check()
@@ -78,7 +91,7 @@ def read_grants(path: Path) -> list[Grant]:
         raise BilletError(f"{path} does not exist; make it with `billet token create`") from None
     except OSError as error:
         raise BilletError(f"cannot read the tokens in {path}: {error.strerror}") from None
-    except (msgspec.MsgspecError, BilletError, RecursionError) as error:
+    except (yaml.YAMLError, msgspec.MsgspecError, BilletError, RecursionError) as error:
         cause = " ".join(without_secrets(str(error)).split())
         raise BilletError(f"cannot read the tokens in {path}: {cause}") from None
     for field in ("name", "sha256"):

@@ -1,0 +1,12 @@
+import pytest
+
+from billet import BilletError
+from billet_services.api.tokens import read_grants
+
+
+def test_a_field_that_is_given_twice_is_refused(tmp_path):
+    path = tmp_path / "tokens.yaml"
+    fields = ["name: ci", "role: viewer", "role: operator", "pools: [a]", f"sha256: {'a' * 64}"]
+    path.write_text("tokens:\n- " + "\n  ".join(fields))
+    with pytest.raises(BilletError, match="line 4 repeats 'role'"):
+        read_grants(path)
