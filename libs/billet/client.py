@@ -273,6 +273,10 @@ class Client(Questions):
         ):
             yield events
 
+    async def latest_seq(self) -> int:
+        """The `seq` of the pool's latest stored event, or 0. Give it to `events` as `after`."""
+        return await Follower(self.connection, self.pool, ">", self.timeout_s).latest_seq()
+
     async def workloads(self) -> AsyncIterator[AnyWorkloadEvent]:
         """Every workload's state, as the event for its phase. Released ones stay for a while."""
         after = None

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import uuid
 
 import nats
@@ -194,7 +195,7 @@ async def test_a_revoked_token_stops_working_and_its_stream_ends(callers, guarde
     async with viewer.stream("GET", "/events") as stream:
         assert token_command(guarded.tokens, f"revoke viewer.{pool_name}").exit_code == 0
         await callers["operator"].delete("/workloads/red-job")
-        assert (await stream.aread()).startswith(b": the token is unknown")
+        assert b"\n: the token is unknown" in await stream.aread()
     response = await viewer.get("/queries/summary")
     assert (response.status_code, response.headers["www-authenticate"]) == (401, "Bearer")
 
@@ -234,3 +235,11 @@ def test_a_wrong_token_command_changes_nothing(tmp_path, words, cause):
     assert (done.exit_code > 0, cause in done.stderr) == (True, True)
     listed = json.loads(token_command(file, "list --json").stdout)
     assert [(one["name"], one["pools"]) for one in listed] == [("ci", ["*"])]
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a file to another user")
+def test_a_change_keeps_who_may_read_the_file(tmp_path):
+    token_command(file := tmp_path / "tokens.yaml", "create ci --role viewer")
+    os.chown(file, 1, 2), file.chmod(0o640)
+    token_command(file, "revoke ci")
+    assert (file.stat().st_uid, file.stat().st_gid, file.stat().st_mode & 0o777) == (1, 2, 0o640)

@@ -3,6 +3,8 @@
 import asyncio
 import contextlib
 
+import pytest
+
 import billet
 from billet_services.api import limits
 from tests.api.streams import events_in, stored
@@ -50,3 +52,18 @@ async def test_streams_are_limited_and_one_that_is_closed_frees_its_place(api, h
         assert (await http.get("/events")).json()["reason"] == "too_many"
     with contextlib.ExitStack() as stack:
         await eventually(open_one)
+
+
+@pytest.mark.parametrize("earlier", [0, 2])
+async def test_a_reader_that_is_cut_off_before_its_first_event_misses_nothing(http, earlier):
+    for _ in range(earlier):
+        await http.put("/targets/a/report")
+    async with http.stream("GET", "/events") as stream:
+        last_id = (await anext(stream.aiter_text())).split("id: ")[1].strip()
+    missed = (await http.put("/workloads/missed")).json()
+    assert [event["seq"] for event in await stored(http, after=last_id)] == [missed["seq"]]
+
+
+async def test_an_id_that_no_event_can_have_had_is_refused(http):
+    response = await http.get("/events", headers={"Last-Event-ID": "9" * 16})
+    assert (response.status_code, response.json()["reason"]) == (400, "invalid")

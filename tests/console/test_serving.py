@@ -302,7 +302,10 @@ async def test_the_pages_warn_of_slips_and_find_workloads_with_a_problem(
 async def test_the_fleet_page_leads_with_what_status_lists(console, billet_url, pool_name):
     async with billet.connect(billet_url, pool=pool_name) as client:
         await vm_hosts(client)
-        await client.place("<i>`giant`", {"cpu": 999})
+        await client.place(
+            billet.WorkloadRequested(workload="<i>`giant`", selector={"name": "pve-1"}),
+            {"cpu": 999},
+        )
         await client.configure(billet.TargetConfigured(name="silent"))
         concerns = (await client.status()).concerns
     lead = console.get(f"/pools/{pool_name}").text.partition('id="capacity"')[0]

@@ -184,3 +184,23 @@ def test_without_the_query_service_apply_works_and_prune_sends_nothing(give, run
         assert "queue audio: unchanged" in give("apply", POOL).stdout
         give("apply --prune", "type: pool.configured", code=3)
     assert run("config").stdout == POOL
+
+
+def test_prune_frees_the_shard_that_a_reset_takes_and_a_removed_queues_children(give, run):
+    give("apply", "- {type: target.configured, name: b, shard: s}")
+    give("apply", "- {type: target.configured, name: c, shard: b}")
+    give("apply --prune", POLICY + "--- {type: queue.removed, name: research}")
+    assert "shard" not in (config := run("config").stdout) and "queue" not in config
+
+
+def test_prune_resets_no_target_if_a_workload_would_have_to_leave_it(give, run):
+    policy = "{type: pool.configured, rebalance: {}}\n"
+    b = "--- {type: target.configured, name: b, labels: {zone: 'no'}}\n"
+    report = "--- {type: capacity.reported, target: a, capacity: {gpu: 8}, ready: [job]}\n"
+    job = "--- {type: workload.requested, workload: job, running_on: a, movable: true, "
+    job += "queue: audio, selector: {zone: 'no'}}\n"
+    give("apply", policy + b + report + job)
+    queues = POOL[POOL.index("---\ntype: queue") :]
+    for command in ("diff --prune", "apply --prune"):
+        assert "job would have to leave a" in give(command, policy + b + queues, code=2).stderr
+    assert run("show", "job").stdout.startswith("job is running on a")

@@ -2,8 +2,9 @@ import json
 
 
 def test_status_says_what_needs_a_person_and_what_to_do(run, pool_name):
-    assert "Nothing needs attention." in run("status", "--check").stdout
+    assert "This pool has no targets" in run("status", "--check", code=4).stdout
     run("report", "a", "--capacity", "cpu=4")
+    assert "Nothing needs attention." in run("status", "--check").stdout
     request = {"type": "workload.requested", "resources": {"cpu": 5}}
     run("apply", "-f", "-", input=json.dumps([request | {"workload": f"[b]{n}"} for n in range(6)]))
 

@@ -9,7 +9,7 @@ import contextlib
 from collections.abc import AsyncGenerator
 from datetime import datetime
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 from nats.aio.msg import Msg
@@ -108,16 +108,18 @@ async def stored_events(
     connection: Connection,
     pool: str,
     event_type: str,
-    since: datetime,
+    since: datetime | Literal["last"],
     *,
     timeout_s: float | None,
     page_size: int | None = None,
 ) -> AsyncGenerator[Msg, None]:
-    """The events that the stream has stored since a time, up to its present end.
+    """The events that the stream has stored since a time, or from its last, up to its present end.
 
     A pool's readers take turns at one consumer name, each for as long as one page takes.
     """
     start: dict[str, Any] = {"deliver_policy": "by_start_time", "opt_start_time": since}
+    if since == "last":
+        start = {"deliver_policy": "last"}
     page_size = page_size or _HISTORY_PAGE
 
     def give_up_in_time(failure: FailedAttempt) -> None:

@@ -7,6 +7,7 @@ import time
 from collections import OrderedDict
 from collections.abc import AsyncGenerator, AsyncIterator
 from datetime import UTC, datetime, timedelta
+from typing import Literal
 
 import msgspec
 from nats.aio.msg import Msg
@@ -14,7 +15,7 @@ from nats.aio.msg import Msg
 from billet import subjects
 from billet._transport.event_consumers import stored_events
 from billet._transport.nats_client import TICK_S, Connection, subscribed
-from billet.errors import Forbidden, Rejected
+from billet.errors import Forbidden, Rejected, invalid
 from billet.events import AnyEvent, decode_event
 
 BACKLOG = 50_000
@@ -64,21 +65,30 @@ class Follower:
         further back if the clocks of Postgres and NATS differ.
         """
         self._had_up_to = seq
+        if seq > time.time() * 1e6 and seq > await self.latest_seq():
+            raise invalid(f"no event has the seq {seq}; give that of the last one that you had")
         about = min(datetime.fromtimestamp(seq / 1e6, UTC), datetime.now(UTC))
         for since in (about - _CLOCK_SKEW, about - timedelta(hours=1), _EPOCH):
             since = max(since, _EPOCH)
-            stored = stored_events(
-                self._connection, self._pool, ">", since, timeout_s=self._timeout_s, page_size=1
-            )
-            async with contextlib.aclosing(stored):
-                message = await anext(stored, None)
-            if message and (first := event_in(message)) and first.seq <= seq + 1:
+            if (first := await self._first_stored(since)) and first.seq <= seq + 1:
                 return since
         raise Rejected(
             "expired",
             f"the events after {seq} are not all stored any more; "
             "follow from now, and then read the workloads' states again",
         )
+
+    async def latest_seq(self) -> int:
+        latest = await self._first_stored("last")
+        return latest.seq if latest else 0
+
+    async def _first_stored(self, since: datetime | Literal["last"]) -> AnyEvent | None:
+        stored = stored_events(
+            self._connection, self._pool, ">", since, timeout_s=self._timeout_s, page_size=1
+        )
+        async with contextlib.aclosing(stored):
+            message = await anext(stored, None)
+        return event_in(message) if message else None
 
     @contextlib.asynccontextmanager
     async def subscribed(self) -> AsyncIterator[None]:

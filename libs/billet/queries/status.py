@@ -18,9 +18,9 @@ class Concern(Reply, frozen=True, kw_only=True):
     """One kind of trouble that needs a person, with all that has it."""
 
     code: str
-    """`paused`, `action_set_aside`, `stale`, `unhealthy`, `lost`, `listed_twice`, `overdue`,
-    `failover_at_risk`, `broken_constraint`, `drain_blocked`, `set_aside`, `unknown_queue` or
-    `never_fits`."""
+    """`paused`, `no_targets`, `action_set_aside`, `stale`, `unhealthy`, `lost`, `listed_twice`,
+    `overdue`, `eviction_overdue`, `failover_at_risk`, `broken_constraint`, `drain_blocked`,
+    `set_aside`, `unknown_queue` or `never_fits`."""
     message: str
     advice: str
     """What to do next."""

@@ -13,6 +13,7 @@ from billet_scheduling.index.nominees import NomineeIndex
 from billet_scheduling.index.queues import QueueTree
 from billet_scheduling.index.stores import StoreIndex
 from billet_scheduling.index.targets import TargetIndex
+from billet_scheduling.index.ties import TieIndex
 from billet_scheduling.index.waiting import WaitingIndex
 from billet_scheduling.model.holds import Holds, holds
 from billet_scheduling.model.pool import PoolState
@@ -46,12 +47,20 @@ class PoolIndex:
         self.queues = QueueTree(self.targets, self.stores) if pool.queues else None
         self.waiting = WaitingIndex(pool, self.gangs, self.queues, self.listeners)
 
+        self._ties: TieIndex | None = None
         self._default_size = pool.default_size
         self._have_queues_changed = False
         for key, workload in pool.workloads.items():
             self._update(WorkloadChange(key, None, workload, holds(None), holds(workload)))
         pool.observe(self)
         self.refresh()
+
+    @property
+    def ties(self) -> TieIndex:
+        """Only confined requests need it, so it is kept from the first of those on."""
+        if self._ties is None:
+            self._ties = TieIndex(self.pool.workloads.values())
+        return self._ties
 
     def refresh(self) -> None:
         """Take in the changes to targets and queues, and the passing of time."""
@@ -145,6 +154,8 @@ class PoolIndex:
         gangs = self.gangs.workload_changed(old, new)
         self.waiting.workload_changed(old, new)
         self.targets.workload_changed(change)
+        if self._ties:
+            self._ties.workload_changed(old, new)
         if self.stores.by_name:
             self.stores.workload_changed(change)
         if old and change.old_holds.targets:

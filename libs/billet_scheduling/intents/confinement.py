@@ -8,6 +8,7 @@ from billet.errors import forbidden, quoted
 from billet.messages import WorkloadDeleted
 from billet.subjects import workload_key
 from billet_scheduling.index.pool_index import PoolIndex
+from billet_scheduling.index.ties import ties_of
 from billet_scheduling.messages import ParsedMessage
 from billet_scheduling.model.workload import PLACELESS, Request, Workload
 from billet_scheduling.select.movers import rest_of_gang, with_its_bundle
@@ -36,11 +37,12 @@ def _check_request(
         raise forbidden(f"queue: {asked.queue} is not allowed; ask in {_named(queues)}")
     if asked.running_on is not None:
         raise forbidden("running_on: adoption passes every quota; have an operator request it")
-    bundle = asked.constraints.bundle
-    is_member = old and old.phase != "released" and old.request.constraints.bundle == bundle
-    members = () if bundle is None or is_member else index.holders.bundles.get(bundle, ())
-    if any(index.pool.workloads[key].request.queue not in queues for key in members):
-        raise forbidden(f"bundle: {quoted(bundle)} is used by another queue; give another name")
+    # Joining one of these would decide where the other queue's workloads may go, and when.
+    joined = ties_of(old.request) if old and old.phase != "released" else []
+    for field, name in ties_of(asked):
+        users = index.ties.queues.get((field, name), ())
+        if (field, name) not in joined and any(queue not in queues for queue in users):
+            raise forbidden(f"{field}: {quoted(name)} is used by another queue; give another name")
 
 
 def _check_movers(index: PoolIndex, workload: Workload, queues: tuple[str, ...]) -> None:

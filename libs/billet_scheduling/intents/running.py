@@ -7,7 +7,7 @@ from billet.messages import WorkloadMoveRequested
 from billet.subjects import workload_key
 from billet_scheduling.actions import commit
 from billet_scheduling.index.pool_index import PoolIndex
-from billet_scheduling.intents.refs import with_ref
+from billet_scheduling.intents.refs import ref_of_kind, with_ref
 from billet_scheduling.intents.targets import unknown_target
 from billet_scheduling.intents.workloads import refuse_model_names
 from billet_scheduling.messages.commands import ResizeRequest
@@ -26,6 +26,7 @@ from billet_scheduling.state.resource_names import admit_resources
 
 def resize(pool: Pool, asked: ResizeRequest, ref: str | None) -> None:
     """Put the resize in line. The round then tries it, and answers with what it finds."""
+    ref = ref_of_kind("resize", ref)
     workload = _named(pool, asked.workload, ref)
     if ref in workload.refs:
         resizing.answer_again(pool, workload)
@@ -46,7 +47,7 @@ def resize(pool: Pool, asked: ResizeRequest, ref: str | None) -> None:
 
 
 def move(index: PoolIndex, asked: WorkloadMoveRequested, ref: str | None) -> None:
-    pool = index.pool
+    pool, ref = index.pool, ref_of_kind("move", ref)
     workload = _named(pool, asked.workload, ref)
     if ref in workload.refs:
         announce(pool, workload)

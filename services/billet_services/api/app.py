@@ -118,8 +118,9 @@ def _check_released(call: Call, answer: AnyEvent) -> None:
     if isinstance(answer, WorkloadEvent) and answer.phase != "released":
         raise Rejected(
             "outdated",
-            f"{quoted(answer.workload)} was not released, because an earlier message for it had "
-            "this Idempotency-Key; give each message a key of its own",
+            f"{quoted(answer.workload)} is {answer.phase}, and an earlier message for it had this "
+            "Idempotency-Key. If that was this deletion, it was applied, and the ID has been "
+            "requested anew since. If it was the request, give the deletion a key of its own",
         )
 
 

@@ -30,33 +30,44 @@ async def stream_events(call: Call, send: Any) -> None:
         raise invalid("Last-Event-ID and `after` take an event's `seq`, or 0 for all that are kept")
     if given.get("follow", "true") not in ("true", "false"):
         raise invalid("follow: give true or false")
-    following = call.api.client_of(call.pool).events(
+    client, follow = call.api.client_of(call.pool), given.get("follow") != "false"
+    following = client.events(
         given.get("type", ">"),
         after=None if after is None else int(after),
-        follow=given.get("follow") != "false",
+        follow=follow,
         backlog=limits.STREAM_BACKLOG,
     )
     with call.api.streams.one():
         async with following as events:
+            # A reader that is cut off before its first event needs an ID to resume from.
+            start = await client.latest_seq() if follow and after is None else None
             await send({"type": "http.response.start", "status": 200, "headers": _HEADERS})
             with contextlib.suppress(TimeoutError):
-                await _Stream(call, send).run(events)
+                await _Stream(call, send, start).run(events, follow=follow)
 
 
 class _Stream:
-    def __init__(self, call: Call, send: Any) -> None:
+    def __init__(self, call: Call, send: Any, start: int | None) -> None:
         self._call, self._send = call, send
+        self._untold_id = start
+        """How far the stream has come, if no event that was sent says so."""
 
-    async def run(self, events: AsyncIterator[AnyEvent]) -> None:
+    async def run(self, events: AsyncIterator[AnyEvent], *, follow: bool) -> None:
         """Raises `TimeoutError` if the reader takes nothing for too long."""
         try:
+            if self._untold_id is not None:
+                await self._comment("following")
             async with self._call.until_interrupted(self._keep_alive):
                 async for event in events:
-                    if access.may_see(self._call.grant, event):
+                    is_visible = access.may_see(self._call.grant, event)
+                    self._untold_id = None if is_visible else event.seq
+                    if is_visible:
                         self._call.check_again()
                         await self._write(_framed(event))
         except BilletError as error:
-            await self._write(f": {' '.join(str(error).split())}\n\n".encode())
+            await self._comment(" ".join(str(error).split()))
+            if not follow:
+                return  # The connection is then broken off, so that it cannot pass for complete.
         await self._write(b"", is_last=True)
 
     async def _keep_alive(self) -> None:
@@ -64,7 +75,11 @@ class _Stream:
         while True:
             await asyncio.sleep(limits.KEEP_ALIVE_S)
             self._call.check_again()
-            await self._write(b": keep-alive\n\n")
+            await self._comment("keep-alive")
+
+    async def _comment(self, text: str) -> None:
+        seq, self._untold_id = self._untold_id, None
+        await self._write((f": {text}\n" + ("\n" if seq is None else f"id: {seq}\n\n")).encode())
 
     async def _write(self, chunk: bytes, *, is_last: bool = False) -> None:
         # The server blocks while its buffer is full, so nothing piles up for a slow reader.

@@ -7,10 +7,11 @@ import logging
 import os
 import secrets
 import shutil
+import time
 from collections import Counter
 from collections.abc import Hashable, Iterator
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 import msgspec
 import yaml
@@ -24,6 +25,7 @@ Role = Literal["viewer", "requester", "operator", "provisioner", "agent"]
 EVERY_POOL = "*"
 
 _PREFIX = "billet_"
+_RETRY_S = 5
 _HEADING = b"# Hashes of the tokens of `billet api`. Change them with `billet token`.\n"
 
 _log = logging.getLogger(__name__)
@@ -93,6 +95,7 @@ def read_grants(path: Path) -> list[Grant]:
         raise BilletError(f"cannot read the tokens in {path}: {error.strerror}") from None
     except (yaml.YAMLError, msgspec.MsgspecError, BilletError, RecursionError) as error:
         cause = " ".join(without_secrets(str(error)).split())
+        cause += f"; use one of {', '.join(get_args(Role))}" if cause.endswith(".role`") else ""
         raise BilletError(f"cannot read the tokens in {path}: {cause}") from None
     for field in ("name", "sha256"):
         for value, count in Counter(getattr(grant, field) for grant in grants).items():
@@ -115,10 +118,18 @@ def changing_grants(path: Path) -> Iterator[list[Grant]]:
             yield grants
             draft.write_bytes(_HEADING + msgspec.yaml.encode(_Document(grants)))
             if path.exists():
-                shutil.copymode(path, draft)
+                _copy_access(path, draft)
             draft.replace(path)
     except OSError as error:
         raise BilletError(f"cannot write {path}: {error.strerror}") from None
+
+
+def _copy_access(old: Path, new: Path) -> None:
+    """The API may run as another user, who reads the file as its owner or by its group."""
+    before, now = old.stat(), new.stat()
+    if (before.st_uid, before.st_gid) != (now.st_uid, now.st_gid):
+        os.chown(new, before.st_uid, before.st_gid)
+    shutil.copymode(old, new)
 
 
 class TokenFile:
@@ -129,16 +140,19 @@ class TokenFile:
         self._path = path
         self._version = self._version_on_disk()
         self._grants: dict[str, Grant] | None = self._read()
+        self._retry_at = 0.0
 
     def current(self) -> dict[str, Grant] | None:
         """The grants by their hashes, or None if the file cannot be read."""
-        if (version := self._version_on_disk()) != self._version:
-            self._version = version
+        version = self._version_on_disk()
+        has_changed, self._version = version != self._version, version
+        # A read can also fail for a cause that passes, such as too many open files.
+        if has_changed or (self._grants is None and time.monotonic() >= self._retry_at):
             try:
                 self._grants = self._read()
                 _log.info("read %d tokens", len(self._grants))
             except BilletError as error:
-                self._grants = None
+                self._grants, self._retry_at = None, time.monotonic() + _RETRY_S
                 _log.error("%s; every request is refused until that is mended", error)
         return self._grants
 

@@ -57,3 +57,16 @@ def test_a_move_takes_along_nobody_of_another_queue(box):
     assert box.request("mine", {"cpu": 1}, queue="red", bundle="pair", **RED)["phase"] == "placed"
     box.send("workload.deleted", workload="theirs")
     assert box.send("workload.move_requested", workload="mine", **RED)["phase"] == "evicting"
+
+
+@pytest.mark.parametrize(
+    "tie", [{"group": "web"}, {"bundle": "web"}, {"gang": {"name": "web", "size": 2}}]
+)
+def test_a_name_is_another_queues_from_its_first_request_to_its_last_release(box, tie):
+    def ask():
+        return box.request("mine", {"cpu": 1}, queue="red", **tie, **RED).get("reason")
+
+    box.request("waits", {"cpu": 1}, queue="blue", gates=["later"], **tie)
+    assert ask() == "forbidden"
+    box.send("workload.deleted", workload="waits")
+    assert ask() != "forbidden"

@@ -289,3 +289,10 @@ def test_the_devices_for_its_growth_stay_held_after_a_live_move():
     resize(box, {"gpu": 2}), box.provisioner("provisioned", "vm", target="b")
     box.send("target.cordoned", name="a")
     assert box.request("next", {"gpu": 0.5})["devices"] == {"gpu": ["2"]}
+
+
+def test_a_resize_and_a_move_are_no_repeats_of_other_messages_with_their_ref():
+    box = one_vm(b=cpu(4)).box
+    box.request("vm", cpu(2), ref="build-7")
+    assert resize(box, cpu(3), ref="build-7")["type"] == "workload.resizing"
+    assert box.send("workload.move_requested", workload="vm", ref="build-7")["to"] == "b"

@@ -17,7 +17,7 @@ def concerns(pool):
 
 def test_a_pool_that_is_only_full_needs_nobody():
     pool = Sandbox()
-    assert concerns(pool) == {}
+    assert concerns(pool) == {"no_targets": []}
     pool.hosts(a=CPU)
     for name in "xy":
         pool.request(name, CPU)
@@ -98,3 +98,12 @@ def test_a_pause_and_what_was_set_aside_come_first():
         ("action_set_aside", ["preempt"]),
         ("unhealthy", ["a"]),
     ]
+
+
+def test_a_move_that_nobody_carries_out_is_listed():
+    pool = Sandbox(report_ttl="1d", eviction_timeout="1m")
+    pool.hosts(a=CPU, b=CPU), pool.adopt("vm", "a", CPU)
+    pool.send("workload.move_requested", workload="vm"), pool.wait(59)
+    assert concerns(pool) == {}
+    pool.wait(2)
+    assert concerns(pool) == {"eviction_overdue": ["vm"]}

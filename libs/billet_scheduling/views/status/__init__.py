@@ -15,12 +15,14 @@ from billet_scheduling.views.targets import state_of
 # What may be the cause of another comes before it: a stale target makes its workloads overdue.
 CHECKS = (
     fleet.PAUSED,
+    fleet.NO_TARGETS,
     fleet.ACTION_SET_ASIDE,
     fleet.STALE,
     fleet.UNHEALTHY,
     workloads.LOST,
     workloads.LISTED_TWICE,
     workloads.OVERDUE,
+    workloads.EVICTION_OVERDUE,
     fleet.FAILOVER_AT_RISK,
     fleet.BROKEN_CONSTRAINT,
     fleet.DRAIN_BLOCKED,

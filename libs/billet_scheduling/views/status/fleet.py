@@ -23,6 +23,10 @@ def _paused(survey: Survey) -> list[Affected]:
     return [Affected(name=survey.pool.name)] if survey.pool.state.paused else []
 
 
+def _without_targets(survey: Survey) -> list[Affected]:
+    return [] if survey.targets else [Affected(name=survey.pool.name)]
+
+
 def _actions_set_aside(survey: Survey) -> Iterator[Affected]:
     for task, fault in sorted(survey.pool.state.faults.items()):
         if fault.until > survey.pool.now:
@@ -89,6 +93,13 @@ PAUSED = Check(
     find=_paused,
     one="This pool is paused",
     advice="It places, probes and evicts nothing until `{billet} resume`.",
+)
+NO_TARGETS = Check(
+    code="no_targets",
+    kind="pool",
+    find=_without_targets,
+    one="This pool has no targets",
+    advice="Check the pool's name, or add a target with `{billet} agent` or `{billet} report`.",
 )
 ACTION_SET_ASIDE = Check(
     code="action_set_aside",

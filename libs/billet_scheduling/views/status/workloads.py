@@ -44,6 +44,16 @@ def _overdue(survey: Survey) -> Iterator[Affected]:
         yield _affected(workload, f"overdue on {workload.target}")
 
 
+def _still_evicting(survey: Survey) -> Iterator[Affected]:
+    due = survey.pool.now - survey.pool.policy.eviction_timeout_us
+    for workload in survey.workloads(lambda w: w.phase == "evicting"):
+        if workload.eviction and workload.eviction.since <= due:
+            order = f"move to {workload.moving_to}" if workload.moving_to else "stop"
+            detail = f"on {workload.target}, and told to {order}"
+            since = to_datetime(workload.eviction.since)
+            yield Affected(name=workload.id, detail=detail, since=since)
+
+
 def _waiting_for(survey: Survey, reason: WaitReason) -> Iterator[Affected]:
     for workload in survey.waiting:
         if workload.wait and workload.wait.reason == reason:
@@ -88,6 +98,15 @@ OVERDUE = Check(
     one="1 workload is overdue",
     many="workloads are overdue",
     advice=f"{advice.IF_OVERDUE}.",
+)
+EVICTION_OVERDUE = Check(
+    code="eviction_overdue",
+    kind="workload",
+    find=_still_evicting,
+    one="1 eviction or move is overdue",
+    many="evictions or moves are overdue",
+    advice="Check that its provisioner or migrator runs, and read its log. If it only takes this "
+    "long, raise the pool's eviction_timeout.",
 )
 SET_ASIDE = Check(
     code="set_aside",

@@ -1,7 +1,7 @@
 """What --prune adds to some files, so that the pool's queues and targets become as they say."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from billet import queries
 from billet.messages import (
@@ -13,6 +13,7 @@ from billet.messages import (
     TargetRemoved,
 )
 from billet.questions import Questions
+from billet_scheduling.model.wording import some_of
 from billet_services.cli.errors import BadInput
 from billet_services.cli.files.messages import Entry
 from billet_services.cli.output.terminal import warn
@@ -81,17 +82,62 @@ def pruning_for(entries: list[Entry], config: queries.Config) -> Pruning:
     kept = list(latest.values())
     if faults := list(_orphans(kept, {queue["name"] for queue in queues})):
         raise BadInput(*faults)
-    # Two targets cannot have one shard, so one that gives its shard up must do so first.
-    shards = {
-        e.message.shard or e.message.name.lower()
-        for e in kept
-        if isinstance(e.message, TargetConfigured)
-    }
-    resets = [target for target in targets if target.keys() > {"type", "name"}]
-    first = [TargetConfigured(name=t["name"]) for t in resets if t.get("shard") in shards]
-    last = [TargetConfigured(name=t["name"]) for t in resets if t.get("shard") not in shards]
-    removals = [QueueRemoved(name=queue["name"]) for queue in reversed(queues)]  # Children first.
-    return Pruning(tuple(map(_entry, first)), (*map(_entry, last), *map(_entry, removals)))
+    early_resets, resets = _resets(targets, kept)
+    early_removals, removals = _removals(queues, kept)
+    return Pruning(
+        (*map(_entry, early_resets), *map(_entry, early_removals)),
+        (*map(_entry, resets), *map(_entry, removals)),
+    )
+
+
+async def check_that_nothing_moves(
+    client: Questions, entries: list[Entry], pruning: Pruning
+) -> None:
+    """Without its labels, a target may no longer suit its workloads. Raises `BadInput`."""
+    pruned = (*pruning.first, *pruning.last)
+    if not any(isinstance(entry.message, TargetConfigured) for entry in pruned):
+        return
+
+    async def evicted(messages: list[Entry]) -> dict[str, str]:
+        plan = await client.plan(entry.document for entry in messages)
+        rows = (row for row in plan.workloads if row.phase_before != "evicting")
+        return {row.workload: row.target or "" for row in rows if row.phase == "evicting"}
+
+    stated = [entry for entry in entries if isinstance(entry.message, Configuring | Removing)]
+    with_pruning = await evicted(pruning.around(stated))
+    if with_pruning and (moved := sorted(with_pruning.keys() - await evicted(stated))):
+        targets = sorted({with_pruning[workload] for workload in moved})
+        raise BadInput(
+            f"--prune would reset the targets that the files leave out, and {some_of(moved)} would "
+            f"have to leave {some_of(targets)}; add each target, with no settings if you mean that"
+        )
+
+
+def _resets(
+    targets: list[dict[str, Any]], kept: list[Entry]
+) -> tuple[list[TargetConfigured], list[TargetConfigured]]:
+    """Those to send before the files, and after. A shard must be given up before it is taken."""
+    left = {t.get("shard", t["name"]): t["name"] for t in targets if t.keys() > {"type", "name"}}
+
+    def freeing(shard: str) -> list[TargetConfigured]:
+        name = left.pop(shard, None)  # Once it is reset, it takes the shard of its own name.
+        return [*freeing(name), TargetConfigured(name=name)] if name else []
+
+    stated = (entry.message for entry in kept if isinstance(entry.message, TargetConfigured))
+    early = [one for target in stated for one in freeing(target.shard or target.name.lower())]
+    return early, [one for shard in list(left) for one in freeing(shard)]
+
+
+def _removals(
+    queues: list[dict[str, Any]], kept: list[Entry]
+) -> tuple[list[QueueRemoved], list[QueueRemoved]]:
+    """Those to send before the files, and after. A child must go before its parent."""
+    going = {e.message.name.lower() for e in kept if isinstance(e.message, QueueRemoved)}
+    for queue in queues:  # Parents come first.
+        if queue.get("parent") in going:
+            going.add(queue["name"])
+    removals = [QueueRemoved(name=queue["name"]) for queue in reversed(queues)]
+    return [r for r in removals if r.name in going], [r for r in removals if r.name not in going]
 
 
 def _orphans(kept: list[Entry], removed: set[str]) -> Iterator[str]:

@@ -9,6 +9,7 @@ from billet_services.cli.files.pruning import (
     Removing,
     ask_what_to_prune,
     check_as_configuration,
+    check_that_nothing_moves,
 )
 from billet_services.cli.options import Options, client_command, files_option, prune_option
 from billet_services.cli.output.config_changes import print_changes
@@ -47,7 +48,9 @@ def diff(paths: tuple[str, ...], prune: bool, options: Options) -> object:
 async def _compare(entries: list[Entry], prune: bool, options: Options) -> int:
     async with options.connect() as client:
         if prune:
-            entries = (await ask_what_to_prune(client, entries)).around(entries)
+            pruning = await ask_what_to_prune(client, entries)
+            await check_that_nothing_moves(client, entries, pruning)
+            entries = pruning.around(entries)
         else:
             await client.config()  # An earlier version refuses this. Its plan would list no change.
         plan = await client.plan(entry.document for entry in entries)

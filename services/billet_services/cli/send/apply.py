@@ -14,7 +14,12 @@ import billet
 from billet.subjects import workload_key
 from billet_services.cli.errors import Exit
 from billet_services.cli.files.messages import Entry, read_files
-from billet_services.cli.files.pruning import Pruning, ask_what_to_prune, check_as_configuration
+from billet_services.cli.files.pruning import (
+    Pruning,
+    ask_what_to_prune,
+    check_as_configuration,
+    check_that_nothing_moves,
+)
 from billet_services.cli.options import Options, client_command, files_option, prune_option
 from billet_services.cli.output.event_lines import print_event
 from billet_services.cli.output.terminal import say, warn
@@ -58,6 +63,7 @@ def apply(paths: tuple[str, ...], prune: bool, options: Options) -> object:
 async def _apply(entries: list[Entry], prune: bool, options: Options) -> Exit:
     async with options.connect() as client:
         pruning = await ask_what_to_prune(client, entries) if prune else Pruning()
+        await check_that_nothing_moves(client, entries, pruning)
         sending = _Sending(client, len(pruning.around(entries)), as_json=options.json)
         await sending.send([*pruning.first, *entries])
         if sending.rejected and pruning.last:
