@@ -12,7 +12,7 @@ from tests.simulation.open_choices import Broken
 from tests.simulation.plan import Plan, Seat
 from tests.simulation.queues import is_barred
 from tests.simulation.seats import seat_of
-from tests.simulation.stores import store_available
+from tests.simulation.stores import store_available, store_has_room
 
 
 @contextmanager
@@ -53,7 +53,7 @@ def _lack_in_place(plan, entry, size):
         return "a stale or unhealthy target"
     if GPU in growth and "devices" in site.report:
         return "devices"
-    if STORE in growth and not site.reaches_store:
+    if STORE in growth and not store_has_room(books, entry.target, 0):
         return "a target without the shared resource"
     grown, basis = {resource: size[resource] for resource in growth}, bases(books)[-1]
     is_free = plan.is_free(entry.target, beyond(size, entry.reserved_on(entry.target)), basis)
