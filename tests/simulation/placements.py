@@ -87,6 +87,8 @@ def judge_starving(books, event):
     if seat.model not in models_for(books, entry, target) or not plan.could_ever_hold(seat):
         raise Broken("overbooked", f"{target} could never hold {entry.name}")
     judge_terms(plan, seat)
+    if not is_restart([seat]):
+        judge_cover(books, [seat])
     return [seat]
 
 

@@ -16,7 +16,7 @@ from billet_scheduling.model.holds import held_needs
 from billet_scheduling.model.workload import PLACELESS, Workload
 from billet_scheduling.select.choose import Choice
 from billet_scheduling.select.claims import Claim, Member, claim_alone
-from billet_scheduling.select.scope import ANYWHERE
+from billet_scheduling.select.scope import ANYWHERE, Scope
 from billet_scheduling.select.trial import Trial
 from billet_scheduling.select.try_claim import try_claim
 from billet_scheduling.select.wait_reasons import may_keep_its_hold
@@ -74,15 +74,10 @@ class Probes(Action):
         held, decision = workload.target or "", workload.probe_decision
         if decision and held in names and may_still_use(self.pool, workload, held):
             return Choice(held, *as_of_now(self.pool, workload, held, decision))
-        # Try it as if it selected only these targets, and none of them had said no before.
+        # Try it on only these targets, as if none of them had said no before.
         skips = {name: skip for name, skip in workload.skips.items() if name not in names}
-        selector = (*workload.request.constraints.selector, ("name", tuple(names)))
-        constraints = replace(workload.request.constraints, selector=selector)
-        there = replace(
-            workload, skips=skips, request=replace(workload.request, constraints=constraints)
-        )
-        start = Trial(self.index).give_back([workload])
-        found = try_claim(start, claim_alone(self.index, there, ANYWHERE))
+        claim = claim_alone(self.index, replace(workload, skips=skips), Scope(only=tuple(names)))
+        found = try_claim(Trial(self.index).give_back([workload]), claim)
         return found[0].choice if found else None
 
     @property

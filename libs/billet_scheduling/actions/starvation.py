@@ -5,12 +5,15 @@ from msgspec.structs import replace
 
 from billet_scheduling.actions import commit
 from billet_scheduling.actions.action import MAY_GIVE_ROOM, Action, Context
+from billet_scheduling.index.changes import Change
 from billet_scheduling.index.shapes import ShapeGroup
 from billet_scheduling.model.resource_models import models_in
 from billet_scheduling.model.time import NEVER
-from billet_scheduling.model.workload import Hardware, Workload
+from billet_scheduling.model.workload import Decision, Hardware, Workload
 from billet_scheduling.select import fit
-from billet_scheduling.select.claims import claim_of
+from billet_scheduling.select.choose import Choice
+from billet_scheduling.select.claims import Claim, claim_of
+from billet_scheduling.select.failover.guard import keeps_the_reserve
 from billet_scheduling.select.filters import eligible_for
 from billet_scheduling.select.model_choice import allowed_options
 from billet_scheduling.select.serving_order import in_order
@@ -23,7 +26,7 @@ _STEPS_TO_LOOK_AT_ONE = 0.01
 class StarvationGuard(Action):
     name = "starvation"
     follows = ("waiting",)
-    wakes_on = MAY_GIVE_ROOM
+    wakes_on = MAY_GIVE_ROOM | {Change.COVER}
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
@@ -91,7 +94,9 @@ class StarvationGuard(Action):
         for needs in allowed_options(start, claim.first, group.needs):
             if target := fit.nearest_that_could_fit(start.room, needs, pods, rows):
                 # It names no devices, so it keeps whichever are the emptiest at any time.
-                return target, Hardware(models=models_in(needs, self.pool.policy.models))
+                hardware = Hardware(models=models_in(needs, self.pool.policy.models))
+                if _leaves_the_reserve(start, claim, target, hardware):
+                    return target, hardware
         return None
 
     def _has_nominees(self, gang: str) -> bool:
@@ -104,3 +109,12 @@ class StarvationGuard(Action):
             starves_at = new.short_since + self._patience_us
             self._nobody_starves_before = min(self._nobody_starves_before, starves_at)
             self.is_due = True
+
+
+def _leaves_the_reserve(start: Trial, claim: Claim, target: str, hardware: Hardware) -> bool:
+    """What it holds while room builds up could not be used to restart a lost workload."""
+    if start.index.cover is None:
+        return True
+    trial = start.fork()
+    trial.assign(claim.first, Choice(target, Decision(start.room.widest, False, ()), hardware))
+    return keeps_the_reserve(trial, claim)

@@ -100,7 +100,7 @@ def _with_the_gang(
             break
         scope = scope.beside(start.pool.targets[trial.assignments[0].choice.target])
         for unit in rest:
-            trial = trial and _onto_one_target(trial, unit, replace(scope, only=None))
+            trial = trial and _onto_one_target(trial, unit, replace(scope, only=()))
         if trial:
             return trial.assignments
     return []
@@ -113,7 +113,7 @@ def _onto_one_target(start: Trial, movers: list[Workload], scope: Scope) -> Tria
         trial = start.fork()
         trial.assign(first, choice)
         for mover in movers[1:]:
-            there = replace(_own_scope(start.index, mover, first, scope), only=choice.target)
+            there = replace(_own_scope(start.index, mover, first, scope), only=(choice.target,))
             if (next_choice := choose_target(trial.room, mover, held_needs(mover), there)) is None:
                 break
             trial.assign(mover, next_choice)
@@ -144,4 +144,5 @@ def _start(index: PoolIndex, movers: list[Workload]) -> Trial:
 def _scope(index: PoolIndex, movers: list[Workload], terms: MoveTerms, unsafe: Unsafe) -> Scope:
     sources = tuple(sorted({mover.target or "" for mover in movers}))
     scope = scope_of(index, movers[0])
-    return replace(scope, may_probe=False, leaving=sources, only=terms.to, unsafe=unsafe)
+    only = (terms.to,) if terms.to else ()
+    return replace(scope, may_probe=False, leaving=sources, only=only, unsafe=unsafe)

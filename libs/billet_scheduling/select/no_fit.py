@@ -168,7 +168,7 @@ def _message(room: Availability, needs: Amounts, causes: Causes, scope: Scope) -
         problem += f"; ruled out: {others}" if others else ""
         advice.insert(0, "free some room or add a target" if could_fit else _TOO_LARGE)
     elif others:
-        problem = f"{scope.only or f'every {target}'} is ruled out: {others}"
+        problem = f"{' and '.join(scope.only) or f'every {target}'} is ruled out: {others}"
     else:
         problem = f"the pool has no {target}s"
         advice = ["add one with `billet agent` or `billet report`"]

@@ -108,7 +108,9 @@ def _why_not_here(start: Trial, workload: Workload, grown: Amounts) -> Wait | No
 def _by_move(index: PoolIndex, workload: Workload, here: Wait) -> Granted | Wait:
     movers, terms = with_its_bundle(index, workload), MoveTerms()
     if obstacle := first_obstacle(index.pool, movers, terms):
-        return replace(here, message=f"{here.message}, and {obstacle.words}")
+        says_the_same = obstacle.words.startswith(here.message)
+        words = obstacle.words if says_the_same else f"{here.message}, and {obstacle.words}"
+        return replace(here, message=words)
     if moves := find_move(index, movers, terms):
         return Granted(workload, moves)
     elsewhere = why_no_room(index, movers, terms)

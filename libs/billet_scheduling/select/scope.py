@@ -18,8 +18,8 @@ class Scope(Struct, frozen=True, kw_only=True, cache_hash=True):
     """The value of `together_by` that the rest of its gang already has."""
     leaving: tuple[str, ...] = ()
     """The targets that it is moving away from, or that are taken to be lost."""
-    only: str | None = None
-    """The one target that is to be considered."""
+    only: tuple[str, ...] = ()
+    """If there are any, the only targets that are to be considered."""
     unsafe: tuple[tuple[str, str], ...] = ()
     """Targets that the failover test has ruled out, each with the domain whose loss is at stake."""
 

@@ -251,3 +251,18 @@ def test_a_resize_is_out_of_the_line_while_its_restart_has_no_place():
     assert box.states["vm"]["type"] == "workload.waiting"
     box.send("workload.deleted", workload="vm"), box.hosts(b=cpu(8))
     assert box.states["vm"]["phase"] == "released"
+
+
+def test_the_starvation_guard_does_not_hold_the_reserve():
+    box = three_hosts(starvation_after="10s")
+    box.request("more", cpu(4)), box.wait(20)
+    assert (box.states["more"]["phase"], not_survived(box)) == ("waiting", {})
+
+
+def test_a_late_answer_to_a_probe_does_not_take_the_reserve():
+    box = Sandbox(survive_loss_of="name", probe_timeout="5s")
+    box.send("target.configured", name="a", probe=True), box.hosts(a=cpu(8), b=cpu(4))
+    box.request("w", cpu(4)), box.report("b", cpu(2)), box.wait(10)
+    assert box.states["w"]["phase"] == "waiting"
+    box.send("probe.answered", workload="w", target="a", answer="reserved")
+    assert (box.states["w"]["phase"], not_survived(box)) == ("waiting", {})

@@ -289,3 +289,8 @@ def test_the_devices_for_its_growth_stay_held_after_a_live_move():
     resize(box, {"gpu": 2}), box.provisioner("provisioned", "vm", target="b")
     box.send("target.cordoned", name="a")
     assert box.request("next", {"gpu": 0.5})["devices"] == {"gpu": ["2"]}
+
+
+def test_on_a_stale_target_it_is_told_so_once():
+    (box := one_vm(movable=True).box).wait(24 * 3600)
+    assert resize(box, cpu(4))["message"].count("a has no fresh report") == 1

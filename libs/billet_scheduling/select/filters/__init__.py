@@ -51,8 +51,8 @@ def verdicts(room: Availability, terms: Terms) -> list[tuple[Filter, Mask]]:
 
 def not_considered(room: Availability, scope: Scope) -> Mask:
     """The targets that are no candidates to begin with, and so need no cause."""
-    if scope.only is not None:
-        return ~room.targets.named([scope.only])
+    if scope.only:
+        return ~room.targets.named(scope.only)
     return (
         room.targets.named(scope.leaving)
         if scope.leaving
