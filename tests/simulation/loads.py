@@ -7,7 +7,7 @@ from tests.simulation.arithmetic import limits, local, releasing, starting
 from tests.simulation.records import PRESENT
 
 
-def _weight(books, entry, size):
+def _weight(books, entry, size, on=None):
     """What a workload adds to a load. With no word of its usage, it is as busy as the fleet."""
     if books.policy["rebalance"]["by"] == "requested":
         return local(size)
@@ -16,7 +16,8 @@ def _weight(books, entry, size):
     for r, amount in local(size).items():
         requested, used = (sum(one[k].get(r, 0) for one in reports) for k in ("requested", "usage"))
         usual[r] = amount * used // requested if requested else amount
-    told = (site.details(entry.name).get("usage") for site in books.sites.values())
+    names = sorted(books.sites, key=lambda name: (name != (on or entry.target), name))
+    told = (books.sites[name].details(entry.name).get("usage") for name in names)
     return usual | exact(next(filter(None, told), entry.usage))
 
 
@@ -51,7 +52,7 @@ def load(books, name, seats=()):
             add(used, beyond(entry.charged_size, entry.size))
         elif not stays and is_listed and is_going:
             size = entry.leaving[name][1] if name in entry.leaving else entry.size
-            add(used, _weight(books, entry, size), -1)
+            add(used, _weight(books, entry, size, name), -1)
     for entry, target, *_ in seats:
         sign = (name == target) - (name == entry.target)
         add(used, _weight(books, entry, entry.charged_size), sign)

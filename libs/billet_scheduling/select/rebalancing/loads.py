@@ -78,13 +78,13 @@ class Loads:
         """What the report of a target that it is leaving counts for it."""
         left = workload.departures.get(source)
         size = left.size if left else workload.size
-        return self._usage_of(workload, size) if self._is_by_usage else size
+        return self._usage_of(workload, size, source) if self._is_by_usage else size
 
     def _weight_of(self, workload: Workload) -> Amounts:
         size = charged_size(workload)
-        return self._usage_of(workload, size) if self._is_by_usage else size
+        return self._usage_of(workload, size, workload.target) if self._is_by_usage else size
 
-    def _usage_of(self, workload: Workload, size: Amounts) -> Amounts:
+    def _usage_of(self, workload: Workload, size: Amounts, on: str | None) -> Amounts:
         """Where no report says, it is taken to use as much of its size as the average workload."""
         usual = {
             r: amount * self._usage.get(r, 0) // requested
@@ -92,7 +92,8 @@ class Loads:
             else amount
             for r, amount in size.items()
         }
-        for name in self._pool.listed_on.get(workload.key, ()):
+        # If several targets list it, the one that is asked about is believed first.
+        for name in sorted(self._pool.listed_on.get(workload.key, ()), key=lambda n: (n != on, n)):
             if usage := self._pool.targets[name].report.details.get(workload.key, NO_DETAILS).usage:
                 return usual | usage
         relocations = workload.placement.relocations if workload.placement else ()
