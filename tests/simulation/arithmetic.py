@@ -86,7 +86,8 @@ def starting(books, name):
             size = entry.leaving[name][1]
         else:
             is_known = entry and entry.phase != "released"
-            size = (entry.size or books.size_of(entry)) if is_known else books.default_size
+            size = entry.size if is_known else books.default_size
+            size = books.size_of(entry) if size is None else size
         add(total, beyond(size, counted))
     return total
 

@@ -1,10 +1,10 @@
 """When evening out may be under way, and when it must be.
 
-It begins once the gap between the loads has been over the threshold for `after`, and ends once it
-has been within it for as long. But Billet rests between looks, so it can miss a gap that comes and
-goes, and no event says when it looked. The checker therefore times two cases: the one in which
-Billet saw only what favours evening out, and the one in which it saw only what speaks against it.
-What Billet is sure to have seen counts in both.
+It begins once a target has been more than the threshold above the lowest for `after`, and ends once
+none has for as long. But Billet rests between looks, so it can miss a gap that comes and goes, and
+no event says when it looked. The checker therefore times two cases: the one in which Billet saw
+only what favours evening out, and the one in which it saw only what speaks against it. What Billet
+is sure to have seen counts in both.
 """
 
 
@@ -34,9 +34,14 @@ class EveningOut:
         self.is_allowed = False
         self.is_required = False
         self._eager, self._reluctant = _Timing(), _Timing()
+        self._too_high = set()
 
-    def follow(self, now, after, *, is_over, is_seen):
-        """Note how the gap is now. `is_seen` if Billet is sure to have looked at it."""
+    def follow(self, now, after, *, too_high, is_seen):
+        """Note which targets are too high now. `is_seen` if Billet is sure to have looked."""
+        is_over, has_dropped = bool(too_high), not self._too_high <= too_high
+        self._too_high = too_high
+        if has_dropped and not self._reluctant.has_begun(now, after):
+            self._reluctant = _Timing()  # It may have been the only one that Billet was timing.
         if is_over or is_seen:
             self._eager.look(now, after, is_over=is_over)
         if not is_over or is_seen:

@@ -78,7 +78,8 @@ def judge_eviction(books, evictions, nominations):
         if books.paused or action not in actions(books):
             raise Broken("protected", f"{victim.name} was evicted while {reason} is off")
     if reason == "consolidation":
-        judge_destinations(books, list(moves.values()))
+        # A victim that was spared in the end may have had the first choice of devices.
+        judge_destinations(books, list(moves.values()), any_devices=True)
         if len(moves) > books.policy["max_moves"]:
             raise Broken("protected", f"{len(moves)} moves are more than max_moves")
     if reason == "stale_gang":

@@ -16,6 +16,7 @@ from tests.simulation.dice import RESOURCES, STORE
 from tests.simulation.labels import is_selected
 from tests.simulation.open_choices import Broken
 from tests.simulation.records import PRESENT
+from tests.simulation.stores import store_has_room
 
 
 class _Displaced(NamedTuple):
@@ -101,7 +102,7 @@ def _outlook(books, seats, gone):
 
 def _loss(books, rest, places, free):
     displaced = [
-        _displaced(books, entry, size, rest)
+        _displaced(books, entry, books.default_size | size, rest)
         for entry, (target, size) in places.items()
         if target not in rest and not entry.preemptible
         if any(is_selected(books, entry, books.sites[name]) for name in rest) or not _selects(entry)
@@ -126,7 +127,7 @@ def _displaced(books, entry, size, rest):
         is_tolerated = set(site.config.get("taints", ())) <= set(request.get("tolerations", ()))
         if not (books.is_open(site) and is_tolerated and is_selected(books, entry, site)):
             continue
-        if size.get(STORE) and not site.reaches_store:
+        if size.get(STORE) and not store_has_room(books, name, 0):
             continue
         if not is_large_enough(books, size, name, bases(books)[-1]):
             continue

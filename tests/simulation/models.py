@@ -14,7 +14,14 @@ def model_label(books):
 
 def has_model(books, entry):
     size = books.size_of(entry) if entry.size is None else entry.size
-    return bool(model_label(books) and size.get(GPU))
+    return bool(model_label(books) and (size.get(GPU) or _keeps_its_model(entry)))
+
+
+def _keeps_its_model(entry):
+    """It has given up its GPUs, but a move or a resize would bring some back."""
+    if entry.size is None or not entry.models.get(entry.target):
+        return False
+    return entry.moving_size.get(GPU) or (entry.next_resize and entry.next_resize.amounts.get(GPU))
 
 
 def by_model(books, site):

@@ -20,7 +20,7 @@ def tied_to(books, entry):
     return tied
 
 
-def judge_destinations(books, seats):
+def judge_destinations(books, seats, *, any_devices=False):
     """What holds for the moves of one decision, whatever their reason."""
     plan, by_entry = Plan(books), {seat.entry: seat for seat in seats}
     for entry in plan.in_some_order(list(by_entry)):
@@ -30,7 +30,8 @@ def judge_destinations(books, seats):
         if not books.is_fresh(books.sites[entry.target]):
             raise Broken("protected", f"{entry.name} moves from {entry.target}, which is stale")
         judge_room(plan, seat)
-        judge_devices(plan, seat)
+        if not any_devices:
+            judge_devices(plan, seat)
         # A bundle that breaks its own `max_per_domain` does so wherever it is.
         along = [mate for mate in books.bundled_with(entry) if mate in by_entry]
         cause = Plan(books, without=along).rule_out(entry, seat.target)

@@ -2,10 +2,10 @@
 
 from math import inf
 
-from tests.simulation.amounts import SECOND, is_same, size_in
+from tests.simulation.amounts import GPU, SECOND, is_same, size_in
 from tests.simulation.arithmetic import available, bases, limits, local
 from tests.simulation.failover import is_restart, judge_cover
-from tests.simulation.models import models_for, selected
+from tests.simulation.models import model_of, models_for, selected
 from tests.simulation.open_choices import Broken
 from tests.simulation.plan import Plan, Seat
 from tests.simulation.queues import is_barred
@@ -67,13 +67,21 @@ def judge_late_step(books, event):
     nominees = [other for other in books.entries.values() if other.phase == "nominated"]
     plan, is_probe = Plan(books, without=[entry, *nominees]), entry.phase == "probing"
     if is_probe or entry.name not in books.sites[target].listed:
-        judge_room(plan, seat)
+        judge_room(plan, seat if is_probe else _as_held(books, seat))
         _judge_hardware(plan, seat, event)
     cause = plan.rule_out(entry, target, probes=is_probe)
     if cause not in (None, "max_per_domain", "together_by", "bundle"):
         raise Broken("ineligible", f"{entry.name} is placed on {target} after all: {cause}")
     if entry.request.get("gates") or (is_probe and is_barred(books, entry)):
         raise Broken("ineligible", f"{entry.name} is gated, or has no queue")
+
+
+def _as_held(books, seat):
+    """A move that shrinks its GPUs has held the devices and the model of the old size."""
+    entry = seat.entry
+    if entry.size_once_stopped.get(GPU, 0) == entry.moving_size.get(GPU, 0):
+        return seat
+    return seat._replace(devices=entry.devices[seat.target], model=model_of(books, entry))
 
 
 def judge_starving(books, event):

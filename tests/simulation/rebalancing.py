@@ -20,11 +20,12 @@ def _is_over_the_threshold(books, gap):
 def follow_gap(books, *, is_at_rest=False):
     settings = books.policy.get("rebalance")
     is_on = settings and books.policy["strategy"] == "spread"
-    loads = open_loads(books).values() if is_on else ()
+    loads = open_loads(books) if is_on else {}
+    lowest = min(loads.values(), default=0)
     books.evening_out.follow(
         books.now,
         settings["after"] * SECOND if is_on else 0,
-        is_over=bool(loads) and _is_over_the_threshold(books, max(loads) - min(loads)),
+        too_high={name for name in loads if _is_over_the_threshold(books, loads[name] - lowest)},
         is_seen=is_at_rest and not _is_held_up(books),
     )
 

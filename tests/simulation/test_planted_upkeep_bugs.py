@@ -137,7 +137,7 @@ def evening_out_begins_at_once(patch):
     reconfigured(patch, {"after_us": 0})
 
 
-@planted("too_soon", "rebalance", seed=121)
+@planted("too_soon", "rebalance", seed=61)
 def short_gaps_add_up_to_after(patch):
     def remembering(real, action, is_over, policy):
         since = action.pool.state.uneven_since
@@ -149,15 +149,18 @@ def short_gaps_add_up_to_after(patch):
 
 @planted("unbalanced", "rebalance", seed=129)
 def evening_out_ends_at_the_first_small_gap(patch):
-    def hasty(real, action, uneven_since, even_since):
-        real(action, None if even_since else uneven_since, None)
+    def hasty(real, action, since, too_high=(), even_since=None):
+        real(action, None if even_since else since, too_high=too_high)
 
     wrap(patch, Rebalance, "_note", hasty)
 
 
 @planted("too_soon", "rebalance", seed=18)
 def evening_out_never_ends(patch):
-    wrap(patch, Rebalance, "_note", lambda real, action, since, _: real(action, since, None))
+    def endless(real, action, since, too_high=(), even_since=None):
+        real(action, since, too_high=too_high)
+
+    wrap(patch, Rebalance, "_note", endless)
 
 
 @planted("unbalanced", "rebalance", seed=22)
@@ -236,7 +239,7 @@ def reservations_take_nothing_of_a_store(patch):
     patch.setattr(StoreIndex, "workload_changed", lambda *_: None)
 
 
-@planted("idle", "store", seed=279)
+@planted("idle", "store", seed=295)
 def room_in_a_store_wakes_nobody(patch):
     wrap(patch, StoreIndex, "refresh", lambda real, *args: real(*args) and False)
 

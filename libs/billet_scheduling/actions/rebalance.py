@@ -9,7 +9,7 @@ from billet_scheduling.model.policy import RebalancePolicy
 from billet_scheduling.model.time import SECOND
 from billet_scheduling.model.workload import HOLDING, Workload
 from billet_scheduling.select.rebalancing.loads import Loads
-from billet_scheduling.select.rebalancing.next_move import Move, MoveSearch, is_uneven
+from billet_scheduling.select.rebalancing.next_move import Move, MoveSearch, too_high
 
 _STEPS_TO_MEASURE_A_TARGET = 0.25
 _STEPS_TO_LOOK_AT_A_WORKLOAD = 0.005
@@ -33,7 +33,7 @@ class Rebalance(Action):
         """False if it began a move, since the other actions must then look again."""
         policy, nominees = self.pool.policy.rebalance, self.index.nominees
         if policy is None:
-            self._note(None, None)
+            self._note(None)
             return True
         if not self.is_due or not self.is_time(self.rests_until):
             return True
@@ -51,7 +51,7 @@ class Rebalance(Action):
     def _next_move(self, policy: RebalancePolicy) -> tuple[Move | None, float]:
         pool, moving = self.pool, len(self.index.holders.moving)
         loads = Loads(self.index, policy.by) if pool.policy.strategy == "spread" else None
-        is_time = self._is_time_to_even_out(bool(loads and is_uneven(loads.gap, policy)), policy)
+        is_time = self._is_time_to_even_out(too_high(loads, policy) if loads else (), policy)
         most = policy.max_moves - moving
         if most > 0 and not moving:
             # A bundle that is larger than `max_moves` goes when nothing else is moving.
@@ -63,30 +63,38 @@ class Rebalance(Action):
         steps += len(pool.targets) * _STEPS_TO_MEASURE_A_TARGET
         return move, steps + len(pool.workloads) * _STEPS_TO_LOOK_AT_A_WORKLOAD
 
-    def _is_time_to_even_out(self, is_over: bool, policy: RebalancePolicy) -> bool:
-        """It begins once the gap has been over the threshold for `after`, and ends likewise.
+    def _is_time_to_even_out(self, high: tuple[str, ...], policy: RebalancePolicy) -> bool:
+        """It begins once a target has been too high for `after`, and ends once none has as long.
 
-        If it ended at the first report that is within the threshold, it would leave the gap just
-        at that edge, and noise would start it again and again.
+        Both guard against noise. Short spikes on one target after another do not begin it. And if
+        it ended at the first report within the threshold, it would leave the gap just at that edge.
         """
         state, now = self.pool.state, self.pool.now
         since, even_since = state.uneven_since, state.even_since
         if even_since and self.is_time(even_since + policy.after_us):
             since = even_since = None
-        if is_over:
-            self._note(since or now, None)
-            return self.is_time((since or now) + policy.after_us)
         has_begun = since is not None and since + policy.after_us <= now
+        if high and has_begun:
+            self._note(since)
+            return True
+        if high:
+            still_high = tuple(name for name in state.too_high if name in high)
+            since = since if since and still_high else now
+            self._note(since, too_high=still_high or high)
+            return self.is_time(since + policy.after_us)
         if has_begun and not self.is_time((even_since or now) + policy.after_us):
-            self._note(since, even_since or now)
+            self._note(since, even_since=even_since or now)
         else:
-            self._note(None, None)
+            self._note(None)
         return False
 
-    def _note(self, uneven_since: int | None, even_since: int | None) -> None:
+    def _note(
+        self, since: int | None, *, too_high: tuple[str, ...] = (), even_since: int | None = None
+    ) -> None:
         state = self.pool.state
-        if (uneven_since, even_since) != (state.uneven_since, state.even_since):
-            self.pool.put_state(replace(state, uneven_since=uneven_since, even_since=even_since))
+        noted = replace(state, uneven_since=since, too_high=too_high, even_since=even_since)
+        if noted != state:
+            self.pool.put_state(noted)
 
     def workload_changed(self, old: Workload | None, new: Workload | None) -> None:
         self.is_due = True  # Even a plain placement changes a load.

@@ -26,7 +26,7 @@ def bring_times_back(pool: Pool, fell_from: int) -> None:
     if faults != pool.state.faults:
         pool.put_state(replace(pool.state, faults=faults))
     if max(pool.state.uneven_since or 0, pool.state.even_since or 0) > pool.now:
-        pool.put_state(replace(pool.state, uneven_since=None, even_since=None))
+        pool.put_state(replace(pool.state, uneven_since=None, too_high=(), even_since=None))
     for gang in list(pool.gangs.values()):
         if gang.short_since is not None and gang.short_since > pool.now:
             pool.put_gang(gang.name, replace(gang, short_since=pool.now))

@@ -22,7 +22,9 @@ def follow_size(pool: Pool, workload: Workload, target: Target) -> Workload:
     has_ended = resize is not None and _is_real(resize, stated, target, is_ready=is_ready)
     if has_ended:
         workload = resizing.finished(workload)
-    stated = {r: has for r, has in stated.items() if has or r in workload.size}
+    # Zeros matter only where there is an amount to stand against, or a request may yet bring one.
+    if not workload.request.from_report:
+        stated = {r: has for r, has in stated.items() if has or r in workload.size}
     if not is_ready:
         stated = {r: has for r, has in stated.items() if has >= workload.size.get(r, 0)}
     is_known = (

@@ -123,10 +123,12 @@ def _taken_over(pool: Pool, workload: Workload) -> Workload:
     if workload.phase not in PRESENT and workload.phase != "lost":
         return workload
     details = pool.targets[workload.target or ""].report.details.get(workload.key, NO_DETAILS)
-    asked = workload.request.resources
-    # A report's zeros are not kept in a size, until there is an amount for them to stand against.
-    reported = {r: 0 for r in asked if details.resources.get(r) == 0} | workload.reported
-    return replace(workload, size=workload.size | asked | reported, reported=reported)
+    # After a resize, `reported` lacks the resized amounts until the next report.
+    reported = {
+        r: n for r, n in workload.size.items() if r in details.resources
+    } | workload.reported
+    size = workload.size | workload.request.resources | reported
+    return replace(workload, size=size, reported=reported)
 
 
 def _try_gang_again(index: PoolIndex, gang: str) -> None:

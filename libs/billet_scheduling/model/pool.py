@@ -25,6 +25,8 @@ class PoolState(Struct, frozen=True, kw_only=True):
     """The latest failure of each task."""
     uneven_since: int | None = None
     """Since when the targets' loads have differed by more than the threshold of `rebalance`."""
+    too_high: tuple[str, ...] = ()
+    """Until evening out begins, the targets that have been too far above the lowest since then."""
     even_since: int | None = None
     """Since when they have not, while evening out has yet to end."""
     attentive: bool = False

@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from billet_scheduling.model.resource_models import accepted, groups_by_model
+from billet_scheduling.model.sizes import moving_size
 from billet_scheduling.model.target import NO_DETAILS, Details, Target
 from billet_scheduling.model.workload import PRESENT, Workload
 from billet_scheduling.state.pool import Pool
@@ -18,10 +19,16 @@ def with_real_hardware(pool: Pool, holder: Workload) -> Workload:
     models = {
         resource: _model_of(holder, target, details, resource, label)
         for resource, label in pool.policy.models.items()
-        if holder.size.get(resource)
+        if holder.size.get(resource) or (resource in old.models and _may_regain(holder, resource))
     }
     new = replace(old, devices=old.devices | details.devices, models=models)
     return holder if new == old else replace(holder, hardware=new)
+
+
+def _may_regain(holder: Workload, resource: str) -> bool:
+    """It has none now, but a move or a resize may give it some, and neither chooses a model."""
+    waiting = holder.next_resize.resources if holder.next_resize else {}
+    return bool(moving_size(holder).get(resource) or waiting.get(resource))
 
 
 def _model_of(holder: Workload, target: Target, details: Details, resource: str, label: str) -> str:

@@ -38,6 +38,15 @@ def test_a_short_peak_moves_nothing():
     assert fleet.box.victims() == []
 
 
+def test_short_peaks_on_one_target_after_another_move_nothing():
+    fleet = Fleet({"a": cpu(10), "b": cpu(10)}, rebalance={"after": "1m"})
+    for busy in "abab":
+        for number, home in enumerate("aabb"):
+            fleet.add(f"vm{number}", home, cpu(2), cpu(2 if home == busy else 0.1))
+        fleet.report().box.wait(40)
+    assert fleet.box.victims() == []
+
+
 def test_the_move_that_helps_most_is_made_and_the_smallest_of_its_near_equals():
     assert skewed((1, 4, 3, 1)).settle().moved == ["vm1"]
     assert skewed((3.9, 4.1, 0.2)).settle().moved == ["vm0"]

@@ -131,3 +131,20 @@ def test_details_that_vanish_have_their_workload_loaded():
     box.report("a", {"cpu": 8}, ready=["vm"], details={"vm": {"resources": {"cpu": 2}}})
     stored = box.pool.targets["a"].report
     assert keys_to_revisit(stored, replace(stored, details={}), {}) == {"vm"}
+
+
+def test_a_resized_amount_stands_against_the_request_that_takes_over():
+    box = Sandbox(adopt_listed=True)
+    listing(box, cpu(2)), box.send("workload.resize_requested", workload="vm", resources=cpu(2))
+    box.request("vm", cpu(4))
+    assert box.pool.workloads["vm"].size == cpu(2000)
+
+
+def test_one_that_may_get_its_gpu_back_moves_only_to_its_own_model():
+    box = Sandbox(models={"gpu": "model"})
+    box.report("a", {"gpu": 1}, labels={"model": "t4"})
+    box.report("b", {"gpu": 1}, labels={"model": "a100"})
+    box.adopt("vm", "a", {"gpu": 1})
+    details = {"vm": {"resources": {"gpu": 0}}}
+    box.report("a", {"gpu": 1}, labels={"model": "t4"}, ready=["vm"], details=details)
+    assert box.send("workload.move_requested", workload="vm")["reason"] == "no_room"

@@ -173,6 +173,12 @@ class MoveSearch:
         return f"by {self._policy.by}, {high} ({loads.fullest(source)}) and {low}"
 
 
+def too_high(loads: Loads, policy: RebalancePolicy) -> tuple[str, ...]:
+    """The targets whose load is more than the threshold above the lowest."""
+    is_high = is_uneven(loads.loads - loads.loads.min(initial=np.inf), policy)
+    return tuple(loads.names[at] for at in np.flatnonzero(is_high))
+
+
 def is_uneven(gap: Floats | float, policy: RebalancePolicy) -> Mask:
     """Whether a difference between loads is over the threshold."""
     return np.greater(gap, policy.threshold + _ROUNDING)
