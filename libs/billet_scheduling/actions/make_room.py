@@ -102,8 +102,8 @@ class MakeRoom(Action):
         start, request = Trial(self.index, include_releasing=True), claim.first.request
         start.claimed = claim.most_needs
         search = VictimSearch(start, claim, policies, bounds, relieves_limits=self.relieves_limits)
-        # A gang's own members are no candidates for it, but they may be for another claimant.
-        if not search.has_candidates and request.gang is None:
+        # Its own gang and bundle are no candidates for it, but they may be for another claimant.
+        if not search.has_candidates and request.gang is None and not request.constraints.bundle:
             self._exhausted.add(policies[-1])
         trial = search.run()
         self.spend(search.effort.steps)

@@ -117,3 +117,12 @@ def test_when_a_resize_moves_a_bundle_its_waiting_members_follow_in_their_order(
     box.request("second", cpu(1), bundle="shop", priority=-1)
     box.send("target.cordoned", name="b", cordoned=False)
     assert (box.state("first"), box.states["second"]["phase"]) == ("placed b", "waiting")
+
+
+def test_a_bundle_that_its_own_member_spares_is_a_victim_for_the_next_in_line():
+    box = Sandbox()
+    box.report("a", cpu(2)), box.adopt("mate", "a", cpu(2), preemptible=True, bundle="shop")
+    box.send("pool.paused")
+    box.request("first", cpu(2), priority=5, bundle="shop"), box.request("next", cpu(2), priority=4)
+    box.send("pool.paused", paused=False)
+    assert box.states["mate"]["for_workload"] == "next"
