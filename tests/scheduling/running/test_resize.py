@@ -296,3 +296,8 @@ def test_a_resize_and_a_move_are_no_repeats_of_other_messages_with_their_ref():
     box.request("vm", cpu(2), ref="build-7")
     assert resize(box, cpu(3), ref="build-7")["type"] == "workload.resizing"
     assert box.send("workload.move_requested", workload="vm", ref="build-7")["to"] == "b"
+
+
+def test_on_a_stale_target_it_is_told_so_once():
+    (box := one_vm(movable=True).box).wait(24 * 3600)
+    assert resize(box, cpu(4))["message"].count("a has no fresh report") == 1
