@@ -25,8 +25,11 @@ INSTALL = $(UV) pip install --quiet --python $(BIN)/python
 COMPILE = $(UV) pip compile --quiet --universal --generate-hashes --python-version 3.11 \
 	--custom-compile-command 'make lock' --extra all pyproject.toml
 PYTEST = $(BIN)/pytest --dist loadgroup
+# Nearly each of these starts a whole Billet of its own, so they have a target of their own.
+OPERATIONS_TESTS := tests/embedded tests/operations tests/packaging
 
-.PHONY: help demo install test test-kubernetes lint fmt lock soak bench simulate contract dashboards
+.PHONY: help demo install test test-operations test-kubernetes lint fmt lock
+.PHONY: soak bench simulate contract dashboards
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-16s %s\n", $$1, $$2}' Makefile
@@ -37,7 +40,10 @@ demo: $(RUNTIME) ## Tell a short story on a throwaway Billet
 install: $(RUNTIME) ## Install the command, as .venv/bin/billet
 
 test: $(DEVELOPMENT) ## Run the tests, on real Postgres and nats-server (ARGS go to pytest)
-	$(PYTEST) -n $(JOBS) --ignore tests/kubernetes $(ARGS)
+	$(PYTEST) -n $(JOBS) $(addprefix --ignore ,tests/kubernetes $(OPERATIONS_TESTS)) $(ARGS)
+
+test-operations: $(DEVELOPMENT) ## Run the tests of installing, starting, securing and restoring
+	$(PYTEST) -n $(JOBS) $(OPERATIONS_TESTS) $(ARGS)
 
 test-kubernetes: $(DEVELOPMENT) ## Run the tests that need a real Kubernetes control plane
 	$(PYTEST) tests/kubernetes $(ARGS)

@@ -102,8 +102,8 @@ async def test_a_live_page_changes_under_the_viewer_without_disturbing_them(clie
     await page.keyboard.type("half-typ")
     await page.keyboard.press("ArrowLeft")
     await page.evaluate("scrollTo(0, 60)")
-    await client.place("giant", {"cpu": 64})
-    await expect(page.locator("#line")).to_contain_text("giant")
+    await client.place(billet.WorkloadRequested(workload="gated", gates=["later"]))
+    await expect(page.locator("#line")).to_contain_text("gated")
     assert await page.evaluate("scrollY") == 60
     await page.keyboard.type("!")
     await expect(search).to_have_value("half-ty!p")
@@ -244,7 +244,7 @@ async def test_devices_nodes_and_models_are_shown_as_text_and_the_form_takes_pod
 async def test_a_concerns_command_is_not_broken_across_lines_on_a_phone(client, visit):
     await client.configure(billet.PoolPaused())
     page = await visit(viewport=PHONE)
-    command = page.locator("#attention code")
+    command = page.locator("#attention code").first
     await expect(command).to_contain_text("resume")
     for width in range(360, 480, 10):
         await page.set_viewport_size({"width": width, "height": PHONE["height"]})

@@ -141,7 +141,8 @@ def _route_lines():
 
 
 def settings_in_docs():
-    return set(re.findall(r"`(BILLET_\w+)`", (ROOT / "docs/configuration.md").read_text()))
+    names = set(re.findall(r"`(BILLET_\w+)`", (ROOT / "docs/configuration.md").read_text()))
+    return names | {name.removesuffix("_FILE") for name in names}
 
 
 def settings_in_source():

@@ -6,7 +6,8 @@ from billet_ledger import outbox
 from billet_ledger.database import Outage
 from billet_ledger.leases import Replica
 from billet_ledger.transaction import LeaseLost, Position, locked
-from billet_scheduling.model.workload import Request
+from billet_scheduling.model.reasons import EvictionReason
+from billet_scheduling.model.workload import Eviction, Request
 from tests.support.ledger import a_target, a_workload, load, put, rows
 from tests.support.waiting import eventually
 
@@ -63,7 +64,10 @@ async def test_reservations_watches_and_listings_follow_the_records(database):
             for table in ("reservations", "watches", "listings")
         ]
 
-    moving = a_workload("w1", on="t1", reserved=("t1", "t2"), watched=("t3",))
+    move = Eviction(reason=EvictionReason.DRAIN, rule="", since=0, from_phase="placed", to="t2")
+    moving = a_workload(
+        "w1", on="t1", phase="evicting", eviction=move, reserved=("t1", "t2"), watched=("t3",)
+    )
     await put(database, moving, a_target("t1", ready=["a", "b"]))
     assert await links() == [
         [("w1", "t1"), ("w1", "t2")],

@@ -2,14 +2,14 @@
 
 from billet_scheduling import round as rounds
 from billet_scheduling.intents import place_at_once
-from tests.simulation.judged import Stage
+from tests.simulation.judged import STEPS, Stage
 
-SEEDS = range(126, 46, -1)
+SEEDS = range(755, 805)
 """The first is one of the few in which a careless short cut shows."""
 
 
 def histories():
-    return (Stage().play(seed, 30).events for seed in SEEDS)
+    return (Stage().play(seed, STEPS).events for seed in SEEDS)
 
 
 def test_the_short_cut_changes_no_event(monkeypatch):
@@ -22,7 +22,7 @@ def test_it_would_change_events_if_it_ignored_the_others_who_wait(monkeypatch):
     def differs(seed):
         with monkeypatch.context() as patch:
             patch.setattr(place_at_once, "_concerns_others", lambda *_: False)
-            careless = Stage().play(seed, 30).events
-        return careless != Stage().play(seed, 30).events
+            careless = Stage().play(seed, STEPS).events
+        return careless != Stage().play(seed, STEPS).events
 
     assert any(map(differs, SEEDS))
