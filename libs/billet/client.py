@@ -14,7 +14,7 @@ import msgspec
 
 from billet import connection, limits, queries, subjects
 from billet._transport import query_parts
-from billet._transport.follower import BACKLOG, Follower
+from billet._transport.follower import BACKLOG, EPOCH, Follower
 from billet._transport.nats_client import TICK_S
 from billet._transport.sender import PreparedMessage, Sender, encoded, prepare
 from billet.connection import Connection
@@ -49,7 +49,6 @@ DEFAULT_TIMEOUT_S = 30.0
 _ASK_AGAIN_S = 60.0
 _LOOK_AGAIN_S = 2.0
 _EVENT_TYPE = re.compile(r">|(?:[a-z_]+|\*)\.(?:[a-z_]+|\*|>)")
-_EPOCH = datetime.fromtimestamp(1, UTC)
 
 
 class _Page(msgspec.Struct):
@@ -263,10 +262,10 @@ class Client(Questions):
                 f"{quoted(event_type)} is no event type; try workload.placed or workload.*"
             )
         if since is not None or not follow:
-            since = max(_EPOCH, since.astimezone(UTC)) if since else _EPOCH
+            since = max(EPOCH, since.astimezone(UTC)) if since else EPOCH
         follower = Follower(self.connection, self.pool, event_type, self.timeout_s, backlog)
         if after is not None:
-            since = await follower.resume_after(after) if after else _EPOCH
+            since = await follower.resume_after(after) if after else EPOCH
         async with (
             follower.subscribed() if follow else contextlib.nullcontext(),
             contextlib.aclosing(follower.events(since, follow)) as events,

@@ -146,7 +146,7 @@ async def test_an_action_that_breaks_is_set_aside_and_the_message_that_cures_it_
 async def test_a_message_that_breaks_its_own_rule_is_rejected(
     billet, pool, monkeypatch, bug, cause
 ):
-    plant_for(monkeypatch, workloads, "delete", bug, when=lambda _, name, ref: name == "bad")
+    plant_for(monkeypatch, workloads, "delete", bug, when=lambda _, name, *rest: name == "bad")
     deletions = [{"type": "workload.deleted", "workload": name} for name in ("a", "bad", "b")]
     refs = [await pool.send(WORKLOAD, deletion) for deletion in deletions]
     answers = [(await answer_to(pool, ref))["type"] for ref in refs]

@@ -19,9 +19,9 @@ from billet.errors import Forbidden, Rejected, invalid
 from billet.events import AnyEvent, decode_event
 
 BACKLOG = 50_000
+EPOCH = datetime.fromtimestamp(1, UTC)
 
 _CLOCK_SKEW = timedelta(seconds=5)
-_EPOCH = datetime.fromtimestamp(1, UTC)
 
 _log = logging.getLogger("billet.following")
 
@@ -68,8 +68,8 @@ class Follower:
         if seq > time.time() * 1e6 and seq > await self.latest_seq():
             raise invalid(f"no event has the seq {seq}; give that of the last one that you had")
         about = min(datetime.fromtimestamp(seq / 1e6, UTC), datetime.now(UTC))
-        for since in (about - _CLOCK_SKEW, about - timedelta(hours=1), _EPOCH):
-            since = max(since, _EPOCH)
+        for since in (about - _CLOCK_SKEW, about - timedelta(hours=1), EPOCH):
+            since = max(since, EPOCH)
             if (first := await self._first_stored(since)) and first.seq <= seq + 1:
                 return since
         raise Rejected(

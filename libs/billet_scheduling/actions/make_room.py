@@ -99,11 +99,10 @@ class MakeRoom(Action):
     ) -> Trial | None:
         if not policies or policies[-1] in self._exhausted:
             return None
-        start, request = Trial(self.index, include_releasing=True), claim.first.request
+        start = Trial(self.index, include_releasing=True)
         start.claimed = claim.most_needs
         search = VictimSearch(start, claim, policies, bounds, relieves_limits=self.relieves_limits)
-        # Its own gang and bundle are no candidates for it, but they may be for another claimant.
-        if not search.has_candidates and request.gang is None and not request.constraints.bundle:
+        if not (search.has_candidates or search.exempt):
             self._exhausted.add(policies[-1])
         trial = search.run()
         self.spend(search.effort.steps)

@@ -86,8 +86,9 @@ class VictimSearch:
         self._bounds = bounds
         self._picker = VictimPicker(policies, self.retry, self.effort)
         self._choose = Chooser().choose
-        self._exempt = _belonging_with(start, claim)
-        self._candidates = [self._candidates_of(policy, self._exempt) for policy in policies]
+        self.exempt = _belonging_with(start, claim)
+        """The keys of the workloads that this claimant may not evict, though another may."""
+        self._candidates = [self._candidates_of(policy, self.exempt) for policy in policies]
 
     @property
     def has_candidates(self) -> bool:
@@ -286,7 +287,7 @@ class VictimSearch:
                 break
             self.effort.spend(_STEPS_TO_ESTIMATE)
             picker = self._picker.with_first(count)
-            candidates = self._candidates_of(policy, self._exempt | trial.evicted)
+            candidates = self._candidates_of(policy, self.exempt | trial.evicted)
             eligible = eligible_for(trial.room, workload, scope)
             for estimate in candidates.estimates(trial.room, needs, eligible):
                 self.effort.spend(_STEPS_TO_SEARCH_A_TARGET)

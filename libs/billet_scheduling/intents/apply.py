@@ -19,7 +19,8 @@ def apply_intent(index: PoolIndex, message: ParsedMessage) -> None:
         case Request():
             workloads.request(index, command, message.ref, message.traceparent)
         case messages.WorkloadDeleted():
-            workloads.delete(pool, command.workload, message.ref, *message.only_in_queues[:1])
+            queue = next(iter(message.only_in_queues), "default")
+            workloads.delete(pool, command.workload, message.ref, queue)
         case ResizeRequest():
             running.resize(pool, command, message.ref)
         case messages.WorkloadMoveRequested():

@@ -75,7 +75,7 @@ def new_workload(
     )
 
 
-def delete(pool: Pool, workload_id: str, ref: str | None, queue: str = "default") -> None:
+def delete(pool: Pool, workload_id: str, ref: str | None, queue: str) -> None:
     """`queue` is the one in which to remember the deletion of an unknown ID."""
     key = workload_key(workload_id)
     old = pool.workloads.get(key)
@@ -125,9 +125,8 @@ def _taken_over(pool: Pool, workload: Workload) -> Workload:
         return workload
     details = pool.targets[workload.target or ""].report.details.get(workload.key, NO_DETAILS)
     # After a resize, `reported` lacks the resized amounts until the next report.
-    reported = {
-        r: n for r, n in workload.size.items() if r in details.resources
-    } | workload.reported
+    named = {r: amount for r, amount in workload.size.items() if r in details.resources}
+    reported = named | workload.reported
     size = workload.size | workload.request.resources | reported
     return replace(workload, size=size, reported=reported)
 
