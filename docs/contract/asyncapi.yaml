@@ -1376,6 +1376,11 @@ components:
           additionalProperties:
             $ref: '#/components/schemas/SharedResource'
           default: {}
+        failed:
+          type: array
+          items:
+            type: string
+          default: []
       required:
       - type
       - observed_at
@@ -1694,6 +1699,11 @@ components:
           - type: string
           - type: 'null'
           default: null
+        gang:
+          anyOf:
+          - type: string
+          - type: 'null'
+          default: null
         reason:
           type: string
         message:
@@ -1753,6 +1763,11 @@ components:
           - type: string
           - type: 'null'
         queue:
+          anyOf:
+          - type: string
+          - type: 'null'
+          default: null
+        gang:
           anyOf:
           - type: string
           - type: 'null'
@@ -1860,6 +1875,11 @@ components:
           - type: string
           - type: 'null'
           default: null
+        gang:
+          anyOf:
+          - type: string
+          - type: 'null'
+          default: null
       required:
       - type
       - pool
@@ -1908,6 +1928,11 @@ components:
           - type: string
           - type: 'null'
         queue:
+          anyOf:
+          - type: string
+          - type: 'null'
+          default: null
+        gang:
           anyOf:
           - type: string
           - type: 'null'
@@ -2007,6 +2032,11 @@ components:
           - type: string
           - type: 'null'
           default: null
+        gang:
+          anyOf:
+          - type: string
+          - type: 'null'
+          default: null
         resizing:
           type: object
           additionalProperties:
@@ -2064,6 +2094,11 @@ components:
           - type: string
           - type: 'null'
           default: null
+        gang:
+          anyOf:
+          - type: string
+          - type: 'null'
+          default: null
         intended:
           type: string
       required:
@@ -2115,6 +2150,11 @@ components:
           - type: string
           - type: 'null'
         queue:
+          anyOf:
+          - type: string
+          - type: 'null'
+          default: null
+        gang:
           anyOf:
           - type: string
           - type: 'null'
@@ -2179,6 +2219,11 @@ components:
           - type: string
           - type: 'null'
           default: null
+        gang:
+          anyOf:
+          - type: string
+          - type: 'null'
+          default: null
       required:
       - type
       - pool
@@ -2231,6 +2276,11 @@ components:
           - type: string
           - type: 'null'
           default: null
+        gang:
+          anyOf:
+          - type: string
+          - type: 'null'
+          default: null
       required:
       - type
       - pool
@@ -2279,6 +2329,11 @@ components:
           - type: string
           - type: 'null'
         queue:
+          anyOf:
+          - type: string
+          - type: 'null'
+          default: null
+        gang:
           anyOf:
           - type: string
           - type: 'null'
@@ -2375,6 +2430,11 @@ components:
           - type: string
           - type: 'null'
           default: null
+        gang:
+          anyOf:
+          - type: string
+          - type: 'null'
+          default: null
         resources:
           type: object
           additionalProperties:
@@ -2443,6 +2503,11 @@ components:
           - type: string
           - type: 'null'
           default: null
+        gang:
+          anyOf:
+          - type: string
+          - type: 'null'
+          default: null
         resources:
           type: object
           additionalProperties:
@@ -2505,6 +2570,11 @@ components:
           - type: string
           - type: 'null'
           default: null
+        gang:
+          anyOf:
+          - type: string
+          - type: 'null'
+          default: null
         resources:
           type: object
           additionalProperties:
@@ -2558,6 +2628,11 @@ components:
           - type: string
           - type: 'null'
         queue:
+          anyOf:
+          - type: string
+          - type: 'null'
+          default: null
+        gang:
           anyOf:
           - type: string
           - type: 'null'
@@ -2617,8 +2692,16 @@ components:
           - type: string
           - type: 'null'
           default: null
+        gang:
+          anyOf:
+          - type: string
+          - type: 'null'
+          default: null
         reason:
           type: string
+        failed:
+          type: boolean
+          default: false
       required:
       - type
       - pool

@@ -35,6 +35,8 @@ class WorkloadEvent(Event, kw_only=True):
     target: str | None
     queue: str | None = None
     """None only in an event that an earlier version sent."""
+    gang: str | None = None
+    """The name of its gang, if it has one."""
 
 
 class RequestedPods(PodSet, frozen=True, kw_only=True, forbid_unknown_fields=False):
@@ -157,6 +159,8 @@ class WorkloadReleased(WorkloadEvent, kw_only=True, tag="workload.released"):
     """
 
     reason: str
+    failed: bool = False
+    """It is `finished`, and its target reported that it did not succeed."""
 
 
 class ProbeCancelled(Event, kw_only=True, tag="probe.cancelled"):

@@ -262,6 +262,8 @@ class CapacityReported(_Message, frozen=True, kw_only=True, tag="capacity.report
     node_groups: list[NodeGroup] = field(default_factory=list)
     details: dict[str, WorkloadDetails] = field(default_factory=dict)
     shared: dict[str, SharedResource] = field(default_factory=dict)
+    failed: list[str] = field(default_factory=list)
+    """The part of `finished` that did not succeed."""
 
 
 class WorkloadProvisioned(_Message, frozen=True, kw_only=True, tag="workload.provisioned"):

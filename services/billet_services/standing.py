@@ -152,9 +152,9 @@ def why_overdue(target: str | None) -> str:
     return f"{target} has not listed it within provision_timeout"
 
 
-def why_released(reason: str | None) -> str:
+def why_released(reason: str | None, *, failed: bool) -> str:
     """It is empty where the code says it all."""
-    return _RELEASES.get(reason or "", "")
+    return "its target reported that it has failed" if failed else _RELEASES.get(reason or "", "")
 
 
 def slip_in_words(slip: queries.Slip) -> str:

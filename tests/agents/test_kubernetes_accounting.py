@@ -189,6 +189,30 @@ def test_a_job_gives_its_workload_its_state(job, pods, state):
     assert states(report_of(*pods, jobs=[job])) == {"job": state}
 
 
+@pytest.mark.parametrize(
+    ("jobs", "pods", "failed"),
+    [
+        ([a_job(status=FAILED)], [], ["job"]),
+        ([a_job(status=COMPLETE)], [a_job_pod(status={"phase": "Failed"})], []),
+        ([], [a_pod("p", workload="job", status={"phase": "Failed"})], ["job"]),
+        ([], [a_pod("p", workload="job", status=SUCCEEDED)], []),
+    ],
+    ids=["its Job failed", "a retry succeeded", "its bare pod failed", "its bare pod succeeded"],
+)
+def test_a_finished_workload_is_listed_as_failed_if_it_did_not_succeed(jobs, pods, failed):
+    report = report_of(*pods, jobs=jobs)
+    assert (report.finished, report.failed) == (["job"], failed)
+
+
+def test_a_job_that_fails_while_it_is_being_deleted_has_not_finished():
+    assert states(report_of(jobs=[a_job(status=FAILED, metadata=DELETED)])) == {"job": "not_ready"}
+
+
+def test_a_cron_jobs_job_finishes_if_the_id_is_its_own():
+    job = a_job("team/run/j1", status=COMPLETE, metadata=owned_by("CronJob", "c1"))
+    assert states(report_of(jobs=[job])) == {"team/run/j1": "finished"}
+
+
 def test_a_job_whose_pods_alone_are_annotated_finishes_too():
     pod = a_pod("p", workload="w", status=SUCCEEDED, metadata=owned_by("Job"))
     assert states(report_of(pod, jobs=[a_job("", status=COMPLETE)])) == {"w": "finished"}

@@ -275,6 +275,8 @@ class WorkloadView(Reply, frozen=True, kw_only=True):
     """The one under way, and the one that waits."""
     from_report: bool = False
     """`adopt_listed` adopted it, and nobody has requested it since."""
+    failed: bool = False
+    """It is released as `finished`, and did not succeed."""
 
 
 class Found(Reply, frozen=True, kw_only=True):

@@ -153,7 +153,8 @@ def _revisit(pool: Pool, workload: Workload, target: Target, *, is_repeat: bool)
     if target.current:
         after = departures.after_report(pool, workload, target, is_repeat=is_repeat)
         if _has_finished(pool, after, target):
-            lifecycle.release(pool, workload, ReleaseReason.FINISHED)
+            failed = workload.key in target.report.failed
+            lifecycle.release(pool, workload, ReleaseReason.FINISHED, failed=failed)
             return
         workload = after
     reconcile(pool, workload)

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from billet_scheduling.index.columns import Ints, Mask
 from billet_scheduling.model.resource_models import groups_by_model
+from billet_scheduling.model.taints import untolerated
 from billet_scheduling.model.target import Target
 from billet_scheduling.model.workload import Match, Pods, PodSet
 from billet_scheduling.state.pool import Pool
@@ -99,4 +100,4 @@ def _matches(domains: Callable[[str], Domains], rows: int, match: Match) -> Ints
 
 def _tainted(pool: Pool, names: list[str], tolerations: frozenset[str]) -> Mask:
     taints = (pool.targets[name].config.taints for name in names)
-    return np.array([not tolerations.issuperset(own) for own in taints], np.bool_)
+    return np.array([bool(untolerated(own, tolerations)) for own in taints], np.bool_)

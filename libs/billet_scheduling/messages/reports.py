@@ -25,7 +25,7 @@ def observation_of(message: messages.CapacityReported, target: str) -> Observati
         key: fields.supply("counted", counted.get(key, {}))
         for key in sorted(fields.keys("not_ready", message.not_ready))
     }
-    ready = fields.keys("ready", message.ready)
+    ready, failed = fields.keys("ready", message.ready), fields.keys("failed", message.failed)
     capacity = fields.supply("capacity", message.capacity)
     groups = parts.node_groups(message.node_groups)
     report = Report(
@@ -36,7 +36,8 @@ def observation_of(message: messages.CapacityReported, target: str) -> Observati
         usage=fields.demand("usage", message.usage),
         ready=ready.difference(not_ready) if not_ready else ready,
         not_ready=not_ready,
-        finished=fields.keys("finished", message.finished),
+        finished=fields.keys("finished", message.finished) | failed,
+        failed=failed,
         labels=fields.labels("labels", message.labels),
         healthy=message.healthy,
         exact_name=_exact_name(message.exact_name, target),

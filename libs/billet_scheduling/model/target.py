@@ -5,6 +5,7 @@ from collections.abc import Collection
 from msgspec import Struct
 
 from billet_scheduling.model.amounts import Amounts
+from billet_scheduling.model.taints import untolerated
 from billet_scheduling.model.time import MINUTE
 from billet_scheduling.model.workload import UNCONSTRAINED, Constraints, PodSet
 
@@ -79,6 +80,8 @@ class Report(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     not_ready: dict[str, Amounts] = {}
     """For each such workload, how much of it `requested` already counts."""
     finished: frozenset[str] = frozenset()
+    failed: frozenset[str] = frozenset()
+    """A part of `finished`."""
     labels: dict[str, str] = {}
     healthy: bool = True
     exact_name: str | None = None
@@ -182,7 +185,7 @@ class Target(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
 
     def admits(self, group: NodeGroup, pod: PodSet) -> bool:
         """Whether a pod may use the nodes of a group."""
-        return group.taints <= pod.tolerations and self.selects(group, pod)
+        return not untolerated(group.taints, pod.tolerations) and self.selects(group, pod)
 
     def is_dated_ahead(self, now: int) -> bool:
         """Whether its report is dated further ahead than any may be, because the clock fell."""

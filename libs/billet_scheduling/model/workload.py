@@ -279,6 +279,8 @@ class Workload(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     """The eviction under way, or the one that cost it its last place."""
     refusal: Refusal | None = None
     release_reason: ReleaseReason | None = None
+    failed: bool = False
+    """It was released because it finished, and it did not succeed."""
     released_seq: int = 0
     still_listed: bool = False
     """It is released, and the last report of some target lists it."""

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from billet_scheduling.model.amounts import ONE, Amounts, in_words
 from billet_scheduling.model.policy import Basis
+from billet_scheduling.model.taints import untolerated
 from billet_scheduling.model.wording import named, some_of
 from billet_scheduling.model.workload import Pods, PodSet
 from billet_scheduling.parts import devices, packing
@@ -132,5 +133,5 @@ def _taints_in_words(table: NodeTable, shape: PodSet) -> str:
     nodes = packing.with_room(table.capacity, table.pod(replace(shape, tolerations=every_taint)))
     if not len(nodes):
         return ""
-    taints = table.groups[table.group_of[nodes[0]]].taints - shape.tolerations
+    taints = untolerated(table.groups[table.group_of[nodes[0]]].taints, shape.tolerations)
     return f" (it does not tolerate {some_of(sorted(taints))}, which larger nodes have)"

@@ -86,7 +86,9 @@ def event_for_phase(pool: Pool, workload: Workload) -> AnyWorkloadEvent:
             return events.WorkloadLost(**envelope)
         case "released":
             assert workload.release_reason
-            return events.WorkloadReleased(**envelope, reason=workload.release_reason)
+            return events.WorkloadReleased(
+                **envelope, reason=workload.release_reason, failed=workload.failed
+            )
 
 
 def _unanswered_resize(workload: Workload) -> dict[str, str]:
@@ -131,7 +133,7 @@ def _placed_on(pool: Pool, workload: Workload) -> dict[str, Any]:
 
 
 def _envelope(pool: Pool, workload: Workload) -> dict[str, Any]:
-    changed_at = workload.changed_at
+    changed_at, gang = workload.changed_at, workload.request.gang
     return {
         "pool": pool.name,
         "time": pool.time if changed_at == pool.now else to_datetime(changed_at),
@@ -141,4 +143,5 @@ def _envelope(pool: Pool, workload: Workload) -> dict[str, Any]:
         "attempt": workload.attempt,
         "target": workload.target,
         "queue": workload.request.queue,
+        "gang": gang.name if gang else None,
     }

@@ -244,7 +244,9 @@ def lose(pool: Pool, workload: Workload) -> Workload:
     return announce(pool, lost)
 
 
-def release(pool: Pool, workload: Workload, reason: ReleaseReason) -> Workload:
+def release(
+    pool: Pool, workload: Workload, reason: ReleaseReason, *, failed: bool = False
+) -> Workload:
     gang = pool.gangs.get(workload.request.gang.name) if workload.request.gang else None
     if gang and workload.phase not in PLACELESS and not gang.finishing:
         pool.put_gang(gang.name, replace(gang, finishing=True))
@@ -258,6 +260,7 @@ def release(pool: Pool, workload: Workload, reason: ReleaseReason) -> Workload:
         placement=workload.placement,
         refusal=workload.refusal,
         release_reason=reason,
+        failed=failed,
         released_seq=pool.next_seq(),
         departures=gone(pool, workload).departures,
         gone_at=pool.now,

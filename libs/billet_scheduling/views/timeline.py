@@ -83,4 +83,5 @@ def _latest(workload: Workload) -> Iterator[tuple[int, str, str]]:
         case "lost":
             yield at, "lost", f"{target} no longer reports it, so Billet freed its room"
         case "released":
-            yield workload.since, "released", workload.release_reason or ""
+            outcome = ", and failed" if workload.failed else ""
+            yield workload.since, "released", f"{workload.release_reason}{outcome}"

@@ -71,6 +71,7 @@ def row_of(pool: Pool, workload: Workload, waits: Waits) -> dict[str, Any]:
         "scale_up": workload.hardware.scale_up if grows else {},
         "resizes": _resizes_of(workload, waits) if workload.resize or workload.next_resize else [],
         "from_report": workload.request.from_report,
+        "failed": workload.failed,
     }
 
 

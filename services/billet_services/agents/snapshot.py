@@ -40,10 +40,12 @@ class State(IntEnum):
     """A workload is in the highest state of any of its parts."""
 
     FINISHED = 0
-    IDLE = 1
+    FAILED = 1
+    """The part has finished, and did not succeed."""
+    IDLE = 2
     """The part exists but runs nothing. The workload can be ready without it."""
-    READY = 2
-    NOT_READY = 3
+    READY = 3
+    NOT_READY = 4
 
 
 @dataclass(slots=True)
@@ -103,7 +105,8 @@ class Snapshot:
             ready=[each.workload for each in listings if each.state is State.READY],
             not_ready=[each.workload for each in starting],
             counted={each.workload: quantities(each.counted) for each in starting if each.counted},
-            finished=[each.workload for each in listings if each.state is State.FINISHED],
+            finished=[each.workload for each in listings if each.state <= State.FAILED],
+            failed=[each.workload for each in listings if each.state is State.FAILED],
             labels=dict(labels),
             healthy=self.healthy,
             exact_name=self.exact_name,

@@ -78,6 +78,19 @@ def test_only_its_own_target_can_say_that_a_workload_finished(pool):
     assert pool.state("w") == "released finished"
 
 
+@pytest.mark.parametrize("finished", [["w"], []])
+def test_a_workload_that_failed_is_released_as_failed(pool, finished):
+    pool.report("a", CPU, finished=finished, failed=["W"])
+    assert pool.state("w") == "released finished"
+    assert pool.states["w"]["failed"] is True
+    assert pool.send("workload.deleted", workload="w")["failed"] is True
+
+
+def test_a_workload_that_succeeded_is_not_released_as_failed(pool):
+    pool.report("a", CPU, finished=["w", "other"], failed=["other"])
+    assert "failed" not in pool.states["w"]
+
+
 def test_a_target_cannot_take_an_id_that_is_still_leaving_it(pool):
     pool.send("workload.deleted", workload="w")
     assert pool.request("w", {})["detail"] == {"still_present": 1}

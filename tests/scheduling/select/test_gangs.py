@@ -214,3 +214,14 @@ def test_a_nominated_member_with_room_starts_once_others_have_made_its_gang_whol
     pool.request("y", gang={"name": "g", "size": 2})
     pool.request("z", gang={"name": "g", "size": 2}, running_on="c")
     assert sorted(map(pool.state, "wx")) == ["nominated a", "placed b"]
+
+
+def test_a_members_events_name_its_queue_and_its_gang():
+    pool = Sandbox()
+    pool.report("a", {"gpu": 8})
+    pool.request("w", {"gpu": 1}, queue="vision", gang={"name": "train", "size": 1})
+    pool.report("a", {"gpu": 8}, ready=["w"])
+    pool.send("workload.deleted", workload="w")
+    for kind in ("placed", "running", "released"):
+        [event] = pool.seen(f"workload.{kind}")
+        assert (event["queue"], event["gang"]) == ("vision", "train")

@@ -4,6 +4,7 @@ import numpy as np
 
 from billet_scheduling.index.columns import UNCHECKED, Ints, Mask
 from billet_scheduling.index.labels import is_admitted, is_selected
+from billet_scheduling.model.taints import untolerated
 from billet_scheduling.model.wording import named, some_of
 from billet_scheduling.parts.devices import can_hold_pods
 from billet_scheduling.select.availability import Availability
@@ -28,7 +29,7 @@ def _not_tolerated(room: Availability, terms: Terms, rows: Ints) -> str:
         target = room.pool.targets[room.targets.names[row]]
         for pod in (pod for pod in terms.constraints.pods if not is_admitted(target, pod)):
             groups = (group for group in target.report.node_groups if target.selects(group, pod))
-            taints.update(*(group.taints - pod.tolerations for group in groups))
+            taints.update(*(untolerated(group.taints, pod.tolerations) for group in groups))
         if taints:
             break
     return f"they do not tolerate {some_of(sorted(taints), 'or')}"

@@ -110,13 +110,14 @@ class SnapshotBuilder:
 
     def add_jobs(self, jobs: Iterable[Job]) -> None:
         for job in jobs:
-            if _job_state(job, live_pods=0) is State.FINISHED:
-                self._finished_jobs.add(job.metadata.uid)
-            if workload := (
+            workload = (
                 self._annotated_id(job.spec.template.metadata)
                 or self._annotated_id(job.metadata)
-                or self._namespaces.get(job.metadata.namespace)
-            ):
+                or self._namespaces.get(job.metadata.namespace, "")
+            )
+            if job.ended and not _may_run_again(job, workload):
+                self._finished_jobs.add(job.metadata.uid)
+            if workload:
                 self._jobs[job.metadata.uid] = (workload, job)
 
     def add_metrics(self, metrics: Iterable[NodeMetrics]) -> None:
@@ -135,7 +136,7 @@ class SnapshotBuilder:
         """Call it once, when all objects are in."""
         for uid, (workload, job) in self._jobs.items():
             part = Part.ENDED_JOB if job.ended else Part.UNFINISHED_JOB
-            state = _job_state(job, self._pods_of_job[uid])
+            state = _job_state(job, workload, self._pods_of_job[uid])
             is_here = self._is_here(Pod(job.metadata, job.spec.template.spec))
             self._listings.add(workload, part, state, is_here=is_here)
         snapshot, accounts = self._snapshot, self._accounts
@@ -168,12 +169,7 @@ class SnapshotBuilder:
         workload, controller = self._workload_of(pod), pod.metadata.controller
         is_here = bool(workload) and self._is_here(pod)
         if pod.ended:
-            # Its Job says whether the work is over. Any other controller may start a new pod,
-            # and a pod that was deleted was stopped before its end.
-            over = controller is None or controller.uid in self._finished_jobs
-            stopped = pod.metadata.deletion_timestamp is not None
-            state = State.FINISHED if over and not stopped else State.IDLE
-            self._listings.add(workload, Part.ENDED_POD, state, is_here=is_here)
+            self._listings.add(workload, Part.ENDED_POD, self._outcome_of(pod), is_here=is_here)
             return
         if controller and controller.uid in self._jobs:
             self._pods_of_job[controller.uid] += 1
@@ -187,6 +183,14 @@ class SnapshotBuilder:
             is_held_back = bool(pod.spec.scheduling_gates) or pod.is_unschedulable
             needs = PodNeeds.of(pod.spec, requests)
             self._pending[PendingPod(needs, bool(workload), is_held_back)] += 1
+
+    def _outcome_of(self, pod: Pod) -> State:
+        if pod.metadata.deletion_timestamp:
+            return State.IDLE  # It was stopped before its end.
+        if controller := pod.metadata.controller:
+            # Its Job says whether the work is over, and how. Any other may start a new pod.
+            return State.FINISHED if controller.uid in self._finished_jobs else State.IDLE
+        return State.FAILED if pod.status.phase == "Failed" else State.FINISHED
 
     def _workload_of(self, pod: Pod) -> str | None:
         if OWNER_LABEL in pod.metadata.labels:
@@ -225,9 +229,10 @@ def _awaits_a_node(pod: Pod) -> bool:
     return not pod.spec.scheduling_gates and not pod.metadata.deletion_timestamp
 
 
-def _job_state(job: Job, live_pods: int) -> State:
+def _job_state(job: Job, workload: str, live_pods: int) -> State:
     if job.ended:
-        return State.IDLE if _may_run_again(job) else State.FINISHED
+        outcome = State.FAILED if job.failed else State.FINISHED
+        return State.IDLE if _may_run_again(job, workload) else outcome
     wanted = job.spec.parallelism
     if job.spec.completions is not None:
         wanted = min(wanted, job.spec.completions - job.status.succeeded)
@@ -235,13 +240,14 @@ def _job_state(job: Job, live_pods: int) -> State:
     return State.NOT_READY if live_pods < wanted else State.IDLE
 
 
-def _may_run_again(job: Job) -> bool:
-    controller = job.metadata.controller
-    if controller is None:
-        return False
+def _may_run_again(job: Job, workload: str) -> bool:
+    controller, is_deleted = job.metadata.controller, bool(job.metadata.deletion_timestamp)
+    # An ID that ends with the Job's UID, as the dispatcher's do, passes to no later Job.
+    if controller is None or workload.endswith(f"/{job.metadata.uid}"):
+        # Deleting a Job, as an eviction does, stops its pods, and that can make it fail.
+        return is_deleted and job.failed
     # After a failure, a JobSet deletes all its Jobs, the complete ones too, and makes them again.
-    has_failed = has_condition(job.status.conditions, "Failed")
-    return controller.kind == "CronJob" or has_failed or bool(job.metadata.deletion_timestamp)
+    return controller.kind == "CronJob" or job.failed or is_deleted
 
 
 def _set_aside(snapshot: Snapshot, system: Amounts) -> None:

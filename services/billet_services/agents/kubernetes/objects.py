@@ -204,7 +204,11 @@ class Job(_Object, frozen=True):
 
     @property
     def ended(self) -> bool:
-        return any(has_condition(self.status.conditions, kind) for kind in ("Complete", "Failed"))
+        return self.failed or has_condition(self.status.conditions, "Complete")
+
+    @property
+    def failed(self) -> bool:
+        return has_condition(self.status.conditions, "Failed")
 
 
 class ControlPlaneStatus(_Object, frozen=True):

@@ -68,7 +68,7 @@ def _about_workload(event: events.AnyWorkloadEvent) -> str:
         case events.WorkloadLost():
             return f"is lost: {standing.why_lost(event.target)}. {IF_LOST}"
         case events.WorkloadReleased():
-            why = standing.why_released(event.reason)
+            why = standing.why_released(event.reason, failed=event.failed)
             return f"is released ({event.reason})" + (f": {why}" if why else "")
 
 

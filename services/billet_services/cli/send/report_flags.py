@@ -36,6 +36,8 @@ _OPTIONS = (
     ),
     _pairs_option("--label", "labels", metavar="LABEL=VALUE", meaning="A label of the target."),
     click.option("--ready", metavar="ID", multiple=True, help="A workload that runs there."),
+    click.option("--finished", metavar="ID", multiple=True, help="One that has ended there."),
+    click.option("--failed", metavar="ID", multiple=True, help="One that has failed there."),
 )
 
 
@@ -55,6 +57,8 @@ def stated_report(
     named_devices: tuple[tuple[str, str, str], ...],
     labels: dict[str, str],
     ready: tuple[str, ...],
+    finished: tuple[str, ...],
+    failed: tuple[str, ...],
 ) -> Entry:
     """The devices give their resource's totals, unless those are stated. Raises `BadInput`."""
     try:
@@ -67,6 +71,8 @@ def stated_report(
             "devices": devices,
             "labels": labels,
             "ready": list(ready),
+            "finished": [*finished, *failed],
+            "failed": list(failed),
         }
         return entry_of(Document(body, line=1), "<flags>", pool)
     except Rejected as error:
