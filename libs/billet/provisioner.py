@@ -9,28 +9,21 @@ import asyncio
 import contextlib
 import inspect
 import logging
-from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, TypeGuard
 
 import msgspec
 from msgspec.structs import replace
-from opentelemetry import context
-from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
 from billet import subjects
 from billet._transport.event_consumers import (
-    SECOND_NS,
-    ConsumerInUse,
-    create_consumer,
     has_migrator,
     migrator_consumer,
     provisioner_consumer,
 )
-from billet._transport.follower import event_in
-from billet._transport.inbox import Inbox, status_of
-from billet._transport.nats_client import TICK_S
+from billet._transport.event_lock import EventLock, in_trace_of
 from billet._transport.retry import FailedAttempt, retry
 from billet.client import Client
 from billet.errors import Rejected, Unavailable, invalid, quoted
@@ -79,11 +72,9 @@ _Order = WorkloadPlaced | WorkloadEvicting | WorkloadResizing
 _Reminder = WorkloadRunning | WorkloadConfirmed
 """With `resizing`, these say that a resize has no answer yet. Only they do so after a restart."""
 
-_HEARTBEAT_S = 2
 _RETRY_S = 1.0
 _QUERY_S = 20.0
 _LOOK_AGAIN_S = 10.0
-_UNACKNOWLEDGED = 4096
 _REFUSAL_LENGTH = 1000
 
 _log = logging.getLogger(__name__)
@@ -207,9 +198,13 @@ class _Provisioner:
         self._client = Client(client.connection, client.pool, timeout_s=_QUERY_S)
         self._create, self._stop, self._migrate, self._resize = create, stop, migrate, resize
         self._is_finishing = False
-        self._locked_at: int | None = None
-        """The number of reconnections when it took the lock. One more loses the lock."""
-        self._standby_cause = ""
+        self._lock = EventLock(
+            client.connection,
+            client.pool,
+            self._consumer_of(client.pool),
+            rival=self._ROLE,
+            work=self._WORK,
+        )
         self._queue: asyncio.Queue[str] = asyncio.Queue()
         self._latest: dict[str, tuple[_Order | _Reminder, dict[str, str]]] = {}
         self._running: set[str] = set()
@@ -218,36 +213,18 @@ class _Provisioner:
         self._calls: set[asyncio.Future[None]] = set()
 
     async def follow(self) -> None:
-        attempt = partial(self._lock_and_follow, self._client.connection.new_inbox())
-        await retry(attempt, (Unavailable, Rejected), self._stand_by, pause_s=_RETRY_S)
+        await self._lock.follow(self._catch_up, self._on_event)
 
-    async def _lock_and_follow(self, address: str) -> None:
-        async with Inbox.open(self._client.connection, address) as inbox:
-            reconnects = self._client.connection.reconnects
-            await self._take_consumer(inbox)
-            # A NATS cluster can accept two provisioners that ask at once, but not both again.
-            await asyncio.sleep(TICK_S)
-            await self._take_consumer(inbox)
-            _log.info("%s for pool %s", self._WORK, self._client.pool)
-            self._locked_at, self._standby_cause = reconnects, ""
-            async for state in self._client.workloads():
-                self._on_event(state, {})
-            await self._read(inbox)
-
-    def _stand_by(self, failure: FailedAttempt) -> None:
-        self._client.connection.check(since=0)
-        is_locked = isinstance(failure.error, ConsumerInUse)
-        cause = f"another {self._ROLE} is active in this pool" if is_locked else str(failure.error)
-        if cause != self._standby_cause:
-            _log.warning("standing by: %s", cause)
-        self._locked_at, self._standby_cause = None, cause
+    async def _catch_up(self) -> None:
+        async for state in self._client.workloads():
+            self._on_event(state, {})
 
     async def work(self) -> None:
         while True:
             key = await self._queue.get()
             event, headers = self._latest.pop(key)
             self._running.add(key)
-            with _in_trace_of(headers):
+            with in_trace_of(headers):
                 order = await self._open_order(event) if await self._is_own(event) else None
                 if order and self._may_act():
                     await self._execute(order)
@@ -261,39 +238,7 @@ class _Provisioner:
             await asyncio.wait(self._calls)
 
     def _may_act(self) -> bool:
-        return self._locked_at == self._client.connection.reconnects and not self._is_finishing
-
-    async def _take_consumer(self, inbox: Inbox) -> None:
-        # NATS moves a push consumer to another inbox only when nobody listens on its present
-        # one. That makes it the lock which keeps a second provisioner standing by.
-        name = self._consumer_of(self._client.pool)
-        await create_consumer(
-            self._client.connection,
-            name,
-            subjects.event(self._client.pool, "workload.*"),
-            durable_name=name,
-            deliver_subject=inbox.subject,
-            deliver_policy="new",
-            ack_policy="all",
-            max_ack_pending=_UNACKNOWLEDGED,
-            idle_heartbeat=_HEARTBEAT_S * SECOND_NS,
-            inactive_threshold=7 * 86400 * SECOND_NS,
-        )
-
-    async def _read(self, inbox: Inbox) -> None:
-        while True:
-            try:
-                async with asyncio.timeout(5 * _HEARTBEAT_S):
-                    message = await inbox.next()
-            except TimeoutError:
-                raise Unavailable("the consumer of events has gone silent") from None
-            if status_of(message):
-                continue
-            if isinstance(event := event_in(message), WorkloadEvent):
-                self._on_event(event, message.headers or {})
-            position = message.metadata
-            if not position.num_pending or position.sequence.consumer % 256 == 0:
-                await inbox.acknowledge(message)
+        return self._lock.is_held and not self._is_finishing
 
     def _on_event(self, event: AnyWorkloadEvent, headers: dict[str, str]) -> None:
         key = subjects.workload_key(event.workload)
@@ -528,13 +473,3 @@ async def _call(function: Callable[[Any], object], order: _Order) -> object:
         return await function(order)
     result = await asyncio.to_thread(function, order)
     return await result if inspect.isawaitable(result) else result
-
-
-@contextlib.contextmanager
-def _in_trace_of(headers: dict[str, str]) -> Iterator[None]:
-    """Make the event's trace the current one."""
-    token = context.attach(TraceContextTextMapPropagator().extract(headers))
-    try:
-        yield
-    finally:
-        context.detach(token)

@@ -1,6 +1,6 @@
 """Calls to a Kubernetes API server, each with a deadline.
 
-Replies are decoded straight into the few fields that the agent reads, because whole pods would
+Replies are decoded straight into the few fields that the caller reads, because whole pods would
 cost several times the time and the memory.
 """
 
@@ -22,15 +22,30 @@ T = TypeVar("T")
 
 PAGE_SIZE = 500
 _WATCH_S = 120
+_STRICT = {"fieldValidation": "Strict"}
+_LASTING_REFUSALS = (
+    HTTPStatus.BAD_REQUEST,
+    HTTPStatus.FORBIDDEN,
+    HTTPStatus.NOT_FOUND,
+    HTTPStatus.REQUEST_ENTITY_TOO_LARGE,
+    HTTPStatus.UNPROCESSABLE_ENTITY,
+)
 
 
 class Refused(CollectionFailed):
     """The API server answered with an error."""
 
-    def __init__(self, message: str, status: int, reason: str) -> None:
+    def __init__(self, message: str, status: int, reason: str, words: str) -> None:
         super().__init__(message)
         self.status = status
         self.reason = reason
+        self.words = words
+        """The server's own message."""
+
+    @property
+    def is_lasting(self) -> bool:
+        """The same call would get the same answer, as from a quota, a policy or validation."""
+        return self.status in _LASTING_REFUSALS
 
 
 class NotFound(Refused):
@@ -59,10 +74,11 @@ class _Status(msgspec.Struct):
 
 
 class Api:
-    """Every method raises `CollectionFailed` when its call fails."""
+    """Every method raises `CollectionFailed` when its call fails, with advice for the `caller`."""
 
-    def __init__(self, context: Context, *, timeout_s: float) -> None:
+    def __init__(self, context: Context, *, timeout_s: float, caller: str = "agent") -> None:
         self._timeout_s = timeout_s
+        self._caller = caller
         self.namespace = context.namespace
         try:
             self._connection = Connection(context, timeout_s=timeout_s)
@@ -76,16 +92,15 @@ class Api:
         """A list's pages, which all belong to one resource version."""
         query = {"limit": str(PAGE_SIZE)} | ({"labelSelector": selector} if selector else {})
         while True:
-            content = await self._call("GET", path, query)
-            with self._failures("GET", path):
-                page = msgspec.json.decode(content, type=Page[kind])  # type: ignore[valid-type]
+            page = await self._ask(Page[kind], "GET", path, query)  # type: ignore[valid-type]
             yield page
             if not page.metadata.next:
                 return
             query["continue"] = page.metadata.next
 
-    async def list_all(self, path: str, kind: type[T]) -> list[T]:
-        return [item async for page in self.pages(path, kind) for item in page.items or ()]
+    async def list_all(self, path: str, kind: type[T], selector: str = "") -> list[T]:
+        pages = self.pages(path, kind, selector)
+        return [item async for page in pages for item in page.items or ()]
 
     async def list_if_served(self, api: str, resource: str, kind: type[T]) -> list[T] | None:
         """None if the cluster lacks the API. Asking needs no permission, so none can hide it."""
@@ -116,7 +131,7 @@ class Api:
                 )
             try:
                 if not response.is_success:
-                    raise _refusal("WATCH", path, response.status_code, await response.aread())
+                    raise self._refusal("WATCH", path, response.status_code, await response.aread())
                 # Not `aiter_lines`, which also splits at Unicode's line ends inside a string.
                 rest = b""
                 async for chunk in response.aiter_bytes():
@@ -124,7 +139,7 @@ class Api:
                     for line in lines:
                         change = msgspec.json.decode(line, type=_Change)
                         if change.type == "ERROR":
-                            raise _refusal("WATCH", path, 0, bytes(change.object))
+                            raise self._refusal("WATCH", path, 0, bytes(change.object))
                         yield change.type, msgspec.json.decode(change.object, type=kind)
             finally:
                 await response.aclose()
@@ -133,15 +148,34 @@ class Api:
         self, path: str, manifest: Mapping[str, Any], *, dry_run: bool = False
     ) -> None:
         """Succeeds also if it is already there. A misspelt field is refused."""
-        query = {"fieldValidation": "Strict"} | ({"dryRun": "All"} if dry_run else {})
+        query = _STRICT | ({"dryRun": "All"} if dry_run else {})
         await self._call("POST", path, query, manifest, ignored_reason="AlreadyExists")
 
     async def delete(self, path: str) -> None:
         """Succeeds also if it is already gone."""
         await self._call("DELETE", path, {"gracePeriodSeconds": "0"}, ignored_reason="NotFound")
 
+    async def get(self, path: str, kind: type[T]) -> T:
+        return await self._ask(kind, "GET", path)
+
+    async def write(self, method: str, path: str, body: Mapping[str, Any], kind: type[T]) -> T:
+        """POST, PATCH or DELETE, and read the reply. A PATCH is a JSON merge patch."""
+        return await self._ask(kind, method, path, None if method == "DELETE" else _STRICT, body)
+
     async def aclose(self) -> None:
         await self._connection.aclose()
+
+    async def _ask(
+        self,
+        kind: type[T],
+        method: str,
+        path: str,
+        query: Mapping[str, str] | None = None,
+        body: Mapping[str, Any] | None = None,
+    ) -> T:
+        content = await self._call(method, path, query, body)
+        with self._failures(method, path):
+            return msgspec.json.decode(content, type=kind)
 
     async def _call(
         self,
@@ -156,7 +190,7 @@ class Api:
             async with asyncio.timeout(self._timeout_s):
                 response = await self._connection.send(method, path, query, body)
         if not response.is_success:
-            refusal = _refusal(method, path, response.status_code, response.content)
+            refusal = self._refusal(method, path, response.status_code, response.content)
             if refusal.reason != ignored_reason:
                 raise refusal
         return response.content
@@ -185,21 +219,20 @@ class Api:
         except (msgspec.DecodeError, RecursionError, UnicodeError) as error:
             raise CollectionFailed(f"{call} got no Kubernetes reply ({error})") from error
 
-
-def _refusal(method: str, path: str, code: int, content: bytes) -> Refused:
-    try:
-        status = msgspec.json.decode(content, type=_Status)
-    except (msgspec.DecodeError, RecursionError, UnicodeError):
-        status = _Status(message=content[:200].decode(errors="replace"))
-    code = code or status.code
-    advice = ""
-    if code == HTTPStatus.UNAUTHORIZED:
-        advice = "; check the agent's credentials"
-    elif code == HTTPStatus.FORBIDDEN and "cannot impersonate" in status.message:
-        advice = "; let the kubeconfig's user impersonate, or remove its `as`"
-    elif code == HTTPStatus.FORBIDDEN and "cannot" in status.message:
-        # A quota or a policy also answers 403, and only RBAC's wording tells them apart.
-        advice = "; give the agent the roles in deploy/agent"
-    message = f"{method} {path} got {code}: {quoted(status.message, 400)}{advice}"
-    kind = NotFound if code == HTTPStatus.NOT_FOUND else Refused
-    return kind(message, code, status.reason)
+    def _refusal(self, method: str, path: str, code: int, content: bytes) -> Refused:
+        try:
+            status = msgspec.json.decode(content, type=_Status)
+        except (msgspec.DecodeError, RecursionError, UnicodeError):
+            status = _Status(message=content[:200].decode(errors="replace"))
+        code = code or status.code
+        advice = ""
+        if code == HTTPStatus.UNAUTHORIZED:
+            advice = f"; check the {self._caller}'s credentials"
+        elif code == HTTPStatus.FORBIDDEN and "cannot impersonate" in status.message:
+            advice = "; let the kubeconfig's user impersonate, or remove its `as`"
+        elif code == HTTPStatus.FORBIDDEN and "cannot" in status.message:
+            # A quota or a policy also answers 403, and only RBAC's wording tells them apart.
+            advice = f"; give the {self._caller} the roles in deploy/{self._caller}"
+        message = f"{method} {path} got {code}: {quoted(status.message, 400)}{advice}"
+        kind = NotFound if code == HTTPStatus.NOT_FOUND else Refused
+        return kind(message, code, status.reason, status.message)

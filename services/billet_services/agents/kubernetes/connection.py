@@ -65,6 +65,8 @@ class Connection:
         async def send_with(credential: Credential) -> httpx2.Response:
             client = await self._client_for(credential.certificate)
             request = client.build_request(method, path, params=query, json=body, timeout=timeouts)
+            if method == "PATCH":
+                request.headers["Content-Type"] = "application/merge-patch+json"
             if credential.authorization:
                 request.headers["Authorization"] = credential.authorization
             if self._cluster.tls_server_name:

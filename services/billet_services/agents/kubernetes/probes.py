@@ -11,20 +11,18 @@ alone acts, on one workload at a time, so an outage or a restart needs no specia
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable, Collection, Iterable
+from collections.abc import Awaitable, Collection, Iterable
 from dataclasses import dataclass, field
-from functools import partial
-from http import HTTPStatus
 from itertools import islice
 from typing import Any
 
 import billet
 from billet import ProbeAnswered, ProbeCancelled, WorkloadEvent, WorkloadProbing
-from billet._transport.retry import retry
 from billet.errors import quoted
 from billet.messages import ProbeAnswer
 from billet.subjects import workload_key
 from billet_services.agents.kubernetes.api import Api, Refused
+from billet_services.agents.kubernetes.mirror import Mirror
 from billet_services.agents.kubernetes.objects import Pod
 from billet_services.agents.kubernetes.placeholders import (
     OWNER_LABEL,
@@ -34,16 +32,10 @@ from billet_services.agents.kubernetes.placeholders import (
     usable,
     workload_of,
 )
+from billet_services.agents.kubernetes.work_queue import WorkQueue, until_done
 
 _UNPLACED_PHASES = ("waiting", "probing", "nominated")
-_PERMANENT_REFUSALS = (
-    HTTPStatus.BAD_REQUEST,
-    HTTPStatus.FORBIDDEN,
-    HTTPStatus.NOT_FOUND,
-    HTTPStatus.UNPROCESSABLE_ENTITY,
-)
 _WRITES_AT_ONCE = 16
-_FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.25, 10.0
 _CATCH_UP_EVERY_S = 300.0
 PARTLY_BOUND_S = 30.0
 """How long some placeholders keep their nodes while the rest get none.
@@ -76,27 +68,31 @@ class Prober:
         self._target = target
         self._placeholders = placeholders
         self._path = f"/api/v1/namespaces/{placeholders.namespace}/pods"
-        self._selector = f"{OWNER_LABEL}={placeholders.owner}"
         self._probes: dict[str, _Probe] = {}
-        self._pods: dict[str, dict[str, Pod]] = {}
-        self._version: str | None = None
+        self._pods = Mirror(
+            api,
+            self._path,
+            Pod,
+            f"{OWNER_LABEL}={placeholders.owner}",
+            key_of=_key_unless_deleted,
+            on_change=lambda pod: self._work.wake(workload_key(workload_of(pod))),
+        )
         self._ended_meanwhile: dict[str, int] | None = None
         self._partly_bound: dict[str, asyncio.Task[None]] = {}
-        self._dirty: set[str] = set()
-        self._busy: set[str] = set()
         self._writes = asyncio.Semaphore(_WRITES_AT_ONCE)
         self._tasks = asyncio.TaskGroup()
+        self._work = WorkQueue(self._tasks, self._reconcile, "the probe of")
         self.is_listening = False
 
     async def run(self) -> None:
         """Run until cancelled. Placeholders outlive it, and keep their place in any queue."""
-        await _until_done("cannot list the placeholders", self._list)
-        for key, pods in self._pods.items():
-            self._probes[key] = _Probe(workload_of(next(iter(pods.values()))))
+        await until_done("cannot list the placeholders", self._pods.read_all)
+        for key in self._pods.groups:
+            self._probes[key] = _Probe(workload_of(self._pods.of(key)[0]))
         async with self._tasks:
-            self._tasks.create_task(self._watch())
+            self._tasks.create_task(self._pods.run("the placeholders", self._wake_all))
             self._tasks.create_task(self._check_template())
-            await _until_done("cannot follow Billet's events", self._follow)
+            await until_done("cannot follow Billet's events", self._follow)
 
     async def _check_template(self) -> None:
         """Without this, a wrong template, namespace or role only makes probes unschedulable."""
@@ -134,15 +130,15 @@ class Prober:
             self._probes.pop(key, None)
             if self._ended_meanwhile is not None:
                 self._ended_meanwhile[key] = event.seq
-        if key in self._probes or key in self._pods:
-            self._enqueue(key)
+        if key in self._probes or self._pods.of(key):
+            self._work.wake(key)
 
     async def _keep_caught_up(self) -> None:
         """Events can be lost in an outage of NATS, so a query settles which probes are open."""
         connection = self._client.connection
         while True:
             reconnects, began = connection.reconnects, time.monotonic()
-            await _until_done("cannot read the pool's workloads", self._catch_up)
+            await until_done("cannot read the pool's workloads", self._catch_up)
             while reconnects == connection.reconnects and not (  # noqa: ASYNC110 (it has no event)
                 self._probes and time.monotonic() - began > _CATCH_UP_EVERY_S
             ):
@@ -163,69 +159,23 @@ class Prober:
         for key, probe in unknown.items():
             self._drop(key, probe)
 
-    async def _watch(self) -> None:
-        while True:
-            await _until_done("cannot watch the placeholders", self._watch_once)
-            await asyncio.sleep(_FIRST_PAUSE_S)
-
-    async def _watch_once(self) -> None:
-        if self._version is None:
-            await self._list()
-            for key in self._pods.keys() | self._probes.keys():
-                self._enqueue(key)
-        # If the watch fails, the next one starts from a new list.
-        version, self._version = self._version or "", None
-        async for change, pod in self._api.watch(self._path, Pod, self._selector, version):
-            version = pod.metadata.resource_version
-            if change != "BOOKMARK":
-                self._enqueue(self._record(pod, exists=change != "DELETED"))
-        self._version = version
-
-    async def _list(self) -> None:
-        pages = [page async for page in self._api.pages(self._path, Pod, self._selector)]
-        self._pods = {}
-        for page in pages:
-            for pod in page.items or ():
-                self._record(pod, exists=True)
-        self._version = pages[0].metadata.resource_version
-
-    def _record(self, pod: Pod, *, exists: bool) -> str:
-        key = workload_key(workload_of(pod))
-        pods = self._pods.setdefault(key, {})
-        # One that waits for a finalizer, such as Kueue's, counts as deleted.
-        if exists and not pod.metadata.deletion_timestamp:
-            pods[pod.metadata.name] = pod
-        else:
-            pods.pop(pod.metadata.name, None)
-        if not pods:
-            del self._pods[key]
-        return key
+    def _wake_all(self) -> None:
+        for key in {*self._pods.groups, *self._probes}:
+            self._work.wake(key)
 
     def _drop(self, key: str, probe: _Probe) -> None:
         if self._probes.get(key) is probe:
             del self._probes[key]
-            self._enqueue(key)
-
-    def _enqueue(self, key: str) -> None:
-        self._dirty.add(key)
-        if key not in self._busy:
-            self._busy.add(key)
-            self._tasks.create_task(self._reconcile_while_dirty(key))
-
-    async def _reconcile_while_dirty(self, key: str) -> None:
-        while key in self._dirty:
-            self._dirty.remove(key)
-            await _until_done(f"the probe of {quoted(key)} failed", partial(self._reconcile, key))
-        self._busy.remove(key)
+            self._work.wake(key)
 
     async def _reconcile(self, key: str) -> None:
         """Take one step towards the goal: its placeholders if a probe is open, and else none."""
         probe = self._probes.get(key)
-        pods = self._pods.get(key, {})
-        current = usable(pods.values(), probe.question) if probe else {}
+        pods = self._pods.of(key)
+        current = usable(pods, probe.question) if probe else {}
         self._time_if_partly_bound(key, current.values())
         kept = {pod.metadata.name for pod in current.values()}
-        if spare := [pod for name, pod in pods.items() if name not in kept]:
+        if spare := [pod for pod in pods if pod.metadata.name not in kept]:
             await _all_of(self._delete(pod) for pod in spare[:_WRITES_AT_ONCE])
         elif probe is None or not probe.seq:
             return
@@ -249,7 +199,7 @@ class Prober:
                 await _all_of(map(self._create_one, batch))
             probe.created = True
         except Refused as refusal:
-            if refusal.status not in _PERMANENT_REFUSALS:
+            if not refusal.is_lasting:
                 raise
             # A quota or a policy refused it. Answering now spares the workload the probe's timeout.
             _log.warning("the placeholder for %s was refused: %s", quoted(probe.workload), refusal)
@@ -262,7 +212,7 @@ class Prober:
     async def _delete(self, pod: Pod) -> None:
         async with self._writes:
             await self._api.delete(f"{self._path}/{pod.metadata.name}")
-        self._enqueue(self._record(pod, exists=False))
+        self._pods.remove(pod)
 
     def _time_if_partly_bound(self, key: str, pods: Collection[Pod]) -> None:
         """The time runs on through a new probe of the workload, which keeps the placeholders."""
@@ -305,12 +255,6 @@ async def _all_of(writes: Iterable[Awaitable[None]]) -> None:
             raise outcome
 
 
-async def _until_done(what: str, step: Callable[[], Awaitable[None]]) -> None:
-    await retry(
-        step,
-        billet.BilletError,
-        lambda f: _log.error("%s: %s; trying again in %g s", what, f.error, f.pause_s),
-        pause_s=_FIRST_PAUSE_S,
-        longest_pause_s=_LONGEST_PAUSE_S,
-        reset_after_s=_LONGEST_PAUSE_S,
-    )
+def _key_unless_deleted(pod: Pod) -> str | None:
+    """One that waits for a finalizer, such as Kueue's, counts as deleted."""
+    return None if pod.metadata.deletion_timestamp else workload_key(workload_of(pod))

@@ -3,8 +3,6 @@
 import asyncio
 import functools
 import logging
-import os
-import signal
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
@@ -18,17 +16,14 @@ import billet
 from billet import subjects
 from billet._transport.sender import encoded
 from billet.errors import invalid
-from billet_runtime import health
 from billet_runtime.telemetry import logs
 from billet_scheduling.messages import read_message
 from billet_services.agents.reporting import Collector, Reporter
 from billet_services.cli.errors import Exit
+from billet_services.cli.long_running import until_a_signal
 from billet_services.cli.options import Callback, Parsed, nats_option, pairs, pool_option
 from billet_services.cli.output.terminal import print_json, warn
 from billet_services.formatting import printable
-
-_CANCEL_AGAIN_S = 2.0
-"""nats-py can swallow a cancellation, so a task is cancelled again after this long."""
 
 
 class Listener(Protocol):
@@ -87,20 +82,11 @@ class Runner:
                     tasks.create_task(listener.run())
                 await reporter.run(client, self.interval_s)
 
-        async def is_ready() -> bool:
+        def is_ready() -> bool:
             return reporter.is_reporting and (listener is None or listener.is_listening)
 
         logs.set_up(name)
-        stopped = asyncio.Event()
-        for number in (signal.SIGTERM, signal.SIGINT):
-            asyncio.get_running_loop().add_signal_handler(number, stopped.set)
-        async with asyncio.TaskGroup() as tasks:
-            running = [tasks.create_task(work())]
-            if address := os.environ.get("BILLET_HEALTH_ADDRESS"):
-                running.append(tasks.create_task(health.serve(address, ready=is_ready)))
-            await stopped.wait()
-            while running := [task for task in running if task.cancel()]:
-                await asyncio.wait(running, timeout=_CANCEL_AGAIN_S)
+        await until_a_signal(work(), is_ready)
 
     def _connect(self, name: str) -> AbstractAsyncContextManager[billet.Client]:
         return billet.connect(

@@ -1,8 +1,5 @@
 """`billet migrator`: make a pool's moves, with no script."""
 
-import asyncio
-import contextlib
-import signal
 from contextlib import aclosing
 
 import click
@@ -13,10 +10,8 @@ from billet.provisioner import run_migrator
 from billet_runtime.telemetry import logs
 from billet_services.cli.agent.proxmox_options import ProxmoxCluster, proxmox_options
 from billet_services.cli.errors import BadInput, command, needs_extra
+from billet_services.cli.long_running import until_a_signal
 from billet_services.cli.options import SECONDS, nats_option, pool_option
-
-_CANCEL_AGAIN_S = 2.0
-"""nats-py can swallow a cancellation, so the work is cancelled again after this long."""
 
 
 @command
@@ -69,7 +64,7 @@ async def proxmox(
 
     logs.set_up("migrator-proxmox")
     async with aclosing(api):
-        await _until_a_signal(asyncio.create_task(work()))
+        await until_a_signal(work())
 
 
 @command
@@ -88,16 +83,3 @@ async def retire(pool: str, nats_url: str | None) -> None:
 @click.group(commands=[proxmox, retire])
 def migrator() -> None:
     """Make a pool's moves through a fleet's own API."""
-
-
-async def _until_a_signal(work: asyncio.Task[None]) -> None:
-    loop = asyncio.get_running_loop()
-
-    def cancel() -> None:
-        if work.cancel():
-            loop.call_later(_CANCEL_AGAIN_S, cancel)
-
-    for number in (signal.SIGINT, signal.SIGTERM):
-        loop.add_signal_handler(number, cancel)
-    with contextlib.suppress(asyncio.CancelledError):
-        await work
