@@ -345,7 +345,7 @@ operations:
   send-workload.released:
     action: send
     summary: "Billet holds nothing for it.\n\n    The reason is `deleted`, `finished`, `refused`, `overdue`,\
-      \ `gone` or `pool_removed`.\n    "
+      \ `gone`, `expired` or `pool_removed`.\n    "
     channel:
       $ref: '#/channels/workload.released'
   send-probe.cancelled:
@@ -1143,6 +1143,20 @@ components:
           items:
             type: string
           default: []
+        duration:
+          anyOf:
+          - type: string
+          - type: integer
+          - type: number
+          - type: 'null'
+          default: null
+        wait_timeout:
+          anyOf:
+          - type: string
+          - type: integer
+          - type: number
+          - type: 'null'
+          default: null
       required:
       - type
       - workload
@@ -2651,7 +2665,7 @@ components:
       description: 'Billet holds nothing for it.
 
 
-        The reason is `deleted`, `finished`, `refused`, `overdue`, `gone` or `pool_removed`.'
+        The reason is `deleted`, `finished`, `refused`, `overdue`, `gone`, `expired` or `pool_removed`.'
       type: object
       properties:
         type:
@@ -2702,6 +2716,21 @@ components:
         failed:
           type: boolean
           default: false
+        wait_reason:
+          anyOf:
+          - type: string
+          - type: 'null'
+          default: null
+        message:
+          anyOf:
+          - type: string
+          - type: 'null'
+          default: null
+        detail:
+          type: object
+          additionalProperties:
+            type: integer
+          default: {}
       required:
       - type
       - pool

@@ -39,7 +39,7 @@ from billet.messages import (
     WorkloadRequested,
     WorkloadResizeRequested,
 )
-from billet.quantities import Quantity
+from billet.quantities import Duration, Quantity
 from billet.questions import Questions
 
 Reply = TypeVar("Reply")
@@ -83,6 +83,8 @@ class Client(Questions):
         resources: Mapping[str, Quantity] | None = None,
         *,
         pods: Sequence[PodSet] | None = None,
+        duration: Duration | None = None,
+        wait_timeout: Duration | None = None,
         wait: bool = False,
         ref: str | None = None,
         longest_wait_s: float = math.inf,
@@ -91,13 +93,18 @@ class Client(Questions):
 
         Its size is `resources` plus all its `pods`. It returns after Billet's first try, so never
         with the reason `queued`. With `wait`, it waits until the workload has a place or is
-        released, or else returns its state after `longest_wait_s`.
+        released, or else returns its state after `longest_wait_s`. It then stays in line, whereas
+        its `wait_timeout` has it released.
         """
         request = WorkloadRequested(workload=workload) if isinstance(workload, str) else workload
         if resources is not None:
             request = msgspec.structs.replace(request, resources=dict(resources))
         if pods is not None:
             request = msgspec.structs.replace(request, pods=list(pods))
+        if duration is not None:
+            request = msgspec.structs.replace(request, duration=duration)
+        if wait_timeout is not None:
+            request = msgspec.structs.replace(request, wait_timeout=wait_timeout)
         prepared = prepare(request, self.pool, ref=ref)
         events: asyncio.Queue[AnyEvent] = asyncio.Queue()
         async with self._sender.watching(request.workload, events.put_nowait):

@@ -155,12 +155,16 @@ class WorkloadLost(WorkloadEvent, kw_only=True, tag="workload.lost"):
 class WorkloadReleased(WorkloadEvent, kw_only=True, tag="workload.released"):
     """Billet holds nothing for it.
 
-    The reason is `deleted`, `finished`, `refused`, `overdue`, `gone` or `pool_removed`.
+    The reason is `deleted`, `finished`, `refused`, `overdue`, `gone`, `expired` or `pool_removed`.
     """
 
     reason: str
     failed: bool = False
     """It is `finished`, and its target reported that it did not succeed."""
+    wait_reason: str | None = None
+    """If it `expired`, why it last waited. `message` and `detail` are as in `workload.waiting`."""
+    message: str | None = None
+    detail: dict[str, int] = {}
 
 
 class ProbeCancelled(Event, kw_only=True, tag="probe.cancelled"):

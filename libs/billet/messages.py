@@ -174,6 +174,10 @@ class WorkloadRequested(_Intent, frozen=True, kw_only=True, tag="workload.reques
     bundle: str | None = None
     only_in_queues: list[str] = field(default_factory=list)
     """If given, the message is `forbidden` unless all that it touches is in these queues."""
+    duration: Duration | None = None
+    """How long it is expected to run, from its placement."""
+    wait_timeout: Duration | None = None
+    """If it has had no place by then, it is released with the reason `expired`."""
 
 
 class WorkloadDeleted(_Intent, frozen=True, kw_only=True, tag="workload.deleted"):

@@ -27,6 +27,7 @@ _RELEASES = {
     "finished": "its target reported that it has finished",
     "refused": "its provisioner refused it for good; see why with `billet show`",
     "gone": "it was adopted from a report, and its target has stopped listing it",
+    "expired": "it had no place within its wait_timeout",
     "overdue": "no report listed it within provision_timeout; check its provisioner",
 }
 

@@ -73,6 +73,9 @@ def _workload(pool: Pool, workload: Workload) -> Workload:
     def resize(one: Resize | None) -> Resize | None:
         return one and replace(one, since=back(one.since), done_at=back(one.done_at))
 
+    if workload.expires_at is not None:
+        latest = now + (workload.request.wait_timeout_us or 0)
+        workload = replace(workload, expires_at=min(workload.expires_at, latest))
     if placement:
         relocations = tuple(
             replace(one, at=back(one.at), move=_eviction(one.move, now))

@@ -1,4 +1,4 @@
-"""A workload's timers: overdue, lost, an unanswered probe, and the end of a skip."""
+"""A workload's timers: overdue, lost, expired, an unanswered probe, and the end of a skip."""
 
 from msgspec.structs import replace
 
@@ -7,7 +7,7 @@ from billet_scheduling.facts.adoption_and_drift import lose_or_release, reconcil
 from billet_scheduling.model.policy import Policy
 from billet_scheduling.model.reasons import ReleaseReason, SkipCause
 from billet_scheduling.model.time import NEVER
-from billet_scheduling.model.workload import Workload
+from billet_scheduling.model.workload import PLACELESS, Workload
 from billet_scheduling.state import lifecycle
 from billet_scheduling.state.events import announce
 from billet_scheduling.state.pool import Pool
@@ -16,13 +16,19 @@ from billet_scheduling.state.reservations import store_workload
 
 def due_at(workload: Workload, policy: Policy) -> int | None:
     """When `fire_timers` next has something to do for this workload."""
-    deadline = _deadline(workload, policy)
-    if not workload.skips and not workload.fault:
+    deadline, expires_at = _deadline(workload, policy), _expires_at(workload)
+    if not workload.skips and not workload.fault and expires_at == NEVER:
         return deadline
     # The end of a skip can help in any phase: a nominee or a move may want that target too.
     ends = [one.until for one in (*workload.skips.values(), workload.fault) if one]
-    earliest = min(NEVER if deadline is None else deadline, *ends)
+    earliest = min(NEVER if deadline is None else deadline, expires_at, *ends)
     return earliest if earliest < NEVER else None
+
+
+def _expires_at(workload: Workload) -> int:
+    if workload.expires_at is None or workload.phase not in PLACELESS:
+        return NEVER
+    return workload.expires_at
 
 
 def _deadline(workload: Workload, policy: Policy) -> int | None:
@@ -47,7 +53,9 @@ def fire_timers(pool: Pool, key: str) -> None:
     if workload.fault and workload.fault.until <= pool.now:
         workload = store_workload(pool, replace(workload, fault=None))
         pool.wake_placement()
-    if (deadline := _deadline(workload, pool.policy)) is not None and deadline <= pool.now:
+    if _expires_at(workload) <= pool.now:
+        lifecycle.release(pool, workload, ReleaseReason.EXPIRED)
+    elif (deadline := _deadline(workload, pool.policy)) is not None and deadline <= pool.now:
         _pass_deadline(pool, workload)
     if pool.changes.workloads:
         pool.wake_placement_if_waiting()

@@ -70,9 +70,14 @@ def new_workload(
         request=asked,
         arrival=pool.next_seq(),
         phase="waiting",
+        expires_at=_expiry(pool, asked),
         refs=() if ref is None else (ref,),
         traceparent=traceparent,
     )
+
+
+def _expiry(pool: Pool, asked: Request) -> int | None:
+    return None if asked.wait_timeout_us is None else pool.now + asked.wait_timeout_us
 
 
 def delete(pool: Pool, workload_id: str, ref: str | None, queue: str) -> None:
@@ -106,6 +111,9 @@ def _ask_again(pool: Pool, old: Workload, asked: Request, ref: str | None) -> No
     elif asked.resources != old.request.resources:
         # While it waits, a new size is the requester's word against what an earlier attempt had.
         workload = replace(workload, resized={}, reported=old.reported if old.target else {})
+    if asked.wait_timeout_us != old.request.wait_timeout_us:
+        # The same one again must not put the deadline off, since a client may repeat its request.
+        workload = replace(workload, expires_at=_expiry(pool, asked))
     if old.restraint and asked.queue != old.request.queue:
         # Only releases from now on may lift its restraint, not earlier ones in its new queue.
         workload = lifecycle.restrained(pool, workload, old.restraint.claimant)

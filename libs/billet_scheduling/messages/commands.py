@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from billet import limits, messages
 from billet.errors import invalid, too_large
-from billet.quantities import parse_duration, parse_quantity
+from billet.quantities import Duration, parse_duration, parse_quantity
 from billet.subjects import dotted_name
 from billet_scheduling.messages import fields, parts
 from billet_scheduling.messages.constraints import constraints_of
@@ -100,6 +100,9 @@ def _request(message: messages.WorkloadRequested) -> Request:
         fields.text_map("metadata", metadata)
     running_on, constraints = message.running_on, constraints_of(message)
     size = fields.size("resources", message.resources)
+    duration_us = _optional_duration("duration", message.duration)
+    if duration_us == 0:
+        raise invalid("duration: nothing runs in no time; give a longer one, or leave it out")
     return Request(
         id=fields.name("workload", message.workload),
         resources=parts.size_with_pods(size, constraints.pods, message.pods)
@@ -114,7 +117,13 @@ def _request(message: messages.WorkloadRequested) -> Request:
         gang=message.gang and _gang(message.gang),
         running_on=None if running_on is None else _dotted("running_on", running_on),
         metadata=metadata,
+        duration_us=duration_us,
+        wait_timeout_us=_optional_duration("wait_timeout", message.wait_timeout),
     )
+
+
+def _optional_duration(field: str, stated: Duration | None) -> int | None:
+    return None if stated is None else fields.read(field, parse_duration, stated)
 
 
 def _gang(gang: messages.Gang) -> messages.Gang:

@@ -39,6 +39,7 @@ class ReleaseReason(StrEnum):
     REFUSED = auto()
     OVERDUE = auto()
     GONE = auto()
+    EXPIRED = auto()
     POOL_REMOVED = auto()
 
 

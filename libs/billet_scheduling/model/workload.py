@@ -69,6 +69,8 @@ class Request(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     metadata: dict[str, str] = {}
     from_report: bool = False
     """Nobody sent it: `adopt_listed` made it up from a report, and it follows later ones."""
+    duration_us: int | None = None
+    wait_timeout_us: int | None = None
 
 
 class Wait(Struct, frozen=True, gc=False):
@@ -273,6 +275,10 @@ class Workload(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     """Why it waits, as its latest event said. It is None until a round has tried it."""
     short_since: int | None = None
     """Since when it has waited for capacity."""
+    expires_at: int | None = None
+    """When its `wait_timeout` runs out. That matters only while it has no place."""
+    last_wait: Wait | None = None
+    """If it can expire, why it waited before it was last given a target."""
     placement: Placement | None = None
     nomination: Nomination | None = None
     eviction: Eviction | None = None
@@ -322,6 +328,13 @@ class Workload(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     @property
     def pods(self) -> Pods:
         return self.request.constraints.pods
+
+    @property
+    def ends_at(self) -> int | None:
+        """When its `duration` is over, if it has one and is on a target. It may be in the past."""
+        if self.request.duration_us is None or self.phase not in PRESENT or not self.placement:
+            return None
+        return self.placement.at + self.request.duration_us
 
     @property
     def has_run(self) -> bool:

@@ -12,7 +12,15 @@ from billet_scheduling.model.reasons import EvictionReason
 from billet_scheduling.model.resource_models import known, pinned
 from billet_scheduling.model.sizes import size_after_resize
 from billet_scheduling.model.time import to_datetime
-from billet_scheduling.model.workload import NO_HARDWARE, QUEUED, Hardware, Match, Pods, Workload
+from billet_scheduling.model.workload import (
+    NO_HARDWARE,
+    QUEUED,
+    Hardware,
+    Match,
+    Pods,
+    Wait,
+    Workload,
+)
 from billet_scheduling.state.pool import Pool
 from billet_scheduling.state.reservations import store_workload
 
@@ -87,8 +95,17 @@ def event_for_phase(pool: Pool, workload: Workload) -> AnyWorkloadEvent:
         case "released":
             assert workload.release_reason
             return events.WorkloadReleased(
-                **envelope, reason=workload.release_reason, failed=workload.failed
+                **envelope,
+                reason=workload.release_reason,
+                failed=workload.failed,
+                **_why_it_waited(workload.last_wait),
             )
+
+
+def _why_it_waited(wait: Wait | None) -> dict[str, Any]:
+    if wait is None:
+        return {}
+    return {"wait_reason": wait.reason, "message": wait.message, "detail": wait.detail}
 
 
 def _unanswered_resize(workload: Workload) -> dict[str, str]:

@@ -24,6 +24,7 @@ from billet_scheduling.model.workload import (
     Relocation,
     Restraint,
     Skip,
+    Wait,
     Workload,
 )
 from billet_scheduling.state import resizing
@@ -57,6 +58,7 @@ def place(
         attempt=max(pool.seq + 1, pool.now),  # The `seq` of the event below.
         placement=placement,
         wait=None,
+        last_wait=_last_wait(workload),
         short_since=None,
         nomination=None,
         eviction=None,
@@ -160,6 +162,9 @@ def wait_again(pool: Pool, workload: Workload, *, skipping: SkipCause | None = N
     wait = QUEUED
     if skipping == SkipCause.REFUSED and workload.refusal:
         wait = replace(QUEUED, message=f"refused {workload.refusal.message}")
+    elif workload.phase not in PLACELESS:
+        # It has had a place, so it can no longer expire. One that was refused never had it.
+        workload = replace(workload, expires_at=None, last_wait=None)
     return announce(pool, replace(without_place(workload), wait=wait))
 
 
@@ -260,6 +265,7 @@ def release(
         placement=workload.placement,
         refusal=workload.refusal,
         release_reason=reason,
+        last_wait=(_last_wait(workload) or QUEUED) if reason == ReleaseReason.EXPIRED else None,
         failed=failed,
         released_seq=pool.next_seq(),
         departures=gone(pool, workload).departures,
@@ -303,8 +309,23 @@ def leaving(pool: Pool, workload: Workload, names: Iterable[str | None], since: 
 
 
 def _holding(pool: Pool, workload: Workload, target: str, hardware: Hardware) -> Workload:
-    size = pool.size_of(workload)
-    return replace(workload, target=target, size=size, hardware=hardware, since=pool.now, wait=None)
+    return replace(
+        workload,
+        target=target,
+        size=pool.size_of(workload),
+        hardware=hardware,
+        since=pool.now,
+        wait=None,
+        last_wait=_last_wait(workload),
+    )
+
+
+def _last_wait(workload: Workload) -> Wait | None:
+    """What to say if it expires. That it is in line again says less than the reason before."""
+    if workload.expires_at is None:
+        return None
+    wait = workload.wait
+    return wait if wait and wait != QUEUED else workload.last_wait
 
 
 def _arriving(pool: Pool, workload: Workload, target: str) -> Workload:

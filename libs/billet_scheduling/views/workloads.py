@@ -14,7 +14,7 @@ from billet_scheduling.model.amounts import add_to
 from billet_scheduling.model.resource_models import known
 from billet_scheduling.model.sizes import asked_size, size_after_resize
 from billet_scheduling.model.target import NO_DETAILS
-from billet_scheduling.model.time import to_datetime
+from billet_scheduling.model.time import duration_in_words, to_datetime
 from billet_scheduling.model.workload import PRESENT, Request, Workload
 from billet_scheduling.state.events import device_names, label_match, pods_as_sent
 from billet_scheduling.state.pool import Pool
@@ -44,6 +44,8 @@ def row_of(pool: Pool, workload: Workload, waits: Waits) -> dict[str, Any]:
     elif workload.phase == "waiting":
         wait = waits.of(workload)
         reason, message = wait.reason, wait.message
+    elif workload.phase == "released" and workload.last_wait:
+        message = f"last waiting ({workload.last_wait.reason}): {workload.last_wait.message}"
     arrived_by, came_from = arrival_of(workload)
     placement = workload.placement
     decision = placement.decision if placement and arrived_by == "placement" else None
@@ -205,4 +207,6 @@ def _as_sent(request: Request) -> queries.Requested:
         metadata=request.metadata,
         pods=pods_as_sent(constraints.pods),
         bundle=constraints.bundle,
+        duration=duration_in_words(request.duration_us),
+        wait_timeout=duration_in_words(request.wait_timeout_us),
     )

@@ -12,14 +12,13 @@ from billet_scheduling.model.amounts import ONE, Amounts
 from billet_scheduling.model.policy import Actions, Policy, RebalancePolicy
 from billet_scheduling.model.queue import Queue
 from billet_scheduling.model.target import TargetConfig
-from billet_scheduling.model.time import MINUTE, SECOND
+from billet_scheduling.model.time import duration_in_words
 from billet_scheduling.views.numbers import figures, number
 
 Record = Policy | TargetConfig | Queue
 Fields = dict[str, Any]
 
 _EXACT_IN_A_FLOAT = 10**15
-_UNITS_US = {"d": 24 * 60 * MINUTE, "h": 60 * MINUTE, "m": MINUTE, "s": SECOND}
 
 
 def all_fields(record: Record) -> Fields:
@@ -68,18 +67,18 @@ def _of_policy(policy: Policy) -> Fields:
         "on_overdue": policy.on_overdue,
         "new_targets": policy.new_targets,
         "max_moves": policy.max_moves,
-        "report_ttl": _duration(policy.report_ttl_us),
-        "provision_timeout": _duration(policy.provision_timeout_us),
-        "lost_after": _duration(policy.lost_after_us),
-        "retry_after": _duration(policy.retry_after_us),
-        "probe_timeout": _duration(policy.probe_timeout_us),
-        "eviction_timeout": _duration(policy.eviction_timeout_us),
-        "stale_gang_after": _duration(policy.stale_gang_after_us),
-        "min_runtime": _duration(policy.min_runtime_us),
-        "starvation_after": _duration(policy.starvation_after_us),
+        "report_ttl": duration_in_words(policy.report_ttl_us),
+        "provision_timeout": duration_in_words(policy.provision_timeout_us),
+        "lost_after": duration_in_words(policy.lost_after_us),
+        "retry_after": duration_in_words(policy.retry_after_us),
+        "probe_timeout": duration_in_words(policy.probe_timeout_us),
+        "eviction_timeout": duration_in_words(policy.eviction_timeout_us),
+        "stale_gang_after": duration_in_words(policy.stale_gang_after_us),
+        "min_runtime": duration_in_words(policy.min_runtime_us),
+        "starvation_after": duration_in_words(policy.starvation_after_us),
         "models": dict(sorted(policy.models.items())),
-        "ready_timeout": _duration(policy.ready_timeout_us),
-        "ceiling_retry_after": _duration(policy.ceiling_retry_after_us),
+        "ready_timeout": duration_in_words(policy.ready_timeout_us),
+        "ceiling_retry_after": duration_in_words(policy.ceiling_retry_after_us),
         "adopt_listed": policy.adopt_listed,
         "rebalance": _of_rebalance(policy.rebalance) if policy.rebalance else None,
         "survive_loss_of": policy.survive_loss_of,
@@ -91,8 +90,8 @@ def _of_rebalance(rebalance: RebalancePolicy) -> Fields:
     return {
         "by": rebalance.by,
         "threshold": int(threshold) if threshold.is_integer() else threshold,
-        "after": _duration(rebalance.after_us),
-        "cooldown": _duration(rebalance.cooldown_us),
+        "after": duration_in_words(rebalance.after_us),
+        "cooldown": duration_in_words(rebalance.cooldown_us),
         "max_moves": rebalance.max_moves,
     }
 
@@ -129,14 +128,3 @@ def _quantity(amount: int) -> int | float | str:
     text = format_quantity(amount)
     is_short_fraction = amount % ONE and amount < _EXACT_IN_A_FLOAT
     return number(amount) if text.isdigit() or is_short_fraction else text
-
-
-def _duration(duration_us: int | None) -> str | None:
-    """`1h30m`, `0s` or `0.25ms`."""
-    if duration_us is None:
-        return None
-    text, rest_us = "", duration_us
-    for unit, length_us in _UNITS_US.items():
-        count, rest_us = divmod(rest_us, length_us)
-        text += f"{count}{unit}" if count else ""
-    return f"{text}{rest_us / 1000:g}ms" if rest_us else text or "0s"

@@ -69,6 +69,8 @@ def _about_workload(event: events.AnyWorkloadEvent) -> str:
             return f"is lost: {standing.why_lost(event.target)}. {IF_LOST}"
         case events.WorkloadReleased():
             why = standing.why_released(event.reason, failed=event.failed)
+            if event.wait_reason:
+                why += f"; last waiting ({event.wait_reason}): {event.message}"
             return f"is released ({event.reason})" + (f": {why}" if why else "")
 
 

@@ -7,9 +7,11 @@ from typing import Any
 import click
 
 import billet
+from billet_scheduling.model.time import duration_in_words
 from billet_services.cli.errors import Exit
 from billet_services.cli.options import (
     Options,
+    Parsed,
     client_command,
     constraint_options,
     label_option,
@@ -23,6 +25,8 @@ from billet_services.cli.output.event_lines import print_event, sentence
 from billet_services.cli.output.terminal import warn
 from billet_services.cli.output.warnings import check_for_slips
 from billet_services.standing import HAS_A_PLACE
+
+_DURATION = Parsed("duration", lambda text: duration_in_words(billet.parse_duration(text)))
 
 
 @client_command
@@ -43,6 +47,8 @@ from billet_services.standing import HAS_A_PLACE
 @click.option("--gang", metavar="NAME", help="Place it with its gang, or not at all.")
 @click.option("--gang-size", type=int, help="How many members the gang needs.")
 @click.option("--together-by", metavar="LABEL", help="A label that the gang's targets share.")
+@click.option("--duration", type=_DURATION, help="How long it is expected to run, such as 2h.")
+@click.option("--wait-timeout", type=_DURATION, help="Release it if it has had no place by then.")
 @click.option("--running-on", metavar="TARGET", help="Adopt it there; do not schedule it.")
 @click.option(
     "-m",
@@ -61,7 +67,7 @@ async def place(options: Options, wait: bool, ref: str | None, **fields: Any) ->
 
     \b
       billet place vm-1 -r cpu=2 -r memory=4Gi
-      billet place train --pods 4 -r nvidia.com/gpu=8
+      billet place train --pods 4 -r nvidia.com/gpu=8 --duration 6h --wait-timeout 1d
     """
     request = _request(**with_pods(**fields))
     ref = uuid.uuid4().hex if ref is None else ref
