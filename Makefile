@@ -46,7 +46,7 @@ test-operations: $(DEVELOPMENT) ## Run the tests of installing, starting, securi
 	$(PYTEST) -n $(JOBS) $(OPERATIONS_TESTS) $(ARGS)
 
 test-kubernetes: $(DEVELOPMENT) ## Run the tests that need a real Kubernetes control plane
-	$(PYTEST) tests/kubernetes $(ARGS)
+	$(PYTEST) -n 2 tests/kubernetes $(ARGS)
 
 lint: $(DEVELOPMENT) ## Check format, style, types and the direction of imports
 	$(BIN)/ruff format --check .

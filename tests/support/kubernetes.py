@@ -6,8 +6,8 @@
         cluster.call("GET", "/api/v1/nodes")
         cluster.kubeconfig_of("billet-agent", "billet-agent")   # a service account's rights
 
-There is no kubelet and no controller: a test sets a pod's status itself, and nothing is deleted
-along with its owner. All of it blocks.
+There is no kubelet, so a test sets a pod's status itself. Until `start_controllers()`, a Job makes
+no pods and nothing is deleted along with its owner. All of it blocks.
 """
 
 import base64
@@ -29,6 +29,14 @@ from tests.support.tools import conda_tool
 HOST = "127.0.0.1"
 SERVER_NAME = "api.billet.test"
 START_TIMEOUT_S = 150
+CONTROLLERS = [
+    "clusterrole-aggregation-controller",
+    "cronjob-controller",
+    "garbage-collector-controller",
+    "job-controller",
+    "replicaset-controller",
+    "ttl-after-finished-controller",
+]
 
 
 def kustomize(folder):
@@ -145,8 +153,23 @@ class ControlPlane:
         )
         self.call("DELETE", f"{pod}?gracePeriodSeconds=0")
 
+    def start_controllers(self):
+        """Start those that look after Jobs, each under its own account, as kubeadm has it."""
+        self._spawn(
+            conda_tool("kubernetes-server", "kube-controller-manager"),
+            f"--kubeconfig={self.kubeconfig}",
+            f"--controllers={','.join(CONTROLLERS)}",
+            "--use-service-account-credentials",
+            "--leader-elect=false",
+            "--secure-port=0",
+            "--kube-api-qps=2000",
+            "--kube-api-burst=2000",
+        )
+        role = "/apis/rbac.authorization.k8s.io/v1/clusterroles/edit"
+        self.until(lambda: self.call("GET", role).get("rules"), "the controllers", START_TIMEOUT_S)
+
     def stop(self, name):
-        """Kill `etcd`, `kube-apiserver` or `kube-scheduler`."""
+        """Kill one of the servers, such as `kube-apiserver`."""
         process = self.processes.pop(name)
         process.kill()
         process.wait()

@@ -34,6 +34,7 @@ COMMANDS = {
     "remove-pool": "send.remove_pool:remove_pool",
     "agent": "agent.commands:agent",
     "provisioner": "provisioner.command:provisioner",
+    "dispatcher": "dispatcher:dispatcher",
     "migrator": "migrator.commands:migrator",
     "api": "operate.api:api",
     "token": "operate.tokens:token",

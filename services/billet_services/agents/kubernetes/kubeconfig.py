@@ -118,10 +118,11 @@ class _Entry:
         return path and str(self.file.absolute().parent / path)
 
 
-def find_cluster(kubeconfig: str | None, context: str | None) -> Context:
+def find_cluster(kubeconfig: str | None, context: str | None, flag: str = "--context") -> Context:
     """The given files, else the pod's own service account, else `~/.kube/config`.
 
-    `kubeconfig` is a list of paths, as in `KUBECONFIG`. Raises `Rejected` if none will do.
+    `kubeconfig` is a list of paths, as in `KUBECONFIG`, and `flag` is the one that gave the
+    context. Raises `Rejected` if none will do.
     """
     if not kubeconfig and not context and "KUBERNETES_SERVICE_HOST" in os.environ:
         return _of_service_account()
@@ -133,7 +134,7 @@ def find_cluster(kubeconfig: str | None, context: str | None) -> Context:
             f"no kubeconfig at {quoted(os.pathsep.join(names), 200)}; pass --kubeconfig or set "
             "KUBECONFIG"
         )
-    return _chosen({path: _read(path) for path in paths}, context)
+    return _chosen({path: _read(path) for path in paths}, context, flag)
 
 
 def pem_of(name: str, path: str, data: str) -> bytes:
@@ -185,13 +186,13 @@ def _without_nulls(value: object) -> object:
     return [_without_nulls(item) for item in value] if isinstance(value, list) else value
 
 
-def _chosen(files: dict[Path, _File], name: str | None) -> Context:
+def _chosen(files: dict[Path, _File], name: str | None, flag: str) -> Context:
     contexts = _merged(files, "context")
     name = name or next((f.current_context for f in files.values() if f.current_context), None)
     if name is None or name not in contexts:
         fault = f"has no context {quoted(name)}" if name else "has no current context"
         raise invalid(
-            f"the kubeconfig {fault}; pass --context with one of {quoted(list(contexts), 300)}"
+            f"the kubeconfig {fault}; pass {flag} with one of {quoted(list(contexts), 300)}"
         )
     context = contexts[name].read(_ContextEntry, f"the context {quoted(name)}")
 

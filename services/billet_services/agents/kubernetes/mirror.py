@@ -1,7 +1,7 @@
 """A cluster's objects of one kind, held in memory and kept current by a watch."""
 
 import asyncio
-from collections.abc import Callable, Hashable, KeysView, Sequence
+from collections.abc import Awaitable, Callable, Hashable, KeysView
 from http import HTTPStatus
 from typing import Generic, Protocol, TypeVar
 
@@ -76,14 +76,15 @@ class Mirror(Generic[Key, T]):
         if not _is_at_least(self._version, written):
             self._record(written)
 
-    def replace(self, key: Key, found: Sequence[T]) -> None:
-        """Take in a fresh read of all the objects of one key."""
+    async def refresh(self, key: Key, read: Awaitable[list[T]]) -> None:
+        """Bring one key up to date with a read of all its objects, ahead of the watch."""
+        known, found = self.of(key), await read
         uids = {each.metadata.uid for each in found}
-        for each in self.of(key):
+        for each in known:
             if each.metadata.uid not in uids:
                 self.remove(each)
         for each in found:
-            self._record(each)
+            self.put(each)
 
     def remove(self, gone: T) -> None:
         if self._take_out(gone.metadata.uid):

@@ -44,6 +44,7 @@ class Metadata(_Object, frozen=True):
     labels: dict[str, str] = field(default_factory=dict)
     annotations: dict[str, str] = field(default_factory=dict)
     owner_references: tuple[Owner, ...] = ()
+    creation_timestamp: str | None = None
     deletion_timestamp: str | None = None
 
     @property

@@ -10,6 +10,7 @@ from billet._transport.retry import retry
 from billet.errors import BilletError, quoted
 
 Key = TypeVar("Key", bound=Hashable)
+Result = TypeVar("Result")
 
 FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.25, 10.0
 
@@ -40,9 +41,9 @@ class WorkQueue(Generic[Key]):
         self._busy.remove(key)
 
 
-async def until_done(what: str, step: Callable[[], Awaitable[None]]) -> None:
+async def until_done(what: str, step: Callable[[], Awaitable[Result]]) -> Result:
     """Log each failure, and try again after a growing pause."""
-    await retry(
+    return await retry(
         step,
         BilletError,
         lambda f: _log.error("%s: %s; trying again in %g s", what, f.error, f.pause_s),

@@ -1,0 +1,70 @@
+# In a namespace with a queue, a Job is either for the dispatcher, or a copy that it made.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: billet-jobs
+spec:
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [batch]
+        apiVersions: [v1]
+        resources: [jobs]
+        operations: [CREATE, UPDATE]
+    namespaceSelector:
+      matchExpressions:
+        - {key: billet/queue, operator: Exists}
+  matchConditions:
+    - name: not-the-dispatcher
+      expression: request.userInfo.username != 'system:serviceaccount:billet-dispatcher:billet-dispatcher'
+  validations:
+    - expression: >-
+        request.operation != 'CREATE' || object.spec.?managedBy.orValue('') == 'billet.dev/dispatcher'
+      reason: Forbidden
+      message: >-
+        Jobs of this namespace go through Billet. Create it on the hub, with
+        `spec.managedBy: billet.dev/dispatcher`.
+    - expression: >-
+        request.operation != 'UPDATE' || !oldObject.metadata.?labels[?'billet/hub'].hasValue() ||
+        oldObject.spec.?managedBy.orValue('') == 'billet.dev/dispatcher' ||
+        object.spec == oldObject.spec && object.metadata.?labels == oldObject.metadata.?labels
+      reason: Forbidden
+      message: This Job is a copy that Billet's dispatcher looks after. Change the Job on the hub.
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: billet-jobs
+spec:
+  policyName: billet-jobs
+  validationActions: [Deny]
+---
+# RBAC cannot choose namespaces by label. This keeps the dispatcher's Jobs out of all others.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: billet-dispatcher-namespaces
+spec:
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [batch]
+        apiVersions: [v1]
+        resources: [jobs]
+        operations: [CREATE]
+    namespaceSelector:
+      matchExpressions:
+        - {key: billet/queue, operator: DoesNotExist}
+  matchConditions:
+    - name: the-dispatcher
+      expression: request.userInfo.username == 'system:serviceaccount:billet-dispatcher:billet-dispatcher'
+  validations:
+    - expression: "false"
+      reason: Forbidden
+      message: This namespace has no label billet/queue here. Ask an administrator to add it.
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: billet-dispatcher-namespaces
+spec:
+  policyName: billet-dispatcher-namespaces
+  validationActions: [Deny]

@@ -1,0 +1,88 @@
+"""One cluster's Jobs and pods, as the dispatcher watches and changes them."""
+
+import asyncio
+from collections.abc import Callable, Mapping
+from typing import TypeVar
+
+from msgspec import Struct
+
+from billet_services.agents.kubernetes.api import Api
+from billet_services.agents.kubernetes.mirror import Mirror
+from billet_services.agents.kubernetes.objects import Metadata
+from billet_services.dispatcher import marks
+from billet_services.dispatcher.batch_job import Job, Json
+from billet_services.dispatcher.marks import JobId
+
+T = TypeVar("T")
+
+Wake = Callable[[JobId], None]
+
+_CALLS_AT_ONCE = 16
+
+
+class _Phase(Struct, frozen=True):
+    phase: str = ""
+
+
+class Pod(Struct, frozen=True):
+    metadata: Metadata
+    status: _Phase = _Phase()
+
+
+class Cluster:
+    """Each cluster has its own limit on calls, so that a silent one holds up no other."""
+
+    def __init__(self, name: str, api: Api) -> None:
+        self.name, self.api = name, api
+        self._turns = asyncio.Semaphore(_CALLS_AT_ONCE)
+
+    async def get(self, path: str, kind: type[T]) -> T:
+        async with self._turns:
+            return await self.api.get(path, kind)
+
+    async def write(self, method: str, path: str, body: Json, kind: type[T]) -> T:
+        async with self._turns:
+            return await self.api.write(method, path, body, kind)
+
+    async def patch(
+        self,
+        job: Job,
+        patch: Json,
+        annotations: Mapping[str, str | None] = {},
+    ) -> Job:
+        """It is refused with 409 if the Job has changed since this version of it was read."""
+        metadata = {"resourceVersion": job.metadata.resource_version, "annotations": annotations}
+        path = f"{job.path}/status" if "status" in patch else job.path
+        return await self.write("PATCH", path, patch | {"metadata": metadata}, Job)
+
+    async def marked_with(self, job_id: JobId, path: str, kind: type[T]) -> list[T]:
+        async with self._turns:
+            return await self.api.list_all(path, kind, f"{marks.JOB_UID}={job_id.uid}")
+
+
+class LivePods:
+    """The pods of a hub's Jobs on one cluster that have not ended."""
+
+    def __init__(self, cluster: Cluster, hub_id: str, wake: Wake) -> None:
+        self._cluster = cluster
+        self.mirror = Mirror(
+            cluster.api,
+            "/api/v1/pods",
+            Pod,
+            f"{marks.HUB}={hub_id}",
+            key_of=_job_unless_ended,
+            on_change=lambda pod: wake_marked(wake, pod.metadata),
+        )
+
+    async def refresh(self, job_id: JobId) -> None:
+        path = f"/api/v1/namespaces/{job_id.namespace}/pods"
+        await self.mirror.refresh(job_id, self._cluster.marked_with(job_id, path, Pod))
+
+
+def wake_marked(wake: Wake, metadata: Metadata) -> None:
+    if job_id := JobId.marked_on(metadata):
+        wake(job_id)
+
+
+def _job_unless_ended(pod: Pod) -> JobId | None:
+    return None if pod.status.phase in ("Succeeded", "Failed") else JobId.marked_on(pod.metadata)

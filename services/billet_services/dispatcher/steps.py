@@ -1,0 +1,157 @@
+"""What to do next about one Job, from all that is known of it. Pure."""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import NamedTuple
+
+from billet.events import AnyWorkloadEvent, WorkloadPlaced, WorkloadReleased
+from billet.messages import WorkloadRequested
+from billet_services.dispatcher import marks
+from billet_services.dispatcher.batch_job import Job
+from billet_services.dispatcher.requests import is_placement_for
+
+_PLACED_PHASES = ("placed", "running", "evicting")
+
+
+class Stage(Enum):
+    UNKNOWN = auto()
+    """Its member cannot be seen, so it may be running."""
+    STARTING = auto()
+    """Its copy is recorded on the hub, and still suspended."""
+    RUNNING = auto()
+    ENDED = auto()
+    STOPPING = auto()
+    GONE = auto()
+    """Nothing of it can run any more, and the hub still records it."""
+
+
+class Run(NamedTuple):
+    """A Job's time on one member."""
+
+    member: str
+    stage: Stage
+    copy: Job | None = None
+    """On one cluster, the Job itself."""
+    trouble: str | None = None
+    """Why the stage is unknown."""
+
+
+class Whereabouts(NamedTuple):
+    run: Run | None = None
+    strays: tuple[Run, ...] = ()
+    """Copies that the hub does not record, as after the Job was deleted."""
+    is_clearing: bool = False
+    """There is no run, but pods or a copy of one are still on their way out."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Facts:
+    job: Job | None
+    """None once it is deleted."""
+    is_held: bool = False
+    """Its owner does not want it to run now."""
+    state: AnyWorkloadEvent | None
+    where: Whereabouts
+    request: WorkloadRequested | None = None
+    """What it would ask for now. It is worked out only for a Job that is to be started."""
+    problem: str | None = None
+    """Why it cannot ask."""
+    is_request_sent: bool = False
+    is_kept: bool = False
+    """It has ended, and its copy is to stay for a while, for its logs."""
+
+
+class Step(Enum):
+    REQUEST = auto()
+    MARK = auto()
+    """Note on the Job that it was requested, so that a release by anyone else can be told."""
+    START = auto()
+    RESUME = auto()
+    CONFIRM = auto()
+    SHOW = auto()
+    """Nothing is to be done but to show on the Job how it stands."""
+    STOP = auto()
+    REMOVE_STRAYS = auto()
+    REMOVE_ENDED = auto()
+    FORGET = auto()
+    """Take the record of a run that is gone off the Job."""
+    SAY_STOPPED = auto()
+    UNMARK = auto()
+    RELEASE = auto()
+    HOLD = auto()
+    """Someone released its workload, so keep it out of the line until its owner resumes it."""
+
+
+CHECKED_STEPS = {Step.STOP, Step.REMOVE_STRAYS, Step.FORGET, Step.SAY_STOPPED, Step.RELEASE}
+"""These stop work or give up room, so they are taken only on fresh reads. A watch may lag."""
+
+
+def next_step(facts: Facts) -> Step:
+    if facts.where.strays:
+        return Step.REMOVE_STRAYS
+    if facts.where.run:
+        return _with_a_run(facts, facts.where.run)
+    if facts.where.is_clearing:
+        return Step.SHOW
+    return _with_no_run(facts)
+
+
+def _with_a_run(facts: Facts, run: Run) -> Step:
+    state = facts.state
+    match run.stage:
+        case Stage.UNKNOWN | Stage.STOPPING:
+            return Step.SHOW
+        case Stage.GONE:
+            return Step.FORGET
+        case Stage.ENDED:
+            return _after_the_end(facts, run)
+    if facts.is_held or (state and state.phase in ("evicting", "released")):
+        return Step.STOP
+    if run.stage is Stage.STARTING:
+        return Step.RESUME if _is_placed_on(state, run.member) else Step.STOP
+    # What really runs wins over a Billet that was restored from a backup, or told of a failover.
+    if state is None:
+        return Step.REQUEST if facts.request else Step.SHOW
+    is_confirmed = _is_placed_on(state, run.member) and not isinstance(state, WorkloadPlaced)
+    return Step.SHOW if is_confirmed else Step.CONFIRM
+
+
+def _after_the_end(facts: Facts, run: Run) -> Step:
+    # The member's report releases the workload, as finished or failed. It needs the copy for that.
+    if not (facts.job and facts.job.ending) or _is_placed_on(facts.state, run.member):
+        return Step.SHOW
+    if _is_live(facts.state):
+        return Step.RELEASE
+    return Step.SHOW if facts.is_kept else Step.REMOVE_ENDED
+
+
+def _with_no_run(facts: Facts) -> Step:
+    job, state, request = facts.job, facts.state, facts.request
+    if job is None or job.ending:
+        return Step.RELEASE if _is_live(state) else Step.SHOW
+    is_marked = marks.is_requested(job.metadata)
+    is_outdated = (
+        request and isinstance(state, WorkloadPlaced) and not is_placement_for(state, request)
+    )
+    if request is None or is_outdated:
+        return Step.UNMARK if is_marked else Step.RELEASE if _is_live(state) else Step.SHOW
+    # A report can only have been wrong to say `finished`, since the Job has not ended.
+    if is_marked and isinstance(state, WorkloadReleased) and state.reason != "finished":
+        return Step.HOLD
+    if state is None or state.phase == "released":
+        return Step.REQUEST
+    if not is_marked:
+        return Step.MARK
+    if state.phase == "waiting" and not facts.is_request_sent:
+        return Step.REQUEST
+    if isinstance(state, WorkloadPlaced):
+        return Step.START
+    return Step.SAY_STOPPED if state.phase in (*_PLACED_PHASES, "lost") else Step.SHOW
+
+
+def _is_live(state: AnyWorkloadEvent | None) -> bool:
+    return state is not None and state.phase != "released"
+
+
+def _is_placed_on(state: AnyWorkloadEvent | None, member: str) -> bool:
+    return state is not None and state.phase in _PLACED_PHASES and state.target == member
