@@ -13,6 +13,7 @@ from pathlib import Path
 
 from benchmarks import (
     devices,
+    dispatcher,
     evictions,
     failover,
     fleets,
@@ -33,6 +34,7 @@ MEASURES = (
     "speed",
     "kube-scheduler",
     "kube-fit",
+    "dispatcher",
     "devices",
     "nodes",
     "rebalancing",
@@ -82,6 +84,8 @@ async def measure(name: str, folder: Path, trace: fleets.Trace, strategy: str, r
             return kube_scheduler.measure(folder, trace)
         case "kube-fit":
             return await kube_fit.measure(folder)
+        case "dispatcher":
+            return await asyncio.to_thread(dispatcher.measure, folder)
         case "limits":
             return await asyncio.to_thread(limits.measure)
         case "nodes":

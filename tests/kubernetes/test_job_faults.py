@@ -183,11 +183,7 @@ def test_a_copy_that_someone_deletes_is_made_again_and_a_late_one_never_runs(acr
     # It is what a call from an earlier dispatcher would leave, if it came through only now.
     late = a_job("train", labels=copy["metadata"]["labels"], suspend=True)
     late["metadata"]["annotations"] = {"billet/id": workload}
-    as_dispatcher = {
-        "Impersonate-User": "system:serviceaccount:billet-dispatcher:billet-dispatcher"
-    }
-    path = "/apis/batch/v1/namespaces/vision/jobs"
-    assert west.http.post(path, json=late, headers=as_dispatcher).is_success
+    west.call("POST", "/apis/batch/v1/namespaces/vision/jobs?fieldManager=billet-dispatcher", late)
     fleet.until(lambda: not west.jobs())
     assert not west.pods("vision")
     assert len(fleet.events(workload, "workload.placed")) == 1

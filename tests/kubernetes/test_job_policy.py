@@ -24,6 +24,10 @@ def test_a_job_or_a_gpu_pod_that_goes_round_billet_is_refused(either):
     for cluster in {either.hub, *either.members.values()}:
         assert "go through Billet" in refusal(cluster, a_job("round"))
         assert "go through Billet" in refusal(cluster, a_job("round", managedBy="x.io/other"))
+        posing = ("create", "--field-manager=billet-dispatcher", "-f", "-")
+        assert "go through Billet" in cluster.kubectl(
+            "vision", *posing, stdin=a_job("j"), check=False
+        )
         as_limit = {"name": "main", "image": "none", "resources": {"limits": {GPU: 1}}}
         owner = {"apiVersion": "batch/v1", "kind": "Job", "name": "x", "uid": "x"}
         for pod in (
@@ -116,6 +120,7 @@ def test_the_dispatcher_can_read_nothing_else(three_clusters, resource):
 def test_the_dispatcher_creates_jobs_only_in_the_members_namespaces_with_a_queue(three_clusters):
     def status(cluster, namespace):
         path = f"/apis/batch/v1/namespaces/{namespace}/jobs?dryRun=All"
+        path += "&fieldManager=billet-dispatcher"
         headers = {"Impersonate-User": DISPATCHER}
         return cluster.http.post(path, json=a_job("j"), headers=headers).status_code
 

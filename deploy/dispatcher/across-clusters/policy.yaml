@@ -15,7 +15,10 @@ spec:
         - {key: billet/queue, operator: Exists}
   matchConditions:
     - name: not-the-dispatcher
-      expression: request.userInfo.username != 'system:serviceaccount:billet-dispatcher:billet-dispatcher'
+      # It gives this name under any login. That counts only with a right to all namespaces' Jobs.
+      expression: >-
+        request.?options.?fieldManager.orValue('') != 'billet-dispatcher' ||
+        !authorizer.group('batch').resource('jobs').check('patch').allowed()
   validations:
     - expression: >-
         request.operation != 'CREATE' || object.spec.?managedBy.orValue('') == 'billet.dev/dispatcher'
@@ -55,7 +58,9 @@ spec:
         - {key: billet/queue, operator: DoesNotExist}
   matchConditions:
     - name: the-dispatcher
-      expression: request.userInfo.username == 'system:serviceaccount:billet-dispatcher:billet-dispatcher'
+      expression: >-
+        request.userInfo.username == 'system:serviceaccount:billet-dispatcher:billet-dispatcher' ||
+        request.?options.?fieldManager.orValue('') == 'billet-dispatcher'
   validations:
     - expression: "false"
       reason: Forbidden

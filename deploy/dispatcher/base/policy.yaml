@@ -93,7 +93,10 @@ spec:
         - {key: billet/queue, operator: Exists}
   matchConditions:
     - name: not-the-dispatcher
-      expression: request.userInfo.username != 'system:serviceaccount:billet-dispatcher:billet-dispatcher'
+      # It gives this name under any login. That counts only with a right to all namespaces' Jobs.
+      expression: >-
+        request.?options.?fieldManager.orValue('') != 'billet-dispatcher' ||
+        !authorizer.group('batch').resource('jobs').check('patch').allowed()
   variables:
     - name: queue
       expression: namespaceObject.metadata.labels['billet/queue']

@@ -160,7 +160,8 @@ class Api:
 
     async def write(self, method: str, path: str, body: Mapping[str, Any], kind: type[T]) -> T:
         """POST, PATCH or DELETE, and read the reply. A PATCH is a JSON merge patch."""
-        return await self._ask(kind, method, path, None if method == "DELETE" else _STRICT, body)
+        query = None if method == "DELETE" else _STRICT | {"fieldManager": f"billet-{self._caller}"}
+        return await self._ask(kind, method, path, query, body)
 
     async def aclose(self) -> None:
         await self._connection.aclose()
