@@ -202,7 +202,7 @@ class _Provisioner:
             client.connection,
             client.pool,
             self._consumer_of(client.pool),
-            rival=self._ROLE,
+            role=self._ROLE,
             work=self._WORK,
         )
         self._queue: asyncio.Queue[str] = asyncio.Queue()

@@ -204,6 +204,19 @@ def test_a_finished_workload_is_listed_as_failed_if_it_did_not_succeed(jobs, pod
     assert (report.finished, report.failed) == (["job"], failed)
 
 
+@pytest.mark.parametrize(
+    ("job", "state"),
+    [
+        (a_job(parallelism=2, status={"succeeded": 1}), "ready"),
+        (a_job(parallelism=5, completions=5, status={"failedIndexes": "0,2-4"}), "ready"),
+        (a_job(parallelism=5, completions=5, status={"failedIndexes": "2-4"}), "not_ready"),
+    ],
+    ids=["a work queue has run dry", "its other indexes failed for good", "one is yet to come"],
+)
+def test_a_job_is_ready_without_the_pods_that_will_never_be_made_again(job, state):
+    assert states(report_of(a_job_pod(), jobs=[job])) == {"job": state}
+
+
 def test_a_job_that_fails_while_it_is_being_deleted_has_not_finished():
     assert states(report_of(jobs=[a_job(status=FAILED, metadata=DELETED)])) == {"job": "not_ready"}
 

@@ -6,6 +6,7 @@ from billet_services.dispatcher.batch_job import Job
 from billet_services.dispatcher.requests import caveats_of, request_of
 from tests.support.kubernetes import a_container, requiring, term
 
+HOSTNAME = "kubernetes.io/hostname"
 UID = "00000000-0000-0000-0000-000000000001"
 
 
@@ -78,6 +79,7 @@ def test_a_whole_pods_limit_is_its_request_only_where_no_container_asks():
         (requiring(term("model", "In", "t4"), term("zone", "In", "a")), {}, "several labels"),
         (requiring(term("metadata.name", "In", "n1", field=True)), {}, "matchFields"),
         (requiring(term("m", "In", "a")) | {"nodeSelector": {"m": "b"}}, {}, "no node can match"),
+        ({"nodeSelector": {HOSTNAME: "n1"}}, {HOSTNAME: ["n1"]}, "--node-label"),
         ({"nodeName": "n1"}, {}, "nodeName"),
         ({"volumes": [{"persistentVolumeClaim": {}}]}, {}, "persistent volumes"),
         ({"topologySpreadConstraints": [{"whenUnsatisfiable": "ScheduleAnyway"}]}, {}, None),
@@ -111,6 +113,10 @@ def test_a_setting_is_a_label_or_an_annotation_and_the_deadline_stands_in_for_a_
     assert (
         request(a_job(labels={"billet/duration": "2h"}, activeDeadlineSeconds=1)).duration == "2h"
     )
+
+
+def test_a_deadline_of_years_is_no_duration():
+    assert request(a_job(activeDeadlineSeconds=2**31 - 1)).duration is None
 
 
 @pytest.mark.parametrize("key", ["priority", "preemptible", "duration", "wait-timeout"])

@@ -13,8 +13,7 @@ def job(*conditions, **status):
 
 
 def after(hub, copy):
-    patch = hub.status_following(copy, NOW)
-    return Job(Metadata(), status=hub.status | (patch["status"] if patch else {}))
+    return Job(Metadata(), status=hub.status | (hub.status_following(copy, NOW) or {}))
 
 
 def true_conditions(job):

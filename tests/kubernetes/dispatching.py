@@ -15,11 +15,14 @@ class Dispatching(Fleet):
         super().__init__(nats_url, pool, folder)
         self.hub, self.members = hub, members
         self.clusters = members or {"only": hub}
-        self.configure(models={GPU: MODEL}, retry_after="2s", fit_against="current")
+        self.configure()
         files = {name: each.dispatcher for name, each in ({"hub": hub} | members).items()}
         self.kubeconfig = merged_kubeconfig(folder / "kubeconfig", **files)
         for cluster in {hub, *members.values()}:
             self.callback(cluster.clear)
+
+    def configure(self, **policy):
+        super().configure(models={GPU: MODEL}, retry_after="2s", fit_against="current", **policy)
 
     def quotas(self, **gpus):
         for name, amount in gpus.items():
@@ -34,7 +37,9 @@ class Dispatching(Fleet):
 
     def dispatch(self, *flags, name="dispatcher", members=None):
         members = [f"--member={each}={each}" for each in members or self.members]
-        return self.start(name, "dispatcher", f"--kubeconfig={self.kubeconfig}", *members, *flags)
+        return self.start(
+            name, "dispatcher", f"--kubeconfig={self.kubeconfig}", "--lease=3s", *members, *flags
+        )
 
     def job(self, *arguments, **fields):
         return a_job(*arguments, **(MANAGED if self.members else {"suspend": True}) | fields)

@@ -15,6 +15,7 @@ DEPLOY = Path(__file__).parents[2] / "deploy" / "dispatcher"
 ACCOUNT = ("billet-dispatcher", "billet-dispatcher")
 GPU, MODEL = "nvidia.com/gpu", "nvidia.com/gpu.product"
 TEAMS = ("vision", "speech", "robots", "search", "maps")
+LEASE = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/billet-dispatcher"
 MANAGED = {"managedBy": "billet.dev/dispatcher"}
 
 
@@ -104,6 +105,7 @@ class JobCluster(ControlPlane):
             for kind in ("pods", "events"):
                 self.call("DELETE", f"/api/v1/{namespace}/{kind}", now)
         self.call("DELETE", "/api/v1/nodes")
+        self.http.delete(LEASE)
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+import signal
 from contextlib import ExitStack, aclosing
 
 from billet_services.agents.kubernetes.api import Api
@@ -192,6 +193,23 @@ def test_a_copy_that_someone_deletes_is_made_again_and_a_late_one_never_runs(acr
     fleet.until(lambda: len(fleet.events(workload, "workload.running")) == 2)
 
 
+def test_a_frozen_dispatcher_is_replaced_and_does_no_harm_when_it_wakes(across):
+    fleet, east = across, across.members["east"]
+    workload, frozen = running_on_east(fleet)
+    fleet.dispatch(name="second")
+    fleet.until(lambda: "standing by" in fleet.log("second"))
+    frozen.send_signal(signal.SIGSTOP)
+    later = fleet.submit("speech", "later", "sleep infinity")
+    fleet.event(later, "workload.running")
+
+    frozen.send_signal(signal.SIGCONT)
+    fleet.until(lambda: "standing by" in fleet.log("dispatcher"))
+    for team, each in (("vision", workload), ("speech", later)):
+        east.kubelet.finish(team)
+        assert fleet.event(each, "workload.released")["reason"] == "finished"
+        assert len(fleet.events(each, "workload.placed")) == 1
+
+
 def test_a_dispatcher_on_the_wrong_hub_releases_nothing(across, tmp_path):
     fleet, (east, west) = across, across.members.values()
     workload, dispatcher = running_on_east(fleet)
@@ -210,7 +228,7 @@ def test_a_watch_that_gets_410_lists_again(one_cluster, caplog):
 
     async def follow():
         api = Api(find_cluster(str(cluster.kubeconfig), None), timeout_s=20)
-        async with aclosing(api), asyncio.timeout(60):
+        async with aclosing(api):
             mirror = Mirror(
                 api, path, Namespace, key_of=lambda it: it.metadata.name, on_change=changes.append
             )
@@ -227,7 +245,7 @@ def test_a_watch_that_gets_410_lists_again(one_cluster, caplog):
 
             listed = asyncio.Event()
             watching = asyncio.create_task(mirror.run("the namespaces", listed.set))
-            await listed.wait()
+            await asyncio.wait_for(listed.wait(), 60)
             watching.cancel()
             return mirror
 

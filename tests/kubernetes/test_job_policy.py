@@ -100,10 +100,39 @@ def test_a_researcher_cannot_get_more_than_was_placed(either):
     assert "Only Billet's dispatcher" in said
     said = patch(cluster, "job/train", '{"spec": {"parallelism": 8}}', check=False)
     assert ("is a copy" if fleet.members else "cannot grow") in said
+    [pod] = cluster.pods("vision")
+    for label in ("batch.kubernetes.io/controller-uid-", "billet/hub-"):
+        said = cluster.kubectl(
+            "vision", "label", "pod", pod["metadata"]["name"], label, check=False
+        )
+        assert "cannot be taken out of its Job" in said
     if not fleet.members:
+        again = fleet.job("train", "sleep infinity", completions=8)
+        assert "would stop it" in hub.kubectl(
+            "vision", "apply", "-f", "-", stdin=again, check=False
+        )
         said = patch(hub, "job/next", '{"spec": {"suspend": false}}', check=False)
         assert "Billet resumes this Job" in said
     assert {event["queue"] for event in fleet.events() if "queue" in event} == {"vision"}
+
+
+def test_a_job_from_before_its_namespace_had_a_queue_cannot_grow(either):
+    hub = either.hub
+    hub.apply({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "old"}})
+    hub.submit("old", a_job("early", "sleep infinity", completions=12))
+    hub.add_team("old")
+    grow = {"json": {"spec": {"parallelism": 12}}}
+    grow["headers"] = {"Content-Type": "application/merge-patch+json"}
+    path = "/apis/batch/v1/namespaces/old/jobs/early?dryRun=All"
+    either.until(lambda: "grow" in hub.http.patch(path, **grow).json().get("message", ""))
+
+
+def test_the_dispatcher_can_delete_no_pod_but_those_of_its_jobs(across):
+    east = across.members["east"]
+    east.apply(a_pod("other"))
+    path = "/api/v1/namespaces/default/pods/other"
+    answer = east.http.delete(path, headers={"Impersonate-User": DISPATCHER})
+    assert "only the pods of its own Jobs" in answer.json()["message"]
 
 
 def test_one_cluster_refuses_a_job_for_a_hub(in_place):

@@ -71,6 +71,7 @@ def test_a_borrowers_job_is_reclaimed_and_says_why_it_waits_and_runs_again(eithe
     owner = fleet.submit("vision", "train", **big)
     assert fleet.event(borrower, "workload.evicting")["reason"] == "reclaim"
     fleet.shows("vision", "train", "room is being made")
+    fleet.shows("speech", "spot", "Stopping: it waits for its pods")
     fleet.until(lambda: all("deletionTimestamp" in p["metadata"] for p in cluster.pods("speech")))
     reports = len(fleet.events(kind="capacity.updated"))
     fleet.until(lambda: len(fleet.events(kind="capacity.updated")) > reports + 3)
@@ -217,3 +218,60 @@ def test_a_finished_copy_stays_for_as_long_as_it_is_to_be_kept(across):
     fleet.dispatch("--keep-complete=4s")
     fleet.until(lambda: not west.jobs())
     assert condition(hub.job("vision", "later"), "Complete")
+
+
+def test_a_job_that_has_no_place_in_time_fails(either):
+    fleet, hub = either, either.hub
+    fleet.report()
+    fleet.dispatch()
+    fleet.submit("vision", "hasty", labels={"billet/wait-timeout": "1s"})
+    hub.kubectl("vision", "wait", "--for=condition=failed", "job/hasty", "--timeout=90s")
+    failure = condition(hub.job("vision", "hasty"), "Failed")
+    assert failure["reason"] == "WaitTimeout"
+    assert "no_eligible_target" in failure["message"]
+
+
+def test_pods_that_are_left_without_their_job_are_deleted(either):
+    fleet, (_, cluster) = either, last(either)
+    cluster.add_nodes(1, 8, "a100")
+    fleet.report()
+    fleet.dispatch()
+    fleet.event(fleet.submit("vision", "train", "sleep infinity"), "workload.running")
+    [pod] = cluster.pods("vision")
+    cluster.kubectl("vision", "delete", "job/train", "--cascade=orphan")
+    fleet.until(lambda: pod["metadata"]["uid"] not in str(cluster.pods("vision")))
+
+
+def test_a_job_that_shrinks_on_the_hub_while_it_runs_still_ends_there(across):
+    fleet, hub, west = across, across.hub, across.members["west"]
+    west.add_nodes(1, 8, "a100")
+    fleet.report()
+    fleet.dispatch()
+    workload = fleet.submit("vision", "train", "sleep infinity", pods=4, completionMode="Indexed")
+    fleet.event(workload, "workload.running")
+    smaller = '--patch={"spec": {"parallelism": 2, "completions": 2}}'
+    hub.kubectl("vision", "patch", "job/train", "--type=merge", smaller)
+    west.kubelet.finish("vision")
+    hub.kubectl("vision", "wait", "--for=condition=complete", "job/train", "--timeout=90s")
+
+
+def test_a_job_that_is_never_ready_is_evicted_unless_pods_of_it_have_succeeded(across):
+    fleet, hub, west = across, across.hub, across.members["west"]
+    fleet.configure(ready_timeout="8s")
+    west.add_nodes(2, 8, "a100")
+    fleet.report()
+    fleet.dispatch()
+    # No two of a Job's pods may share a zone, so one of them is always pending.
+    west.call("PATCH", "/api/v1/nodes/a100-0", {"metadata": {"labels": {"zone": "a"}}})
+    west.call("PATCH", "/api/v1/nodes/a100-1", {"metadata": {"labels": {"zone": "a"}}})
+    apart = [{"topologyKey": "zone", "labelSelector": {}}]
+    pod = {
+        "affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": apart}}
+    }
+    sweep = fleet.submit("vision", "sweep", "sleep 1", pods=3, completions=1000, pod=pod)
+    stuck = fleet.submit("speech", "stuck", "sleep infinity", pods=2, pod=pod)
+
+    fleet.until(lambda: len(fleet.events(sweep, "workload.evicting")) > 1)
+    fleet.until(lambda: len(fleet.events(stuck, "workload.placed")) > 1)
+    assert len(fleet.events(sweep, "workload.placed")) == 1
+    assert hub.events("vision", "Evicted") == []

@@ -60,6 +60,7 @@ def test_the_how_to_leads_to_a_first_job(tmp_path, billet_url, pool_name):
         job["spec"]["template"]["spec"]["containers"][0]["resources"]["limits"] = {
             "nvidia.com/gpu": 2
         }
+        name = job["metadata"]["name"] = "a" * 61
         uid = east.submit("robots", job).rpartition("/")[2]
-        fleet.until(lambda: "it completed on east" in east.status("robots", "train"))
-        assert east.job("robots", f"train-{uid[:5]}")
+        fleet.until(lambda: "it completed on east" in east.status("robots", name))
+        assert east.job("robots", f"{name[:48]}-{uid[:5]}")

@@ -32,6 +32,12 @@ spec:
         object.spec == oldObject.spec && object.metadata.?labels == oldObject.metadata.?labels
       reason: Forbidden
       message: This Job is a copy that Billet's dispatcher looks after. Change the Job on the hub.
+    - expression: >-
+        request.operation != 'UPDATE' || object.spec.?managedBy.orValue('') == 'billet.dev/dispatcher' ||
+        object.spec.parallelism <= oldObject.spec.parallelism &&
+        (object.spec.suspend || !oldObject.spec.suspend)
+      reason: Forbidden
+      message: This Job did not go through Billet, so it can neither grow nor resume. Create it again.
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

@@ -9,7 +9,7 @@ spec:
       - apiGroups: [""]
         apiVersions: [v1]
         resources: [pods]
-        operations: [CREATE]
+        operations: [CREATE, UPDATE]
     namespaceSelector:
       matchExpressions:
         - {key: billet/queue, operator: Exists}
@@ -34,9 +34,18 @@ spec:
         object.metadata.?ownerReferences.orValue([]).exists(owner,
           owner.apiVersion == 'batch/v1' && owner.kind == 'Job')
   validations:
-    - expression: "!variables.asks || variables.isOfAJob"
+    - expression: request.operation != 'CREATE' || !variables.asks || variables.isOfAJob
       reason: Forbidden
       message: This pod asks for a resource that Billet gives out. Run it as a Job, through Billet.
+    # Without one of these it would go on running, while its Job made another.
+    - expression: >-
+        request.operation != 'UPDATE' || !variables.asks ||
+        ['batch.kubernetes.io/controller-uid', 'billet/hub', 'billet/job-uid'].all(key,
+          object.metadata.?labels[?key].orValue('') == oldObject.metadata.?labels[?key].orValue('')) &&
+        ['billet/id', 'billet/workload'].all(key,
+          object.metadata.?annotations[?key].orValue('') == oldObject.metadata.?annotations[?key].orValue(''))
+      reason: Forbidden
+      message: This pod counts against its Job's queue, and cannot be taken out of its Job.
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
@@ -122,4 +131,32 @@ metadata:
   name: billet-job-marks
 spec:
   policyName: billet-job-marks
+  validationActions: [Deny]
+---
+# RBAC cannot choose pods by label.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: billet-dispatcher-pods
+spec:
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        resources: [pods]
+        operations: [DELETE]
+  matchConditions:
+    - name: the-dispatcher
+      expression: request.userInfo.username == 'system:serviceaccount:billet-dispatcher:billet-dispatcher'
+  validations:
+    - expression: oldObject.metadata.?labels[?'billet/hub'].hasValue()
+      reason: Forbidden
+      message: Billet's dispatcher may delete only the pods of its own Jobs.
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: billet-dispatcher-pods
+spec:
+  policyName: billet-dispatcher-pods
   validationActions: [Deny]

@@ -3,4 +3,4 @@ apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
   - ../across-clusters
-  - rbac.yaml
+  - ../hub-rights

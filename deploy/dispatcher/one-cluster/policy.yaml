@@ -41,6 +41,14 @@ spec:
         object.spec.?completions.orValue(0) <= oldObject.spec.?completions.orValue(0)
       reason: Forbidden
       message: A Job cannot grow while it runs. Suspend it first.
+    # Its manifest says `suspend: true`, which nobody means when they apply it a second time.
+    - expression: >-
+        variables.isNew || !object.spec.suspend || oldObject.spec.suspend ||
+        request.?options.?fieldManager.orValue('') != 'kubectl-client-side-apply'
+      reason: Forbidden
+      message: >-
+        Billet has started this Job, and applying `suspend: true` again would stop it. If you mean to
+        stop it, give it the annotation billet/hold=true.
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

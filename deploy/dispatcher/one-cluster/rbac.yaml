@@ -1,30 +1,13 @@
-# On one cluster it resumes and suspends Jobs. It creates and deletes none.
+# What it needs on one cluster, beyond the rights of a hub.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: billet-dispatcher-one-cluster
 rules:
-  - apiGroups: [batch]
-    resources: [jobs]
-    verbs: [get, list, watch, patch]
-  - apiGroups: [batch]
-    resources: [jobs/status]
-    verbs: [patch]
-  - apiGroups: [""]
-    resources: [events]
-    verbs: [create]
-  - apiGroups: [""]
-    resources: [namespaces]
-    verbs: [list, watch]
-  # Its UID tells this cluster from any other.
-  - apiGroups: [""]
-    resources: [namespaces]
-    resourceNames: [kube-system]
-    verbs: [get]
-  # To see that a stopped Job's pods are gone.
+  # To see that a stopped Job's pods are gone. The admission policy lets it delete no other pod.
   - apiGroups: [""]
     resources: [pods]
-    verbs: [list, watch]
+    verbs: [list, watch, delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

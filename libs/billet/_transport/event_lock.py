@@ -34,13 +34,13 @@ _log = logging.getLogger("billet.provisioner")
 
 
 class EventLock:
-    """`rival` and `work` are for the log: who else may hold the lock, and what its holder does."""
+    """`role` and `work` are for the log: what its holder is, and what it does."""
 
     def __init__(
-        self, connection: Connection, pool: str, consumer: str, *, rival: str, work: str
+        self, connection: Connection, pool: str, consumer: str, *, role: str, work: str
     ) -> None:
         self._connection, self._pool, self._consumer = connection, pool, consumer
-        self._rival, self._work = rival, work
+        self._role, self._work = role, work
         self._locked_at: int | None = None
         """The number of reconnections when it took the lock. One more loses the lock."""
         self._standby_cause = ""
@@ -72,7 +72,7 @@ class EventLock:
     def _stand_by(self, failure: FailedAttempt) -> None:
         self._connection.check(since=0)
         is_locked = isinstance(failure.error, ConsumerInUse)
-        cause = f"another {self._rival} is active in this pool" if is_locked else str(failure.error)
+        cause = f"another {self._role} is active in this pool" if is_locked else str(failure.error)
         if cause != self._standby_cause:
             _log.warning("standing by: %s", cause)
         self._locked_at, self._standby_cause = None, cause

@@ -79,6 +79,14 @@ def _members(context: click.Context, option: click.Parameter, given: tuple[str, 
     help="The same, for a failed Job.",
 )
 @click.option(
+    "--lease",
+    "lease_s",
+    type=SECONDS,
+    default="15s",
+    show_default=True,
+    help="How long this dispatcher may be silent before one that stands by takes over.",
+)
+@click.option(
     "--timeout",
     "timeout_s",
     type=SECONDS,
@@ -96,6 +104,7 @@ async def dispatcher(
     kubeconfig: str | None,
     keep_complete_s: float,
     keep_failed_s: float,
+    lease_s: float,
     timeout_s: float,
     pool: str,
     nats_url: str | None,
@@ -117,10 +126,13 @@ async def dispatcher(
         from billet_services.agents.kubernetes.kubeconfig import find_cluster
         from billet_services.dispatcher.dispatcher import Dispatcher
         from billet_services.dispatcher.hub import identify
+        from billet_services.dispatcher.lease import Lease
         from billet_services.dispatcher.members import Fleet
 
     if not timeout_s:
         raise BadInput("--timeout must be more than 0, such as 20s")
+    if not 1 <= lease_s <= 3600:
+        raise BadInput("--lease must be from 1s to 1h, such as 15s")
     if members and target:
         raise BadInput("--target is for one cluster; with --member, leave it out")
     if both := members.keys() & set(lost):
@@ -144,6 +156,8 @@ async def dispatcher(
         hub_api = await api_of(hub_file, hub, "--hub")
         apis = {name: await api_of(kubeconfig, it, "--member") for name, it in members.items()}
         fleet = Fleet(apis, lost, keep_complete_s, keep_failed_s)
+        lease = Lease(hub_api, lease_s)
+        stack.push_async_callback(lease.give_up)
 
         async def work() -> None:
             nonlocal running
@@ -155,7 +169,9 @@ async def dispatcher(
                 timeout_s=timeout_s,
                 wait_for_server=True,
             ) as client:
-                running = Dispatcher(client, hub_api, hub_id, fleet, [target] if target else [])
+                running = Dispatcher(
+                    client, hub_api, hub_id, lease, fleet, [target] if target else []
+                )
                 await running.run()
 
         logs.set_up("dispatcher")

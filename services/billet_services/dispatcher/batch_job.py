@@ -88,6 +88,10 @@ class Job(Struct, frozen=True):
         return None
 
     @property
+    def has_succeeded_in_part(self) -> bool:
+        return bool(self.status.get("succeeded"))
+
+    @property
     def deadline_s(self) -> int | None:
         return self.spec.get("activeDeadlineSeconds")
 
@@ -117,7 +121,7 @@ class Job(Struct, frozen=True):
 
     @staticmethod
     def suspending() -> Json:
-        """This method and those below give merge patches."""
+        """This method and those below give merge patches, of the Job or of its status."""
         return {"spec": {"suspend": True}}
 
     @staticmethod
@@ -126,7 +130,7 @@ class Job(Struct, frozen=True):
 
     def status_before_marking(self) -> Json | None:
         """The API server lets a template change only while the Job has no start time."""
-        return {"status": {"startTime": None}} if "startTime" in self.status else None
+        return {"startTime": None} if "startTime" in self.status else None
 
     def status_following(self, copy: "Job | None", now: datetime) -> Json | None:
         """The status of a hub's Job whose copy is this one, or None if it has that already.
@@ -145,14 +149,21 @@ class Job(Struct, frozen=True):
         for key in ("succeeded", "failed"):
             status[key] = max(self.status.get(key, 0), theirs.get(key, 0))
         if copy:
-            status |= {key: theirs.get(key) for key in ("completedIndexes", "failedIndexes")}
+            # The hub's Job may have shrunk since it was copied, and then lacks the higher indexes.
+            indexes = theirs if copy.spec.get("completions") == self.spec.get("completions") else {}
+            status |= {key: indexes.get(key) for key in ("completedIndexes", "failedIndexes")}
             status["startTime"] = self.status.get("startTime") or theirs.get("startTime") or time
         if ending and ending.condition == "Complete":
             # The clocks of two members may differ.
             status["completionTime"] = max(theirs.get("completionTime", time), status["startTime"])
         status["conditions"] = self._conditions(ending, time, is_waiting=copy is None)
         changes = {k: v for k, v in status.items() if (v or None) != (self.status.get(k) or None)}
-        return {"status": changes} if changes else None
+        return changes or None
+
+    def status_of_failure(self, reason: str, message: str, now: datetime) -> Json | None:
+        """The status of a Job that fails while nothing of it runs."""
+        failure = {"type": "Failed", "status": "True", "reason": reason, "message": message}
+        return self.status_following(Job(self.metadata, status={"conditions": [failure]}), now)
 
     def _conditions(self, ending: Ending | None, time: str, *, is_waiting: bool) -> list[Json]:
         def condition(kind: str, reason: str, message: str, at: str, status: str = "True") -> Json:

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable, Mapping
 from typing import TypeVar
 
-from msgspec import Struct
+from msgspec import Raw, Struct
 
 from billet_services.agents.kubernetes.api import Api
 from billet_services.agents.kubernetes.mirror import Mirror
@@ -32,8 +32,8 @@ class Pod(Struct, frozen=True):
 class Cluster:
     """Each cluster has its own limit on calls, so that a silent one holds up no other."""
 
-    def __init__(self, name: str, api: Api) -> None:
-        self.name, self.api = name, api
+    def __init__(self, api: Api) -> None:
+        self.api = api
         self._turns = asyncio.Semaphore(_CALLS_AT_ONCE)
 
     async def get(self, path: str, kind: type[T]) -> T:
@@ -44,16 +44,22 @@ class Cluster:
         async with self._turns:
             return await self.api.write(method, path, body, kind)
 
-    async def patch(
-        self,
-        job: Job,
-        patch: Json,
-        annotations: Mapping[str, str | None] = {},
-    ) -> Job:
-        """It is refused with 409 if the Job has changed since this version of it was read."""
+    async def patch(self, job: Job, patch: Json, annotations: Mapping[str, str | None] = {}) -> Job:
+        """This and the next two get 409 if the object has changed since it was read."""
         metadata = {"resourceVersion": job.metadata.resource_version, "annotations": annotations}
-        path = f"{job.path}/status" if "status" in patch else job.path
-        return await self.write("PATCH", path, patch | {"metadata": metadata}, Job)
+        return await self.write("PATCH", job.path, patch | {"metadata": metadata}, Job)
+
+    async def patch_status(self, job: Job, status: Json) -> Job:
+        patch = {"metadata": {"resourceVersion": job.metadata.resource_version}, "status": status}
+        return await self.write("PATCH", f"{job.path}/status", patch, Job)
+
+    async def delete(self, path: str, metadata: Metadata) -> None:
+        """A Job stays until its pods are gone."""
+        options = {
+            "propagationPolicy": "Foreground",
+            "preconditions": {"uid": metadata.uid, "resourceVersion": metadata.resource_version},
+        }
+        await self.write("DELETE", path, options, Raw)
 
     async def marked_with(self, job_id: JobId, path: str, kind: type[T]) -> list[T]:
         async with self._turns:
@@ -74,14 +80,27 @@ class LivePods:
             on_change=lambda pod: wake_marked(wake, pod.metadata),
         )
 
+    def orphans(self, job_id: JobId) -> list[Metadata]:
+        """Those that nothing else will stop, as after `kubectl delete --cascade=orphan`."""
+        pods = (pod.metadata for pod in self.mirror.of(job_id))
+        return [pod for pod in pods if not pod.controller and not pod.deletion_timestamp]
+
+    async def remove_orphans(self, job_id: JobId) -> None:
+        for pod in self.orphans(job_id):
+            await self._cluster.delete(f"{_pods_in(pod.namespace)}/{pod.name}", pod)
+
     async def refresh(self, job_id: JobId) -> None:
-        path = f"/api/v1/namespaces/{job_id.namespace}/pods"
-        await self.mirror.refresh(job_id, self._cluster.marked_with(job_id, path, Pod))
+        read = self._cluster.marked_with(job_id, _pods_in(job_id.namespace), Pod)
+        await self.mirror.refresh(job_id, read)
 
 
 def wake_marked(wake: Wake, metadata: Metadata) -> None:
     if job_id := JobId.marked_on(metadata):
         wake(job_id)
+
+
+def _pods_in(namespace: str) -> str:
+    return f"/api/v1/namespaces/{namespace}/pods"
 
 
 def _job_unless_ended(pod: Pod) -> JobId | None:

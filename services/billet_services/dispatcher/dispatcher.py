@@ -3,12 +3,12 @@
 import asyncio
 import logging
 from collections.abc import Sequence
+from datetime import UTC, datetime
 from functools import partial
 from http import HTTPStatus
 from typing import NamedTuple
 
 import billet
-from billet._transport.event_lock import in_trace_of
 from billet.events import AnyWorkloadEvent, WorkloadEvicting, WorkloadPlaced, WorkloadReleased
 from billet.messages import ProvisioningMessage, WorkloadMessage, WorkloadRequested
 from billet.provisioner import Declined
@@ -18,13 +18,17 @@ from billet_services.dispatcher import marks, notices
 from billet_services.dispatcher.batch_job import Job
 from billet_services.dispatcher.hub import Hub
 from billet_services.dispatcher.in_place import InPlace
+from billet_services.dispatcher.lease import Lease
 from billet_services.dispatcher.marks import JobId
 from billet_services.dispatcher.members import Fleet, Members
 from billet_services.dispatcher.mode import Mode
 from billet_services.dispatcher.requests import caveats_of, request_of
 from billet_services.dispatcher.states import States
-from billet_services.dispatcher.steps import CHECKED_STEPS, Facts, Stage, Step, next_step
+from billet_services.dispatcher.steps import CHECKED_STEPS, Asking, Facts, Step, next_step
 from billet_services.formatting import printable
+
+_ASK_AGAIN_S = 60.0
+"""After a rejection, whose cause may lie in the pool and not in the Job."""
 
 _log = logging.getLogger(__name__)
 
@@ -38,12 +42,18 @@ class Dispatcher:
     """With no members in `fleet` it serves the hub alone, which is one of `targets`."""
 
     def __init__(
-        self, client: billet.Client, api: Api, hub_id: str, fleet: Fleet, targets: Sequence[str]
+        self,
+        client: billet.Client,
+        api: Api,
+        hub_id: str,
+        lease: Lease,
+        fleet: Fleet,
+        targets: Sequence[str],
     ) -> None:
         self._client = client
         self._tasks = asyncio.TaskGroup()
         self._work = WorkQueue(self._tasks, self._reconcile, "the work on")
-        self._states = States(client, self._wake)
+        self._states = States(client, lease, self._wake)
         self._hub = Hub(api, hub_id, (Members if fleet.apis else InPlace).takes, self._wake)
         self._mode: Mode = (
             Members(self._hub, fleet, self._wake)
@@ -78,6 +88,21 @@ class Dispatcher:
             self._wake(job_id)
 
     async def _reconcile(self, job_id: JobId) -> None:
+        """A `BilletError` has it tried again."""
+        try:
+            await self._advance(job_id)
+        except Refused as refusal:
+            if refusal.status in (HTTPStatus.CONFLICT, HTTPStatus.NOT_FOUND):
+                return  # The object has changed or gone since it was seen. Its watch will say so.
+            if refusal.is_lasting and (job := self._hub.job(job_id)):
+                await self._hub.show(job, notices.stuck(printable(refusal.words)))
+            raise
+        except billet.BilletError:
+            raise
+        except Exception:
+            _log.exception("%s is set aside until it changes, so that other Jobs go on", job_id)
+
+    async def _advance(self, job_id: JobId) -> None:
         """Take one step. Whatever that changes wakes the Job for the next."""
         if not self._may_act:
             return
@@ -88,51 +113,42 @@ class Dispatcher:
             facts = self._facts_of(job_id)
             if next_step(facts) is not step or not self._may_act:
                 return
-        try:
-            with in_trace_of(self._states.trace_of(job_id)):
-                await self._take(step, job_id, facts)
-        except Refused as refusal:
-            # The object has changed or gone since it was seen, and its watch will say so.
-            if refusal.status not in (HTTPStatus.CONFLICT, HTTPStatus.NOT_FOUND):
-                raise
+        await self._take(step, job_id, facts)
 
     def _placed_on(self, job_id: JobId) -> str | None:
         state = self._states.of(job_id)
         return state.target if state else None
 
     def _facts_of(self, job_id: JobId) -> Facts:
-        job, state = self._hub.job(job_id), self._states.of(job_id)
-        queue = self._hub.queue_of(job_id.namespace)
+        job, queue = self._hub.job(job_id), self._hub.queue_of(job_id.namespace)
         if job and not (queue or job.manager or marks.is_requested(job.metadata)):
             job = None  # On one cluster: any suspended Job of a namespace with no queue.
         where = self._mode.whereabouts(job_id, job, self._placed_on(job_id))
-        facts = partial(Facts, job=job, state=state, where=where)
+        facts = partial(Facts, job=job, state=self._states.of(job_id), where=where)
         if job is None:
             return facts()
         if job.ending:
-            is_there = where.run is not None and where.run.stage is Stage.ENDED
-            return facts(is_kept=is_there and self._mode.is_kept(job))
+            return facts(is_kept=where.run is not None and self._mode.is_kept(job))
         if self._mode.is_held(job):
             return facts(is_held=True)
-        if where.run and state:
-            return facts()
+        return facts(asking=self._asking_of(job_id, job, queue))
+
+    def _asking_of(self, job_id: JobId, job: Job, queue: str | None) -> Asking:
         try:
             self._mode.check(job)
             request = request_of(job, queue, self._hub.id, self._mode.targets)
         except billet.Rejected as problem:
-            return facts(problem=str(problem))
+            return Asking(problem=str(problem))
         sent = self._sent.get(job_id)
         if sent is None or sent.request != request:
-            return facts(request=request)
-        if sent.rejection:
-            return facts(problem=sent.rejection)
-        return facts(request=request, is_request_sent=True)
+            return Asking(request)
+        return Asking(problem=sent.rejection) if sent.rejection else Asking(request, is_sent=True)
 
     async def _take(self, step: Step, job_id: JobId, facts: Facts) -> None:
         job, state, run, mode = facts.job, facts.state, facts.where.run, self._mode
         match step:
-            case Step.REQUEST if facts.request:
-                await self._request(job_id, facts.request)
+            case Step.REQUEST if facts.asking.request:
+                await self._request(job_id, facts.asking.request)
             case Step.MARK if job:
                 await self._mark(job_id, job)
             case Step.START if job and isinstance(state, WorkloadPlaced):
@@ -152,9 +168,10 @@ class Dispatcher:
                 await mode.stop(run)
                 if isinstance(state, WorkloadEvicting):
                     await self._hub.tell(job, notices.evicted(state))
+            case Step.REFUSE_TO_STOP if state:
+                await self._refuse(state, "pods of it have succeeded, so it has come up")
             case Step.REMOVE_STRAYS:
-                for stray in facts.where.strays:
-                    await mode.stop(stray)
+                await mode.remove_strays(job_id, job)
             case Step.REMOVE_ENDED if job and run:
                 await mode.remove_ended(job, run)
             case Step.FORGET if job:
@@ -167,6 +184,8 @@ class Dispatcher:
                 await self._release(job_id, job)
             case Step.HOLD if job and isinstance(state, WorkloadReleased):
                 await mode.hold(job, notices.released(state, mode.how_to_resume))
+            case Step.FAIL if job and isinstance(state, WorkloadReleased):
+                await self._fail(job, notices.expired(state))
             case _:
                 raise AssertionError(f"{step} does not follow from the facts of {job_id}")
 
@@ -179,6 +198,11 @@ class Dispatcher:
             if rejection.reason != "immutable":
                 self._sent[job_id] = _Sent(request, f"Billet rejected its request: {rejection}")
                 self._wake(job_id)
+                asyncio.get_running_loop().call_later(_ASK_AGAIN_S, self._ask_again, job_id)
+
+    def _ask_again(self, job_id: JobId) -> None:
+        self._sent.pop(job_id, None)
+        self._wake(job_id)
 
     async def _mark(self, job_id: JobId, job: Job) -> None:
         # The others can only be those of another Job, whose manifest was saved and used again.
@@ -193,14 +217,19 @@ class Dispatcher:
         except Declined as declined:
             notice = notices.refused(placed.target or "", printable(declined))
             await self._hub.tell(job, notice)
-            answer = await self._say(
-                billet.WorkloadRefused(
-                    workload=placed.workload, attempt=placed.attempt, message=notice.short_message
-                )
-            )
+            answer = await self._refuse(placed, notice.short_message)
             if not (answer and answer.phase == "waiting"):
                 # An eviction began meanwhile, so the refusal was read as "it will not stop".
                 await self._say_stopped(placed)
+
+    async def _fail(self, job: Job, why: notices.Notice) -> None:
+        if status := job.status_of_failure(why.reason, why.short_message, datetime.now(UTC)):
+            await self._hub.show(await self._hub.patch_status(job, status), why)
+
+    async def _refuse(self, order: AnyWorkloadEvent, words: str) -> AnyWorkloadEvent | None:
+        return await self._say(
+            billet.WorkloadRefused(workload=order.workload, attempt=order.attempt, message=words)
+        )
 
     async def _say_stopped(self, state: AnyWorkloadEvent) -> None:
         await self._say(billet.WorkloadStopped(workload=state.workload, attempt=state.attempt))
@@ -223,11 +252,9 @@ class Dispatcher:
                 self._sent.pop(job_id, None)
             return
         if status := self._mode.status_of(job, where.run):
-            await self._hub.patch(job, status)
-            return
-        notice = notices.notice_of(facts, self._mode.how_to_resume)
-        if notice and str(notice) != job.metadata.annotations.get(marks.STATUS):
-            await self._hub.show(job, notice, {})
+            await self._hub.patch_status(job, status)
+        elif notice := notices.notice_of(facts, self._mode.how_to_resume):
+            await self._hub.show(job, notice)
 
     async def _say(self, message: WorkloadMessage | ProvisioningMessage) -> AnyWorkloadEvent | None:
         """Send it, and take in the answer. If it is outdated, a newer event is on its way."""
@@ -239,5 +266,5 @@ class Dispatcher:
             return None
         if not isinstance(answer, billet.WorkloadEvent):
             return None
-        self._states.take(answer, {})
+        self._states.take(answer)
         return answer

@@ -34,7 +34,7 @@ class Hub:
 
     def __init__(self, api: Api, hub_id: str, takes: Callable[[Job], bool], wake: Wake) -> None:
         self.id = hub_id
-        self.cluster = Cluster("the hub", api)
+        self.cluster = Cluster(api)
         self._wake = wake
         self.jobs = Mirror(
             api,
@@ -83,16 +83,26 @@ class Hub:
 
         await self.jobs.refresh((job_id.namespace, job_id.name), read())
 
-    async def patch(self, job: Job, patch: Json, annotations: Mapping[str, str | None] = {}) -> Job:
-        self.jobs.put(patched := await self.cluster.patch(job, patch, annotations))
+    async def patch(
+        self, job: Job, patch: Json, annotations: Mapping[str, str | None] = {}
+    ) -> None:
+        self.jobs.put(await self.cluster.patch(job, patch, annotations))
+
+    async def patch_status(self, job: Job, status: Json) -> Job:
+        self.jobs.put(patched := await self.cluster.patch_status(job, status))
         return patched
 
     async def show(
-        self, job: Job, notice: Notice, patch: Json, annotations: Mapping[str, str | None] = {}
+        self,
+        job: Job,
+        notice: Notice,
+        patch: Json | None = None,
+        annotations: Mapping[str, str | None] = {},
     ) -> None:
         """Events expire within hours, so the latest notice also stands in an annotation."""
-        await self.patch(job, patch, {**annotations, marks.STATUS: str(notice)})
-        await self.tell(job, notice)
+        if patch or annotations or str(notice) != job.metadata.annotations.get(marks.STATUS):
+            await self.patch(job, patch or {}, {**annotations, marks.STATUS: str(notice)})
+            await self.tell(job, notice)
 
     async def tell(self, job: Job, notice: Notice) -> None:
         """Add an event to the Job. Work never waits for one that cannot be added."""

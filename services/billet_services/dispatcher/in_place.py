@@ -39,7 +39,7 @@ class InPlace:
         tasks.create_task(self._pods.mirror.run("the pods", on_list))
 
     def job_ids(self) -> Iterable[JobId]:
-        return ()
+        return self._pods.mirror.groups
 
     def is_held(self, job: Job) -> bool:
         hold = (marks.setting(job.metadata, marks.HOLD) or "false").lower()
@@ -53,20 +53,20 @@ class InPlace:
             )
 
     def whereabouts(self, job_id: JobId, job: Job | None, placed_on: str | None) -> Whereabouts:
+        has_strays = bool(self._pods.orphans(job_id)) or _was_resumed_by_another(job)
         may_have_pods = not self._pods.mirror.is_listed or bool(self._pods.mirror.of(job_id))
         if job is None or job.manager:
-            return Whereabouts(is_clearing=may_have_pods)
+            return Whereabouts(None, has_strays, is_clearing=may_have_pods)
         is_at_rest = job.is_at_rest and not may_have_pods
-        if record := marks.record_on(job.metadata):
-            if job.ending or not job.is_suspended:
-                stage = Stage.ENDED if job.ending else Stage.RUNNING
-            else:
-                stage = Stage.GONE if is_at_rest else Stage.STOPPING
-            return Whereabouts(Run(record.member, stage, job))
-        if not job.is_suspended and not job.ending:
-            # Someone resumed it while it waited. Only the admission policy can prevent that.
-            return Whereabouts(strays=(Run("", Stage.RUNNING, job),))
-        return Whereabouts(is_clearing=not is_at_rest and not job.ending)
+        if not (record := marks.record_on(job.metadata)):
+            return Whereabouts(None, has_strays, is_clearing=not is_at_rest and not job.ending)
+        if job.ending:
+            stage = Stage.ENDED
+        elif job.is_suspended:
+            stage = Stage.GONE if is_at_rest else Stage.STOPPING
+        else:
+            stage = Stage.RUNNING
+        return Whereabouts(Run(record.member, stage, job), has_strays)
 
     def is_kept(self, job: Job) -> bool:
         return False
@@ -96,7 +96,7 @@ class InPlace:
         }
         try:
             if status := job.status_before_marking():
-                job = await self._hub.patch(job, status)
+                job = await self._hub.patch_status(job, status)
             await self._hub.patch(job, Job.resuming(pods), annotations)
         except Refused as refusal:
             if refusal.is_lasting:
@@ -110,6 +110,11 @@ class InPlace:
         assert run.copy
         await self._hub.patch(run.copy, Job.suspending(), {marks.STOPPING: "true"})
 
+    async def remove_strays(self, job_id: JobId, job: Job | None) -> None:
+        await self._pods.remove_orphans(job_id)
+        if job and _was_resumed_by_another(job):
+            await self._hub.patch(job, Job.suspending())
+
     async def remove_ended(self, job: Job, run: Run) -> None:
         """The Job stays, but reports need not list it any more."""
         await self.forget(job)
@@ -121,7 +126,14 @@ class InPlace:
         await self._hub.patch(job, {}, annotations)
 
     async def hold(self, job: Job, notice: Notice) -> None:
-        await self._hub.show(job, notice, {}, {marks.ID: None, marks.HOLD: "true"})
+        await self._hub.show(job, notice, annotations={marks.ID: None, marks.HOLD: "true"})
+
+
+def _was_resumed_by_another(job: Job | None) -> bool:
+    """While it waited. Only the admission policy can prevent that."""
+    if job is None or job.manager or job.is_suspended or job.ending:
+        return False
+    return marks.record_on(job.metadata) is None
 
 
 def _is_suspended_by_its_owner(job: Job) -> bool:

@@ -18,8 +18,6 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from http import HTTPStatus
 
-import msgspec
-
 from billet._transport.retry import FailedAttempt, retry
 from billet.events import WorkloadPlaced
 from billet.provisioner import Declined
@@ -40,7 +38,8 @@ PATIENCE_S = 30.0
 """How long a Job waits for the member that it is placed on, before it is tried elsewhere."""
 
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
-_LONGEST_NAME = 63
+_LONGEST_STEM = 48
+"""A pod's hostname has up to 63 characters, with the suffix and the pod's index."""
 
 
 @dataclass(frozen=True)
@@ -55,7 +54,7 @@ class Fleet:
 
 class _Member:
     def __init__(self, name: str, api: Api, hub_id: str, wake: Wake) -> None:
-        self.name, self.cluster = name, Cluster(name, api)
+        self.name, self.cluster = name, Cluster(api)
         self.pods = LivePods(self.cluster, hub_id, wake)
         self.copies = Mirror(
             api,
@@ -69,6 +68,11 @@ class _Member:
     @property
     def is_seen(self) -> bool:
         return self.copies.is_listed and self.pods.mirror.is_listed
+
+    def strays(self, job_id: JobId, record: marks.Record | None) -> list[Job]:
+        """The copies that the hub does not record, also those that are being deleted."""
+        copies = self.copies.of(job_id)
+        return [copy for copy in copies if not record or copy.metadata.uid != record.uid]
 
     async def refresh(self, job_id: JobId) -> None:
         # Copies come first. Once a copy is gone, it makes no pod that the second read could miss.
@@ -99,7 +103,11 @@ class Members:
             tasks.create_task(member.pods.mirror.run(f"the pods of {name}", on_list))
 
     def job_ids(self) -> Iterable[JobId]:
-        return {job_id for member in self._members.values() for job_id in member.copies.groups}
+        members = self._members.values()
+        return {job_id for m in members for job_id in (*m.copies.groups, *m.pods.mirror.groups)}
+
+    def _seen(self) -> list[_Member]:
+        return [member for member in self._members.values() if member.is_seen]
 
     def is_held(self, job: Job) -> bool:
         return job.is_suspended or not job.pods
@@ -109,21 +117,18 @@ class Members:
 
     def whereabouts(self, job_id: JobId, job: Job | None, placed_on: str | None) -> Whereabouts:
         record = marks.record_on(job.metadata) if job else None
-        seen = [member for member in self._members.values() if member.is_seen]
-        unrecorded = [
-            Run(member.name, Stage.RUNNING, copy)
-            for member in seen
-            for copy in member.copies.of(job_id)
-            if not record or copy.metadata.uid != record.uid
-        ]
-        strays = tuple(r for r in unrecorded if r.copy and not r.copy.metadata.deletion_timestamp)
+        seen = self._seen()
+        copies = [copy for member in seen for copy in member.strays(job_id, record)]
+        has_strays = any(not copy.metadata.deletion_timestamp for copy in copies) or any(
+            member.pods.orphans(job_id) for member in seen
+        )
         if record:
-            return Whereabouts(self._run_of(job_id, record), strays)
+            return Whereabouts(self._run_of(job_id, record), has_strays)
         # A deleted Job has taken its record along, so Billet's word says where it may still run.
         last = self._members.get(placed_on or "")
         may_run = job is None and last is not None and not last.is_seen
         has_pods = any(member.pods.mirror.of(job_id) for member in seen)
-        return Whereabouts(None, strays, is_clearing=bool(unrecorded) or has_pods or may_run)
+        return Whereabouts(None, has_strays, is_clearing=bool(copies) or has_pods or may_run)
 
     def _run_of(self, job_id: JobId, record: marks.Record) -> Run:
         name, member = record.member, self._members.get(record.member)
@@ -168,9 +173,9 @@ class Members:
 
     async def refresh(self, job_id: JobId, job: Job | None, placed_on: str | None) -> None:
         record = marks.record_on(job.metadata) if job else None
-        for member in self._members.values():
+        for member in self._seen():
             is_named = member.name in (placed_on, record and record.member)
-            if member.is_seen and (is_named or member.copies.of(job_id)):
+            if is_named or member.copies.of(job_id) or member.pods.mirror.of(job_id):
                 await member.refresh(job_id)
 
     async def start(self, job: Job, placed: WorkloadPlaced) -> None:
@@ -180,7 +185,7 @@ class Members:
         try:
             async with asyncio.timeout(PATIENCE_S):
                 copy = await retry(
-                    lambda: self._create(member, job, placed, job.metadata.name),
+                    lambda: self._create(member, job, placed),
                     CollectionFailed,
                     _decline_if_lasting,
                     pause_s=0.5,
@@ -193,27 +198,27 @@ class Members:
                 job, {}, {marks.MEMBER: member.name, marks.RUN: copy.metadata.uid}
             )
 
-    async def _create(
-        self, member: _Member, job: Job, placed: WorkloadPlaced, name: str
-    ) -> Job | None:
+    async def _create(self, member: _Member, job: Job, placed: WorkloadPlaced) -> Job | None:
         """None if an earlier copy has the name. Its removal wakes the Job."""
-        path, manifest = Job.path_in(job.metadata.namespace), self._manifest(job, placed, name)
-        try:
-            member.copies.put(copy := await member.cluster.write("POST", path, manifest, Job))
-            return copy
-        except Refused as refusal:
-            if refusal.status != HTTPStatus.CONFLICT:
-                raise
-        try:
-            other = await member.cluster.get(f"{path}/{name}", Job)
-        except NotFound:
-            return await self._create(member, job, placed, name)
-        if other.metadata.uid == job.metadata.uid:
-            # This member is the hub itself.
-            suffix = f"-{job.metadata.uid[:5]}"
-            return await self._create(
-                member, job, placed, name[: _LONGEST_NAME - len(suffix)].rstrip(".-") + suffix
-            )
+        metadata, path = job.metadata, Job.path_in(job.metadata.namespace)
+        # The second name is for a member that is the hub itself, where the Job has the first.
+        stem = metadata.name[:_LONGEST_STEM].rstrip(".-")
+        for name in (metadata.name, f"{stem}-{metadata.uid[:5]}"):
+            try:
+                copy = await member.cluster.write(
+                    "POST", path, self._manifest(job, placed, name), Job
+                )
+                member.copies.put(copy)
+                return copy
+            except Refused as refusal:
+                if refusal.status != HTTPStatus.CONFLICT:
+                    raise
+            try:
+                other = await member.cluster.get(f"{path}/{name}", Job)
+            except NotFound:
+                raise CollectionFailed(f"the Job {name} has only just gone") from None
+            if other.metadata.uid != metadata.uid:
+                break
         if other.metadata.labels.get(marks.HUB) != self._hub.id:
             raise Declined(f"it has another Job named {name} in that namespace")
         member.copies.put(other)
@@ -236,12 +241,15 @@ class Members:
     async def stop(self, run: Run) -> None:
         """It fails if the copy has changed, so a copy that has just ended keeps its result."""
         assert run.copy
-        member, metadata = self._members[run.member], run.copy.metadata
-        options = {
-            "propagationPolicy": "Foreground",
-            "preconditions": {"uid": metadata.uid, "resourceVersion": metadata.resource_version},
-        }
-        await member.cluster.write("DELETE", run.copy.path, options, msgspec.Raw)
+        await self._members[run.member].cluster.delete(run.copy.path, run.copy.metadata)
+
+    async def remove_strays(self, job_id: JobId, job: Job | None) -> None:
+        record = marks.record_on(job.metadata) if job else None
+        for member in self._seen():
+            await member.pods.remove_orphans(job_id)
+            for copy in member.strays(job_id, record):
+                if not copy.metadata.deletion_timestamp:
+                    await member.cluster.delete(copy.path, copy.metadata)
 
     async def remove_ended(self, job: Job, run: Run) -> None:
         await self.stop(run)

@@ -52,12 +52,12 @@ def notice_of(facts: Facts, how_to_resume: str) -> Notice | None:
         why = ": ".join(filter(None, (ending.reason, ending.message)))
         return Notice("Failed", f"it failed on {member}: {why}", is_warning=True)
     if run:
-        return _of_a_run(facts, run)
+        return _of_a_run(run)
     if facts.is_held:
         was_released = job.metadata.annotations.get(marks.STATUS, "").startswith(_RELEASED)
         return None if was_released else Notice("Held", f"it is not in line; {how_to_resume}")
-    if facts.problem:
-        return Notice("Invalid", facts.problem, is_warning=True)
+    if problem := facts.asking.problem:
+        return Notice("Invalid", problem, is_warning=True)
     match state:
         case WorkloadWaiting() if state.reason != "queued":
             return Notice("Waiting", f"{state.reason}: {state.message}")
@@ -68,9 +68,11 @@ def notice_of(facts: Facts, how_to_resume: str) -> Notice | None:
     return None
 
 
-def _of_a_run(facts: Facts, run: Run) -> Notice | None:
+def _of_a_run(run: Run) -> Notice | None:
     if run.stage is Stage.RUNNING:
         return Notice("Started", f"it runs on {run.member}, where its pods and logs are")
+    if run.stage is Stage.STOPPING:
+        return Notice("Stopping", f"it waits for its pods on {run.member} to be gone")
     if run.stage is Stage.UNKNOWN and run.trouble:
         message = f"it may still run on {run.member}, so it starts nowhere else: {run.trouble}"
         return Notice("MemberUnreachable", message, is_warning=True)
@@ -92,6 +94,16 @@ def released(event: WorkloadReleased, how_to_resume: str) -> Notice:
     why = standing.why_released(event.reason, failed=False) or "an operator asked for that"
     message = f"Billet released it ({event.reason}: {why}), so it is suspended; {how_to_resume}"
     return Notice(_RELEASED, message, is_warning=True)
+
+
+def expired(event: WorkloadReleased) -> Notice:
+    why = ": ".join(filter(None, (event.wait_reason, event.message)))
+    message = f"it had no place within its {marks.WAIT_TIMEOUT} ({why or 'it was never tried'})"
+    return Notice("WaitTimeout", message, is_warning=True)
+
+
+def stuck(words: str) -> Notice:
+    return Notice("Stuck", f"a cluster refuses the dispatcher's call: {words}", is_warning=True)
 
 
 def caveat(words: str) -> Notice:

@@ -8,12 +8,15 @@ from billet.errors import BilletError, Rejected, invalid, quoted
 from billet.events import WorkloadPlaced
 from billet.messages import PodSet, WorkloadRequested
 from billet.quantities import parse_duration, parse_quantity
+from billet_services.agents.kubernetes.node_labels import is_per_node
 from billet_services.dispatcher import marks
 from billet_services.dispatcher.batch_job import Job, Pods
 from billet_services.dispatcher.marks import JobId
 from billet_services.dispatcher.pod_sets import left_out_of, pod_set_of
 
 T = TypeVar("T")
+
+_YEAR_S = 365 * 86400
 
 
 def request_of(job: Job, queue: str | None, hub: str, targets: Sequence[str]) -> WorkloadRequested:
@@ -41,7 +44,7 @@ def request_of(job: Job, queue: str | None, hub: str, targets: Sequence[str]) ->
         queue=queue.lower(),
         priority=read(marks.PRIORITY, _whole_number) or 0,
         preemptible=read(marks.PREEMPTIBLE, _boolean) or False,
-        duration=read(marks.DURATION, _duration) or job.deadline_s or None,
+        duration=read(marks.DURATION, _duration) or _deadline_of(job),
         wait_timeout=read(marks.WAIT_TIMEOUT, _duration),
         pods=pods,
         selector={"name": list(targets)} if targets else {},
@@ -56,6 +59,12 @@ def caveats_of(job: Job) -> list[str]:
         said.append(
             f"Billet does not check {', '.join(left_out)}. "
             "It may choose a cluster where the pods stay pending."
+        )
+    selected = {key for pods in _as_written(job) for key in pod_set_of(pods).selector}
+    if per_node := sorted(filter(is_per_node, selected)):
+        said.append(
+            f"No node has {', '.join(per_node)} as far as Billet knows, "
+            "unless its cluster's agent was given that with --node-label."
         )
     keys = {*job.metadata.labels, *job.metadata.annotations}
     if marks.QUEUE in keys:
@@ -88,6 +97,11 @@ def _as_written(job: Job) -> Iterator[Pods]:
     for number, spec in job.pods:
         own = {k: v for k, v in spec.get("nodeSelector", {}).items() if k not in pinned}
         yield Pods(number, spec | {"nodeSelector": own})
+
+
+def _deadline_of(job: Job) -> int | None:
+    """One of years only stands for none, and may be past Billet's limit."""
+    return job.deadline_s if job.deadline_s and job.deadline_s <= _YEAR_S else None
 
 
 def _whole_number(text: str) -> int:

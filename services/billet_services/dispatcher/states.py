@@ -1,66 +1,79 @@
 """What Billet last said of each Job's workload."""
 
+import asyncio
+import contextlib
+import logging
 from collections.abc import Callable, Iterable
 
 import billet
-from billet._transport.event_consumers import provisioner_consumer
-from billet._transport.event_lock import EventLock, Headers
-from billet.events import AnyWorkloadEvent
+from billet.events import AnyWorkloadEvent, WorkloadEvent
+from billet_services.agents.kubernetes.work_queue import until_done
 from billet_services.dispatcher.cluster import Wake
+from billet_services.dispatcher.lease import Lease
 from billet_services.dispatcher.marks import JobId
+
+_LOOK_FOR_RECONNECTION_S = 1.0
+
+_log = logging.getLogger(__name__)
 
 
 class States:
-    """The dispatcher is its pool's provisioner, so it follows the events under that lock."""
+    """They are read by query when the lease is taken, and then follow the events."""
 
-    def __init__(self, client: billet.Client, wake: Wake) -> None:
-        self._client, self._wake = client, wake
-        self._lock = EventLock(
-            client.connection,
-            client.pool,
-            provisioner_consumer(client.pool),
-            rival="dispatcher or provisioner",
-            work="dispatching Jobs",
-        )
+    def __init__(self, client: billet.Client, lease: Lease, wake: Wake) -> None:
+        self._client, self._lease, self._wake = client, lease, wake
         self._states: dict[JobId, AnyWorkloadEvent] = {}
-        self._traces: dict[JobId, Headers] = {}
-        self._is_caught_up = False
+        self._is_outdated = asyncio.Event()
+        self._read_at: int | None = None
+        """The number of reconnections to NATS when they were read. Events may be lost in one."""
 
     @property
     def is_current(self) -> bool:
-        """False while it stands by."""
-        return self._lock.is_held and self._is_caught_up
+        is_read = self._read_at == self._client.connection.reconnects
+        return is_read and self._lease.is_held and not self._is_outdated.is_set()
 
     def of(self, job_id: JobId) -> AnyWorkloadEvent | None:
         return self._states.get(job_id)
 
-    def trace_of(self, job_id: JobId) -> Headers:
-        return self._traces.get(job_id, {})
-
     def job_ids(self) -> Iterable[JobId]:
         return self._states.keys()
 
-    async def follow(self, on_caught_up: Callable[[], None]) -> None:
-        async def catch_up() -> None:
-            # Billet may have been restored from a backup, so nothing known before is kept.
-            self._is_caught_up, self._states, self._traces = False, {}, {}
-            async for state in self._client.workloads():
-                self.take(state, {})
-            self._is_caught_up = True
-            on_caught_up()
-
-        await self._lock.follow(catch_up, self.take)
-
-    def take(self, event: AnyWorkloadEvent, headers: Headers) -> None:
-        if (job_id := JobId.parse(event.workload)) is None:
-            return
-        known = self._states.get(job_id)
-        if headers:
-            self._traces[job_id] = headers
-        if known is None or event.seq > known.seq:
-            self._states[job_id] = event
-            self._wake(job_id)
+    def take(self, event: AnyWorkloadEvent) -> None:
+        if self._lease.is_held and (job_id := JobId.parse(event.workload)):
+            known = self._states.get(job_id)
+            if known is None or event.seq > known.seq:
+                self._states[job_id] = event
+                self._wake(job_id)
 
     def drop(self, job_id: JobId) -> None:
         self._states.pop(job_id, None)
-        self._traces.pop(job_id, None)
+
+    async def follow(self, on_current: Callable[[], None]) -> None:
+        """Run until cancelled. Raises `Forbidden` if NATS denies it the events."""
+        async with self._client.events("workload.*") as events, asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._lease.run(self._is_outdated.set))
+            tasks.create_task(self._keep_read(on_current))
+            async for event in events:
+                if isinstance(event, WorkloadEvent):
+                    self.take(event)
+
+    async def _keep_read(self, on_current: Callable[[], None]) -> None:
+        while True:
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(_LOOK_FOR_RECONNECTION_S):
+                    await self._is_outdated.wait()
+            if not self._lease.is_held:
+                self._is_outdated.clear()
+            elif not self.is_current:
+                await until_done("cannot read the pool's workloads", self._read)
+                _log.info("dispatching Jobs for pool %s", self._client.pool)
+                on_current()
+
+    async def _read(self) -> None:
+        self._is_outdated.clear()
+        reconnects = self._client.connection.reconnects
+        # Billet may have been restored from a backup, so nothing that was known before is kept.
+        self._read_at, self._states = None, {}
+        async for state in self._client.workloads():
+            self.take(state)
+        self._read_at = reconnects

@@ -1,10 +1,9 @@
 """What to do next about one Job, from all that is known of it. Pure."""
 
-from dataclasses import dataclass
 from enum import Enum, auto
 from typing import NamedTuple
 
-from billet.events import AnyWorkloadEvent, WorkloadPlaced, WorkloadReleased
+from billet.events import AnyWorkloadEvent, WorkloadEvicting, WorkloadPlaced, WorkloadReleased
 from billet.messages import WorkloadRequested
 from billet_services.dispatcher import marks
 from billet_services.dispatcher.batch_job import Job
@@ -38,25 +37,28 @@ class Run(NamedTuple):
 
 class Whereabouts(NamedTuple):
     run: Run | None = None
-    strays: tuple[Run, ...] = ()
-    """Copies that the hub does not record, as after the Job was deleted."""
+    has_strays: bool = False
+    """Something of it runs, or could, that the hub does not record: as after it was deleted."""
     is_clearing: bool = False
     """There is no run, but pods or a copy of one are still on their way out."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Facts:
+class Asking(NamedTuple):
+    """What a Job that wants to run would ask for now, or why it cannot."""
+
+    request: WorkloadRequested | None = None
+    is_sent: bool = False
+    problem: str | None = None
+
+
+class Facts(NamedTuple):
     job: Job | None
     """None once it is deleted."""
-    is_held: bool = False
-    """Its owner does not want it to run now."""
     state: AnyWorkloadEvent | None
     where: Whereabouts
-    request: WorkloadRequested | None = None
-    """What it would ask for now. It is worked out only for a Job that is to be started."""
-    problem: str | None = None
-    """Why it cannot ask."""
-    is_request_sent: bool = False
+    is_held: bool = False
+    """Its owner does not want it to run now."""
+    asking: Asking = Asking()
     is_kept: bool = False
     """It has ended, and its copy is to stay for a while, for its logs."""
 
@@ -71,6 +73,7 @@ class Step(Enum):
     SHOW = auto()
     """Nothing is to be done but to show on the Job how it stands."""
     STOP = auto()
+    REFUSE_TO_STOP = auto()
     REMOVE_STRAYS = auto()
     REMOVE_ENDED = auto()
     FORGET = auto()
@@ -80,6 +83,8 @@ class Step(Enum):
     RELEASE = auto()
     HOLD = auto()
     """Someone released its workload, so keep it out of the line until its owner resumes it."""
+    FAIL = auto()
+    """It had no place in time."""
 
 
 CHECKED_STEPS = {Step.STOP, Step.REMOVE_STRAYS, Step.FORGET, Step.SAY_STOPPED, Step.RELEASE}
@@ -87,7 +92,7 @@ CHECKED_STEPS = {Step.STOP, Step.REMOVE_STRAYS, Step.FORGET, Step.SAY_STOPPED, S
 
 
 def next_step(facts: Facts) -> Step:
-    if facts.where.strays:
+    if facts.where.has_strays:
         return Step.REMOVE_STRAYS
     if facts.where.run:
         return _with_a_run(facts, facts.where.run)
@@ -105,15 +110,23 @@ def _with_a_run(facts: Facts, run: Run) -> Step:
             return Step.FORGET
         case Stage.ENDED:
             return _after_the_end(facts, run)
+    if _is_wrongly_taken_for_stuck(state, run) and not facts.is_held:
+        return Step.REFUSE_TO_STOP
     if facts.is_held or (state and state.phase in ("evicting", "released")):
         return Step.STOP
     if run.stage is Stage.STARTING:
         return Step.RESUME if _is_placed_on(state, run.member) else Step.STOP
     # What really runs wins over a Billet that was restored from a backup, or told of a failover.
     if state is None:
-        return Step.REQUEST if facts.request else Step.SHOW
+        return Step.REQUEST if facts.asking.request else Step.SHOW
     is_confirmed = _is_placed_on(state, run.member) and not isinstance(state, WorkloadPlaced)
     return Step.SHOW if is_confirmed else Step.CONFIRM
+
+
+def _is_wrongly_taken_for_stuck(state: AnyWorkloadEvent | None, run: Run) -> bool:
+    """A Job of many short pods always has one starting, so no report may ever show it ready."""
+    is_timeout = isinstance(state, WorkloadEvicting) and state.reason == "not_ready"
+    return is_timeout and run.copy is not None and run.copy.has_succeeded_in_part
 
 
 def _after_the_end(facts: Facts, run: Run) -> Step:
@@ -126,23 +139,22 @@ def _after_the_end(facts: Facts, run: Run) -> Step:
 
 
 def _with_no_run(facts: Facts) -> Step:
-    job, state, request = facts.job, facts.state, facts.request
+    job, state, request = facts.job, facts.state, facts.asking.request
+    give_up = Step.RELEASE if _is_live(state) else Step.SHOW
     if job is None or job.ending:
-        return Step.RELEASE if _is_live(state) else Step.SHOW
+        return give_up
     is_marked = marks.is_requested(job.metadata)
-    is_outdated = (
-        request and isinstance(state, WorkloadPlaced) and not is_placement_for(state, request)
-    )
-    if request is None or is_outdated:
-        return Step.UNMARK if is_marked else Step.RELEASE if _is_live(state) else Step.SHOW
+    if not request or (isinstance(state, WorkloadPlaced) and not is_placement_for(state, request)):
+        # The mark goes first, or the release would be taken for someone else's.
+        return Step.UNMARK if is_marked else give_up
     # A report can only have been wrong to say `finished`, since the Job has not ended.
     if is_marked and isinstance(state, WorkloadReleased) and state.reason != "finished":
-        return Step.HOLD
+        return Step.FAIL if state.reason == "expired" else Step.HOLD
     if state is None or state.phase == "released":
         return Step.REQUEST
     if not is_marked:
         return Step.MARK
-    if state.phase == "waiting" and not facts.is_request_sent:
+    if state.phase == "waiting" and not facts.asking.is_sent:
         return Step.REQUEST
     if isinstance(state, WorkloadPlaced):
         return Step.START

@@ -233,11 +233,8 @@ def _job_state(job: Job, workload: str, live_pods: int) -> State:
     if job.ended:
         outcome = State.FAILED if job.failed else State.FINISHED
         return State.IDLE if _may_run_again(job, workload) else outcome
-    wanted = job.spec.parallelism
-    if job.spec.completions is not None:
-        wanted = min(wanted, job.spec.completions - job.status.succeeded)
     # Pods that it has yet to create are in no total.
-    return State.NOT_READY if live_pods < wanted else State.IDLE
+    return State.NOT_READY if live_pods < job.pods_wanted else State.IDLE
 
 
 def _may_run_again(job: Job, workload: str) -> bool:

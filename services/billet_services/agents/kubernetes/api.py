@@ -159,7 +159,7 @@ class Api:
         return await self._ask(kind, "GET", path)
 
     async def write(self, method: str, path: str, body: Mapping[str, Any], kind: type[T]) -> T:
-        """POST, PATCH or DELETE, and read the reply. A PATCH is a JSON merge patch."""
+        """POST, PUT, PATCH or DELETE, and read the reply. A PATCH is a JSON merge patch."""
         query = None if method == "DELETE" else _STRICT | {"fieldManager": f"billet-{self._caller}"}
         return await self._ask(kind, method, path, query, body)
 

@@ -195,6 +195,7 @@ class JobSpec(_Object, frozen=True):
 
 class JobStatus(_Object, frozen=True):
     succeeded: int = 0
+    failed_indexes: str = ""
     conditions: tuple[Condition, ...] = ()
 
 
@@ -206,6 +207,18 @@ class Job(_Object, frozen=True):
     @property
     def ended(self) -> bool:
         return self.failed or has_condition(self.status.conditions, "Complete")
+
+    @property
+    def pods_wanted(self) -> int:
+        """How many pods its controller would have at once, as things stand."""
+        spec, status = self.spec, self.status
+        if spec.completions is None:
+            # In a work queue, the first success means that no work is left for a new pod.
+            return 0 if status.succeeded else spec.parallelism
+        # Indexes are written like `1,3-5`.
+        runs = (run.split("-") for run in status.failed_indexes.split(",") if run)
+        given_up = sum(int(run[-1]) - int(run[0]) + 1 for run in runs)
+        return min(spec.parallelism, spec.completions - status.succeeded - given_up)
 
     @property
     def failed(self) -> bool:

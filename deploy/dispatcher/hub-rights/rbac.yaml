@@ -34,3 +34,29 @@ subjects:
   - kind: ServiceAccount
     name: billet-dispatcher
     namespace: billet-dispatcher
+---
+# The Lease says which dispatcher is active.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: billet-dispatcher
+  namespace: kube-system
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [billet-dispatcher]
+    verbs: [get, create, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: billet-dispatcher
+  namespace: kube-system
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: billet-dispatcher
+subjects:
+  - kind: ServiceAccount
+    name: billet-dispatcher
+    namespace: billet-dispatcher
