@@ -24,6 +24,7 @@ COMMANDS = {
     "events": "read.events:events",
     "explain": "read.explain:explain",
     "plan": "read.plan:plan",
+    "simulate": "simulate.command:simulate",
     "cordon": "send.cordon_and_pause:cordon",
     "uncordon": "send.cordon_and_pause:uncordon",
     "drain": "send.drain:drain",

@@ -1,6 +1,5 @@
 """Parses a YAML or JSON file into documents that know their lines."""
 
-import io
 import json
 import re
 from collections import ChainMap, Counter
@@ -9,15 +8,14 @@ from dataclasses import dataclass, field
 from itertools import takewhile
 from typing import Any
 
-import click
 import yaml
 
 from billet import limits
 from billet.errors import quoted
 from billet_services.cli.errors import BadInput
 from billet_services.cli.files.scalars import Unquoted
+from billet_services.cli.files.text import name_of, read_text
 
-_MAX_FILE_BYTES = 256 * 1024 * 1024
 _MAX_DEPTH = 32
 _MAX_ALIAS_GROWTH = 50  # Aliases may add this many times a file's own size to it.
 _JSON_GAP = re.compile(r"(?:\s+|(?:#|//)[^\n]*)*+")  # White space and comments.
@@ -48,33 +46,19 @@ class _NotJson(_Malformed):
     """A fault of JSON's syntax, in a text that may still be YAML."""
 
 
-def name_of(path: str) -> str:
-    return "<stdin>" if path == "-" else path
-
-
 def read_documents(path: str, *, yaml_only: bool = False) -> list[Document]:
-    """The file's documents in order, with each outermost list taken apart and empty ones left out.
+    """A path of `-` is standard input."""
+    return parse_documents(read_text(path), name_of(path), yaml_only=yaml_only)
 
-    A path of `-` is standard input.
-    """
+
+def parse_documents(text: str, file: str, *, yaml_only: bool = False) -> list[Document]:
+    """The documents in order, with each outermost list taken apart and empty ones left out."""
     try:
-        with click.open_file(path, "rb") as file:
-            data = file.read(_MAX_FILE_BYTES + 1)
-        if len(data) > _MAX_FILE_BYTES:
-            raise BadInput(f"{name_of(path)} is over {_MAX_FILE_BYTES >> 20} MiB; split it")
-        text = io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data)).read()
-        # Files joined by `cat` have a byte-order mark where each one began.
-        text = text.replace("\n\ufeff", "\n")
         documents = _yaml_documents(text) if yaml_only else _parse(text)
-        return [document for document in documents if document.value is not None]
-    except OSError as error:
-        raise BadInput(f"cannot read {name_of(path)}: {error.strerror}") from None
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        cause = "this is not UTF-8 or UTF-16 text; save the file as UTF-8"
     except _Malformed as error:
         line, cause = error.args
-    raise BadInput(f"{name_of(path)}:{line}: {cause}")
+        raise BadInput(f"{file}:{line}: {cause}") from None
+    return [document for document in documents if document.value is not None]
 
 
 def _parse(text: str) -> list[Document]:

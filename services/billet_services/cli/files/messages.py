@@ -22,10 +22,11 @@ from billet.messages import (
 )
 from billet_scheduling.messages import read_message
 from billet_services.cli.errors import BadInput
-from billet_services.cli.files.documents import TOO_DEEP, Document, name_of, read_documents
+from billet_services.cli.files.documents import TOO_DEEP, Document, read_documents
 from billet_services.cli.files.fault_lines import line_of
 from billet_services.cli.files.folders import files_at
 from billet_services.cli.files.scalars import type_of, typed
+from billet_services.cli.files.text import name_of
 from billet_services.cli.output.terminal import warn
 
 _KINDS: dict[str, type[Message]] = {kind.__struct_config__.tag: kind for kind in get_args(Message)}

@@ -11,8 +11,9 @@ import billet
 from billet.errors import invalid, quoted
 from billet_services.cli.errors import BadInput
 from billet_services.cli.files import capacity_report
-from billet_services.cli.files.documents import Document, name_of, read_documents
+from billet_services.cli.files.documents import Document, read_documents
 from billet_services.cli.files.messages import Entry, entries_of, warn_of_ignored_fields
+from billet_services.cli.files.text import name_of
 from billet_services.cli.options import TARGET, Options, client_command
 from billet_services.cli.output.event_lines import print_event
 from billet_services.cli.output.terminal import print_json, warn

@@ -1,0 +1,112 @@
+"""`billet simulate`: what the live rules would make of a trace of jobs."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from billet.quantities import parse_quantity
+from billet_services.cli.errors import BadInput
+from billet_services.cli.options import Callback, Options, Parsed, client_command, pairs
+from billet_services.cli.output.terminal import print_json
+from billet_services.cli.simulate.setups import Fleets, Setup, setup_options
+
+_MOST_SETUPS = 8
+_UNIT = click.Choice(["ms", "s", "m", "h", "d"])
+_COLUMNS = {
+    "submit": "When a job arrives: a date, or a time from any start.",
+    "duration": "How long it runs.",
+    "expected": "The duration that Billet is told. Default: the true one.",
+    "id": "Its name.",
+    "queue": "Its queue.",
+    "priority": "Its priority.",
+    "preemptible": "Whether it may be evicted.",
+}
+
+
+def _column_options(function: Callback) -> Callback:
+    for name, meaning in reversed(_COLUMNS.items()):
+        function = click.option(f"--{name}", metavar="COLUMN", help=meaning)(function)
+    return function
+
+
+@client_command
+@click.argument("path", metavar="TRACE")
+@setup_options
+@click.option(
+    "--vs",
+    "variations",
+    metavar="'OPTIONS'",
+    multiple=True,
+    help="Also run it with these options added, side by side. Repeatable.",
+)
+@_column_options
+@click.option(
+    "-r",
+    "--resource",
+    "resources",
+    metavar="NAME=COLUMN",
+    multiple=True,
+    callback=pairs,
+    help="A part of its size, such as gpu=num_gpu or 'memory=mem_mib*1Mi'. Repeatable.",
+)
+@click.option("--unit", type=_UNIT, help="Of times that are plain numbers. Default: s.")
+@click.option("--submit-unit", type=_UNIT, help="Of --submit, if that has another.")
+@click.option("--decimal", type=click.Choice([".", ","]), help="If the file does not show it.")
+@click.option("--dates", type=click.Choice(["dmy", "mdy"]), help="If the file does not show it.")
+@click.option("--size-by", metavar="RESOURCE", help="Tells sizes apart. Default: the scarcest.")
+@click.option(
+    "--sizes",
+    metavar="N,N,...",
+    type=Parsed("sizes", lambda text: [parse_quantity(one) for one in text.split(",")]),
+    help="Where each class of sizes begins. Default: at powers of two.",
+)
+@click.option(
+    "--html",
+    metavar="FILE",
+    type=click.Path(dir_okay=False, writable=True, path_type=Path),
+    help="Also write the result as one page, with charts.",
+)
+def simulate(
+    path: str,
+    variations: tuple[str, ...],
+    size_by: str | None,
+    sizes: list[int] | None,
+    html: Path | None,
+    options: Options,
+    **others: Any,
+) -> None:
+    """Run a trace of jobs through the live rules on a virtual clock, with no servers.
+
+    TRACE is a CSV or a Standard Workload Format file. Columns with the usual names need no option.
+    The fleet, policy and queues come from -f, as for `billet apply`, and from --nodes and --set.
+
+    \b
+      billet simulate jobs.csv --nodes 120:gpu=8 --set strategy=pack
+      billet simulate jobs.csv -f fleet.yaml --vs '--nodes 4:gpu=8' --html result.html
+      billet simulate jobs.csv -f fleet.yaml --vs '-f quotas.yaml' --queue team
+    """
+    # These load NumPy, and `billet --help` imports this module.
+    from billet_services.cli.simulate.page import page
+    from billet_services.cli.simulate.run import print_comparison, run
+    from billet_services.cli.simulate.traces import Layout, read_trace
+
+    if len(variations) >= _MOST_SETUPS:
+        raise click.UsageError(f"give --vs up to {_MOST_SETUPS - 1} times")
+    if html and not html.parent.is_dir():
+        raise BadInput(f"cannot write {html}: there is no folder {html.parent}")
+    columns = {name: stated for name in _COLUMNS if (stated := others.pop(name)) is not None}
+    reading = ("resources", "unit", "submit_unit", "decimal", "dates")
+    layout = Layout(columns, **{name: others.pop(name) for name in reading})
+    base = Setup(**others)
+    setups = [base, *map(base.varied, variations)]
+    comparison = run(read_trace(path, layout), setups, Fleets([]), size_by, sizes or ())
+    if options.json:
+        print_json(comparison)
+    else:
+        print_comparison(comparison)
+    if html:
+        try:
+            html.write_text(page(comparison), encoding="utf-8")
+        except OSError as error:
+            raise BadInput(f"cannot write {html}: {error.strerror}") from None
