@@ -108,9 +108,11 @@ class Questions(ABC):
         """The workload with this ID if there is one, or else those whose IDs end with it."""
         return await self.query("match", queries.MatchRequest(workload=workload), queries.Matches)
 
-    async def line(self, *, offset: int = 0, limit: int | None = 100) -> queries.Line:
+    async def line(
+        self, *, offset: int = 0, limit: int | None = 100, estimate: bool = True
+    ) -> queries.Line:
         """The waiting workloads, in the order in which they would be served if all fitted."""
-        request = queries.LineRequest(offset=offset, limit=limit)
+        request = queries.LineRequest(offset=offset, limit=limit, estimate=estimate)
         return await self.query("line", request, queries.Line)
 
     async def queues(self) -> queries.Queues:
@@ -122,10 +124,12 @@ class Questions(ABC):
         return await self.query("show", queries.ShowRequest(workload=workload), queries.Shown)
 
     async def explain(
-        self, workload: str, *, target: str = "", limit: int | None = 20
+        self, workload: str, *, target: str = "", limit: int | None = 20, estimate: bool = True
     ) -> queries.Explanation:
         """Why a workload waits or went where it did, with the targets whose name has `target`."""
-        request = queries.ExplainRequest(workload=workload, target=target, limit=limit)
+        request = queries.ExplainRequest(
+            workload=workload, target=target, limit=limit, estimate=estimate
+        )
         return await self.query("explain", request, queries.Explanation)
 
     async def warnings(

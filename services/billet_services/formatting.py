@@ -6,6 +6,7 @@ from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN, Decimal
 
 from billet.messages import DeviceNames, PodSet
 from billet.queries import Number, Split
+from billet_scheduling.model.time import SECOND, duration_in_words
 
 _BYTE_RESOURCES = ("memory", "storage", "disk", "hugepages", "bytes")
 """A resource is measured in bytes if its name contains one of these words."""
@@ -87,6 +88,12 @@ def age(then: datetime, now: datetime) -> str:
         if seconds >= 2 * length_s:
             return f"{seconds // length_s}{unit}"
     return f"{seconds}s"
+
+
+def time_span(seconds: float) -> str:
+    """In its two largest units: `45s`, `7m10s`, `1h19m`, `3d4h`."""
+    step_s = 3600 if seconds >= 86400 else 60 if seconds >= 3600 else 1
+    return duration_in_words(round(seconds / step_s) * step_s * SECOND) or ""
 
 
 def timestamp(time: datetime, zone: tzinfo | None = None) -> str:

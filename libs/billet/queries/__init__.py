@@ -50,6 +50,7 @@ from billet.queries.requests import (
 from billet.queries.status import Affected, Concern, Status
 from billet.queries.views import (
     Broken,
+    Dependency,
     Failure,
     Figures,
     Found,
@@ -76,6 +77,7 @@ from billet.queries.views import (
     Summary,
     Targets,
     TargetView,
+    Upcoming,
     Usage,
     Waiting,
     Warnings,
@@ -91,6 +93,7 @@ __all__ = [
     "Config",
     "ConfigChange",
     "Decided",
+    "Dependency",
     "Drain",
     "DrainRequest",
     "Evicted",
@@ -150,6 +153,7 @@ __all__ = [
     "TargetView",
     "Targets",
     "TargetsRequest",
+    "Upcoming",
     "Usage",
     "Verdict",
     "Waiting",

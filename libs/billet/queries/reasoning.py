@@ -14,6 +14,7 @@ from billet.queries.views import (
     Split,
     Summary,
     TargetView,
+    Upcoming,
     WorkloadView,
 )
 
@@ -87,7 +88,7 @@ class RuledOut(Reply, frozen=True, kw_only=True):
     advice: str
 
 
-class Explanation(WorkloadView, frozen=True, kw_only=True):
+class Explanation(Upcoming, frozen=True, kw_only=True):
     """The targets are judged as of now, as if the workload held nothing."""
 
     needs: Figures
@@ -111,6 +112,7 @@ class Explanation(WorkloadView, frozen=True, kw_only=True):
     warnings: list[Slip] = []
     free_by_model: Figures = {}
     """What the eligible targets have free today of each model that it accepts, in its order."""
+    time: datetime | None = None
 
 
 class Staying(WorkloadView, frozen=True, kw_only=True):

@@ -50,6 +50,8 @@ class TargetsRequest(_Request, frozen=True, kw_only=True):
 class LineRequest(_Request, frozen=True, kw_only=True):
     offset: Count = 0
     limit: Count | None = None
+    estimate: bool = True
+    """Without estimated starts, the answer is quicker."""
 
 
 class FindRequest(_Request, frozen=True, kw_only=True):
@@ -90,6 +92,8 @@ class ExplainRequest(_Request, frozen=True, kw_only=True):
     target: str = ""
     """A part of the name of the targets to list."""
     limit: Count | None = None
+    estimate: bool = True
+    """Without estimated starts, the answer is quicker."""
 
 
 class DrainRequest(_Request, frozen=True, kw_only=True):

@@ -298,7 +298,30 @@ class Matches(Reply, frozen=True, kw_only=True):
     """Whole IDs: the first few, with released workloads last."""
 
 
-class Waiting(WorkloadView, frozen=True, kw_only=True):
+class Dependency(Reply, frozen=True, kw_only=True):
+    """A workload whose end nobody knows."""
+
+    workload: str
+    queue: str
+    target: str | None
+    """None if it has yet to start itself."""
+    overrun: bool
+    """It has run past its `duration`. Otherwise it has none."""
+
+
+class Upcoming(WorkloadView, frozen=True, kw_only=True):
+    """If it has no place, when it will have one, should nothing new arrive."""
+
+    estimated_start: datetime | None = None
+    no_estimate: str | None = None
+    """Why there is none: `unknown_end` (see `depends_on`), `expires` (its `wait_timeout` comes
+    first), `blocked` (no workload's end would let it start) or `too_far` (the time ran out)."""
+    depends_on: list[Dependency] = []
+    """The first few of `depends_on_total`."""
+    depends_on_total: int = 0
+
+
+class Waiting(Upcoming, frozen=True, kw_only=True):
     position: int | None
     """Counted from 1. None if it is gated, or waits for its queue or the rest of its gang."""
 

@@ -79,6 +79,7 @@ def explain(index: PoolIndex, request: queries.ExplainRequest) -> queries.Explan
         warnings=about_workload(index, workload),
         targets=[judged.verdict(row) for row in islice(listed, request.limit)],
         free_by_model=judged.free_by_model(),
+        time=pool.time,
     )
 
 

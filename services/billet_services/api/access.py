@@ -122,12 +122,17 @@ def visible_reply(allowed: list[str], reply: Any) -> Any:
     def own(rows: list[Any]) -> list[Any]:
         return [row for row in rows if row.queue in allowed]
 
+    def with_own_dependencies(row: Any) -> Any:
+        return replace(row, depends_on=own(row.depends_on))
+
     match reply:
         case queries.WorkloadView() if reply.queue not in allowed:
             raise _not_yours(reply.workload)
         case queries.Explanation():
-            return replace(reply, victims=own(reply.victims))
-        case queries.Found() | queries.Line():
+            return with_own_dependencies(replace(reply, victims=own(reply.victims)))
+        case queries.Line():
+            return replace(reply, workloads=list(map(with_own_dependencies, own(reply.workloads))))
+        case queries.Found():
             return replace(reply, workloads=own(reply.workloads))
         case queries.Plan():
             rows = own(reply.workloads)

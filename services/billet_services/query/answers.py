@@ -21,7 +21,7 @@ from billet_scheduling.views.rebalancing import rebalancing
 from billet_scheduling.views.status import status
 from billet_scheduling.views.warnings import list_warnings
 from billet_scheduling.views.without import without
-from billet_services.query import matches, released, workload_pages
+from billet_services.query import estimates, matches, released, workload_pages
 from billet_services.query.snapshots import Snapshot, Snapshots
 
 
@@ -31,7 +31,7 @@ def _show(snapshot: Snapshot, request: queries.ShowRequest) -> queries.Shown:
     return workloads.show(pool, workload, snapshot.waits(), trace_id_of(pool.name, workload))
 
 
-_READERS: dict[str, Callable[[Snapshot, Any], object]] = {
+_READERS: dict[str, Callable[[Snapshot, Any], Any]] = {
     "summary": lambda at, _: targets.summarize(at.pool, targets.target_figures(at.pool)),
     "status": lambda at, request: status(at.pool, request, at.index),
     "config": lambda at, _: config(at.pool),
@@ -71,6 +71,8 @@ async def answer(snapshots: Snapshots, query: Query) -> bytes:
             return await snapshots.dry_run(pool, fill.fill_after, request, _recall_for(request))
     reader = _READERS[query.name]
     recall = _recall_for(request)
+    if query.name in ("line", "explain") and request.estimate:
+        return await estimates.answer(snapshots, pool, lambda at: reader(at, request), recall)
     return await snapshots.read(pool, lambda at: msgspec.json.encode(reader(at, request)), recall)
 
 

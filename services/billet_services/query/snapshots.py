@@ -63,6 +63,7 @@ class Snapshots(PoolCaches[Snapshot]):
         super().__init__(database, Snapshot)
         self._threads = RuleThreads()
         self._dry_run_slots = WeakValueDictionary[str, asyncio.Semaphore]()
+        self._estimating = WeakValueDictionary[str, asyncio.Lock]()
         self._searching = WeakValueDictionary[str, asyncio.Lock]()
         self._search_slots = asyncio.Semaphore(database.connections // 2)
         self._loading: dict[str, asyncio.Task[None]] = {}
@@ -122,6 +123,11 @@ class Snapshots(PoolCaches[Snapshot]):
                 return await self._in_thread(run_rule, _LONGEST_PLAN_S)
             except TooSlow as error:
                 raise too_large(f"the plan {error}; plan less at once") from None
+
+    async def estimate(self, pool: str, work: Callable[[], Result]) -> Result:
+        """Run work that needs no snapshot. Each pool runs one at a time, beside its queries."""
+        async with self._estimating.setdefault(pool, asyncio.Lock()):
+            return await self._in_thread(work, _LONGEST_READ_S)
 
     async def _load(self, cache: PoolCache[Snapshot]) -> None:
         """It goes on if the asker leaves, or a pool that loads slowly would never be answered."""

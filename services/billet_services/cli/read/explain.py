@@ -19,6 +19,7 @@ from billet_services.formatting import (
     timestamp,
 )
 from billet_services.standing import causes_in_words, deciding_splits, place_in_queue
+from billet_services.starts import start_in_words
 
 _LISTED = 15
 
@@ -50,6 +51,8 @@ def _print_explanation(why: queries.Explanation, limit: int | None, *, is_filter
         line = "line" if why.queue == "default" and not place_in_queue(why) else "the pool's line"
         place = f"number {why.position:,} of {why.in_line:,} in {line}"
         tables.print_text(place + place_in_queue(why), "  ")
+    if why.time and (start := start_in_words(why, why.time)):
+        tables.print_text(start, "  ")
     if why.quotas:
         tables.print_heading("What stops it")
         for quota in why.quotas:

@@ -25,6 +25,7 @@ from billet_services.formatting import (
     words,
 )
 from billet_services.standing import headline, if_leaving, next_steps, remarks, why_released
+from billet_services.starts import start_in_brief
 
 _LISTED = 100
 _NODES_LISTED = 8
@@ -44,7 +45,9 @@ _NODES_LISTED = 8
 @click.option("--overdue", is_flag=True, help="Only those that no report has listed in time.")
 @click.option("--listed-twice", is_flag=True, help="Only those that more than one target lists.")
 @click.option("--not-ready", is_flag=True, help="Only those that their target lists as not ready.")
-@click.option("--line", is_flag=True, help="Show those that wait, in serving order.")
+@click.option(
+    "--line", is_flag=True, help="Show those that wait, in serving order, with estimated starts."
+)
 @click.option("--all", "show_all", is_flag=True, help=f"List more than the first {_LISTED}.")
 async def workloads(
     name: str,
@@ -85,7 +88,18 @@ async def workloads(
 def _print_list(found: queries.Found | queries.Line) -> None:
     has_queues = any(row.queue != "default" for row in found.workloads)
     tables.print_table(
-        (">#", "WORKLOAD", "PHASE", "TARGET", "QUEUE", "SIZE", "HARDWARE", ">FOR", "NOTE"),
+        (
+            ">#",
+            "WORKLOAD",
+            "PHASE",
+            "TARGET",
+            "QUEUE",
+            "SIZE",
+            "HARDWARE",
+            ">FOR",
+            "STARTS",
+            "NOTE",
+        ),
         (
             (
                 str(row.position or "-") if isinstance(row, queries.Waiting) else "",
@@ -96,6 +110,7 @@ def _print_list(found: queries.Found | queries.Line) -> None:
                 assignments(row.resources),
                 hardware(row.devices, row.models),
                 age(row.changed_at, found.time),
+                start_in_brief(row, found.time) if isinstance(row, queries.Waiting) else "",
                 note(row),
             )
             for row in found.workloads

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from billet_scheduling.model.time import SECOND, duration_in_words
 from billet_services import formatting
 from billet_services.cli.simulate.results import Comparison, Outcome, SizeWaits, Waits
 
@@ -19,11 +18,7 @@ class Group(NamedTuple):
 
 
 def span(seconds: float | None) -> str:
-    """In its two largest units: `45s`, `7m10s`, `1h19m`, `3d4h`."""
-    if seconds is None:
-        return "-"
-    step_s = 3600 if seconds >= 86400 else 60 if seconds >= 3600 else 1
-    return duration_in_words(round(seconds / step_s) * step_s * SECOND) or ""
+    return "-" if seconds is None else formatting.time_span(seconds)
 
 
 def summary(comparison: Comparison) -> Iterator[tuple[str, list[str]]]:

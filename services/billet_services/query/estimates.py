@@ -1,0 +1,52 @@
+"""The queries that give estimated starts. Those are bounded, and no other query waits for them."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from functools import partial
+
+import msgspec
+
+from billet_scheduling.messages.recall import Recall
+from billet_scheduling.state.pool import Pool
+from billet_scheduling.views.estimated_starts import (
+    Estimated,
+    bare_records,
+    given_up_on,
+    keys_to_estimate,
+    with_estimates,
+)
+from billet_services.query.snapshots import Snapshot, Snapshots
+
+_EACH_PART_S = 1.0
+_IN_ALL_S = 4.0
+"""It includes the wait for the pool's other estimates."""
+
+
+async def answer(
+    snapshots: Snapshots, pool: str, reader: Callable[[Snapshot], Estimated], recall: Recall
+) -> bytes:
+    def read(snapshot: Snapshot) -> tuple[Estimated, Pool | None]:
+        reply = reader(snapshot)
+        return reply, bare_records(snapshot.pool) if keys_to_estimate(reply) else None
+
+    reply, records = await snapshots.read(pool, read, recall)
+    if records:
+        try:
+            async with asyncio.timeout(_IN_ALL_S):
+                reply = await snapshots.estimate(
+                    pool, partial(with_estimates, reply, records, _timer)
+                )
+        except TimeoutError:
+            reply = given_up_on(reply)
+    return msgspec.json.encode(reply)
+
+
+def _timer() -> Callable[[], bool]:
+    ends_at = time.thread_time() + _EACH_PART_S
+
+    def is_up() -> bool:
+        time.sleep(0)  # Any other thread that has work gets the interpreter now.
+        return time.thread_time() > ends_at
+
+    return is_up
