@@ -30,15 +30,23 @@ section {
 }
 .scroll { overflow-x: auto; }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums; }
-th, td { padding: 0.3rem 0 0.3rem clamp(0.6rem, 3vw, 2.5rem); text-align: right; font-weight: 400; }
+th, td { padding: 0.3rem 0 0.3rem clamp(0.4rem, 2vw, 2rem); text-align: right; font-weight: 400; }
+thead th { max-width: 12rem; vertical-align: bottom; }
 td { white-space: nowrap; }
 tbody tr { border-top: 1px solid var(--rule); }
-tbody th, th.name { text-align: left; }
+tbody th { text-align: left; }
 th:first-child { padding-left: 0; }
 summary { margin-top: 0.75rem; cursor: pointer; }
+@media (max-width: 36rem) {
+  section { padding: 0.6rem; }
+  table { width: 100%; font-size: 0.75rem; }
+  th { overflow-wrap: anywhere; }
+  th:first-child { overflow-wrap: normal; }
+  thead th:not(:first-child) { min-width: 2.6rem; }
+}
 section > ul { margin: 0; padding-left: 1.2rem; }
 """
-_MOST_QUEUES_DRAWN = 12
+_MOST_GROUPS_DRAWN = 12
 _TIME_STEPS_S = (1, 5, 15, 60, 300, 900, 3600, 3 * 3600, 6 * 3600, 12 * 3600)
 
 
@@ -99,9 +107,9 @@ def _waits(comparison: Comparison, groups: list[wording.Group]) -> str:
     if not groups:
         return ""
     names = [formatting.printable(one.name) for one in comparison.setups]
-    largest = sorted(groups, key=lambda group: -group.waits[0].jobs)[:_MOST_QUEUES_DRAWN]
+    largest = sorted(groups, key=lambda group: -group.waits[0].jobs)[:_MOST_GROUPS_DRAWN]
     drawn = [
-        (f"{formatting.shortened(formatting.printable(group.name), 28)}", group.waits)
+        (formatting.shortened(formatting.printable(group.name), 36), group.waits)
         for group in groups
         if group in largest
     ]

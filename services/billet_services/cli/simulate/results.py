@@ -18,7 +18,7 @@ from billet_scheduling.views.numbers import figures, number
 
 _Key = TypeVar("_Key")
 
-_STEPS = 240
+_STEPS = 120
 _MOST_SIZES = 9
 _HOUR = 3600 * SECOND
 
@@ -35,8 +35,10 @@ class Waits(Struct, kw_only=True):
 
 
 class SizeWaits(Struct, kw_only=True):
+    """`least` and `most` are the sizes of the smallest and the largest job in the class."""
+
     least: Number
-    below: Number | None
+    most: Number
     waits: Waits
 
 
@@ -117,14 +119,7 @@ def _outcome(name: str, run: Replayed, resource: str, edges: list[int], step_us:
         span_s=span_us / SECOND,
         use={r: held[r] / span_us / has for r, has in run.capacity.items() if r in held},
         waits=_waits(fates),
-        by_size=[
-            SizeWaits(
-                least=number(edges[at]),
-                below=number(edges[at + 1]) if at + 1 < len(edges) else None,
-                waits=_waits(by_size[at]),
-            )
-            for at in sorted(by_size)
-        ],
+        by_size=[_size_waits(by_size[at], resource) for at in sorted(by_size)],
         by_queue={queue: _waits(by_queue[queue]) for queue in sorted(by_queue)},
         evictions=dict(Counter(reason for fate in fates for reason in fate.evictions)),
         lost_hours=figures({r: amount // _HOUR for r, amount in lost.items()}),
@@ -142,6 +137,11 @@ def _outcome(name: str, run: Replayed, resource: str, edges: list[int], step_us:
         ),
         waiting=_means([(*one, 1) for fate in fates for one in _times_in_line(fate)], step_us),
     )
+
+
+def _size_waits(fates: Sequence[Fate], resource: str) -> SizeWaits:
+    sizes = [fate.job.size.get(resource, 0) for fate in fates]
+    return SizeWaits(least=number(min(sizes)), most=number(max(sizes)), waits=_waits(fates))
 
 
 def _waits(fates: Sequence[Fate]) -> Waits:

@@ -3,6 +3,7 @@
 import re
 import shlex
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any, Self
 
 import click
@@ -16,6 +17,7 @@ from billet_services.cli.errors import BadInput
 from billet_services.cli.files.documents import Document, parse_documents
 from billet_services.cli.files.messages import Entry, entry_of, read_files
 from billet_services.cli.options import Callback, Parsed, files_option, pairs
+from billet_services.formatting import assignments, counted
 
 _POOL = "simulation"
 _START_US = 30_000_000 * MINUTE
@@ -75,6 +77,21 @@ class Setup:
     no_durations: bool = False
     all_preemptible: bool = False
 
+    @property
+    def in_words(self) -> str:
+        return ", ".join(
+            [
+                *(Path(path).name for path in self.paths),
+                *(
+                    f"{counted(one.count, 'node')} of {assignments(one.capacity)}"
+                    for one in self.nodes
+                ),
+                *(f"{name}={value}" for name, value in self.settings.items()),
+                *["no durations"] * self.no_durations,
+                *["all preemptible"] * self.all_preemptible,
+            ]
+        )
+
     def varied(self, options: str) -> Self:
         """This setup with more options. Their `--nodes` stand in place of its own."""
         try:
@@ -88,7 +105,7 @@ class Setup:
             ) from None
         return replace(
             self,
-            name=re.sub(r"(?<!\S)(-f|--file|--set|--nodes)[ =]+|(?<!\S)--", "", options).strip(),
+            name=more.in_words or self.name,
             paths=self.paths + more.paths,
             nodes=more.nodes or self.nodes,
             settings=self.settings | more.settings,

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 
@@ -15,6 +16,7 @@ Row = tuple[int, list[str]]
 
 _DELIMITERS = ",;\t|"
 _MOST_ROWS_ABOVE_THE_HEADER = 50
+_TOTALS = ("total", "totals", "grand_total", "sum")
 _SWF_FIELDS = (
     *("job", "submit", "wait", "run_time", "processors", "cpu_time", "used_memory"),
     *("requested_processors", "requested_time", "requested_memory", "status", "user", "group"),
@@ -32,8 +34,8 @@ class Table:
     rows: list[Row]
     """Each has a cell for every column."""
     delimiter: str = " "
-    left_out: int = 0
-    """How many jobs the file has that never ran, and so have no size or no time."""
+    left_out: str = ""
+    """What the file has that is not among the rows, in words."""
 
 
 def plain_name(name: str) -> str:
@@ -59,8 +61,10 @@ def read_table(path: str, is_header: Callable[[Collection[str]], bool]) -> Table
         raise BadInput(f"{file} is empty; give a CSV with a header, and a row for each job")
     *_, above, delimiter = min(candidates)
     header, *rows = _csv_rows(file, "\n".join(lines[above:]), delimiter, above, strict=True)
+    has_totals = bool(rows) and plain_name(next(filter(None, rows[-1][1]))) in _TOTALS
+    rows = rows[:-1] if has_totals else rows
     jobs = [_as_wide_as(file, header, row) for row in rows if row[1] != header[1]]
-    return Table(file, header, jobs, delimiter)
+    return Table(file, header, jobs, delimiter, "its row of totals" if has_totals else "")
 
 
 def _csv_rows(file: str, text: str, delimiter: str, above: int, *, strict: bool) -> Iterator[Row]:
@@ -71,7 +75,7 @@ def _csv_rows(file: str, text: str, delimiter: str, above: int, *, strict: bool)
     line = above + 1
     try:
         for row in reader:
-            cells = [cell.strip() for cell in row]
+            cells = [unicodedata.normalize("NFKC", cell).strip() for cell in row]
             while cells and not cells[-1]:
                 cells.pop()
             if cells:
@@ -110,4 +114,5 @@ def _swf_table(file: str, lines: list[str]) -> Table:
             rows.append((line, list(job.values())))
         else:
             left_out += 1
-    return Table(file, (1, list(_SWF_FIELDS)), rows, left_out=left_out)
+    never_ran = f"{left_out:,} that never ran" if left_out else ""
+    return Table(file, (1, list(_SWF_FIELDS)), rows, left_out=never_ran)

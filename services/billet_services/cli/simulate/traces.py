@@ -129,7 +129,7 @@ class _Reader:
         ]
         used = self._columns | {resource: at for resource, (at, _) in self._resources.items()}
         told = ", ".join(f"{role}={table.header[1][at]}" for role, at in used.items())
-        left_out = f", without {table.left_out:,} that never ran" if table.left_out else ""
+        left_out = f", without {table.left_out}" if table.left_out else ""
         return Trace(jobs, f"{table.file}{left_out} (columns: {told})")
 
     # Finding the columns.

@@ -58,7 +58,7 @@ def by_size(comparison: Comparison) -> list[Group]:
 
 
 def by_queue(comparison: Comparison) -> list[Group]:
-    """None if all jobs are of one queue."""
+    """Empty if all jobs are of one queue."""
     setups, queues = comparison.setups, comparison.setups[0].by_queue
     return [Group(q, [one.by_queue[q] for one in setups]) for q in queues if len(queues) > 1]
 
@@ -88,8 +88,5 @@ def unfinished(comparison: Comparison) -> Iterator[str]:
 
 
 def _size(sizes: SizeWaits, resource: str) -> str:
-    least = formatting.amount(sizes.least, resource)
-    if sizes.below is None:
-        return f"{least} or more"
-    below = formatting.amount(sizes.below, resource)
-    return f"{least} to under {below}" if sizes.least else f"under {below}"
+    ends = (formatting.amount(size, resource) for size in (sizes.least, sizes.most))
+    return " to ".join(dict.fromkeys(ends))

@@ -1,0 +1,36 @@
+from collections import Counter
+
+import pytest
+
+from billet_scheduling.forward import ideal_targets, run
+from tests.simulation.estimated_starts import WrongEstimate, judge
+from tests.simulation.planting import wrap
+
+SEEDS = range(40)
+
+
+def test_every_estimate_is_the_real_start():
+    judged = sum(map(judge, SEEDS), Counter())
+    of = ("a gang", "pods", "a fraction", "a nominee", "a victim")
+    assert {f"estimate of {kind}" for kind in of} <= judged.keys()
+    assert {"estimate across preempt", "estimate across reclaim"} <= judged.keys()
+
+
+def victims_never_stop(patch):
+    wrap(patch, run, "_answer_for", lambda real, one: None if one.eviction else real(one))
+
+
+def devices_never_come_free(patch):
+    def keeping_shares(real, targets, report, guest, times):
+        changed = real(targets, report, guest, times)
+        return changed if times > 0 else ideal_targets.replace(changed, devices=report.devices)
+
+    wrap(patch, ideal_targets.IdealTargets, "_with", keeping_shares)
+
+
+@pytest.mark.parametrize("plant", [victims_never_stop, devices_never_come_free])
+def test_a_bug_in_the_forward_run_shows(plant, monkeypatch):
+    plant(monkeypatch)
+    with pytest.raises(WrongEstimate):
+        for seed in SEEDS:
+            judge(seed)
