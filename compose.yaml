@@ -25,6 +25,7 @@ x-service: &service
     BILLET_DATABASE_URL: postgresql://billet:billet@postgres:5432/billet
     BILLET_HEALTH_ADDRESS: 127.0.0.1:8081
     BILLET_RELEASED_RETENTION: ${BILLET_RELEASED_RETENTION:-7d}
+    BILLET_HISTORY_KEPT: ${BILLET_HISTORY_KEPT:-400d}
     BILLET_STREAM_EVENTS_RETENTION: ${BILLET_STREAM_EVENTS_RETENTION:-7d}
   depends_on:
     migrate: {condition: service_completed_successfully}

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
+from datetime import date, datetime
 from typing import Any, Literal, TypeVar
 
 import msgspec
@@ -18,6 +19,8 @@ from billet.quantities import Quantity
 Reply = TypeVar("Reply")
 Planned = Message | tuple[str, CapacityReported] | Mapping[str, object]
 """A message; a report with its target; or a map, as in a file for `billet apply`."""
+When = date | str | None
+"""A date, which begins at midnight UTC; a `datetime`; or text, such as `2026-11-01` or `30d`."""
 
 _POOLS_TIMEOUT_S = 2.0
 
@@ -204,6 +207,89 @@ class Questions(ABC):
             messages=_documents(after),
         )
         return await self.query("fill", request, queries.Fill)
+
+    async def history(
+        self, workload: str, *, after: str | None = None, limit: int = 1000
+    ) -> queries.Stays:
+        """A page of the stays of this ID, the newest first. Raises `Rejected` for an unknown ID."""
+        request = queries.HistoryRequest(workload=workload, after=after, limit=limit)
+        return await self.query("history", request, queries.Stays)
+
+    async def stays(
+        self,
+        *,
+        since: When = None,
+        until: When = None,
+        queue: str | None = None,
+        interrupted: bool = False,
+        after: str | None = None,
+        limit: int = 1000,
+    ) -> queries.Stays:
+        """A page of the stays that reach into a period: the open ones, then the latest to end.
+
+        With `interrupted`, only those that an eviction, a move, a drift, a loss or a failover ended
+        in the period. A stay that ends between two pages may be on both.
+        """
+        request = queries.StaysRequest(
+            since=_text_of(since),
+            until=_text_of(until),
+            queue=queue,
+            interrupted=interrupted,
+            after=after,
+            limit=limit,
+        )
+        return await self.query("stays", request, queries.Stays)
+
+    async def all_stays(
+        self, *, since: When = None, until: When = None, queue: str | None = None
+    ) -> list[queries.Stay]:
+        """Every stay that reaches into a period, once, in the order in which they began."""
+        found: dict[int, queries.Stay] = {}
+        after = None
+        while True:
+            page = await self.stays(since=since, until=until, queue=queue, after=after)
+            found |= {stay.stay: stay for stay in page.stays}
+            if (after := page.next) is None:
+                return [found[number] for number in sorted(found)]
+
+    async def usage(
+        self,
+        *,
+        since: When = None,
+        until: When = None,
+        by: str = "queue",
+        queue: str | None = None,
+        step: str | None = None,
+        offset: int = 0,
+        limit: int | None = None,
+    ) -> queries.UsageReport:
+        """Resource-hours, waits and hours lost to evictions, in the last 30 days or another period.
+
+        `by` is `queue`, `target`, `model`, `workload` or `metadata.KEY`. A `queue` includes those
+        below it. With a `step`, such as `1d`, each row also has a series over time.
+        """
+        request = queries.UsageRequest(
+            since=_text_of(since),
+            until=_text_of(until),
+            by=by,
+            queue=queue,
+            step=step,
+            offset=offset,
+            limit=limit,
+        )
+        return await self.query("usage", request, queries.UsageReport)
+
+    async def forecast(self, *, until: When = None) -> queries.Forecast:
+        """When each resource runs out, and how many targets to add to last `until` a date."""
+        request = queries.ForecastRequest(until=_text_of(until))
+        return await self.query("forecast", request, queries.Forecast)
+
+
+def _text_of(when: When) -> str | None:
+    """As elsewhere in Python, a `datetime` with no zone is in local time."""
+    if isinstance(when, datetime):
+        return when.astimezone().isoformat()
+    return when.isoformat() if isinstance(when, date) else when
 
 
 def _documents(messages: Iterable[Planned]) -> list[dict[str, Any]]:

@@ -32,8 +32,15 @@ _PAGES = [
 # it keeps in its index and its alarms. No cache needs the tombstones after that.
 _FINISH = """
 WITH pruned AS (DELETE FROM tombstones WHERE pool = $1),
+stayed AS (
+    UPDATE stays SET began_at = least(began_at, $3),
+        ready_at = CASE WHEN ready_at > $3 THEN $3 ELSE ready_at END,
+        ended_at = CASE WHEN ended_by IS NULL THEN ended_at ELSE $3 END
+    WHERE pool = $1 AND ended_at > $3
+        AND (ended_by IS NOT NULL OR greatest(began_at, ready_at) > $3)),
 kept AS (UPDATE workloads SET kept_since = $3 WHERE pool = $1 AND kept_since > $3)
-UPDATE pools SET revision = $2, pruned_revision = $2, written_at = $3, next_round_at = $3
+UPDATE pools SET revision = $2, pruned_revision = $2, written_at = $3, next_round_at = $3,
+    history_since = CASE WHEN history_since > $3 THEN $3 ELSE history_since END
 WHERE pool = $1
 """
 

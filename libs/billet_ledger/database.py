@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 Session: TypeAlias = "asyncpg.Connection[Any] | PoolConnectionProxy[Any]"
 
-SCHEMA_VERSION = "0006"
+SCHEMA_VERSION = "0007"
 FROZEN_AFTER_S = 6
 """A replica that is silent for this long loses its locks and leases."""
 NOW = "(date_part('epoch', clock_timestamp()) * 1e6)::bigint"

@@ -23,7 +23,7 @@ WHERE pool = $1 AND workload > $2 AND phase <> 'released' ORDER BY workload LIMI
 """
 # A table comes before those that repeat its documents, so that a writer which gets the lock between
 # two pages never misses a row of those. It cannot use the rows that are left over.
-_TABLES = "workloads reservations watches gangs queues targets listings tombstones"
+_TABLES = "workloads reservations watches gangs queues targets listings tombstones stays"
 _DELETE_PAGE = [
     f"""
     WITH deleted AS (

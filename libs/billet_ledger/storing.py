@@ -10,8 +10,11 @@ from billet_ledger.database import Session
 from billet_ledger.outbox import OutboxEvent
 from billet_scheduling.facts.timers import due_at
 from billet_scheduling.model.holds import reserved_by
+from billet_scheduling.model.stay import Stay, StayUpdate
 from billet_scheduling.model.target import NO_REPORT
+from billet_scheduling.model.time import NEVER
 from billet_scheduling.state.pool import Changes, Pool
+from billet_scheduling.state.stays import StayChanges, stay_changes
 
 _encode = Encoder().encode
 _LARGEST_BIGINT = 2**63 - 1
@@ -103,6 +106,27 @@ _UNLINKED = {
     table: _delete_by_key(table, "target", "workload")
     for table in ("reservations", "watches", "listings")
 }
+_NEW_STAYS = f"""
+    INSERT INTO stays (pool, workload, arrival, attempt, queue, target, began_at, began_by, waited,
+        size, models, request, ready_at, ended_at, ended_by, ending)
+    SELECT $1, workload, arrival, attempt, queue, target, began_at, began_by, waited,
+        {_json("size")}, {_json("models")}, {_json("request")},
+        ready_at, ended_at, ended_by, {_json("ending")}
+    FROM unnest({{}}::text[], {{}}::bigint[], {{}}::bigint[], {{}}::text[], {{}}::text[],
+        {{}}::bigint[], {{}}::text[], {{}}::bigint[], {{}}::bytea[], {{}}::bytea[], {{}}::bytea[],
+        {{}}::bigint[], {{}}::bigint[], {{}}::text[], {{}}::bytea[])
+        AS given (workload, arrival, attempt, queue, target, began_at, began_by, waited,
+            size, models, request, ready_at, ended_at, ended_by, ending)"""
+# It does not see the rows that its own statement adds. Only a workload's last stay can be open.
+# `greatest` is for a fall of the clock that is too small to be mended.
+_UPDATED_STAYS = f"""
+    UPDATE stays SET ready_at = coalesce(stays.ready_at, given.ready_at),
+        ended_at = greatest(began_at, given.ended_at), ended_by = given.ended_by,
+        ending = {_json("given.ending")}
+    FROM unnest({{}}::text[], {{}}::bigint[], {{}}::bigint[], {{}}::text[], {{}}::bytea[])
+        AS given (key, ready_at, ended_at, ended_by, ending)
+    WHERE stays.ended_by IS NULL AND stays.ctid = (
+        SELECT ctid FROM stays WHERE pool = $1 AND workload = key ORDER BY stay DESC LIMIT 1)"""
 
 
 class Statement:
@@ -162,6 +186,7 @@ def _compose(parts: tuple[str, ...], arguments_taken: int) -> str:
 def store_records(statement: Statement, pool: Pool) -> None:
     _store_targets(statement, pool)
     _store_workloads(statement, pool)
+    store_stays(statement, stay_changes(pool))
     _store_documents(statement, "queue", pool.changes.queues, pool.queues)
     _store_documents(statement, "gang", pool.changes.gangs, pool.gangs)
 
@@ -205,6 +230,25 @@ def _store_workloads(statement: Statement, pool: Pool) -> None:
             for target in old.watched:
                 if not new or target not in new.watched:
                     statement.add(_UNLINKED["watches"], target, key)
+
+
+def store_stays(statement: Statement, changes: StayChanges) -> None:
+    for key, update in changes.updates.items():
+        statement.add(_UPDATED_STAYS, key, *_outcome_of(update))
+    for stay in changes.begun:
+        statement.add(
+            _NEW_STAYS,
+            *(stay.key, stay.arrival, stay.attempt, stay.request.queue, stay.target),
+            *(stay.began_at, stay.began_by, stay.waited_us, _encode(stay.size)),
+            *(_encode(stay.models) if stay.models else None, _encode(stay.request)),
+            *_outcome_of(stay),
+        )
+
+
+def _outcome_of(stay: Stay | StayUpdate) -> tuple[object, ...]:
+    if stay.ending is None:
+        return stay.ready_at, NEVER, None, None
+    return stay.ready_at, stay.ended_at, stay.ending.cause, _encode(stay.ending)
 
 
 def _store_documents(

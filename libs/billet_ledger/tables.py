@@ -2,7 +2,7 @@
 
 A record is a JSON document, beside the columns that constraints and indexes need. Times are
 microseconds since 1970 by Postgres's clock. SQLAlchemy takes time and memory to import, so
-the services that answer messages use plain SQL instead of this module.
+the services that apply messages use plain SQL instead of this module.
 """
 
 from typing import Any
@@ -13,6 +13,7 @@ from sqlalchemy import (
     Boolean,
     CheckConstraint,
     Column,
+    Identity,
     Index,
     LargeBinary,
     MetaData,
@@ -21,6 +22,8 @@ from sqlalchemy import (
     UniqueConstraint,
     text,
 )
+
+from billet_scheduling.model.stay import INTERRUPTED
 
 metadata = MetaData(
     naming_convention={"pk": "%(table_name)s_key", "ck": "%(table_name)s_%(constraint_name)s"}
@@ -68,6 +71,7 @@ pools = Table(
     _number("archived_workloads"),
     Column("removed", Boolean, nullable=False, server_default=text("false")),
     Column("removed_at", BigInteger, comment="When a pool of this name was last removed"),
+    Column("history_since", BigInteger, comment="When an upgrade began to record its stays"),
     CheckConstraint("revision >= greatest(pruned_revision, state_revision)", name="revisions"),
     CheckConstraint("last_event_seq <= seq AND seq < 9007199254740992", name="seq_in_range"),
     Index("pools_due", "next_round_at", postgresql_where=text("next_round_at IS NOT NULL")),
@@ -126,6 +130,35 @@ reservations = Table(
 )
 watches = Table("watches", metadata, *_key("pool", "target", "workload"))
 listings = Table("listings", metadata, *_key("pool", "workload", "target"))
+
+IS_INTERRUPTED = text(f"ended_by IN {tuple(map(str, INTERRUPTED))}")
+"""A statement must include it, as it is, to use the index of the stays that it is true of."""
+
+stays = Table(
+    "stays",
+    metadata,
+    *_key("pool", "workload"),
+    Column("stay", BigInteger, Identity(), primary_key=True),
+    Column("arrival", BigInteger, nullable=False),
+    Column("attempt", BigInteger, nullable=False),
+    Column("queue", Name, nullable=False),
+    Column("target", Name, nullable=False),
+    Column("began_at", BigInteger, nullable=False),
+    Column("began_by", Name, nullable=False),
+    Column("waited", BigInteger, comment="Since the request, if this is its first placement"),
+    Column("ready_at", BigInteger),
+    # Not null, so that one range of an index has every stay that reaches into a period.
+    Column("ended_at", BigInteger, nullable=False, comment="2^62 while the stay is open"),
+    Column("ended_by", Name),
+    Column("size", JSON, nullable=False, comment="Thousandths of each resource"),
+    Column("models", JSON),
+    Column("request", JSON, nullable=False),
+    Column("ending", JSON),
+    Index("stays_ended", "pool", "ended_at", "began_at", "stay"),
+    Index(
+        "stays_interrupted", "pool", "ended_at", "began_at", "stay", postgresql_where=IS_INTERRUPTED
+    ),
+)
 
 outbox = Table(
     "outbox",

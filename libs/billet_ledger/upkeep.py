@@ -2,12 +2,21 @@
 
 from typing import Literal
 
-from sqlalchemy import BigInteger, func, literal, literal_column, select, tuple_
+from sqlalchemy import BigInteger, any_, func, literal, literal_column, select, tuple_
 
 from billet_ledger import sql
 from billet_ledger.database import NOW, Database, Session
 from billet_ledger.records import decode
-from billet_ledger.tables import IS_STAMPED, leases, metadata, outbox, pools, tombstones, workloads
+from billet_ledger.tables import (
+    IS_STAMPED,
+    leases,
+    metadata,
+    outbox,
+    pools,
+    stays,
+    tombstones,
+    workloads,
+)
 from billet_ledger.transaction import Transaction, locked
 from billet_scheduling.model.holds import reserved_by
 
@@ -18,6 +27,7 @@ FIRST_LINK: Link = ("", "", "")
 
 _LINKS_AT_A_TIME = 500
 _TOMBSTONES_AT_A_TIME = 5000
+_STAYS_AT_A_TIME = 2000
 # Postgres evaluates a subquery once, which lets it compare the time through an index.
 _NOW = select(literal_column(NOW, BigInteger)).scalar_subquery()
 
@@ -123,6 +133,20 @@ async def _prune_page(database: Database, older_than_us: int) -> int:
             await sql.fetch(session, mark)
             await session.execute("COMMIT")
     return sum(count for _, _, count in found)
+
+
+async def prune_stays(database: Database, kept_us: int) -> None:
+    """Delete the stays that ended longer ago than this. No rule reads them, so it takes no lock."""
+    oldest = select(func.min(stays.c.ended_at)).where(stays.c.pool == pools.c.pool)
+    due = select(pools.c.pool).where(oldest.scalar_subquery() < _NOW - kept_us)
+    row = literal_column("ctid", BigInteger)
+    for (pool,) in await sql.fetch(database, due):
+        old = select(row).where(stays.c.pool == pool, stays.c.ended_at < _NOW - kept_us)
+        page = old.select_from(stays).limit(_STAYS_AT_A_TIME).with_for_update(skip_locked=True)
+        is_on_page = row == any_(func.array(page.correlate(None).scalar_subquery()))
+        delete = stays.delete().where(is_on_page).returning(stays.c.stay)
+        while len(await sql.fetch(database, delete)) == _STAYS_AT_A_TIME:
+            pass
 
 
 async def forget_removed_pools(database: Database, older_than_us: int) -> None:

@@ -37,6 +37,7 @@ class Settings:
     database_connections: int
     health_address: str | None
     released_retention_us: int
+    history_kept_us: int
     streams: StreamSettings
 
     @classmethod
@@ -47,6 +48,7 @@ class Settings:
             database_connections=_count("BILLET_DATABASE_CONNECTIONS", 6, between=(3, 1000)),
             health_address=os.environ.get("BILLET_HEALTH_ADDRESS") or None,
             released_retention_us=_retention("BILLET_RELEASED_RETENTION", "7d"),
+            history_kept_us=_retention("BILLET_HISTORY_KEPT", "400d"),
             streams=StreamSettings.from_environment(),
         )
 

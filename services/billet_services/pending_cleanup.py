@@ -40,10 +40,12 @@ async def serve(process: Process) -> None:
     prune = partial(upkeep.prune_tombstones, database, _TOMBSTONES_KEPT_US)
     bring_back = partial(_bring_idle_pools_back, database)
     forget_pools = partial(upkeep.forget_removed_pools, database, _REMOVED_POOLS_KEPT_US)
+    prune_stays = partial(upkeep.prune_stays, database, process.settings.history_kept_us)
     async with Writer.running(process) as writer:
         ping = partial(_ping_due_pools, writer)
         writer.tasks.create_task(outages.every(_TICK_S, "wake placement", ping))
         writer.tasks.create_task(outages.every(_PRUNE_EVERY_S, "prune tombstones", prune))
+        writer.tasks.create_task(outages.every(_PRUNE_EVERY_S, "prune history", prune_stays))
         writer.tasks.create_task(outages.every(_TICK_S, _CLOCK_TASK, bring_back))
         expire = partial(_forget_expired, writer)
         writer.tasks.create_task(outages.every(_FORGET_EVERY_S, "forget released IDs", expire))

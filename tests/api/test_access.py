@@ -64,8 +64,9 @@ PROVISIONING = [
 ]
 OPEN_TO_ALL_QUEUES = {"pools": "", "summary": "", "queues": "", "find": "", "line": "", "fill": ""}
 ABOUT_ONE = {"show": "?workload=red-job", "explain": "?workload=red-job"}
+OF_ITS_OWN_QUEUES = {"history": "?workload=red-job", "stays": "", "usage": "?by=workload"}
 OF_THE_WHOLE_POOL = dict.fromkeys(
-    QUERIES.keys() - {"plan", *OPEN_TO_ALL_QUEUES, *ABOUT_ONE}, ""
+    QUERIES.keys() - {"plan", *OPEN_TO_ALL_QUEUES, *ABOUT_ONE, *OF_ITS_OWN_QUEUES}, ""
 ) | {
     "match": "?workload=job",
     "drain": "?target=a",
@@ -88,6 +89,9 @@ TABLE = [
     *((f"GET /queries/{name}", None, ALL_READERS) for name in OPEN_TO_ALL_QUEUES),
     *((f"GET /queries/{name}{text}", None, RED_READERS) for name, text in ABOUT_ONE.items()),
     *((f"GET /queries/{name}{text}", None, READERS) for name, text in OF_THE_WHOLE_POOL.items()),
+    *((f"GET /queries/{n}{text}", None, ALL_READERS) for n, text in OF_ITS_OWN_QUEUES.items()),
+    ("GET /queries/usage?by=workload&queue=red", None, ALL_READERS),
+    ("GET /queries/stays?only_in_queues=red", None, RED_READERS),
     ("POST /queries/find", {"queue": "red"}, RED_READERS),
     ("POST /queries/fill", {"without": ["a"]}, READERS),
     ("POST /queries/fill", {"messages": about("red-job")}, READERS),

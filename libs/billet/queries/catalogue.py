@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from billet.errors import invalid
-from billet.queries import configuration, reasoning, requests, status, views
+from billet.queries import configuration, history, reasoning, requests, status, views
 
 
 class QueryTypes(NamedTuple):
@@ -32,6 +32,10 @@ QUERIES = {
     "plan": QueryTypes(requests.PlanRequest, reasoning.Plan),
     "without": QueryTypes(requests.WithoutRequest, reasoning.Without),
     "rebalance": QueryTypes(requests.RebalanceRequest, reasoning.Rebalancing),
+    "history": QueryTypes(requests.HistoryRequest, history.Stays),
+    "stays": QueryTypes(requests.StaysRequest, history.Stays),
+    "usage": QueryTypes(requests.UsageRequest, history.UsageReport),
+    "forecast": QueryTypes(requests.ForecastRequest, history.Forecast),
 }
 
 

@@ -12,6 +12,7 @@ EVERY_POOL = "every-pool"
 """`pools` is answered only under this name, so that a role confined to one pool cannot ask it."""
 
 Count = Annotated[int, Meta(ge=0, le=10**9)]
+StayCount = Annotated[int, Meta(ge=1, le=5000)]
 TargetState = Literal["ready", "draining", "cordoned", "stale", "unhealthy"]
 Problem = Literal["overdue", "listed_twice", "not_ready"]
 
@@ -137,3 +138,44 @@ class FillRequest(_Request, frozen=True, kw_only=True):
     """The answer assumes that these targets are lost, and their workloads placed again."""
     messages: list[dict[str, Any]] = []
     """The answer assumes that these were applied first."""
+
+
+class HistoryRequest(_Request, frozen=True, kw_only=True):
+    workload: str
+    only_in_queues: list[str] = []
+    """If not empty, only the stays in exactly these queues."""
+    after: str | None = None
+    limit: StayCount = 1000
+
+
+class _PeriodRequest(_Request, frozen=True, kw_only=True):
+    since: str | None = None
+    """A date, a time, or a duration before now. With no offset it is UTC. By default it is 30 days
+    before `until`."""
+    until: str | None = None
+    """It is not included. By default it is now."""
+    queue: str | None = None
+    """The queues below it are included."""
+    only_in_queues: list[str] = []
+    """If not empty, only the stays in exactly these queues."""
+
+
+class StaysRequest(_PeriodRequest, frozen=True, kw_only=True):
+    interrupted: bool = False
+    """Only those that an eviction, a move, a drift, a loss or a failover ended in the period."""
+    after: str | None = None
+    limit: StayCount = 1000
+
+
+class UsageRequest(_PeriodRequest, frozen=True, kw_only=True):
+    by: str = "queue"
+    """`queue`, `target`, `model`, `workload` or `metadata.KEY`."""
+    step: str | None = None
+    """A duration. With it, each row has a series over time."""
+    offset: Count = 0
+    limit: Count | None = None
+
+
+class ForecastRequest(_Request, frozen=True, kw_only=True):
+    until: str | None = None
+    """A date, or a duration from now, up to which the pool should last."""

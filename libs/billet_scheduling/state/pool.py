@@ -29,6 +29,8 @@ class Changes(Struct):
     queues: dict[str, Queue | None] = {}
     gangs: dict[str, PlacedGang | None] = {}
     events: list[AnyEvent] = []
+    steps: list[tuple[str, Workload | None, Workload | None]] = []
+    """Each change of a workload in order, as its key, before and after. `stays` reads them."""
     removes_pool: bool = False
     """This transaction ends the pool's removal."""
     cleared: dict[str, Workload] = {}
@@ -195,7 +197,9 @@ class Pool:
         self.load_target(target)
 
     def put_workload(self, key: str, workload: Workload | None) -> None:
-        self.changes.workloads.setdefault(key, self.workloads.get(key))
+        old = self.workloads.get(key)
+        self.changes.workloads.setdefault(key, old)
+        self.changes.steps.append((key, old, workload))
         self.load_workload(key, workload)
 
     def put_queue(self, name: str, queue: Queue | None) -> None:

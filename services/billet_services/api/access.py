@@ -30,8 +30,11 @@ _QUERIES_WHEN_CONFINED = (
     "explain",
     "fill",
     "plan",
+    "history",
+    "stays",
+    "usage",
 )
-"""The replies of all others name workloads without saying whose they are."""
+"""The replies of all others name or count workloads without saying whose they are."""
 
 
 def has_pool(grant: Grant | None, pool: str) -> bool:
@@ -102,6 +105,8 @@ def allowed_query(grant: Grant | None, name: str, request: Any) -> Any:
             raise forbidden(f"queue: give {' or '.join(grant.queues)}, which this token has")
         case queries.FillRequest() if request.messages or request.without:
             raise forbidden("a token that is confined to queues may not give messages or without")
+        case queries.HistoryRequest() | queries.StaysRequest() | queries.UsageRequest():
+            return replace(request, only_in_queues=_narrowed(grant.queues, request.only_in_queues))
         case queries.PlanRequest():
             planned = [_confined(grant.queues, document) for document in request.messages]
             return replace(request, messages=planned)

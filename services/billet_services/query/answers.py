@@ -11,7 +11,6 @@ from billet.errors import invalid, quoted
 from billet.queries.catalogue import QUERIES, read_request, unreadable_request
 from billet.subjects import workload_key
 from billet_ledger.cache import revisions
-from billet_runtime.telemetry.spans import trace_id_of
 from billet_scheduling.messages.recall import NO_RECALL, Recall
 from billet_scheduling.views import drains, explain, fill, queues, targets, waiting_line, workloads
 from billet_scheduling.views.config import config
@@ -22,14 +21,8 @@ from billet_scheduling.views.status import status
 from billet_scheduling.views.warnings import list_warnings
 from billet_scheduling.views.without import without
 from billet_services.query import estimates, matches, released, workload_pages
+from billet_services.query.history import History
 from billet_services.query.snapshots import Snapshot, Snapshots
-
-
-def _show(snapshot: Snapshot, request: queries.ShowRequest) -> queries.Shown:
-    pool = snapshot.pool
-    workload = workloads.workload_named(pool, request.workload)
-    return workloads.show(pool, workload, snapshot.waits(), trace_id_of(pool.name, workload))
-
 
 _READERS: dict[str, Callable[[Snapshot, Any], Any]] = {
     "summary": lambda at, _: targets.summarize(at.pool, targets.target_figures(at.pool)),
@@ -39,7 +32,6 @@ _READERS: dict[str, Callable[[Snapshot, Any], Any]] = {
     "find": lambda at, request: workloads.find(at.pool, request, at.waits()),
     "line": lambda at, request: waiting_line.list_line(at.index(), request),
     "queues": lambda at, _: queues.list_queues(at.index()) if at.pool.queues else queues.NO_QUEUES,
-    "show": _show,
     "explain": lambda at, request: explain.explain(at.index(), request),
     "warnings": lambda at, request: list_warnings(at.index(), request),
     "drain": lambda at, request: drains.drain_progress(at.index(), request),
@@ -47,13 +39,23 @@ _READERS: dict[str, Callable[[Snapshot, Any], Any]] = {
 }
 
 
-async def answer(snapshots: Snapshots, query: Query) -> bytes:
+async def answer(snapshots: Snapshots, history: History, query: Query) -> bytes:
     pool, request = query.pool, _request_of(query)
     match query.name:
         case "workloads":
             return await workload_pages.page(snapshots, pool, request)
         case "match":
             return msgspec.json.encode(await matches.match(snapshots, pool, request))
+        case "show":
+            return await history.show(pool, request)
+        case "history":
+            return await history.history(pool, request)
+        case "stays":
+            return await history.stays(pool, request)
+        case "usage":
+            return await history.usage(pool, request)
+        case "forecast":
+            return await history.forecast(pool, request)
         case "pools":
             if pool != queries.EVERY_POOL:
                 raise invalid(f"`pools` is about no one pool; ask it of {queries.EVERY_POOL}")
@@ -79,7 +81,7 @@ async def answer(snapshots: Snapshots, query: Query) -> bytes:
 def _recall_for(request: object) -> Recall:
     """The archived workloads that a request may be about."""
     match request:
-        case queries.ShowRequest() | queries.ExplainRequest():
+        case queries.ExplainRequest():
             return Recall(frozenset([workload_key(request.workload)]))
         case queries.PlanRequest() | queries.WithoutRequest() | queries.FillRequest():
             return recall_for_documents(request.messages)

@@ -17,7 +17,7 @@ from billet_services.cli.output.terminal import is_at_a_terminal, print_json, sa
 @click.option("--force", is_flag=True, help="Remove it even if workloads hold targets.")
 @click.option("-y", "--yes", is_flag=True, help="Do not ask before a forced removal.")
 def remove_pool(name: str | None, force: bool, yes: bool, options: Options) -> object:
-    """Delete a pool, with its policy, targets, queues and workloads.
+    """Delete a pool, with its policy, targets, queues, workloads and history.
 
     It is refused while a workload holds a target, unless it is forced. Every workload is released,
     and nothing on the targets is destroyed. Stop the pool's agents first, because a later report

@@ -1,0 +1,241 @@
+"""When each resource runs out: the trend of its busiest hours, beside what the targets have.
+
+It goes by totals. Room that is split too finely to be used counts as free.
+"""
+
+import math
+from collections import Counter, defaultdict
+from datetime import date, timedelta
+from statistics import median_low
+
+import numpy as np
+from msgspec import Struct
+
+from billet import queries
+from billet.errors import invalid, too_large
+from billet_scheduling.index.columns import Floats
+from billet_scheduling.model.amounts import ONE, add_to
+from billet_scheduling.model.resource_models import models_in, with_models
+from billet_scheduling.model.time import to_datetime
+from billet_scheduling.model.workload import PRESENT
+from billet_scheduling.state.pool import Pool
+from billet_scheduling.views.numbers import number
+from billet_scheduling.views.periods import DAY, HOUR, Period, time_of
+from billet_scheduling.views.stores import shared_shown
+from billet_scheduling.views.targets import target_figures
+from billet_scheduling.views.trend import FEWEST_DAYS, HORIZON_DAYS, Trend, first_day_at, fit_trend
+from billet_scheduling.views.usage import UsageSums
+
+MOST_DAYS = 30
+_LEAST_DAYS_AHEAD = 30
+_DAYS_SHOWN_SINGLY = 120
+
+
+class Supply(Struct):
+    """One resource of the pool as it is now. The amounts are in its own unit."""
+
+    ceiling: float = 0
+    taken: float = 0
+    """By workloads that have a stay, and by all else that the targets report."""
+    beyond_stays: float = 0
+    """The latter. It has no history, so it is taken to have been the same all along."""
+    target_ceilings: list[float] = []
+    domain_ceilings: dict[str, float] = {}
+
+
+class Fleet(Struct, frozen=True):
+    supplies: dict[str, Supply]
+    models: dict[str, str]
+    """For a model such as `gpu:a100`, its resource."""
+    survive_loss_of: str | None
+    has_domain_each: bool
+    """No two targets share a domain, so a new one would not either."""
+
+
+def fleet_of(pool: Pool) -> Fleet:
+    supplies: defaultdict[str, Supply] = defaultdict(Supply)
+    label, domains = pool.policy.survive_loss_of, Counter[str]()
+    for figures in target_figures(pool):
+        domain = figures.target.label(label) if label else None
+        domains.update([] if domain is None else [domain])
+        for resource, use in (figures.uses | figures.models).items():
+            if use.checked and use.ceiling > 0:
+                supply, ceiling = supplies[resource], use.ceiling / ONE
+                supply.ceiling += ceiling
+                supply.taken += (use.used + use.starting + use.reserved) / ONE
+                supply.target_ceilings.append(ceiling)
+                if domain is not None:
+                    supply.domain_ceilings[domain] = supply.domain_ceilings.get(domain, 0) + ceiling
+    stores = {one.name: one.account for one in shared_shown(pool) if one.account.checked}
+    for name, account in stores.items():
+        supplies[name] = Supply(ceiling=account.limit, taken=account.limit - account.free)
+
+    staying: dict[str, int] = {}
+    promised: dict[str, int] = {}
+    for workload in pool.workloads.values():
+        size = with_models(workload.size, workload.hardware.models)
+        if workload.phase in PRESENT:
+            add_to(staying, size)
+        if workload.moving_to:
+            add_to(promised, {r: amount for r, amount in size.items() if r not in stores})
+        elif workload.held_targets and workload.phase not in PRESENT:
+            add_to(promised, size)
+    for resource, supply in supplies.items():
+        held = staying.get(resource, 0) / ONE
+        supply.beyond_stays = max(0, supply.taken - promised.get(resource, 0) / ONE - held)
+        supply.taken = held + supply.beyond_stays
+    models = {name: r for name in supplies for r in models_in({name: 0}, pool.policy.models)}
+    return Fleet(dict(supplies), models, label, max(domains.values(), default=1) == 1)
+
+
+def whole_days(now: int, complete_since: int) -> Period:
+    """Those of the last 30 days that history is whole for. There may be none."""
+    today = now // DAY * DAY
+    return Period(min(today, max(today - MOST_DAYS * DAY, -(-complete_since // DAY) * DAY)), today)
+
+
+def last_day(until: str | None, now: int) -> date | None:
+    """Raises `Rejected`."""
+    if until is None:
+        return None
+    day = time_of("until", until, now, ahead=True) // DAY
+    if day < now // DAY:
+        raise invalid("until: that day has passed; give one from today on")
+    if day > now // DAY + HORIZON_DAYS:
+        raise too_large("until: a trend of 30 days says nothing so far ahead; use up to 3 years")
+    return to_datetime(day * DAY).date()
+
+
+def forecast(fleet: Fleet, sums: UsageSums, now: int, until: date | None) -> queries.Forecast:
+    """`sums` has `whole_days` by model, with a step of an hour."""
+    peaks = _daily_peaks(fleet, sums)
+    days = max(map(len, peaks.values()), default=0)
+    first = to_datetime(now).date() - timedelta(days)
+    return queries.Forecast(
+        time=to_datetime(now),
+        days=[first + timedelta(day) for day in range(days)],
+        days_needed=FEWEST_DAYS,
+        until=until,
+        survive_loss_of=fleet.survive_loss_of,
+        resources=[
+            _forecast_of(fleet, resource, peaks[resource], first, until)
+            for resource in sorted(fleet.supplies)
+        ],
+    )
+
+
+def _daily_peaks(fleet: Fleet, sums: UsageSums) -> dict[str, list[float]]:
+    series, hours = sums.series(), (sums.period.until - sums.period.since) // HOUR
+    # A pool's first day is left out unless it began in use: taking over a fleet is not growth.
+    first_hour = min(
+        (int(np.argmax(one.any(axis=0))) for one in series.values() if one.any()), default=hours
+    )
+    first_day = first_hour and first_hour // 24 + 1
+    peaks = {}
+    for name, supply in fleet.supplies.items():
+        hourly = series.get(fleet.models.get(name, name), np.zeros((len(sums.groups), hours)))
+        if name in fleet.models:
+            own = [at for group, at in sums.groups.items() if f" {name} " in f" {group} "]
+            hourly = hourly[own]
+        daily = hourly.sum(axis=0).reshape(-1, 24).max(axis=1)[first_day:]
+        peaks[name] = _rounded(daily + supply.beyond_stays)
+    return peaks
+
+
+def _forecast_of(
+    fleet: Fleet, resource: str, peaks: list[float], first: date, until: date | None
+) -> queries.ResourceForecast:
+    supply, trend, today = fleet.supplies[resource], fit_trend(peaks), len(peaks)
+    size = median_low(supply.target_ceilings) if supply.target_ceilings else None
+    last = (until - first).days if until else today
+    needed = None
+    if trend and until:
+        # With no growth to go by, the line's far end is only noise.
+        most = trend.high[today : last + 1].max() if trend.direction == "growing" else peaks[-7:]
+        needed = max(float(np.max(most)), supply.taken)
+
+    def run_out(domains: dict[str, float]) -> queries.RunOut:
+        limit = supply.ceiling - max(domains.values(), default=0)
+        reached = supply.taken >= limit
+        earliest = expected = latest = None
+        if trend and trend.direction == "growing" and not reached:
+            curves = (trend.high, trend.expected, trend.low)
+            found = (first_day_at(curve, limit, today) for curve in curves)
+            earliest, expected, latest = (day and first + timedelta(day) for day in found)
+        return queries.RunOut(
+            limit=_number(limit),
+            reached=reached,
+            earliest=earliest or None,
+            expected=expected or None,
+            latest=latest or None,
+            targets_to_add=None
+            if needed is None or size is None
+            else _targets_to_add(needed, supply.ceiling, size, domains, fleet.has_domain_each),
+        )
+
+    at_ceiling = run_out({})
+    keeping_reserve = run_out(supply.domain_ceilings) if supply.domain_ceilings else None
+    end = at_ceiling.latest or at_ceiling.expected
+    last = max(last, today + _LEAST_DAYS_AHEAD, (end - first).days + 7 if end else 0)
+    return queries.ResourceForecast(
+        resource=resource,
+        taken=_number(supply.taken),
+        trend=trend.direction if trend else "too_little_history",
+        per_day=round(trend.per_day, 6) if trend else None,
+        peaks=peaks,
+        projected=_projected(trend, first, today, last) if trend else [],
+        target_size=None if size is None else _number(size),
+        at_ceiling=at_ceiling,
+        keeping_reserve=keeping_reserve,
+    )
+
+
+def _targets_to_add(
+    needed: float, ceiling: float, size: float, domains: dict[str, float], has_domain_each: bool
+) -> int:
+    """New targets go to the smallest domains, so the largest grows only once all are level."""
+    largest = max(domains.values(), default=0)
+    if needed <= ceiling - largest:
+        return 0
+    total = needed + largest
+    if domains and has_domain_each:
+        total = needed + max(largest, size)
+    elif domains:
+        # One domain can never cover its own loss, so there must be a second.
+        total = max(total, needed / (1 - 1 / max(2, len(domains))))
+    count = math.ceil(round((total - ceiling) / size, 9))
+    while domains and not has_domain_each and not _covers(needed, domains, count, size, ceiling):
+        count += 1
+    return count
+
+
+def _covers(
+    needed: float, domains: dict[str, float], count: int, size: float, ceiling: float
+) -> bool:
+    """Whether these new targets can be shared out so that no domain is more than can be lost."""
+    spare = ceiling + count * size - needed
+    ceilings = [*domains.values(), 0][: max(2, len(domains))]
+    return sum((spare - has + 1e-9) // size for has in ceilings) >= count
+
+
+def _projected(trend: Trend, first: date, today: int, last: int) -> list[queries.Projected]:
+    """Each day up to `last`. If that is far off, the days ahead are the busiest of each week."""
+    days = list(range(min(last + 1, len(trend.expected))))
+    if trend.direction != "growing":
+        days = days[:today]
+    elif len(days) > _DAYS_SHOWN_SINGLY:
+        busiest = today + int(trend.expected[today : today + 7].argmax())
+        days = days[:today] + days[busiest::7]
+    figures = (_rounded(curve[days]) for curve in (trend.low, trend.expected, trend.high))
+    return [
+        queries.Projected(day=first + timedelta(day), low=low, expected=expected, high=high)
+        for day, low, expected, high in zip(days, *figures, strict=True)
+    ]
+
+
+def _rounded(figures: Floats) -> list[float]:
+    return list(figures.round(3).tolist())
+
+
+def _number(amount: float) -> queries.Number:
+    return number(round(amount * ONE))

@@ -1,0 +1,74 @@
+"""`billet forecast`: when each resource runs out, and how many targets to add."""
+
+import click
+
+from billet import queries
+from billet_services.cli.options import Options, client_command
+from billet_services.cli.output import tables
+from billet_services.cli.output.tables import Cell
+from billet_services.cli.output.terminal import print_json
+from billet_services.formatting import amount, counted, in_order
+from billet_services.stay_wording import trend_in_words, when_it_runs_out
+
+_HEADERS = (
+    *("RESOURCE", ">TAKEN", ">CEILING", "TREND", "RUNS OUT"),
+    *(">LESS RESERVE", "RESERVE IS REACHED", "TO ADD"),
+)
+
+
+@client_command
+@click.option(
+    "--until",
+    metavar="DATE",
+    help="Also say how many targets to add to last until then. 90d is that long from now.",
+)
+async def forecast(until: str | None, options: Options) -> None:
+    """Show the trend of the last 30 days, and the range of dates on which each resource runs out.
+
+    With too little history, or with no growth, it gives no date.
+    """
+    async with options.connect() as client:
+        told = await client.forecast(until=until)
+    if options.json:
+        print_json(told)
+    elif told.resources:
+        _print_forecast(told)
+    else:
+        tables.print_text(f"no target of pool {options.pool} has reported any capacity")
+
+
+def _print_forecast(told: queries.Forecast) -> None:
+    by_name = {one.resource: one for one in told.resources}
+    tables.print_table(_HEADERS, (_row(by_name[name]) for name in in_order(by_name)))
+    click.echo()
+    days = counted(len(told.days), "whole day")
+    if len(told.days) < told.days_needed:
+        tables.print_text(f"There is history of {days}. A forecast needs {told.days_needed}.")
+        return
+    tables.print_text(f"The trend is that of the busiest hour of each of the last {days}.")
+    if told.survive_loss_of:
+        tables.print_text(f"The reserve is the largest domain by {told.survive_loss_of}.")
+    if told.until:
+        most = max(_to_add(one) or 0 for one in told.resources)
+        verdict = f"add {counted(most, 'target')}" if most else "no target need be added"
+        tables.print_text(f"To last until {told.until}, {verdict}.")
+
+
+def _to_add(one: queries.ResourceForecast) -> int | None:
+    return (one.keeping_reserve or one.at_ceiling).targets_to_add
+
+
+def _row(one: queries.ResourceForecast) -> list[Cell]:
+    resource, reserve, to_add = one.resource, one.keeping_reserve, _to_add(one)
+    return [
+        resource,
+        amount(one.taken, resource),
+        amount(one.at_ceiling.limit, resource),
+        trend_in_words(one),
+        when_it_runs_out(one, one.at_ceiling),
+        amount(reserve.limit, resource) if reserve else "",
+        when_it_runs_out(one, reserve) if reserve else "",
+        f"{counted(to_add, 'target')} of {amount(one.target_size or 0, resource)}"
+        if to_add
+        else "",
+    ]

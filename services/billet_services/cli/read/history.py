@@ -1,0 +1,54 @@
+"""`billet history`: every stay of a workload."""
+
+from datetime import datetime
+
+import click
+from msgspec.structs import replace
+
+from billet import queries
+from billet_services.cli.options import Options, client_command
+from billet_services.cli.output import tables
+from billet_services.cli.output.tables import Cell
+from billet_services.cli.output.terminal import print_json
+from billet_services.cli.read.ids import whole_id
+from billet_services.formatting import age, assignments, hardware, timestamp, words
+from billet_services.stay_wording import how_it_ended
+
+_HEADERS = ("BEGAN", "HOW", "TARGET", "QUEUE", "SIZE", ">WAITED", ">READY IN", ">LASTED", "ENDED")
+
+
+@client_command
+@click.argument("workload", metavar="ID")
+async def history(workload: str, options: Options) -> None:
+    """List every stay of a workload on a target, with why it began and why it ended.
+
+    A move or a resize ends one stay and begins the next. Earlier workloads with the same ID are
+    included. A unique end of a long ID will do, until the released workload is forgotten.
+    """
+    async with options.connect() as client:
+        workload = await whole_id(client, workload)
+        page = await client.history(workload)
+        stays = list(page.stays)
+        while page.next:
+            page = await client.history(workload, after=page.next)
+            stays += page.stays
+    if options.json:
+        print_json(replace(page, stays=stays))
+    elif stays:
+        tables.print_table(_HEADERS, (_row(stay, page.time) for stay in reversed(stays)))
+    else:
+        tables.print_text(f"{workload} has had no place; see `billet show`")
+
+
+def _row(stay: queries.Stay, now: datetime) -> list[Cell]:
+    return [
+        timestamp(stay.began_at),
+        tables.state(words(stay.began_by)),
+        stay.target,
+        stay.queue,
+        f"{assignments(stay.resources)} {hardware({}, stay.models)}".strip(),
+        "" if stay.waited_s is None else age(stay.requested_at, stay.began_at),
+        age(stay.began_at, stay.ready_at) if stay.ready_at else "",
+        age(stay.began_at, stay.ended_at or now),
+        how_it_ended(stay),
+    ]

@@ -1,0 +1,150 @@
+"""`billet usage`: resource-hours in a period, by queue or by another grouping."""
+
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+
+import click
+from msgspec.structs import replace
+
+import billet
+from billet import queries
+from billet_services.cli.options import Options, client_command
+from billet_services.cli.output import tables
+from billet_services.cli.output.spreadsheet import print_csv
+from billet_services.cli.output.tables import Cell
+from billet_services.cli.output.terminal import print_json, warn
+from billet_services.formatting import age, amount, assignments, in_order, timestamp
+
+_ROWS_IN_A_TABLE = 50
+_ROWS_AT_A_TIME = 50_000
+
+
+def _in_local_time(
+    _context: click.Context, _option: click.Parameter, text: str | None
+) -> str | None:
+    """The server would take a time with no offset as UTC. It judges whatever is not a time."""
+    try:
+        return text and datetime.fromisoformat(text).astimezone().isoformat()
+    except (ValueError, OverflowError):
+        return text
+
+
+@client_command
+@click.option(
+    "--since",
+    metavar="TIME",
+    callback=_in_local_time,
+    help="A date or a time, in local time unless it has an offset; or 7d, for that long ago. "
+    "Default: 30 days before --until.",
+)
+@click.option(
+    "--until", metavar="TIME", callback=_in_local_time, help="It is not included. Default: now."
+)
+@click.option(
+    "--by",
+    default="queue",
+    metavar="WHAT",
+    show_default=True,
+    help="queue, target, model, workload or metadata.KEY.",
+)
+@click.option("--queue", help="Only this queue, and those below it.")
+@click.option(
+    "--limit",
+    type=click.IntRange(1, 10**9),
+    help=f"Only the largest rows. Default: {_ROWS_IN_A_TABLE}, or all with --csv or --json.",
+)
+@click.option("--csv", "as_csv", is_flag=True, help="Print CSV, for a spreadsheet.")
+async def usage(
+    since: str | None,
+    until: str | None,
+    by: str,
+    queue: str | None,
+    limit: int | None,
+    as_csv: bool,
+    options: Options,
+) -> None:
+    """Show who held how much in a period, how long they waited, and what evictions cost them.
+
+    The figures are resource-hours: 8 GPUs for 3 hours are 24.
+    """
+    if as_csv and options.json:
+        raise click.UsageError("--csv and --json are two formats; give one")
+    if limit is None and not (as_csv or options.json):
+        limit = _ROWS_IN_A_TABLE
+    async with options.connect() as client:
+        report = await _report(client, since, until, by, queue, limit or 10**9)
+    if options.json:
+        print_json(report)
+    elif as_csv:
+        print_csv(_csv_rows(report))
+    else:
+        _print_table(report)
+    if report.complete_since and not options.json:
+        warn(f"note: history is whole only since {timestamp(report.complete_since)}")
+
+
+async def _report(
+    client: billet.Client,
+    since: str | None,
+    until: str | None,
+    by: str,
+    queue: str | None,
+    most: int,
+) -> queries.UsageReport:
+    limit = min(most, _ROWS_AT_A_TIME)
+    report = await client.usage(since=since, until=until, by=by, queue=queue, limit=limit)
+    rows = list(report.rows)
+    for offset in range(limit, min(most, report.groups), limit):
+        more = await client.usage(
+            since=report.since, until=report.until, by=by, queue=queue, offset=offset, limit=limit
+        )
+        rows += more.rows
+    return replace(report, rows=rows[:most])
+
+
+def _print_table(report: queries.UsageReport) -> None:
+    period = f"from {timestamp(report.since)} to {timestamp(report.until)}"
+    if not report.rows:
+        tables.print_text(f"nothing had a place {period}")
+        return
+    tables.print_bold(f"Resource-hours {period}")
+    resources = in_order(report.total.hours)
+
+    def cells(name: str, row: queries.UsageRow) -> list[Cell]:
+        waits = (row.waits.median_s, row.waits.p95_s) if row.waits else ()
+        lost = {r: amount(row.lost_hours[r], r) for r in in_order(row.lost_hours)}
+        return [
+            name,
+            *(amount(row.hours[r], r) if r in row.hours else "-" for r in resources),
+            f"{row.waits.count:,}" if row.waits else "",
+            *([age(report.since, report.since + timedelta(seconds=s)) for s in waits] or ["", ""]),
+            f"{row.evictions:,}" if row.evictions else "",
+            assignments(lost),
+        ]
+
+    rows = [cells("(none)" if row.name is None else row.name, row) for row in report.rows]
+    if report.groups > 1:
+        rows.append(cells("(all)", report.total))
+    name = report.by if "." in report.by else report.by.upper()
+    others = (">STARTS", ">MEDIAN WAIT", ">P95 WAIT", ">EVICTIONS", "LOST TO EVICTIONS")
+    tables.print_table((name, *(f">{r}" for r in resources), *others), rows)
+    tables.print_more(len(report.rows), report.groups, "raise --limit, or use --csv")
+
+
+def _csv_rows(report: queries.UsageReport) -> Iterator[list[str | float | None]]:
+    resources = in_order(report.total.hours)
+    yield [
+        report.by,
+        *(f"{r}_hours" for r in resources),
+        *("starts", "median_wait_s", "p95_wait_s", "evictions"),
+        *(f"{r}_lost_hours" for r in resources),
+    ]
+    for row in report.rows:
+        waits = row.waits
+        yield [
+            row.name,
+            *(row.hours.get(r, 0) for r in resources),
+            *((waits.count, waits.median_s, waits.p95_s) if waits else (0, None, None)),
+            row.evictions,
+            *(row.lost_hours.get(r, 0) for r in resources),
+        ]
