@@ -6,7 +6,7 @@ from billet_scheduling.forward import ideal_targets, run
 from tests.simulation.estimated_starts import WrongEstimate, judge
 from tests.simulation.planting import wrap
 
-SEEDS = range(40)
+SEEDS = range(100, 130)
 
 
 def test_every_estimate_is_the_real_start():

@@ -1,12 +1,13 @@
 """A job of a trace, and the requests that ask for it."""
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from billet import limits
 from billet.errors import too_large
 from billet.messages import Gang
 from billet_scheduling.model.amounts import Amounts, needs_of
-from billet_scheduling.model.workload import UNCONSTRAINED, Constraints, PodSet, Request
+from billet_scheduling.model.workload import Constraints, PodSet, Request
 from billet_scheduling.state.capacity import account_of
 from billet_scheduling.state.pool import Pool
 
@@ -22,8 +23,8 @@ class Job(Struct, frozen=True, kw_only=True, gc=False):
     queue: str = "default"
     priority: int = 0
     preemptible: bool = False
-    members: tuple[Amounts, ...] = ()
-    """If it was a gang, the size of each member. They add up to `size`."""
+    members: tuple[Request, ...] = ()
+    """If it was a workload or a gang of a real pool, how it was asked for. It is then not split."""
 
 
 class Splitter:
@@ -48,28 +49,29 @@ class Splitter:
 
     def requests(self, job: Job, name: str) -> list[Request]:
         """Each one's ID is `name`, a dot and a number. Raises `Rejected` for too many pieces."""
-        split = [self._pieces(size) for size in job.members or (job.size,)]
-        asked: list[tuple[Amounts, Constraints]] = []
-        for size, (pieces, are_pods) in zip(job.members or (job.size,), split, strict=True):
-            if are_pods:
-                asked.append((size, Constraints(pods=_as_pods(pieces))))
-            else:
-                asked += [(piece, UNCONSTRAINED) for piece in pieces]
-        gang = Gang(name=name, size=len(asked)) if len(asked) > 1 else None
+        members = job.members or self._split(job)
+        together_by = members[0].gang.together_by if members[0].gang else None
+        gang = Gang(name=name, size=len(members), together_by=together_by)
         return [
-            Request(
+            replace(
+                member,
                 id=f"{name}.{number}",
-                resources=size,
-                constraints=constraints,
                 queue=job.queue,
                 priority=job.priority,
                 preemptible=job.preemptible,
-                movable=job.preemptible,
-                gang=gang,
+                movable=member.movable or (job.preemptible and not member.preemptible),
+                gang=gang if len(members) > 1 else None,
                 duration_us=job.expected_us,
             )
-            for number, (size, constraints) in enumerate(asked)
+            for number, member in enumerate(members)
         ]
+
+    def _split(self, job: Job) -> tuple[Request, ...]:
+        pieces, are_pods = self._pieces(job.size)
+        if are_pods:
+            asked = Constraints(pods=_as_pods(pieces))
+            return (Request(id=job.id, resources=job.size, constraints=asked),)
+        return tuple(Request(id=job.id, resources=piece) for piece in pieces)
 
     def _pieces(self, size: Amounts) -> tuple[list[Amounts], bool]:
         key = tuple(needs_of(size).items())

@@ -106,5 +106,7 @@ class _Replay:
                     fate.runs.append((fate.running_since, now))
                     fate.running_since, fate.is_finished = None, True
                     self._on_finish()
+                elif not fate.is_finished:
+                    fate.stopped_by = event.reason, "its wait_timeout ran out"
             case events.InputRejected():
                 fate.stopped_by = event.reason, event.message

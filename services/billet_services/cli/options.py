@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 import click
@@ -72,6 +73,16 @@ def pairs(
             raise click.BadParameter(f"{quoted(name)} is given twice; keep one")
         found[name] = value
     return found
+
+
+def in_local_time(
+    _context: click.Context, _option: click.Parameter, text: str | None
+) -> str | None:
+    """The server would take a time with no offset as UTC. It judges whatever is not a time."""
+    try:
+        return text and datetime.fromisoformat(text).astimezone().isoformat()
+    except (ValueError, OverflowError):
+        return text
 
 
 def _label_match(

@@ -1,5 +1,6 @@
 """`billet simulate`: what the live rules would make of a trace of jobs."""
 
+import asyncio
 from pathlib import Path
 from typing import Any
 
@@ -7,7 +8,14 @@ import click
 
 from billet.quantities import parse_quantity
 from billet_services.cli.errors import BadInput
-from billet_services.cli.options import Callback, Options, Parsed, client_command, pairs
+from billet_services.cli.options import (
+    Callback,
+    Options,
+    Parsed,
+    client_command,
+    in_local_time,
+    pairs,
+)
 from billet_services.cli.output.terminal import print_json
 from billet_services.cli.simulate.setups import Fleets, Setup, setup_options
 
@@ -31,7 +39,15 @@ def _column_options(function: Callback) -> Callback:
 
 
 @client_command
-@click.argument("path", metavar="TRACE")
+@click.argument("path", metavar="[TRACE]", required=False)
+@click.option("--history", is_flag=True, help="Replay the live pool's past, in place of a TRACE.")
+@click.option(
+    "--since",
+    metavar="TIME",
+    callback=in_local_time,
+    help="With --history: a date, a time, or 7d for that long ago. Default: 30 days in all.",
+)
+@click.option("--until", metavar="TIME", callback=in_local_time, help="Default: now.")
 @setup_options
 @click.option(
     "--vs",
@@ -68,7 +84,10 @@ def _column_options(function: Callback) -> Callback:
     help="Also write the result as one page, with charts.",
 )
 def simulate(
-    path: str,
+    path: str | None,
+    history: bool,
+    since: str | None,
+    until: str | None,
     variations: tuple[str, ...],
     size_by: str | None,
     sizes: list[int] | None,
@@ -80,16 +99,19 @@ def simulate(
 
     TRACE is a CSV or a Standard Workload Format file. Columns with the usual names need no option.
     The fleet, policy and queues come from -f, as for `billet apply`, and from --nodes and --set.
+    With --history, those are added to the live pool's own, and nothing in that pool is changed.
 
     \b
       billet simulate jobs.csv --nodes 120:gpu=8 --set strategy=pack
       billet simulate jobs.csv -f fleet.yaml --vs '--nodes 4:gpu=8' --html result.html
       billet simulate jobs.csv -f fleet.yaml --vs '-f quotas.yaml' --queue team
+      billet simulate --history --since 30d --vs '--nodes 4:gpu=8'
     """
     # These load NumPy, and `billet --help` imports this module.
     from billet_services.cli.simulate.page import page
+    from billet_services.cli.simulate.pool_history import read_history
     from billet_services.cli.simulate.run import print_comparison, run
-    from billet_services.cli.simulate.traces import Layout, read_trace
+    from billet_services.cli.simulate.traces import Layout, Trace, read_trace
 
     if len(variations) >= _MOST_SETUPS:
         raise click.UsageError(f"give --vs up to {_MOST_SETUPS - 1} times")
@@ -98,9 +120,21 @@ def simulate(
     columns = {name: stated for name in _COLUMNS if (stated := others.pop(name)) is not None}
     reading = ("resources", "unit", "submit_unit", "decimal", "dates")
     layout = Layout(columns, **{name: others.pop(name) for name in reading})
+    if history == (path is not None):
+        raise click.UsageError("give either a TRACE or --history")
+    if history and layout != Layout():
+        raise click.UsageError("columns and units describe a TRACE; leave them out with --history")
+    if (since or until) and not history:
+        raise click.UsageError("--since and --until choose a part of --history")
+
+    async def ask() -> tuple[Trace, list[dict[str, Any]]]:
+        async with options.connect() as client:
+            return await read_history(client, since, until)
+
     base = Setup(**others)
     setups = [base, *map(base.varied, variations)]
-    comparison = run(read_trace(path, layout), setups, Fleets([]), size_by, sizes or ())
+    trace, live = asyncio.run(ask()) if path is None else (read_trace(path, layout), [])
+    comparison = run(trace, setups, Fleets(live), size_by, sizes or ())
     if options.json:
         print_json(comparison)
     else:

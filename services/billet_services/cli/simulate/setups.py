@@ -119,7 +119,7 @@ class Fleets:
 
     def __init__(self, live: list[dict[str, Any]]) -> None:
         """`live` are messages that come before those of any setup."""
-        self._live = [entry_of(Document(one, 0), "the live pool", _POOL) for one in live]
+        self._live = [_entry(message, "the live pool") for message in live]
         self._files: dict[str, list[Entry]] = {}
 
     def pool_for(self, setup: Setup) -> Pool:
@@ -136,8 +136,7 @@ class Fleets:
         pool = Pool(_POOL)
         pool.begin(_START_US)
         dry_run = DryRun(pool)
-        # A report is taken as of the start, whenever it was observed.
-        dry_run.play(replace(e, is_undated=bool(e.target)).document for e in entries)
+        dry_run.play(map(_as_played, entries))
         if faults := [f"{entries[one.index].where}: {one.message}" for one in dry_run.rejected]:
             raise BadInput(*dict.fromkeys(faults))
         if not any(target.current and not target.removed for target in pool.targets.values()):
@@ -146,6 +145,13 @@ class Fleets:
                 "or -f with a `capacity.reported` for each target"
             )
         return pool
+
+
+def _as_played(entry: Entry) -> dict[str, Any]:
+    """A report is taken as of the start, and its target is open with no operator to let it in."""
+    if isinstance(entry.message, PoolConfigured):
+        return entry.document | {"new_targets": "schedulable"}
+    return replace(entry, is_undated=bool(entry.target)).document
 
 
 def _with_settings(entries: list[Entry], settings: dict[str, str]) -> list[Entry]:
@@ -173,8 +179,8 @@ def _reports_of(fleet: tuple[Nodes, ...], taken: set[str | None]) -> list[Entry]
     return entries
 
 
-def _entry(message: dict[str, Any], option: str) -> Entry:
+def _entry(message: dict[str, Any], where: str) -> Entry:
     try:
-        return entry_of(Document(message, 0), option, _POOL)
+        return entry_of(Document(message, 0), where, _POOL)
     except Rejected as error:
-        raise BadInput(f"{option}: {error}") from None
+        raise BadInput(f"{where}: {error}") from None
