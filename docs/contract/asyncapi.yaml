@@ -284,7 +284,7 @@ operations:
       $ref: '#/channels/workload.probing'
   send-workload.nominated:
     action: send
-    summary: Room is being made for it.
+    summary: Room is being made for it, or is held for it. It is sent again if the plan changes.
     channel:
       $ref: '#/channels/workload.nominated'
   send-workload.placed:
@@ -1848,7 +1848,7 @@ components:
       required: []
     WorkloadNominated:
       title: WorkloadNominated
-      description: Room is being made for it.
+      description: Room is being made for it, or is held for it. It is sent again if the plan changes.
       type: object
       properties:
         type:
@@ -1890,6 +1890,14 @@ components:
           - type: 'null'
           default: null
         gang:
+          anyOf:
+          - type: string
+          - type: 'null'
+          default: null
+        guarded:
+          type: boolean
+          default: false
+        planned_start:
           anyOf:
           - type: string
           - type: 'null'
@@ -1989,6 +1997,11 @@ components:
           additionalProperties:
             type: integer
           default: {}
+        held_for:
+          anyOf:
+          - type: string
+          - type: 'null'
+          default: null
       required:
       - type
       - pool

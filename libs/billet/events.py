@@ -62,7 +62,12 @@ class WorkloadProbing(WorkloadEvent, kw_only=True, tag="workload.probing"):
 
 
 class WorkloadNominated(WorkloadEvent, kw_only=True, tag="workload.nominated"):
-    """Room is being made for it."""
+    """Room is being made for it, or is held for it. It is sent again if the plan changes."""
+
+    guarded: bool = False
+    """It has waited for `starvation_after`, so freed room builds up for it. Nobody is evicted."""
+    planned_start: datetime | None = None
+    """If it is guarded, when the known durations free its room."""
 
 
 class WorkloadPlaced(WorkloadEvent, kw_only=True, tag="workload.placed"):
@@ -80,6 +85,8 @@ class WorkloadPlaced(WorkloadEvent, kw_only=True, tag="workload.placed"):
     """As requested, with each selector narrowed to the model. `resources` includes them."""
     scale_up: dict[str, int] = {}
     """How many nodes to add to each node group."""
+    held_for: str | None = None
+    """It borrows room that is held for this workload, and is evicted if it overruns."""
 
 
 class WorkloadConfirmed(WorkloadEvent, kw_only=True, tag="workload.confirmed"):

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 
 from billet_scheduling.actions.action import Action, AtWork, Context
 from billet_scheduling.actions.allocate import Allocate
+from billet_scheduling.actions.backfill import Backfill
 from billet_scheduling.actions.drain import Drain
 from billet_scheduling.actions.gang_records import GangRecords
 from billet_scheduling.actions.held_domains import HeldDomains
@@ -18,10 +19,12 @@ from billet_scheduling.actions.make_room import (
     ReclaimAndPreempt,
 )
 from billet_scheduling.actions.nominees import Nominees
+from billet_scheduling.actions.overruns import Overruns
 from billet_scheduling.actions.probes import Probes
 from billet_scheduling.actions.ready_timeout import ReadyTimeout
 from billet_scheduling.actions.rebalance import Rebalance
 from billet_scheduling.actions.reclaim_restraints import Restraints
+from billet_scheduling.actions.replan import Replan
 from billet_scheduling.actions.stale_gangs import StaleGangs
 from billet_scheduling.actions.starvation import StarvationGuard
 from billet_scheduling.index.changes import Change
@@ -53,6 +56,8 @@ class Agenda:
         self.allocate = Allocate(context)
         self.rebalance = Rebalance(context)
         self.starvation = StarvationGuard(context)
+        self.allocate.starving_ahead_of = self.starvation.starving_ahead_of
+        self.replan = Replan(context)
         optional: dict[str, Callable[[], Action]] = {
             Allocate.name: lambda: self.allocate,
             Consolidation.name: lambda: Consolidation(context, self.allocate, records),
@@ -66,6 +71,9 @@ class Agenda:
             after_both = 1 + max(names.index(Reclaim.name), names.index(Preempt.name))
             chosen.insert(after_both, ReclaimAndPreempt(context, self.allocate, records))
         self.in_order = [*chosen, Drain(context), self.starvation]
+        if self.pool.policy.starvation_after_us is not None:
+            self.in_order.insert(chosen.index(self.allocate) + 1, Backfill(context))
+            self.in_order.append(Overruns(context))
         self.making_room = [action for action in chosen if isinstance(action, MakeRoom)]
         for action in self.making_room:
             action.precedes_allocate = chosen.index(action) < chosen.index(self.allocate)

@@ -6,8 +6,10 @@ from functools import partial
 from msgspec.structs import replace
 
 from billet.errors import Rejected
+from billet_scheduling.actions.action import Action
 from billet_scheduling.actions.set_aside import Failure, set_aside
 from billet_scheduling.agenda import Agenda
+from billet_scheduling.index.shapes import ShapeGroup
 from billet_scheduling.intents.apply import apply_intent
 from billet_scheduling.intents.confinement import check_confinement
 from billet_scheduling.intents.place_at_once import place_at_once
@@ -52,7 +54,7 @@ def run_round(
 
 def _settle(agenda: Agenda) -> bool:
     """Run the actions until none has anything left to do. False if one ran out of steps first."""
-    run = agenda.run
+    run = partial(_run, agenda)
     # 1. Take in what changed, and give up on what did not come up in time.
     agenda.refresh()
     run(agenda.learn_sizes)
@@ -60,11 +62,11 @@ def _settle(agenda: Agenda) -> bool:
     while True:
         # 2. Serve the workloads that were promised room, before anyone else can take it.
         are_served = run(agenda.nominees)
-        starving = agenda.nominees.withdraw_starving()
         seq_before = agenda.pool.seq
-        if starving:
-            _choose_again_for(agenda, starving)
-        are_served &= run(agenda.held_domains) and run(agenda.probes)
+        is_planned = are_served and run(agenda.replan)
+        if timed_out := agenda.starvation.withdraw_if_timed_out():
+            _choose_again_for(agenda, *timed_out)
+        are_served = (run(agenda.held_domains) and run(agenda.probes)) and is_planned
 
         # 3. Run the pool's actions in order. One that runs out of steps holds back those after it,
         #    except `allocate`, so that a plain request never waits for a search for victims.
@@ -75,18 +77,40 @@ def _settle(agenda: Agenda) -> bool:
 
         # 4. What one action did may help an earlier one, so go round again until nothing happens.
         has_claimants = any(one.claimants and agenda.may_run(one) for one in agenda.making_room)
-        if not (agenda.pool.seq > seq_before or starving or has_claimants) or _is_idle(agenda):
+        if not (agenda.pool.seq > seq_before or has_claimants) or _is_idle(agenda):
             break
     # 5. Every new workload gets an answer, even one that no action had the steps to reach.
     agenda.allocate.announce_untried()
     return is_settled
 
 
-def _choose_again_for(agenda: Agenda, starving: str) -> None:
-    """Its nomination ran out. Look for victims for it, or else guard a starving workload anew."""
-    group = agenda.index.waiting.group_of[starving]
-    if not any(agenda.run(one, partial(one.make_room_for, group)) for one in agenda.making_room):
-        agenda.run(agenda.starvation)
+def _run(agenda: Agenda, action: Action) -> bool:
+    """Before `allocate` lets a workload pass one that is starving, that one gets its turn."""
+    is_done, guard = agenda.run(action), agenda.starvation
+    while ahead := agenda.allocate.stopped_for:
+        agenda.allocate.stopped_for = []
+        for group in ahead:
+            has_steps = all(one.has_steps for one in (guard, *agenda.making_room))
+            if agenda.index.nominees.starving or not has_steps:
+                break
+            if group.members and not _find_victims_for(agenda, group):
+                agenda.run(guard, partial(guard.guard, group))
+        is_done = agenda.run(action)
+    return is_done
+
+
+def _choose_again_for(agenda: Agenda, group: ShapeGroup, keeps_its_turn: bool) -> None:
+    """Its nomination ran out. Look for victims for it, or else guard a starving claim anew."""
+    guard = agenda.starvation
+    if _find_victims_for(agenda, group):
+        return
+    if not (keeps_its_turn and agenda.run(guard, partial(guard.guard, group))):
+        agenda.run(guard)
+
+
+def _find_victims_for(agenda: Agenda, group: ShapeGroup) -> bool:
+    actions = agenda.making_room if agenda.index.evictable.keys else []
+    return any(agenda.run(one, partial(one.make_room_for, group)) for one in actions)
 
 
 def _is_idle(agenda: Agenda) -> bool:

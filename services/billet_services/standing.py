@@ -22,7 +22,11 @@ SHARED_ROOM = (
 IF_NOT_READY = "Check on its target whether it is switched on and healthy"
 IF_FAILOVER = "More is free, but the pool's survive_loss_of keeps it in reserve"
 IF_FRAGMENTED = "More is free in all, but split over devices or nodes in pieces that are too small"
-WHY_NOT_READY = "no report showed it ready within ready_timeout"
+WHY_EVICTED = {
+    "not_ready": "no report showed it ready within ready_timeout",
+    "overrun": "it borrowed held room, and did not end in time",
+}
+"""For the reasons whose code does not say it all."""
 _RELEASES = {
     "finished": "its target reported that it has finished",
     "refused": "its provisioner refused it for good; see why with `billet show`",
@@ -64,13 +68,15 @@ def remarks(row: queries.WorkloadView) -> str:
     """What the phases `placed` and `running` leave unsaid: `drifted from a, not ready`."""
     resizes = [_resize_in_brief(row, one) for one in row.resizes]
     if row.phase not in ("placed", "running"):
-        return ", ".join(filter(None, (*resizes, _listed_twice(row))))
+        held = "room is held for it" if row.guarded else ""
+        return ", ".join(filter(None, (held, *resizes, _listed_twice(row))))
     said = []
     # Once it runs, only a drift is still worth a remark.
     if row.arrived_by in _ARRIVALS and (row.phase == "placed" or row.arrived_by == "drift"):
         source = f" from {row.came_from}" if row.came_from else ""
         said.append(_ARRIVALS[row.arrived_by] + source)
     said += ["not ready" if row.not_ready else "", "overdue" if row.overdue else ""]
+    said.append(f"in room held for {row.held_for}" if row.held_for else "")
     return ", ".join(filter(None, (*said, *resizes, _listed_twice(row))))
 
 
@@ -105,9 +111,35 @@ def _listed_twice(row: queries.WorkloadView) -> str:
     return f"listed by {' and '.join(row.listed_twice)}" if row.listed_twice else ""
 
 
-def next_steps(row: queries.WorkloadView) -> list[str]:
-    """What is wrong with a workload that does not wait, and what to do. Each is a paragraph."""
-    steps = []
+def _moment(time: datetime, zone: tzinfo | None) -> str:
+    return timestamp(time, zone) + (f" {zone}" if zone else "")
+
+
+def plan_in_words(planned_start: datetime | None, zone: tzinfo | None = None) -> str:
+    """For a guarded workload."""
+    if planned_start is None:
+        return "it has no planned start, since no known durations free enough room"
+    return f"its planned start is {_moment(planned_start, zone)}"
+
+
+def _about_time(row: queries.WorkloadView, zone: tzinfo | None) -> list[str]:
+    said = []
+    if row.guarded:
+        plan = plan_in_words(row.planned_start, zone)
+        said.append(f"It has waited too long, so room is held for it; {plan}.")
+    if row.expires_at:
+        said.append(f"It is released if it has no place by {_moment(row.expires_at, zone)}.")
+    if row.held_for and row.ends_at and row.phase != "evicting":
+        said.append(
+            f"It has borrowed room that is held for {row.held_for}, "
+            f"and may be evicted if it runs past {_moment(row.ends_at, zone)}."
+        )
+    return said
+
+
+def next_steps(row: queries.WorkloadView, zone: tzinfo | None = None) -> list[str]:
+    """What is wrong with a workload or lies ahead of it, and what to do. Each is a paragraph."""
+    steps = _about_time(row, zone)
     if row.phase == "lost":
         steps.append(f"{why_lost(row.target)}. {IF_LOST}.")
     if row.overdue:
@@ -123,6 +155,10 @@ def next_steps(row: queries.WorkloadView) -> list[str]:
             steps.append(
                 f"Once stopped, it is placed again. Check on {row.target} why it did not start; "
                 "if it was only slow, raise the pool's ready_timeout."
+            )
+        elif row.reason == "overrun":
+            steps.append(
+                "Once stopped, it waits again, and borrows no room until it has another duration."
             )
     return steps + [_about_resize(row, one) for one in row.resizes]
 
@@ -220,7 +256,7 @@ def pods_in_words(target: queries.TargetView) -> str:
 def ceiling_in_words(target: queries.TargetView, zone: tzinfo | None = None) -> str:
     if target.ceiling_retry_at is None:
         return ""
-    until = timestamp(target.ceiling_retry_at, zone) + (f" {zone}" if zone else "")
+    until = _moment(target.ceiling_retry_at, zone)
     return f"A scale-up did not come, so its ceiling is not counted until {until}."
 
 

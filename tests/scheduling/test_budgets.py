@@ -97,6 +97,22 @@ def a_gang_that_is_too_large(pool, names):
     ask_for_unlike(pool, [*names, "more"], gang={"name": "g", "size": len(names) + 1})
 
 
+def a_line_behind_held_room(count):
+    """Each has a duration of its own, and every other one is short enough to borrow."""
+    pool = Sandbox(starvation_after=0)
+    pool.hosts(host={"cpu": 2})
+    pool.request("first", {"cpu": 1}, duration="1h")
+    pool.request("large", {"cpu": 2})
+
+    def work():
+        for n in range(count):
+            tell(pool, "workload.requested", [f"long{n}"], resources={"cpu": 1}, duration=9000 + n)
+            tell(pool, "workload.requested", [f"short{n}"], resources={"cpu": 1}, duration=1 + n)
+            tell(pool, "workload.deleted", [f"short{n}"])
+
+    return work
+
+
 @pytest.mark.parametrize(
     "load",
     [
@@ -105,6 +121,7 @@ def a_gang_that_is_too_large(pool, names):
         pytest.param(lambda n: deletions_on_one_target(n, "not_ready"), id="not-ready deletions"),
         pytest.param(on_devices, id="reservations on devices"),
         pytest.param(on_nodes, id="reservations on nodes"),
+        pytest.param(a_line_behind_held_room, id="backfill"),
         pytest.param(nothing_comes_up, id="ready_timeout"),
         pytest.param(lambda n: deletions_beside(n, a_drain_with_nowhere_to_go), id="a stuck drain"),
         pytest.param(lambda n: deletions_beside(n, a_gang_that_is_too_large), id="a stuck gang"),

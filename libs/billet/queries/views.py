@@ -277,6 +277,16 @@ class WorkloadView(Reply, frozen=True, kw_only=True):
     """`adopt_listed` adopted it, and nobody has requested it since."""
     failed: bool = False
     """It is released as `finished`, and did not succeed."""
+    guarded: bool = False
+    """It is nominated because it has waited too long, and nobody is evicted for it."""
+    planned_start: datetime | None = None
+    """If it is guarded, when the known durations free its room."""
+    held_for: str | None = None
+    """It has borrowed room that is held for this workload, and is evicted if it overruns."""
+    ends_at: datetime | None = None
+    """When its `duration` is over, or its time in borrowed room if that is sooner."""
+    expires_at: datetime | None = None
+    """When it is released, if it still has no place."""
 
 
 class Found(Reply, frozen=True, kw_only=True):

@@ -55,6 +55,9 @@ class Allocate(Action):
         """Why each group had to wait when it was last tried."""
         self.on_blocked: list[Callable[[ShapeGroup], None]] = []
         """These are called with each group that lacks room or quota, which victims might give."""
+        self.starving_ahead_of: Callable[[ShapeGroup], list[ShapeGroup]] = lambda _: []
+        self.stopped_for: list[ShapeGroup] = []
+        """Starving groups ahead of one that fits. The round serves them, and runs this again."""
         self._need_event: defaultdict[ShapeGroup, set[tuple[int, str]]] = defaultdict(set)
         self._never_answered: set[str] = set()
         self._sleepers = Sleepers[ShapeGroup]()
@@ -86,6 +89,8 @@ class Allocate(Action):
                 else:
                     line.discard(group)
                 self.work_on(None)
+                if self.stopped_for:
+                    return False
                 if not self.has_steps or has_woken_others:
                     break
         return not (self.untried or self.resizes.untried or self._gangs_to_test)
@@ -109,7 +114,9 @@ class Allocate(Action):
         claim = claim_of(self.index, group)
         self.spend(len(claim.members))
         if assignments := self.try_now(claim):
-            commit.place(self.index, assignments)
+            self.stopped_for = self.starving_ahead_of(group)
+            if not self.stopped_for:
+                commit.place(self.index, assignments)
             return
         self.spend(len(claim.members))
         blocked = why_waiting(self._as_it_is, claim)

@@ -14,20 +14,21 @@ from billet_scheduling.model.fault import Fault, retry_at
 from billet_scheduling.model.reasons import EvictionReason, WaitReason
 from billet_scheduling.model.sizes import size_after_resize
 from billet_scheduling.model.wording import named
-from billet_scheduling.model.workload import NO_HARDWARE, Hardware, Wait, Workload
+from billet_scheduling.model.workload import NO_HARDWARE, Loan, Wait, Workload
 from billet_scheduling.select import fit
 from billet_scheduling.select.availability import Availability
 from billet_scheduling.select.choose import Choice
 from billet_scheduling.select.trial import Assignment, Trial, Victim
 from billet_scheduling.state import lifecycle, resizing
+from billet_scheduling.state.reservations import store_workload
 
 
-def place(index: PoolIndex, assignments: Iterable[Assignment]) -> None:
+def place(index: PoolIndex, assignments: Iterable[Assignment], loan: Loan | None = None) -> None:
     """Place each workload on its target, or ask first if the target must be probed."""
     for workload, choice in assignments:
+        decision = index.pool, workload, choice.target, choice.decision, choice.hardware
         must_probe = index.pool.targets[choice.target].config.probe
-        begin = lifecycle.probe if must_probe else lifecycle.place
-        decided = begin(index.pool, workload, choice.target, choice.decision, choice.hardware)
+        decided = lifecycle.probe(*decision) if must_probe else lifecycle.place(*decision, loan)
         _note_free_room(index, decided, choice)
     index.refresh()
 
@@ -77,9 +78,32 @@ def resize(index: PoolIndex, workload: Workload, moves: list[Assignment]) -> Non
 
 
 def nominate_starving(
-    index: PoolIndex, workload: Workload, target: str, hardware: Hardware
+    index: PoolIndex, assignments: Iterable[Assignment], planned_start: int | None
 ) -> None:
-    lifecycle.nominate(index.pool, workload, target, hardware, starving=True)
+    for workload, to in assignments:
+        lifecycle.nominate(
+            index.pool, workload, to.target, to.hardware, starving=True, planned_start=planned_start
+        )
+    index.refresh()
+
+
+def replan(index: PoolIndex, assignments: Iterable[Assignment], planned_start: int | None) -> None:
+    for workload, choice in assignments:
+        lifecycle.replan(index.pool, workload, planned_start, choice.hardware)
+    index.refresh()
+
+
+def evict_overrun(index: PoolIndex, victims: list[Workload], guarded: Workload, rule: str) -> None:
+    for victim in victims:
+        lifecycle.evict(
+            index.pool, victim, reason=EvictionReason.OVERRUN, rule=rule, claimant=guarded
+        )
+    index.refresh()
+
+
+def end_loan(index: PoolIndex, borrower: Workload) -> None:
+    assert borrower.placement
+    store_workload(index.pool, replace(borrower, placement=replace(borrower.placement, loan=None)))
     index.refresh()
 
 

@@ -27,6 +27,7 @@ from billet_scheduling.select.scope import scope_of
 from billet_scheduling.select.trial import Assignment, Trial
 from billet_scheduling.select.try_claim import try_claim
 from billet_scheduling.select.wait_reasons import may_keep_its_hold
+from billet_scheduling.state.pool import Pool
 
 _STEPS_TO_LOOK_AT_ONE = 0.01
 _LEAST_PATIENCE_US = SECOND // 2
@@ -58,17 +59,6 @@ class Nominees(Action):
                     self.work_on(None)
         return not (self._to_check or self.is_due or self._has_room_risen)
 
-    def withdraw_starving(self) -> str | None:
-        """Have the starving nominee wait again if its time has run out, and return its key.
-
-        `run` leaves this to the round, which chooses again before anyone else can take the room.
-        """
-        for key in self.index.nominees.starving:
-            if self._has_timed_out(starving := self.pool.workloads[key]):
-                commit.withdraw(self.index, [starving])
-                return key
-        return None
-
     def _claim_of(self, nominee: Workload) -> Claim:
         """The nominee, with the others of its gang that must start together."""
         gang, gangs, workloads, count = nominee.request.gang, self.index.gangs, [nominee], 1
@@ -97,7 +87,7 @@ class Nominees(Action):
         if found := try_claim(start, claim, find):
             commit.place(self.index, found)
             return
-        starving = self.index.nominees.starving
+        starving = self.index.nominees.starving  # The guard says when those have timed out.
         if any(self._has_timed_out(w) and w.key not in starving for w in members) or is_ruled_out:
             commit.withdraw(self.index, members)
         else:
@@ -105,8 +95,7 @@ class Nominees(Action):
                 self._sleepers.sleep(member.key, self._topics_of(member))
 
     def _has_timed_out(self, nominee: Workload) -> bool:
-        patience_us = max(self.pool.policy.eviction_timeout_us, _LEAST_PATIENCE_US)
-        return self.is_time(nominee.since + patience_us)
+        return self.is_time(times_out_at(self.pool, nominee))
 
     # Sleeping and waking.
 
@@ -160,6 +149,10 @@ class Nominees(Action):
             self._to_check.add(new.key)
 
 
+def times_out_at(pool: Pool, nominee: Workload) -> int:
+    return nominee.since + max(pool.policy.eviction_timeout_us, _LEAST_PATIENCE_US)
+
+
 def _where_nominated(start: Trial, claim: Claim) -> tuple[list[Assignment], bool]:
     """The claim's own targets if it can have them now, and whether a filter ends its nomination."""
     trial, scope = _without_later_nominees(start, claim), claim.scope
@@ -185,7 +178,7 @@ def _where_nominated(start: Trial, claim: Claim) -> tuple[list[Assignment], bool
 
 def _elsewhere(start: Trial, claim: Claim) -> list[Assignment]:
     index, found = start.index, find_targets(start, with_any_model(start.index, claim))
-    if found or claim.first.key not in index.nominees.starving:
+    if found or len(claim.members) > 1 or claim.first.key not in index.nominees.starving:
         return found
     # It evicted nobody, so nothing keeps it from a target that must be probed first.
     scope = replace(scope_of(index, claim.first), unsafe=claim.scope.unsafe)

@@ -1,23 +1,22 @@
-"""The starvation guard: let freed room build up for one workload that has waited too long."""
+"""The starvation guard: let freed room build up for one claim that has waited too long."""
 
-import numpy as np
+from collections import Counter
+
 from msgspec.structs import replace
 
 from billet_scheduling.actions import commit
 from billet_scheduling.actions.action import MAY_GIVE_ROOM, Action, Context
-from billet_scheduling.index.changes import Change
+from billet_scheduling.actions.nominees import times_out_at
+from billet_scheduling.index.changes import Change, Topic
 from billet_scheduling.index.shapes import ShapeGroup
-from billet_scheduling.model.resource_models import models_in
 from billet_scheduling.model.time import NEVER
-from billet_scheduling.model.workload import Decision, Hardware, Workload
-from billet_scheduling.select import fit
-from billet_scheduling.select.choose import Choice
-from billet_scheduling.select.claims import Claim, claim_of
+from billet_scheduling.model.workload import Workload
+from billet_scheduling.select.claims import Claim, Member, claim_of
 from billet_scheduling.select.failover.guard import keeps_the_reserve
-from billet_scheduling.select.filters import eligible_for
-from billet_scheduling.select.model_choice import allowed_options
+from billet_scheduling.select.holding.closest import closest_targets
+from billet_scheduling.select.holding.planner import Planner
 from billet_scheduling.select.serving_order import in_order
-from billet_scheduling.select.trial import Trial
+from billet_scheduling.select.trial import Assignment, Trial
 from billet_scheduling.select.wait_reasons import why_stopped
 
 _STEPS_TO_LOOK_AT_ONE = 0.01
@@ -34,35 +33,97 @@ class StarvationGuard(Action):
         self._nobody_starves_before = 0
         self._untried: set[ShapeGroup] = set()
         """The starving groups that the pass under way has yet to try."""
+        self._not_offered: set[ShapeGroup] | None = None
+        """Those that `starving_ahead_of` has not given since the last change, if that is known."""
+        self._short: Counter[tuple[str, int]] = Counter()
+        """How many wait for room, by queue and priority."""
 
     def run(self) -> bool:
-        """Nominate the first in line that is starving, unless one is nominated already."""
-        if self._patience_us is None or self.pool.state.paused or self.index.nominees.starving:
+        """Guard the first in line that is starving, unless a claim is guarded already."""
+        if not self._is_free:
             self._untried.clear()
             return True
         if self._untried:
             self._try_the_rest()
-        if not self._untried and self.has_steps and self.take_due():
-            self._begin_pass()
-        return not (self._untried or self.is_due) or bool(self.index.nominees.starving)
+        if self._is_free and not self._untried and self.has_steps and self.take_due():
+            self._untried = self._starving_groups()
+            self._try_the_rest()
+        return not (self._untried or self.is_due) or not self._is_free
 
-    def _begin_pass(self) -> None:
-        if self.index.nominees.starving or not self.is_time(self._nobody_starves_before):
-            return
-        groups = self.index.waiting.groups.values()
+    def starving_ahead_of(self, group: ShapeGroup) -> list[ShapeGroup]:
+        """The groups that could be guarded before this one takes room, in order."""
+        if not (self._is_free and self.has_steps):
+            return []
+        if self._not_offered is None:
+            self._not_offered = self._starving_groups()
+        line, ahead = self._not_offered | {group}, []
+        self.spend(len(self._not_offered) * _STEPS_TO_LOOK_AT_ONE)
+        for first in in_order(self.index, line) if self._not_offered else ():
+            together = self.index.waiting.with_its_gang(first)
+            if group in together:
+                break
+            line.difference_update(together)
+            self._not_offered.difference_update(together)
+            ahead.append(first)
+        return ahead
+
+    def guard(self, group: ShapeGroup) -> bool:
+        """Hold room for a group's first starving member, or its gang, if any targets will do."""
+        self.spend()
+        self.work_on(starving := self._first_starving(group))
+        if not (self._is_free and starving and (claim := self._claim_of(group, starving))):
+            return False
+        start, planner = Trial(self.index), Planner(self.index)
+        plan = planner.soonest(claim) if self.index.ends else None
+        self.spend(planner.steps + len(claim.members))
+        if plan and leaves_the_reserve(start, claim, plan.assignments):
+            commit.nominate_starving(self.index, plan.assignments, plan.at or self.pool.now)
+        elif (found := closest_targets(start, claim)) and leaves_the_reserve(start, claim, found):
+            commit.nominate_starving(self.index, found, None)
+        return not self._is_free
+
+    def withdraw_if_timed_out(self) -> tuple[ShapeGroup, bool] | None:
+        """Have the guarded claim wait again, if it is time to choose afresh.
+
+        Returns its group, and whether that keeps its turn. A planned start is a promise, which
+        only a higher priority overrides. So such a claim is withdrawn for nothing else but to
+        look for victims, and never at the last moment.
+        """
+        if (key := next(iter(self.index.nominees.starving), None)) is None:
+            return None
+        is_on = self._patience_us is not None
+        if is_on and not self.is_time(times_out_at(self.pool, self.pool.workloads[key])):
+            return None
+        guarded, keeps_its_turn = self.index.guarded, False
+        if is_on and (start := guarded[0].planned_start) is not None:
+            own = max(self._rank(one.request.queue, one.request.priority) for one in guarded)
+            keeps_its_turn = all(self._rank(*other) <= own for other in self._short)
+            if start <= self.pool.now or (keeps_its_turn and not self.index.evictable.keys):
+                return None
+        commit.withdraw(self.index, guarded)
+        return self.index.waiting.group_of[guarded[0].key], keeps_its_turn
+
+    def _rank(self, queue: str, priority: int) -> tuple[int, int]:
+        return self.pool.queues[queue].priority if queue in self.pool.queues else 0, priority
+
+    @property
+    def _is_free(self) -> bool:
+        """Whether it is on, and guards nobody."""
+        is_on = self._patience_us is not None and not self.pool.state.paused
+        return is_on and not self.index.nominees.starving
+
+    def _starving_groups(self) -> set[ShapeGroup]:
+        if not self.is_time(self._nobody_starves_before):
+            return set()
         self.spend(len(self.index.waiting.group_of) * _STEPS_TO_LOOK_AT_ONE)
         self._nobody_starves_before = NEVER
-        self._untried = {group for group in groups if self._first_starving(group)}
-        self._try_the_rest()
+        return set(filter(self._first_starving, self.index.waiting.groups.values()))
 
     def _try_the_rest(self) -> None:
         untried = self._untried
         for group in in_order(self.index, untried) if self.has_steps else ():
             untried.difference_update(self.index.waiting.with_its_gang(group))
-            self.spend()
-            self.work_on(starving := self._first_starving(group))
-            if starving and (found := self._target_for(group)):
-                commit.nominate_starving(self.index, starving, *found)
+            if self.guard(group):
                 untried.clear()
             self.work_on(None)
             if not untried or not self.has_steps:
@@ -81,40 +142,39 @@ class StarvationGuard(Action):
                 return workload
         return None
 
-    def _target_for(self, group: ShapeGroup) -> tuple[str, Hardware] | None:
-        claim, start = claim_of(self.index, group), Trial(self.index)
-        self.spend(len(claim.members) * _STEPS_TO_LOOK_AT_ONE)
-        # A gang is not guarded, because it may hold nothing until all of it fits.
-        if len(claim.members) > 1 or claim.first.fault or why_stopped(start, claim):
+    def _claim_of(self, group: ShapeGroup, starving: Workload) -> Claim | None:
+        claim, gangs, gang = claim_of(self.index, group), self.index.gangs, group.request.gang
+        if any(m.workload.fault for m in claim.members) or why_stopped(Trial(self.index), claim):
             return None
-        if (gang := claim.first.request.gang) and self._has_nominees(gang.name):
+        # The nominees of a gang that has yet to start go together, so more would hold them up.
+        if gang and gangs.missing(gang.name) and gangs.members[gang.name].nominated:
             return None
-        eligible = eligible_for(start.room, claim.first, replace(claim.scope, may_probe=False))
-        rows, pods = np.flatnonzero(eligible), claim.first.pods
-        for needs in allowed_options(start, claim.first, group.needs):
-            if target := fit.nearest_that_could_fit(start.room, needs, pods, rows):
-                # It names no devices, so it keeps whichever are the emptiest at any time.
-                hardware = Hardware(models=models_in(needs, self.pool.policy.models))
-                if _leaves_the_reserve(start, claim, target, hardware):
-                    return target, hardware
-        return None
+        members = claim.members if len(claim.members) > 1 else [Member(starving, group.needs)]
+        return Claim(members, claim.count, replace(claim.scope, may_probe=False))
 
-    def _has_nominees(self, gang: str) -> bool:
-        """Those of a gang that has yet to start go together, so one more would hold them up."""
-        gangs = self.index.gangs
-        return bool(gangs.missing(gang) and gangs.members[gang].nominated)
+    def notice(self, topics: set[Topic]) -> None:
+        if not self.wakes_on.isdisjoint(topics):
+            self.is_due, self._not_offered = True, None
 
     def workload_changed(self, old: Workload | None, new: Workload | None) -> None:
-        if self._patience_us is not None and new and new.short_since and new.target is None:
+        if self._patience_us is None:
+            return
+        if old and old.short_since and old.phase == "waiting":
+            self._short[terms := (old.request.queue, old.request.priority)] -= 1
+            if not self._short[terms]:
+                del self._short[terms]
+        if new and new.short_since and new.phase == "waiting":
+            self._short[new.request.queue, new.request.priority] += 1
             starves_at = new.short_since + self._patience_us
             self._nobody_starves_before = min(self._nobody_starves_before, starves_at)
-            self.is_due = True
+            self.is_due, self._not_offered = True, None
 
 
-def _leaves_the_reserve(start: Trial, claim: Claim, target: str, hardware: Hardware) -> bool:
+def leaves_the_reserve(start: Trial, claim: Claim, assignments: list[Assignment]) -> bool:
     """What it holds while room builds up could not be used to restart a lost workload."""
     if start.index.cover is None:
         return True
     trial = start.fork()
-    trial.assign(claim.first, Choice(target, Decision(start.room.widest, False, ()), hardware))
+    for assignment in assignments:
+        trial.assign(*assignment)
     return keeps_the_reserve(trial, claim)

@@ -81,7 +81,9 @@ def _workload(pool: Pool, workload: Workload) -> Workload:
             replace(one, at=back(one.at), move=_eviction(one.move, now))
             for one in placement.relocations
         )
-        placement = replace(placement, at=back(placement.at), relocations=relocations)
+        at, loan = back(placement.at), placement.loan
+        loan = loan and replace(loan, until=loan.until - (placement.at - at))
+        placement = replace(placement, at=at, relocations=relocations, loan=loan)
     return replace(
         workload,
         changed_at=back(workload.changed_at),

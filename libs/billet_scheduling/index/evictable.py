@@ -20,8 +20,7 @@ _FIELDS = np.dtype(
 
 
 def is_evictable(workload: Workload) -> bool:
-    request = workload.request
-    return (request.preemptible or request.movable) and workload.phase in ("placed", "running")
+    return workload.request.is_evictable and workload.phase in ("placed", "running")
 
 
 class EvictableTable:

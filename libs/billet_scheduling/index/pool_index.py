@@ -6,10 +6,11 @@ from collections.abc import Iterable
 from billet.events import Phase
 from billet_scheduling.index.changes import Change, Listener, Topic
 from billet_scheduling.index.cover import CoverIndex
+from billet_scheduling.index.ends import EndIndex
 from billet_scheduling.index.evictable import EvictableIndex, is_evictable
 from billet_scheduling.index.gangs import GangIndex
 from billet_scheduling.index.holders import HolderIndex
-from billet_scheduling.index.nominees import NomineeIndex
+from billet_scheduling.index.nominees import NomineeIndex, order_of
 from billet_scheduling.index.queues import QueueTree
 from billet_scheduling.index.stores import StoreIndex
 from billet_scheduling.index.targets import TargetIndex
@@ -43,6 +44,8 @@ class PoolIndex:
         self.stores = StoreIndex(self.targets)
         self.cover = CoverIndex() if pool.policy.survive_loss_of is not None else None
         self.nominees = NomineeIndex()
+        self.ends = EndIndex()
+        """It is kept only under `starvation_after`, since nothing else plans ahead."""
         self.gangs = GangIndex(pool)
         self.queues = QueueTree(self.targets, self.stores) if pool.queues else None
         self.waiting = WaitingIndex(pool, self.gangs, self.queues, self.listeners)
@@ -61,6 +64,11 @@ class PoolIndex:
         if self._ties is None:
             self._ties = TieIndex(self.pool.workloads.values())
         return self._ties
+
+    @property
+    def guarded(self) -> list[Workload]:
+        """The workload, or the members of a gang, that the starvation guard holds room for."""
+        return sorted((self.pool.workloads[key] for key in self.nominees.starving), key=order_of)
 
     def refresh(self) -> None:
         """Take in the changes to targets and queues, and the passing of time."""
@@ -168,6 +176,8 @@ class PoolIndex:
         self.holders.count(workload, held, sign)
         if self.cover:
             self.cover.count(workload, sign)
+        if self.pool.policy.starvation_after_us is not None:
+            self.ends.count(workload, sign)
         if workload.phase == "nominated":
             self.nominees.count(workload, sign)
         elif is_evictable(workload):
@@ -242,6 +252,7 @@ def _terms_of_hold(holder: Workload) -> tuple[object, ...]:
         holder.resized,
         holder.hardware,
         holder.request,
+        holder.leaves_at,
         holder.spared_until,
         holder.skips,
         holder.departures,

@@ -43,13 +43,16 @@ def _concerns_others(index: PoolIndex, workload: Workload) -> bool:
     """Whether others of its shape are ahead of it, or placing it could change anything for others.
 
     Taking free room can do that only through fair shares, a group or bundle, room that is being
-    released, or parts on which the place of some workload is only guessed.
+    released, or parts on which the place of some workload is only guessed. The first possible
+    victim also gives a guarded workload a reason to be chosen afresh.
     """
     asked = workload.request.constraints
     if asked.bundle is not None:
         return True
     if not index.waiting.groups and not index.nominees.keys:
         return False
+    if index.nominees.starving and not index.evictable.keys and workload.request.is_evictable:
+        return True
     if index.queues or index.targets.releasing or asked.group is not None:
         return True
     return bool(index.targets.parts.unsettled) or scheduling_key(workload) in index.waiting.groups

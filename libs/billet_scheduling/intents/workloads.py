@@ -114,6 +114,8 @@ def _ask_again(pool: Pool, old: Workload, asked: Request, ref: str | None) -> No
     if asked.wait_timeout_us != old.request.wait_timeout_us:
         # The same one again must not put the deadline off, since a client may repeat its request.
         workload = replace(workload, expires_at=_expiry(pool, asked))
+    if asked.duration_us != old.request.duration_us:
+        workload = replace(workload, overran=False)
     if old.restraint and asked.queue != old.request.queue:
         # Only releases from now on may lift its restraint, not earlier ones in its new queue.
         workload = lifecycle.restrained(pool, workload, old.restraint.claimant)

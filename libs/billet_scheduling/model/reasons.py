@@ -31,6 +31,7 @@ class EvictionReason(StrEnum):
     REPAIR = auto()
     REBALANCE = auto()
     NOT_READY = auto()
+    OVERRUN = auto()
 
 
 class ReleaseReason(StrEnum):

@@ -14,6 +14,10 @@ def to_datetime(time_us: int) -> datetime:
     return EPOCH + timedelta(microseconds=time_us)
 
 
+def to_optional_datetime(time_us: int | None) -> datetime | None:
+    return None if time_us is None else to_datetime(time_us)
+
+
 def to_microseconds(moment: datetime) -> int:
     return (moment - EPOCH) // timedelta(microseconds=1)
 

@@ -72,6 +72,10 @@ class Request(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     duration_us: int | None = None
     wait_timeout_us: int | None = None
 
+    @property
+    def is_evictable(self) -> bool:
+        return self.preemptible or self.movable
+
 
 class Wait(Struct, frozen=True, gc=False):
     """Why a workload has no place."""
@@ -125,6 +129,15 @@ class Relocation(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False
     """The live move that Billet had asked for. Without one, the workload drifted."""
 
 
+class Loan(Struct, frozen=True, gc=False):
+    """The use of room that is held for a guarded workload."""
+
+    held_for: str
+    """That workload's ID."""
+    until: int
+    """Its planned start at the time. Asking again with a longer `duration` does not move it."""
+
+
 class Placement(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     """Where Billet put a workload in one attempt. An adoption has no `decision`."""
 
@@ -140,12 +153,15 @@ class Placement(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False)
     """How it came to `target`, oldest first: the first relocation, and the latest few."""
     was_ready: bool = False
     """It ran before it was relocated or lost, which its phase no longer shows."""
+    loan: Loan | None = None
 
 
 class Nomination(Struct, frozen=True, gc=False):
     order: int
     """When room comes free on a target, the nominee with the lowest order gets it."""
     starving: bool = False
+    planned_start: int | None = None
+    """For one that is starving, when the known durations free its room."""
 
 
 class Eviction(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
@@ -299,6 +315,8 @@ class Workload(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     """Its target listed it as ready, and has since listed it as not ready."""
     spared_until: int = 0
     """It refused to stop, and is not asked again before this time."""
+    overran: bool = False
+    """It overran in borrowed room, so it borrows no more until it states another `duration`."""
     restraint: Restraint | None = None
     fault: Fault | None = None
     """A rule failed on its turn, so it is set aside."""
@@ -335,6 +353,24 @@ class Workload(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
         if self.request.duration_us is None or self.phase not in PRESENT or not self.placement:
             return None
         return self.placement.at + self.request.duration_us
+
+    @property
+    def loan(self) -> Loan | None:
+        return self.placement.loan if self.placement and self.phase in PRESENT else None
+
+    @property
+    def is_guarded(self) -> bool:
+        return self.nomination is not None and self.nomination.starving
+
+    @property
+    def planned_start(self) -> int | None:
+        return self.nomination.planned_start if self.nomination else None
+
+    @property
+    def leaves_at(self) -> int | None:
+        """When its room is expected back: at the end of its `duration`, or sooner of its loan."""
+        ends_at, loan = self.ends_at, self.loan
+        return min(ends_at or loan.until, loan.until) if loan else ends_at
 
     @property
     def has_run(self) -> bool:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from billet_scheduling.index.columns import UNCHECKED, Ints, clamp
 from billet_scheduling.index.device_columns import DeviceColumns
 from billet_scheduling.index.pool_index import PoolIndex
-from billet_scheduling.model.amounts import Amounts, add_to
+from billet_scheduling.model.amounts import Amounts, add_to, total_of
 from billet_scheduling.model.policy import Basis
 from billet_scheduling.model.workload import Workload
 from billet_scheduling.parts.footprint import Footprint
@@ -117,6 +117,13 @@ class Availability:
         """Give back what these workloads hold there. With `times` of -1, take it again."""
         if occupancy := self.targets.parts.of.get(target):
             self.take_parts(target, [occupancy.footprint(key) for key in keys], -times)
+
+    def empty(self, target: str) -> None:
+        """Give back all that the target has given out. Do so before any other change to it."""
+        account = self.targets.accounts[target]
+        self.free(target, total_of((account.reported, account.starting, account.reserved)))
+        if parts := self.parts(target):
+            self._parts[target], self._devices = parts.emptied(), None
 
     def parts(self, target: str) -> Parts | None:
         if target in self._parts:

@@ -275,13 +275,6 @@ def first_that_could_fit(room: Availability, needs: Amounts, pods: Pods, rows: I
     return None
 
 
-def nearest_that_could_fit(
-    room: Availability, needs: Amounts, pods: Pods, rows: Ints
-) -> str | None:
-    nearest_first = rows[distance(room, needs, rows).argsort(kind="stable")]
-    return first_that_could_fit(room, needs, pods, nearest_first)
-
-
 def most_when_empty(room: Availability, resource: str, rows: Ints) -> int:
     """The most of a resource that one workload could get on any of these targets, if empty."""
     return int(_largest(room, resource, room.widest)[rows].max(initial=0))

@@ -72,16 +72,16 @@ class Trial:
 
     def give_back(self, workloads: Iterable[Workload]) -> Self:
         """Set aside what these workloads hold now, to see where else they could go."""
-        for workload in workloads:
-            if workload.target:
-                held = holds(workload)
-                self._take_room(workload, workload.target, held.occupied, -1)
-                self._count_in_queues(workload, held.allocated, -1)
-                for room in self._rooms:
-                    room.free_parts(workload.target, [workload.key])
-                    room.set_home(workload, None)
-                self.given_back += (workload,)
-                self._count_in_stores(new_in_stores(workload), -1)
+        holders = [(workload, workload.target) for workload in workloads if workload.target]
+        for workload, target in holders:
+            held = holds(workload)
+            self._take_room(workload, target, held.occupied, -1)
+            self._count_in_queues(workload, held.allocated, -1)
+            for room in self._rooms:
+                room.free_parts(target, [workload.key])
+                room.set_home(workload, None)
+            self._count_in_stores(new_in_stores(workload), -1)
+        self.given_back += tuple(workload for workload, _ in holders)
         return self
 
     def assign(self, workload: Workload, choice: Choice) -> None:

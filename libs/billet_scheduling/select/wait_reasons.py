@@ -10,6 +10,7 @@ from billet_scheduling.model.workload import Wait
 from billet_scheduling.select.claims import Claim
 from billet_scheduling.select.failover.guard import with_unsafe_targets
 from billet_scheduling.select.gang_packing import why_gang_waits
+from billet_scheduling.select.holding.held_room import HeldRoom
 from billet_scheduling.select.no_fit import Blocked
 from billet_scheduling.select.no_place import why_no_place
 from billet_scheduling.select.quota import why_unknown
@@ -72,10 +73,14 @@ def may_keep_its_hold(start: Trial, claim: Claim) -> bool:
 def why_waiting(start: Trial, claim: Claim) -> Blocked:
     """Why `try_claim` found no place. This is slow, so ask only if somebody will be told."""
     blocked = _why_it_has_no_place(start, claim)
+    more = None
     if (fault := claim.first.fault) and fault.task not in PLACING:
-        message = f"{blocked.wait.message}. No room is made for it: {fault.words}"
-        return replace(blocked, wait=replace(blocked.wait, message=message))
-    return blocked
+        more = f"No room is made for it: {fault.words}"
+    elif blocked.lacks_room and start.index.nominees.starving:
+        more = HeldRoom(start.index).why_not_lent(claim)
+    if more is None:
+        return blocked
+    return replace(blocked, wait=replace(blocked.wait, message=f"{blocked.wait.message}. {more}"))
 
 
 def _why_it_has_no_place(start: Trial, claim: Claim) -> Blocked:

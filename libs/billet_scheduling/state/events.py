@@ -11,7 +11,7 @@ from billet.quantities import format_resources
 from billet_scheduling.model.reasons import EvictionReason
 from billet_scheduling.model.resource_models import known, pinned
 from billet_scheduling.model.sizes import size_after_resize
-from billet_scheduling.model.time import to_datetime
+from billet_scheduling.model.time import to_datetime, to_optional_datetime
 from billet_scheduling.model.workload import (
     NO_HARDWARE,
     QUEUED,
@@ -48,6 +48,7 @@ def event_for_phase(pool: Pool, workload: Workload) -> AnyWorkloadEvent:
                 metadata=workload.request.metadata,
                 needs_scale_up=placement.decision.needs_scale_up,
                 previous_target=placement.previous_target,
+                held_for=placement.loan.held_for if placement.loan else None,
                 **_placed_on(pool, workload),
             )
         case "placed":
@@ -66,7 +67,10 @@ def event_for_phase(pool: Pool, workload: Workload) -> AnyWorkloadEvent:
                 models=known(workload.hardware.models),
             )
         case "nominated":
-            return events.WorkloadNominated(**envelope)
+            start = to_optional_datetime(workload.planned_start)
+            return events.WorkloadNominated(
+                **envelope, guarded=workload.is_guarded, planned_start=start
+            )
         case "running":
             return events.WorkloadRunning(
                 **envelope,

@@ -19,6 +19,7 @@ from billet_scheduling.model.workload import (
     Departure,
     Eviction,
     Hardware,
+    Loan,
     Nomination,
     Placement,
     Relocation,
@@ -41,6 +42,7 @@ def place(
     target: str,
     decision: Decision | None,
     hardware: Hardware = NO_HARDWARE,
+    loan: Loan | None = None,
 ) -> Workload:
     """Begin a new attempt on a target. With no decision it is adopted: it is there already."""
     placement = Placement(
@@ -50,6 +52,7 @@ def place(
         previous_target=workload.placement.target if workload.placement else None,
         decision=decision,
         confirmed=decision is None,
+        loan=loan,
     )
     placed = replace(
         _arriving(pool, workload, target),
@@ -146,11 +149,28 @@ def probe(
 
 
 def nominate(
-    pool: Pool, workload: Workload, target: str, hardware: Hardware, *, starving: bool = False
+    pool: Pool,
+    workload: Workload,
+    target: str,
+    hardware: Hardware,
+    *,
+    starving: bool = False,
+    planned_start: int | None = None,
 ) -> Workload:
-    nomination = Nomination(pool.next_seq(), starving)
+    nomination = Nomination(pool.next_seq(), starving, planned_start)
     held = _holding(pool, workload, target, hardware)
     return announce(pool, replace(held, phase="nominated", nomination=nomination))
+
+
+def replan(pool: Pool, nominee: Workload, planned_start: int | None, hardware: Hardware) -> None:
+    """Change the plan of a guarded workload that keeps its target. No event names its devices."""
+    assert nominee.nomination
+    nomination = replace(nominee.nomination, planned_start=planned_start)
+    replanned = replace(nominee, nomination=nomination, hardware=hardware)
+    if planned_start != nominee.planned_start:
+        announce(pool, replanned)
+    elif hardware != nominee.hardware:
+        store_workload(pool, replanned)
 
 
 def wait_again(pool: Pool, workload: Workload, *, skipping: SkipCause | None = None) -> Workload:
@@ -215,6 +235,8 @@ def evict(
     )
     if reason == EvictionReason.RECLAIM and claimant:
         workload = restrained(pool, workload, claimant.key)
+    if reason == EvictionReason.OVERRUN:
+        workload = replace(workload, overran=True)
     return announce(pool, replace(workload, phase="evicting", eviction=eviction))
 
 

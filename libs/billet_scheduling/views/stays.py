@@ -4,7 +4,7 @@ from billet import queries
 from billet.quantities import format_resources
 from billet_scheduling.model.stay import Stay
 from billet_scheduling.model.time import to_datetime
-from billet_scheduling.views.workloads import _as_sent
+from billet_scheduling.views.workloads import as_sent
 
 
 def stay_shown(stay: Stay) -> queries.Stay:
@@ -19,7 +19,7 @@ def stay_shown(stay: Stay) -> queries.Stay:
         target=stay.target,
         resources=format_resources(stay.size),
         models=stay.models,
-        request=_as_sent(request),
+        request=as_sent(request),
         # `arrival` is a `seq`, which may be ahead of the clock.
         requested_at=to_datetime(min(stay.arrival, stay.began_at)),
         began_at=to_datetime(stay.began_at),

@@ -14,8 +14,8 @@ from billet_scheduling.model.amounts import add_to
 from billet_scheduling.model.resource_models import known
 from billet_scheduling.model.sizes import asked_size, size_after_resize
 from billet_scheduling.model.target import NO_DETAILS
-from billet_scheduling.model.time import duration_in_words, to_datetime
-from billet_scheduling.model.workload import PRESENT, Request, Workload
+from billet_scheduling.model.time import duration_in_words, to_datetime, to_optional_datetime
+from billet_scheduling.model.workload import PLACELESS, PRESENT, Request, Workload
 from billet_scheduling.state.events import device_names, label_match, pods_as_sent
 from billet_scheduling.state.pool import Pool
 from billet_scheduling.views.arrival import arrival_of, first_target
@@ -74,6 +74,13 @@ def row_of(pool: Pool, workload: Workload, waits: Waits) -> dict[str, Any]:
         "resizes": _resizes_of(workload, waits) if workload.resize or workload.next_resize else [],
         "from_report": workload.request.from_report,
         "failed": workload.failed,
+        "guarded": workload.is_guarded,
+        "planned_start": to_optional_datetime(workload.planned_start),
+        "held_for": workload.loan.held_for if workload.loan else None,
+        "ends_at": to_optional_datetime(workload.leaves_at),
+        "expires_at": to_optional_datetime(
+            workload.expires_at if workload.phase in PLACELESS else None
+        ),
     }
 
 
@@ -162,7 +169,7 @@ def show(pool: Pool, workload: Workload, waits: Waits, trace_id: str) -> queries
     return queries.Shown(
         **row_of(pool, workload, waits),
         attempt=workload.attempt,
-        request=_as_sent(workload.request),
+        request=as_sent(workload.request),
         intent=intent,
         reality=queries.Reality(
             confirmed=bool(placement and placement.confirmed),
@@ -182,7 +189,7 @@ def show(pool: Pool, workload: Workload, waits: Waits, trace_id: str) -> queries
     )
 
 
-def _as_sent(request: Request) -> queries.Requested:
+def as_sent(request: Request) -> queries.Requested:
     constraints, gang = request.constraints, request.gang
     resources = dict(request.resources)
     for one in constraints.pods:

@@ -134,11 +134,11 @@ def test_a_claimant_does_not_take_a_starving_workloads_room_as_it_is_chosen_afre
     assert (pool.state("large"), pool.victims()) == ("nominated a", [])
 
 
-def test_the_guard_skips_a_gang_and_what_no_target_could_ever_hold():
+def test_the_guard_skips_what_the_targets_could_never_hold():
     pool = Sandbox(starvation_after=1)
     pool.report("a", cpu(2), requested=cpu(2))
     pool.request("huge", cpu(3))
-    for name in "xy":
-        pool.request(name, cpu(1), gang={"name": "g", "size": 2})
+    for name in "xyz":
+        pool.request(name, cpu(1), gang={"name": "g", "size": 3})
     pool.wait(100)
     assert not pool.seen("workload.nominated")

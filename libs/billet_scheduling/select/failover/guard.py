@@ -88,7 +88,7 @@ def _may_use_the_reserve(claim: Claim) -> bool:
 def _search_for(start: Trial, claim: Claim, find: Find) -> Outcome:
     before, cover = Outlook.of(start), start.index.cover
     outcome = search_safely(before, lambda unsafe: find(start, _avoiding(claim, unsafe)))
-    if cover and before.is_as_it_is:
+    if cover and before.is_as_it_is and not start.room.is_hypothetical:
         cover.answers[_key_of(claim)] = outcome.unsafe  # Saying why it waits needs it again.
     return outcome
 

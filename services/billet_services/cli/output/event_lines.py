@@ -30,13 +30,17 @@ def _about_workload(event: events.AnyWorkloadEvent) -> str:
             return f"is waiting ({event.reason}): {event.message}"
         case events.WorkloadProbing():
             return f"is probing {event.target}: that target is asked whether it can take it"
+        case events.WorkloadNominated(guarded=True):
+            plan = standing.plan_in_words(event.planned_start)
+            return f"is nominated on {event.target}, where room is held for it; {plan}"
         case events.WorkloadNominated():
             return f"is nominated on {event.target}, where room is being made; wait for that"
         case events.WorkloadPlaced():
             shard = f" (shard {event.shard})" if event.shard != event.target else ""
             scale_up = ", which must scale up first" if event.needs_scale_up else ""
             scale_up += f" by {added_nodes(event.scale_up)}" if scale_up and event.scale_up else ""
-            return f"is placed on {event.target}{shard}{scale_up}{_what_it_gets(event)}"
+            loan = f", in room held for {event.held_for}" if event.held_for else ""
+            return f"is placed on {event.target}{shard}{loan}{scale_up}{_what_it_gets(event)}"
         case events.WorkloadConfirmed():
             return f"is confirmed on {event.target}{_open_resize(event)}"
         case events.WorkloadDrifted():
@@ -55,7 +59,7 @@ def _about_workload(event: events.AnyWorkloadEvent) -> str:
             how = f"moving from {event.target} to {event.to}"
             how = how if event.to else f"being evicted from {event.target}"
             claimant = f", for {event.for_workload}" if event.for_workload else ""
-            why = f": {standing.WHY_NOT_READY}" if event.reason == "not_ready" else ""
+            why = f": {words}" if (words := standing.WHY_EVICTED.get(event.reason)) else ""
             size = f" to become {assignments(event.resources)}" if event.reason == "resize" else ""
             return f"is {how}{size} ({event.reason}{claimant}){why or _what_it_gets(event)}"
         case events.WorkloadResizeWaiting():

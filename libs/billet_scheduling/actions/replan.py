@@ -1,0 +1,67 @@
+"""Keeping the guarded claim's plan true, as workloads end early, overrun or change."""
+
+from msgspec.structs import replace
+
+from billet_scheduling.actions import commit
+from billet_scheduling.actions.action import MAY_GIVE_ROOM, Action
+from billet_scheduling.actions.starvation import leaves_the_reserve
+from billet_scheduling.index.changes import Change
+from billet_scheduling.model.holds import held_needs
+from billet_scheduling.model.time import NEVER
+from billet_scheduling.model.workload import Decision, Hardware, Workload
+from billet_scheduling.select.choose import Choice
+from billet_scheduling.select.claims import Claim, Member
+from billet_scheduling.select.holding.planner import Plan, Planner
+from billet_scheduling.select.model_choice import with_any_model
+from billet_scheduling.select.scope import scope_of
+from billet_scheduling.select.trial import Assignment, Trial
+
+
+class Replan(Action):
+    name = "replan"
+    wakes_on = MAY_GIVE_ROOM | {Change.COVER, Change.AVAILABLE}
+
+    def run(self) -> bool:
+        """Move the claim if other targets come free sooner, or else correct its planned start."""
+        is_on = self.pool.policy.starvation_after_us is not None and not self.pool.state.paused
+        if not (is_on and self.index.nominees.starving):
+            return True
+        if self.has_steps and self.take_due():
+            guarded = self.index.guarded
+            if self.index.ends or guarded[0].planned_start is not None:
+                self.work_on(guarded[0])
+                self._replan(guarded)
+                self.is_due = False  # What it changed itself is no news to it.
+        return not self.is_due
+
+    def _replan(self, guarded: list[Workload]) -> None:
+        planner, held = Planner(self.index, guarded), list(map(self._as_held, guarded))
+        own = planner.on_these_targets(held)
+        if better := self._better_than(own, guarded, planner):
+            commit.nominate_starving(self.index, better.assignments, better.at or self.pool.now)
+        elif own:
+            already = min(guarded[0].planned_start or NEVER, self.pool.now)
+            commit.replan(self.index, own.assignments, own.at or already)
+        else:
+            commit.replan(self.index, held, None)
+        self.spend(planner.steps)
+        self.alarm.set(planner.recheck.at)
+
+    def _better_than(
+        self, own: Plan | None, guarded: list[Workload], planner: Planner
+    ) -> Plan | None:
+        if own and own.at <= self.pool.now:
+            return None
+        members = [Member(workload, held_needs(workload)) for workload in guarded]
+        scope = replace(scope_of(self.index, guarded[0]), may_probe=False)
+        claim = with_any_model(self.index, Claim(members, len(members), scope))
+        if (plan := planner.soonest(claim, before=own.at if own else NEVER)) is None:
+            return None
+        start = Trial(self.index).give_back(guarded)
+        return plan if leaves_the_reserve(start, claim, plan.assignments) else None
+
+    def _as_held(self, nominee: Workload) -> Assignment:
+        """Its target and models, with no devices named."""
+        decision = Decision(self.pool.policy.widest_basis, False, ())
+        hardware = Hardware(models=nominee.hardware.models)
+        return Assignment(nominee, Choice(nominee.target or "", decision, hardware))

@@ -1,0 +1,103 @@
+"""The room that the starvation guard holds, and the part of it that others may use.
+
+A guarded workload reserves its whole size, so every other rule keeps off its targets. Two kinds of
+room can be given out all the same, without delaying it:
+
+- *spare* room is free now, and is not needed at the planned start, because enough ends by then;
+- *borrowed* room is any that is free now, for a workload that ends by the planned start.
+
+Only room is lent. The guarded workload keeps its part of its quota and of shared resources.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable
+from functools import cache, cached_property
+
+from billet_scheduling.index.columns import UNCHECKED
+from billet_scheduling.index.pool_index import PoolIndex
+from billet_scheduling.model.amounts import Amounts, add_to, total_of
+from billet_scheduling.model.holds import holds
+from billet_scheduling.model.time import to_datetime
+from billet_scheduling.model.wording import named, some_of
+from billet_scheduling.model.workload import Loan, Workload
+from billet_scheduling.select import fit
+from billet_scheduling.select.claims import Claim
+from billet_scheduling.select.find_targets import find_targets
+from billet_scheduling.select.gang_packing import smallest_needs
+from billet_scheduling.select.holding.planner import expected_ends
+from billet_scheduling.select.trial import Trial
+
+
+class HeldRoom:
+    """It is valid until the guarded workloads change. There must be some."""
+
+    def __init__(self, index: PoolIndex) -> None:
+        self._index, self._guarded = index, index.guarded
+        start = self._guarded[0].planned_start
+        self.loan = Loan(self._guarded[0].id, start) if start and start > index.pool.now else None
+        """The terms on which room is lent. With no planned start ahead, none is."""
+        self.on_target: defaultdict[str, Amounts] = defaultdict(dict)
+        for workload in self._guarded:
+            add_to(self.on_target[workload.target or ""], holds(workload).occupied)
+
+    def may_borrow(self, workload: Workload) -> bool:
+        duration_us = workload.request.duration_us
+        if self.loan is None or duration_us is None or workload.overran:
+            return False
+        return self._index.pool.now + duration_us <= self.loan.until
+
+    def with_all_of_it(self) -> Trial:
+        trial = self._freeing(self.on_target)
+        for workload in self._guarded:
+            trial.room.free_parts(workload.target or "", [workload.key])
+        return trial
+
+    def with_what_is_spare(self) -> Trial:
+        """The guarded workloads keep their devices."""
+        return self._freeing(self.spare)
+
+    @cached_property
+    def spare(self) -> dict[str, Amounts]:
+        """Of each target's held room, the part that workloads which end in time will replace."""
+        index, spare = self._index, {}
+        # Billet does not choose a pod's node, so it could not keep one off those that are needed.
+        with_pods = {one.target for one in self._guarded if one.pods}
+        for target, held in self.on_target.items():
+            if self.loan and not (target in with_pods and target in index.targets.parts.with_nodes):
+                keys = (key for at, key, _ in expected_ends(index, target) if at <= self.loan.until)
+                ending = total_of(holds(index.pool.workloads[key]).occupied for key in keys)
+                spare[target] = {r: min(has, ending.get(r, 0)) for r, has in held.items()}
+        return spare
+
+    def size_test(self, lent: dict[str, Amounts]) -> Callable[[Amounts], bool]:
+        """A quick test of whether each need, taken alone, fits a target that lends this much."""
+        room = self._freeing(lent).room
+
+        @cache
+        def most(resource: str) -> int:
+            each = (fit.available_on(room, target, [resource], room.widest) for target in lent)
+            return max((has.get(resource, UNCHECKED) for has in each), default=0)
+
+        return lambda needs: all(amount <= most(r) for r, amount in needs.items())
+
+    def why_not_lent(self, claim: Claim) -> str | None:
+        """What to tell a waiting claim that would fit, if the room were not held."""
+        if not self.size_test(self.on_target)(smallest_needs(claim)):
+            return None
+        if not (found := find_targets(self.with_all_of_it(), claim)):
+            return None
+        first = self._guarded[0]
+        whom = f"gang {named(gang.name)}" if (gang := first.request.gang) else named(first.id)
+        targets = sorted({choice.target for _, choice in found} & self.on_target.keys())
+        words = f"Room on {some_of(targets)} is held for {whom}, which has waited too long"
+        if self.loan is None:
+            return words
+        until = f"{to_datetime(self.loan.until):%Y-%m-%d %H:%M:%S} UTC"
+        duration = "a new `duration`" if claim.first.overran else "a `duration`"
+        return f"{words}. To use it meanwhile, give {duration} that ends by {until}"
+
+    def _freeing(self, room: dict[str, Amounts]) -> Trial:
+        trial = Trial(self._index)
+        for target, size in room.items():
+            trial.room.free(target, size)
+        return trial

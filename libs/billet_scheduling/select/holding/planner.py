@@ -1,0 +1,167 @@
+"""Finding when, and where, the known durations free enough room for a claim.
+
+The workloads that have an end are taken off a trial in the order of their ends, until the claim
+fits. More room never hurts, so the search doubles its stride and then halves it, and the claim is
+tried only a few times. Room that is being released counts as free from the start.
+
+Only room is given back. Filters, quotas and shared resources must allow the claim as they are now,
+since it begins to hold its targets now.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import islice
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from billet_scheduling.index.ends import End, end_of
+from billet_scheduling.index.pool_index import PoolIndex
+from billet_scheduling.model.amounts import ONE, Amounts, add_to, needs_of
+from billet_scheduling.model.holds import holds
+from billet_scheduling.model.resource_models import with_models
+from billet_scheduling.model.time import NEVER, SECOND, Alarm
+from billet_scheduling.model.workload import Hardware, Workload
+from billet_scheduling.select import fit
+from billet_scheduling.select.availability import Availability
+from billet_scheduling.select.claims import Claim
+from billet_scheduling.select.find_targets import find_targets
+from billet_scheduling.select.gang_packing import eligible_for_any
+from billet_scheduling.select.trial import Assignment, Trial
+
+GRACE_US = SECOND
+"""A workload that ends on time has not overrun, though Billet hears of it a moment later."""
+
+_MOST_ENDS = 20_000
+_STEPS_TO_FREE_ONE = 0.02
+
+_Find = Callable[[Trial], list[Assignment]]
+
+
+class Plan(NamedTuple):
+    at: int
+    """When the room is free. It is 0 if what is being released already is enough."""
+    assignments: list[Assignment]
+
+
+def patience_us(index: PoolIndex) -> int:
+    """For how long after its end a workload on a held target is still expected to leave."""
+    return max(index.pool.policy.eviction_timeout_us, GRACE_US)
+
+
+def expected_ends(index: PoolIndex, target: str) -> list[End]:
+    """Those of the workloads on one target, the earliest first."""
+    workloads, after = index.pool.workloads, index.pool.now - patience_us(index)
+    ends = (end_of(workloads[key]) for key in index.holders.on_target[target])
+    return sorted(end for end in ends if end and end[0] > after)
+
+
+class Planner:
+    def __init__(self, index: PoolIndex, holding: Sequence[Workload] = ()) -> None:
+        """`holding` are the members of the claim, if they hold room already."""
+        self.steps = 0.0
+        """The work that it has done, for the action to charge to its budget."""
+        self.recheck = Alarm()
+        """When a workload that a plan counts on will have overrun for too long."""
+        self._index, self._holding = index, holding
+
+    def soonest(self, claim: Claim, before: int = NEVER) -> Plan | None:
+        """The plan with the earliest start, if there is one before that time."""
+        index = self._index
+        start = Trial(index, include_releasing=True).give_back(self._holding)
+        eligible, rows = eligible_for_any(start.room, claim).tolist(), index.targets.rows
+        coming = index.ends.between(index.pool.now - GRACE_US, before)
+        ends = list(islice((end for end in coming if eligible[rows[end[2]]]), _MOST_ENDS))
+
+        def find(trial: Trial) -> list[Assignment]:
+            self.steps += len(claim.members)
+            return find_targets(trial, claim)
+
+        # There is seldom a better plan than the one at hand, and a single try can tell.
+        if before < NEVER and not find(self._without(start, ends)):
+            return None
+        found = self._first_fit(start, ends, find)
+        plan = found and self.on_these_targets(found.assignments)
+        return plan if plan and plan.at < before else None
+
+    def on_these_targets(self, assignments: list[Assignment]) -> Plan | None:
+        """When these workloads can all have these targets and models, and on which devices."""
+        index, at = self._index, 0
+        planned: dict[str, Assignment] = {}
+        wanted: defaultdict[str, list[Assignment]] = defaultdict(list)
+        holding: defaultdict[str | None, list[Workload]] = defaultdict(list)
+        for one in sorted(assignments, key=lambda one: one.workload.arrival):
+            wanted[one.choice.target].append(one)
+        for workload in self._holding:
+            holding[workload.target].append(workload)
+        for target, here in wanted.items():
+            start = Trial(index, include_releasing=True).give_back(holding[target])
+            ends = expected_ends(index, target)
+            self.steps += len(here) + len(index.holders.on_target[target]) * _STEPS_TO_FREE_ONE
+            plan = self._first_fit(start, ends, partial(_side_by_side, here))
+            if plan is None or not index.targets.open[index.targets.rows[target]]:
+                return None
+            self.recheck.set(ends[0][0] + patience_us(index) if ends else NEVER)
+            at = max(at, plan.at)
+            planned |= {one.workload.key: one for one in plan.assignments}
+        return Plan(at, [planned[one.workload.key] for one in assignments])
+
+    def _first_fit(self, start: Trial, ends: list[End], find: _Find) -> Plan | None:
+        if found := find(start):
+            return Plan(0, found)
+        too_few, enough, stride, best = 0, len(ends) + 1, 1, None
+        while too_few + 1 < enough:
+            count = (too_few + enough) // 2 if best else min(too_few + stride, len(ends))
+            trial = self._without(start, ends[too_few:count])
+            if found := find(trial):
+                enough, best = count, Plan(ends[count - 1][0], found)
+            else:
+                start, too_few, stride = trial, count, 2 * stride
+        return best
+
+    def _without(self, start: Trial, ends: list[End]) -> Trial:
+        self.steps += len(ends) * _STEPS_TO_FREE_ONE
+        trial, workloads = start.fork(), start.pool.workloads
+        keys: defaultdict[str, list[str]] = defaultdict(list)
+        freed: defaultdict[str, Amounts] = defaultdict(dict)
+        for _, key, target in ends:
+            keys[target].append(key)
+            add_to(freed[target], holds(workloads[key]).occupied)
+        for target, size in freed.items():
+            trial.room.free(target, size)
+            trial.room.free_parts(target, keys[target])
+        return trial
+
+
+def _side_by_side(wanted: list[Assignment], start: Trial) -> list[Assignment]:
+    """These workloads with their devices, if their one target has room for them all."""
+    trial = start.fork()
+
+    def needs(one: Assignment) -> Amounts:
+        return needs_of(with_models(trial.pool.size_of(one.workload), one.choice.hardware.models))
+
+    for one in sorted(wanted, key=lambda one: -sum(needs(one).values())):
+        workload, choice = one
+        if not fit.fits_on(trial.room, choice.target, needs(one), workload.pods):
+            return []
+        devices = _devices_to_hold(trial.room, trial.room_now, choice.target, needs(one))
+        hardware = Hardware(devices=devices, models=choice.hardware.models)
+        trial.assign(workload, replace(choice, hardware=hardware))
+    return trial.assignments
+
+
+def _devices_to_hold(
+    then: Availability, now: Availability, target: str, needs: Amounts
+) -> dict[str, tuple[str, ...]]:
+    """Of the whole devices that will be free, those that are in use now. The rest need not idle."""
+    parts, today = then.parts(target), now.parts(target)
+    if parts is None or today is None:
+        return {}
+    chosen = parts.devices_for(needs)
+    for resource, names in chosen.items():
+        if needs[resource] >= ONE:
+            free = (name for name, left in parts.devices[resource].items() if left >= ONE)
+            busiest = sorted(free, key=today.devices[resource].__getitem__)
+            chosen[resource] = tuple(busiest[: len(names)])
+    return chosen
