@@ -14,9 +14,11 @@ from functools import partial
 from multiprocessing import Pool
 
 from tests.simulation.judged import STEPS, Judged
+from tests.simulation.true_durations import play_true_durations
 from tests.support.sandbox import START_US
 
 _PROGRESS_EVERY = 1000
+_TRUE_DURATIONS_EVERY = 5
 _ENVELOPE = ("type", "pool", "time", "seq", "phase", "attempt", "metadata", "shard")
 
 
@@ -31,6 +33,8 @@ def run(seed, steps, log):
     billet, fault = Judged(log), None
     try:
         billet.play(seed, steps)
+        if seed % _TRUE_DURATIONS_EVERY == 0:
+            billet.checker.tally["planned starts kept"] += play_true_durations(seed)
     except Exception as error:
         if log:
             raise

@@ -1,9 +1,18 @@
 """Sizes, as thousandths of each resource. The checker's times are microseconds."""
 
+from datetime import UTC, datetime, timedelta
+
 from billet.quantities import parse_quantity
 
 GPU = "gpu"
 SECOND = 10**6
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+def microseconds(moment):
+    """A time, or its text in an event."""
+    moment = datetime.fromisoformat(moment) if isinstance(moment, str) else moment
+    return moment and (moment - _EPOCH) // timedelta(microseconds=1)
 
 
 def exact(resources):

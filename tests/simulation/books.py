@@ -71,6 +71,10 @@ class Books:
             and not (entry.phase in PRESENT and entry.name in listed)
         ]
 
+    @property
+    def guarded(self):
+        return [e for e in self.entries.values() if e.phase == "nominated" and e.is_starving]
+
     def members(self, gang):
         return [
             entry

@@ -5,22 +5,26 @@ from math import inf
 
 from billet.quantities import parse_quantity
 from tests.simulation.adoption import adopt, follow_requests, judge_gone
+from tests.simulation.amounts import microseconds
 from tests.simulation.arithmetic import available
 from tests.simulation.books import Books
 from tests.simulation.devices import follow_devices
 from tests.simulation.evictions import judge_eviction
+from tests.simulation.expiry import judge_expired
 from tests.simulation.from_events import take_event
 from tests.simulation.from_messages import take_devices, take_message
+from tests.simulation.held_room import end_loans
 from tests.simulation.models import follow_models, models_for
 from tests.simulation.moves import judge_drain, judge_no_room, judge_requested, tied_to
 from tests.simulation.open_choices import Broken
-from tests.simulation.placements import judge_late_step, judge_placements, judge_starving
+from tests.simulation.placements import judge_late_step, judge_placements
 from tests.simulation.readiness import judge_not_ready
 from tests.simulation.rebalancing import follow_gap, judge_balanced, judge_rebalance, judge_repair
 from tests.simulation.records import PRESENT
 from tests.simulation.resizes import begins_a_resize, judge_resize_move, judge_resizing
 from tests.simulation.rest import judge_rest
 from tests.simulation.sizes import follow_sizes, take_resized
+from tests.simulation.starvation import judge_guarded, judge_overrun, plan_for_backfill
 
 _HARDWARE = ("devices", "models", "pods", "scale_up")
 _MOVES = {"drain": judge_drain, "requested": judge_requested, "resize": judge_resize_move}
@@ -64,6 +68,8 @@ class Checker:
         if is_taken and message["type"] == "workload.provisioned" and "devices" in message:
             take_devices(books, message)
             self._follow_hardware()
+        if is_round:
+            end_loans(books)
         follow_sizes(books)
         follow_gap(books)
         if events and events[-1]["type"] == "capacity.updated":
@@ -86,6 +92,8 @@ class Checker:
     def _judge_next(self, events, message, is_round):
         """Judge the decision that these events begin with, and say how many of them it has."""
         books, event = self.books, events[0]
+        if replanned := self._replanned(events):
+            return self._judge_guarded(replanned, "replanned")
         if not self._is_decision(event):
             self._judge_fact(event)
             return 1
@@ -101,6 +109,9 @@ class Checker:
             self.tally["not_ready"] += 1
             judge_not_ready(books, event)
             return 1
+        if event.get("reason") == "overrun":
+            self.tally["overrun"] += 1
+            return judge_overrun(books, events)
         if event.get("reason") in _MOVES:
             return self._judge_move(events, message)
         if event["type"] == "workload.evicting":
@@ -113,10 +124,7 @@ class Checker:
                 books.entries[seat["workload"]].is_starving = False
             return len(evictions) + len(seats)
         if event["type"] == "workload.nominated":
-            self.tally["starving"] += 1
-            self._note_hidden(books.open.allow(judge_starving, books, event))
-            entry.is_starving = True
-            return 1
+            return self._judge_guarded(self._together(events, event["type"]), "starving")
         self.tally[event["phase"]] += 1
         self.tally.update(field for field in _HARDWARE if event.get(field))
         if event["target"] in entry.held and entry.phase in ("probing", "evicting"):
@@ -125,11 +133,39 @@ class Checker:
         if not is_round:
             raise Broken("overbooked", f"{entry.name} was placed by a fact")
         seats = self._together(events, event["type"])
+        if books.open.allow(plan_for_backfill, books, seats):
+            self.tally["borrowed" if "held_for" in event else "spare"] += 1
         held = books.open.allow(judge_placements, books, seats)
         if event["phase"] == "probing":
             self._note_hidden(held)
             entry.probed.add(event["target"])
         return len(seats)
+
+    def _replanned(self, events):
+        """The leading events, if they give all who are guarded another plan."""
+        books, start = self.books, events[0].get("planned_start")
+        first = events[: len(books.guarded)] if events[0]["type"] == "workload.nominated" else []
+        again = {books.entries[e["workload"]]: e for e in first if e["type"] == events[0]["type"]}
+        is_one_plan = all(event.get("planned_start") == start for event in again.values())
+        is_new = any(
+            (entry.target, entry.planned_start) != (event["target"], microseconds(start))
+            for entry, event in again.items()
+        )
+        return first if again.keys() == set(books.guarded) and is_one_plan and is_new else []
+
+    def _judge_guarded(self, events, kind):
+        books = self.books
+        self.tally[kind] += 1
+        self.tally["guarded_gang"] += len(events) > 1
+        seats = books.open.allow(judge_guarded, books, events)
+        has_moved = any(seat.target != seat.entry.target for seat in seats)
+        for entry, target, model, *_ in seats:
+            # No event names its model or its devices, and a new plan may change both.
+            entry.is_starving, entry.devices[target] = True, ()
+            entry.models[target] = (model, *models_for(books, entry, target))
+            if has_moved:
+                entry.since, entry.nomination = books.now, events[0]["seq"]
+        return len(events)
 
     def _judge_fact(self, event):
         books, entry = self.books, self.books.entries.get(event["workload"])
@@ -141,6 +177,9 @@ class Checker:
             take_resized(books, event)
         elif entry and event["phase"] != entry.phase:
             judge_gone(entry, event)
+            if event.get("reason") == "expired":
+                self.tally["expired"] += 1
+                judge_expired(books, entry, event)
 
     def _judge_move(self, events, message):
         """A workload that is told to move, and those of its bundle or gang that go along."""

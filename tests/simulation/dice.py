@@ -26,6 +26,7 @@ class Dice(Random):
         self.targets = [f"t{n}" for n in range(self.choice((1, 1, 2, 2, 2, 3, 4)))]
         self._add_hardware(Random(f"hardware {seed}"))
         self._add_upkeep(Random(f"upkeep {seed}"))
+        self._add_time(Random(f"time {seed}"))
         self.parents = self._tree() if "queues" in self.features else {}
         self.leaves = [name for name in self.parents if name not in self.parents.values()]
 
@@ -57,6 +58,12 @@ class Dice(Random):
                 self.features.discard(name)
         if "rebalance" in self.features and dice.random() < 0.4:
             self.features |= {"groups", "labels"}
+
+    def _add_time(self, dice):
+        """In a third of the worlds, requests say how long they run, and room is held early."""
+        if dice.random() < 1 / 3:
+            self.features.add("durations")
+            self.features |= {"deadlines"} if dice.random() < 0.4 else set()
 
     def chance(self, probability):
         return self.random() < probability
@@ -110,6 +117,8 @@ class Dice(Random):
         if self.has("readiness", 0.9):
             policy["ready_timeout"] = self.choice((8, 15))
             policy["ceiling_retry_after"] = self.choice((5, LONGEST_TIMER_S))
+        if "durations" in self.features and self.chance(0.9):
+            policy["starvation_after"] = self.choice((0, 0, 2))
         return policy | self._upkeep_policy()
 
     def _upkeep_policy(self):
@@ -192,7 +201,8 @@ class Dice(Random):
         """What the members of a gang must agree on."""
         queue = self.choice(self.leaves) if self.leaves and self.chance(0.97) else "default"
         needs_cover = self.has("failover", 0.5 if self.leaves else 0.75)
-        return {"queue": queue, "preemptible": self.chance(0.85) and not needs_cover}
+        is_firm = needs_cover or (not self.leaves and self.has("durations", 0.6))
+        return {"queue": queue, "preemptible": self.chance(0.85) and not is_firm}
 
     def gang(self, name):
         together_by = self.choice((None, None, None, "zone", "name"))
@@ -221,7 +231,16 @@ class Dice(Random):
             wishes["movable"] = True
         if self.has("bundles", 0.5):
             wishes["bundle"] = self.choice(("shop", "shop", "mail"))
-        return wishes
+        return wishes | self.times()
+
+    def times(self):
+        """Nothing keeps a guest to its duration, so many end early and many overrun."""
+        times = {}
+        if self.has("durations", 0.85):
+            times["duration"] = self.choice((2, 5, 5, 12, 30, 90, 600))
+        if self.has("deadlines", 0.4):
+            times["wait_timeout"] = self.choice((0, 4, 15, 60))
+        return times
 
     def listed_request(self):
         """What an agent may ask for a guest."""

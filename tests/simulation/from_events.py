@@ -3,6 +3,8 @@
 from tests.simulation.amounts import GPU
 from tests.simulation.books import lift_reclaim_bars
 from tests.simulation.dice import STORE
+from tests.simulation.expiry import note_waiting
+from tests.simulation.held_room import note_holding
 from tests.simulation.records import PRESENT
 
 _ANSWERS = ("workload.refused", "probe.answered")
@@ -19,6 +21,8 @@ def take_event(books, event, cause, *, is_round):
     _note_readiness(books, entry, event, said)
     _note_departure(books, entry, event, said)
     _note_move(books, entry, event, cause)
+    note_waiting(entry, event, said)
+    note_holding(books, entry, event)
     is_timeout = entry.phase == "probing" and cause is None and not is_round
     if phase == "waiting" and (said in _ANSWERS or is_timeout) and entry.target:
         entry.skips[entry.target] = books.now + books.duration("retry_after")

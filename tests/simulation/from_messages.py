@@ -1,12 +1,9 @@
 """What each message that Billet takes changes in the checker's books."""
 
-from datetime import UTC, datetime, timedelta
-
-from tests.simulation.amounts import GPU, exact, total_size
+from tests.simulation.amounts import GPU, exact, microseconds, total_size
 from tests.simulation.books import lift_reclaim_bars
+from tests.simulation.expiry import take_timeout
 from tests.simulation.records import PRESENT, TOTALS, Entry, Resize, Site
-
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 def take_message(books, message):
@@ -48,9 +45,10 @@ def take_message(books, message):
         case "capacity.reported":
             _take_report(books, message)
         case "workload.requested" if entry and entry.phase != "released":
+            take_timeout(books, entry, message, entry.request)
             _ask_again(entry, message)
         case "workload.requested":
-            books.enter(message["workload"], message)
+            take_timeout(books, books.enter(message["workload"], message), message, {})
         case "workload.deleted" if not entry or entry.phase == "released":
             name = message["workload"]
             never_seen = {"queue": None, "priority": 0, "preemptible": False, "resources": {}}
@@ -59,6 +57,7 @@ def take_message(books, message):
 
 
 def _ask_again(entry, request):
+    entry.overran &= request.get("duration") == entry.request.get("duration")
     if entry.from_report and entry.size is not None:
         entry.size = entry.size | total_size(request) | entry.reported
     if entry.from_report:
@@ -92,7 +91,7 @@ def _take_refusal(entry, message):
 def _take_report(books, message):
     name = message["target"]
     site = books.sites[name]
-    site.observed_at = (message["observed_at"] - _EPOCH) // timedelta(microseconds=1)
+    site.observed_at = microseconds(message["observed_at"])
     site.current = message.get("current", True)
     site.is_down = not site.current and not message.get("healthy", True)
     if site.current:

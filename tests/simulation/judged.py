@@ -5,6 +5,7 @@ from billet_scheduling.views.losses import losses
 from billet_scheduling.views.stores import shared_shown
 from tests.simulation.checker import Checker
 from tests.simulation.failover import judge_losses
+from tests.simulation.metering import Meter
 from tests.simulation.rest import judge_picture
 from tests.simulation.stores import judge_store_figures
 from tests.simulation.world import World
@@ -39,6 +40,7 @@ class Judged(Stage):
     def __init__(self, log=None):
         super().__init__()
         self.checker = Checker()
+        self.meter = Meter()
         self._log = log
         self._message = None
         self._is_round = False
@@ -71,6 +73,7 @@ class Judged(Stage):
 
     def compare_with(self, hosts):
         judge_picture(self.checker.books, hosts)
+        self.meter.judge(self.now)
 
     def _round(self, messages):
         self._is_round = True
@@ -84,6 +87,7 @@ class Judged(Stage):
         if self._log:
             self._log(self.now, message, events)
         self.checker.hear(self.now, message, events, is_round=is_round)
+        self.meter.note(self.pool, self.checker.books)
 
 
 _FACTS = ("capacity.reported", *PROVISIONING)

@@ -5,7 +5,7 @@ from math import inf
 from tests.simulation.amounts import GPU, SECOND, is_same, size_in
 from tests.simulation.arithmetic import available, bases, limits, local
 from tests.simulation.failover import is_restart, judge_cover
-from tests.simulation.models import model_of, models_for, selected
+from tests.simulation.models import model_of, selected
 from tests.simulation.open_choices import Broken
 from tests.simulation.plan import Plan, Seat
 from tests.simulation.queues import is_barred
@@ -16,9 +16,9 @@ from tests.simulation.seats import (
     judge_pods,
     judge_room,
     judge_seat,
-    judge_terms,
     seat_of,
 )
+from tests.simulation.starvation import plan_for_backfill
 
 
 def judge_placements(books, events):
@@ -30,12 +30,16 @@ def judge_placements(books, events):
         turn = min(entry.nomination for entry in seats)
         nominees = (entry for entry in books.entries.values() if entry.phase == "nominated")
         without += [entry for entry in nominees if entry.nomination > turn]
-    plan, is_probe = Plan(books, without=without), events[0]["phase"] == "probing"
+    in_held_room, is_probe = plan_for_backfill(books, events), events[0]["phase"] == "probing"
+    plan = in_held_room or Plan(books, without=without)
     # A probe that answers `reserved` late places its workload out of turn, skipped or not.
     is_offer = not is_probe and target in first.probed
     if books.sites[target].config["probe"] != is_probe and not is_offer:
         raise Broken("ineligible", f"{first.name}: only probe targets are asked, and always")
-    if first.phase == "waiting" and not first.gang and not is_offer:
+    if in_held_room:
+        if not first.gang and Plan(books).can_seat([first], probes=True):
+            raise Broken("backfill", f"{first.name} takes held room, and would fit other room")
+    elif first.phase == "waiting" and not first.gang and not is_offer:
         _judge_turn(plan, first)
         _judge_choice(plan, seat_of(books, events[0]), events[0])
     for entry in plan.in_some_order(list(seats)):
@@ -82,22 +86,6 @@ def _as_held(books, seat):
     if entry.size_once_stopped.get(GPU, 0) == entry.moving_size.get(GPU, 0):
         return seat
     return seat._replace(devices=entry.devices[seat.target], model=model_of(books, entry))
-
-
-def judge_starving(books, event):
-    seat, plan = seat_of(books, event), Plan(books)
-    entry, target = seat.entry, seat.target
-    others = [e for e in books.entries.values() if e.phase == "nominated" and e.is_starving]
-    if "starvation_after" not in books.policy or others or is_barred(books, entry):
-        raise Broken("overbooked", f"{entry.name} is nominated with no victim")
-    if entry.gang and books.missing(entry.gang) > 1:
-        raise Broken("gang_in_part", f"{entry.name} is nominated alone")
-    if seat.model not in models_for(books, entry, target) or not plan.could_ever_hold(seat):
-        raise Broken("overbooked", f"{target} could never hold {entry.name}")
-    judge_terms(plan, seat)
-    if not is_restart([seat]):
-        judge_cover(books, [seat])
-    return [seat]
 
 
 def _has_cover(books, entry):

@@ -36,11 +36,12 @@ class Seat(NamedTuple):
 
 
 class Plan:
-    """A `hopeful` plan counts the room that is on its way."""
+    """A `hopeful` plan counts the room that is on its way. The `lent` give up only their room."""
 
-    def __init__(self, books, *, without=(), hopeful=False):
+    def __init__(self, books, *, without=(), hopeful=False, lent=()):
         self.books, self.without, self.basis = books, without, bases(books)[-1]
-        self.free = {name: available(books, name, self.basis, without) for name in books.sites}
+        self._roomless, self._spare = (*without, *lent), {}
+        self.free = {n: available(books, n, self.basis, self._roomless) for n in books.sites}
         self.added, self.evicted = [], []
         self.gone = {name: [] for name in books.sites}
         self._devices = {}
@@ -48,6 +49,15 @@ class Plan:
             for guest, size in releasing(books, name).items():
                 add(self.free[name], size)
                 self.gone[name].append(guest)
+
+    def lend_spare(self, target, held, coming):
+        """Free as much of what some workloads hold there as others will give back."""
+        books, sizes = self.books, ({}, {})
+        self._spare[target] = held, coming
+        for total, entries in zip(sizes, (held, coming), strict=True):
+            for entry in entries:
+                add(total, local(books.room_of(entry)))
+        add(self.free[target], {r: min(has, sizes[1].get(r, 0)) for r, has in sizes[0].items()})
 
     def hold(self, seat):
         """Take the room, on the devices that the rule chooses unless the seat names some."""
@@ -105,7 +115,11 @@ class Plan:
         books, target = self.books, seat.target
         if not has_model(books, seat.entry) or len(by_model(books, books.sites[target])) < 2:
             return True
-        free = model_available(books, target, seat.model, basis, self.without)
+        free = model_available(books, target, seat.model, basis, self._roomless)
+        free += min(
+            sum(size_in_model(books, entry.name, target, seat.model) for entry in entries)
+            for entries in self._spare.get(target, [[]])
+        )
         free += sum(size_in_model(books, guest, target, seat.model) for guest in self.gone[target])
         alike = (
             one for one in (*self.added, seat) if (one.target, one.model) == (target, seat.model)
@@ -124,7 +138,7 @@ class Plan:
         if not books.overcommit(site, GPU):
             return None
         if target not in self._devices:
-            self._devices[target] = Devices(books, target, self.without)
+            self._devices[target] = Devices(books, target, self._roomless)
         use = self._devices[target].use
         for guest in self.gone[target]:
             add(use, self._devices[target].where.get(guest, {}), -1)
@@ -149,8 +163,8 @@ class Plan:
     def pods_on(self, nodes, seat):
         """What the nodes have free now and soon, the unbound pods, and those of this seat."""
         gone = self.gone[seat.target]
-        free, unbound = nodes.state(self.without, gone)
-        soon, _ = nodes.state(self.without, [*gone, *releasing(self.books, seat.target)])
+        free, unbound = nodes.state(self._roomless, gone)
+        soon, _ = nodes.state(self._roomless, [*gone, *releasing(self.books, seat.target)])
         for other in self.added:
             if other.target == seat.target:
                 unbound += nodes.pods(other.entry, other.model)

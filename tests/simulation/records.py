@@ -111,6 +111,14 @@ class Entry:
     """When it was nominated, or told to stop."""
     nomination: int = 0
     is_starving: bool = False
+    planned_start: int | None = None
+    short_since: int | None = None
+    """Since when its events have said that some target has too little room for it."""
+    loan: tuple | None = None
+    """The workload whose held room it borrowed, and until when."""
+    overran: bool = False
+    expires_at: int | None = None
+    last_reason: str = "queued"
     spared_until: int = 0
     skips: dict = field(default_factory=dict)
     probed: set = field(default_factory=set)

@@ -3,6 +3,7 @@
 from tests.simulation.adoption import judge_adopted
 from tests.simulation.amounts import exact, is_same
 from tests.simulation.evictions import actions, is_stale, preemptible_by, reclaim_rule
+from tests.simulation.expiry import judge_none_is_due
 from tests.simulation.models import charge, model_of, models_for, possible_models
 from tests.simulation.moves import judge_drained
 from tests.simulation.open_choices import Broken
@@ -10,10 +11,12 @@ from tests.simulation.plan import Plan, Seat
 from tests.simulation.queues import fair_shares, is_barred, ready_members
 from tests.simulation.readiness import judge_lateness
 from tests.simulation.resizes import judge_waiting_resize
+from tests.simulation.starvation import judge_guard_at_rest
 
 
 def judge_rest(books):
     judge_adopted(books)
+    judge_none_is_due(books)
     if books.paused:
         return
     entries = books.entries.values()
@@ -32,6 +35,7 @@ def judge_rest(books):
         if len(caps) == 1 and plan.can_seat(members, books.missing(gang)):
             raise Broken("idle", f"gang {name} waits, and would fit")
     _judge_claimants(books, [entry for entry in waiting if not entry.gang])
+    judge_guard_at_rest(books, waiting)
     for entry in entries:
         judge_lateness(books, entry)
         judge_waiting_resize(books, entry)
@@ -42,7 +46,8 @@ def judge_rest(books):
 
 
 def _judge_nominee(books, entry):
-    if books.now - entry.since > books.duration("eviction_timeout"):
+    is_planned = entry.is_starving and entry.planned_start
+    if not is_planned and books.now - entry.since > books.duration("eviction_timeout"):
         raise Broken("idle", f"{entry.name} is still nominated after eviction_timeout")
     if entry.gang and books.missing(entry.gang):
         return

@@ -11,10 +11,12 @@ from billet_scheduling.actions.allocate import Allocate
 from billet_scheduling.eviction import search
 from tests.simulation import twins
 from tests.simulation.judged import Judged
+from tests.simulation.true_durations import play_true_durations
 
 DECISIONS = "placed probing gang starving preempt reclaim preempt+reclaim consolidation drain"
 DECISIONS += " stale_gang not_ready devices models pods scale_up"
 DECISIONS += " adopted resized resizing resize requested no_room together repair rebalance"
+DECISIONS += " replanned guarded_gang borrowed spare overrun expired"
 _WITH_COMBINED_VICTIMS = 379
 """Only about one world in 500 has a claim that both preempts and reclaims."""
 _STEPS = 30
@@ -37,6 +39,10 @@ def test_every_decision_in_random_worlds_keeps_the_rules():
     assert judged.keys() == set(DECISIONS.split())
     # If many judgements passed only by an open choice, the checks would say little.
     assert excused.total() < judged["placed"] / 100
+
+
+def test_with_true_durations_no_guarded_workload_starts_later_than_planned():
+    assert sum(map(play_true_durations, range(10))) > 20
 
 
 def test_the_sweep_that_large_gangs_use_keeps_the_rules_too(monkeypatch):

@@ -53,6 +53,7 @@ class World:
             (self._start_stranger, 6 * ("adoption" in features)),
             (self._fail, 3 * bool(features & {"failover", "store"})),
             (self._drain, 4 * bool(features & {"bundles", "failover", "sizes"})),
+            (self._request_large_then_small, 12 * ("durations" in features)),
         )  # fmt: skip
 
     def _tell(self, kind, **fields):
@@ -71,11 +72,14 @@ class World:
             self._tell("capacity.reported", **self._snapshot(name))
         if dice.has("upkeep"):
             self._start_fleet()
+        if dice.has("durations", 0.7):
+            self._start_long_jobs()
         # One queue's modest work has the fleet to itself at first, so that others must claim it.
         terms = dice.terms() | {"preemptible": True, "priority": 0}
         for _ in range(0 if dice.has("upkeep", 0.7) else dice.choice((0, 2, 4))):
             name = f"w{len(self.requests)}"
             self.requests[name] = {"workload": name} | dice.needs(dice.amounts(1, 2)) | terms
+            self.requests[name] |= dice.times()
             self._tell("workload.requested", **self.requests[name])
 
     def _start_fleet(self):
@@ -96,6 +100,18 @@ class World:
             self._tell("workload.requested", **request, running_on=target)
         for name in dice.targets:
             self._tell("capacity.reported", **self._snapshot(name))
+
+    def _start_long_jobs(self):
+        """Each target gets one that nobody may evict, so that room has to be held."""
+        dice = self.dice
+        for target in dice.targets:
+            name = f"w{len(self.requests)}"
+            terms = dice.terms() | {"preemptible": False, "priority": 0}
+            request = {"workload": name} | terms | dice.needs(dice.amounts(1, 3))
+            self.requests[name] = request = request | {"duration": dice.choice((20, 60, 200, 900))}
+            self.hosts[target].start(name, self._guest(request))
+            self._tell("workload.requested", **request, running_on=target)
+            self._tell("capacity.reported", **self._snapshot(target))
 
     def _guest(self, needs):
         dice = self.dice
@@ -124,6 +140,20 @@ class World:
                 self.hosts[target].start(name, self._guest(request))
                 request = request | {"running_on": target}
             self._tell("workload.requested", **request)
+
+    def _request_large_then_small(self):
+        """The first takes most of a target or of several, so the others may find its room held."""
+        dice = self.dice
+        capacity = self.hosts[dice.choice(dice.targets)].capacity
+        large = {r: max(1, capacity.get(r, 0) - dice.choice((0, 0, 1, 2))) for r in dice.resources}
+        for size in (large, *(dice.amounts(1, dice.choice((1, 1, 2))) for _ in range(3))):
+            request = dice.terms() | dice.needs(dict(size)) | {"priority": 0} | dice.times()
+            if dice.has("gangs", 0.4):
+                request["gang"] = dice.gang(f"g{len(self.requests)}") | {"size": 2}
+            for _ in range(2 if "gang" in request else 1):
+                name = f"w{len(self.requests)}"
+                self.requests[name] = request | {"workload": name}
+                self._tell("workload.requested", **self.requests[name])
 
     def _request_again(self):
         if self.requests:
