@@ -72,7 +72,7 @@ def growth_passes_any_quota(patch):
     wrap(patch, resizes, "_why_stopped", lambda real, start, waiting, _: real(start, waiting, {}))
 
 
-@planted("resize", "resizes", seed=18)
+@planted("resize", "resizes", seed=27)
 def a_resize_does_not_wait_for_the_one_under_way(patch):
     patch.setattr(resizes, "given_up_at", lambda *_: 0)
 
