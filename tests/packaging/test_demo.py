@@ -16,6 +16,7 @@ def test_the_demo_tells_its_story_and_leaves_nothing_behind(tmp_path):
         r"hcp-1 +placed on mc-\d\n",
         r"hcp-6 +placed on mc-\d +\(which must scale up\)",
         r"hcp-large +waits +\(.*needs 6 nic",
+        r"hcp-large +estimated start: in (2h|1h59m) ",
         r"hcp-\d +drifted to mc-\d +\(from (?P<freed>mc-\d)\)",
         r"hcp-large +placed on (?P=freed)",
         r"mc-1 +runs hcp-",

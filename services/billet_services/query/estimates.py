@@ -18,8 +18,8 @@ from billet_scheduling.views.estimated_starts import (
 )
 from billet_services.query.snapshots import Snapshot, Snapshots
 
-_EACH_PART_S = 1.0
-_IN_ALL_S = 4.0
+_EACH_PART_S = 2.0
+_IN_ALL_S = 6.0
 """It includes the wait for the pool's other estimates."""
 
 

@@ -1,6 +1,6 @@
 """The demo's story. It plays the agents, the requester and the provisioner; Billet decides.
 
-Every outcome that it prints is read from an event.
+Every outcome that it prints is read from an event or from a query.
 """
 
 import asyncio
@@ -15,11 +15,13 @@ from rich.text import Text
 import billet
 from billet_services.cli.read.targets import show_targets
 from billet_services.formatting import counted, printable
+from billet_services.starts import start_in_brief
 
 Kind = TypeVar("Kind", bound=billet.WorkloadEvent)
 
 NICS = 3
 BURST = 6
+DURATION = "2h"
 LARGE = "hcp-large"
 PAUSE_S = 1.5
 TIMEOUT_S = 30
@@ -102,10 +104,12 @@ class Story:
     async def _a_burst_arrives(self) -> None:
         await self._chapter(
             f"A burst of {BURST} control planes is requested",
-            "No report shows them yet, so each decision reserves its NICs as it is made.",
+            f"They are for tests, and will last {DURATION}. No report shows them yet, so each "
+            "decision reserves its NICs as it is made.",
         )
         names = [f"hcp-{number}" for number in range(1, BURST + 1)]
-        async for _ in self._client.send_all(billet.WorkloadRequested(workload=n) for n in names):
+        requests = (billet.WorkloadRequested(workload=name, duration=DURATION) for name in names)
+        async for _ in self._client.send_all(requests):
             pass
         for name in names:
             placed = await self._wait_for(billet.WorkloadPlaced, name)
@@ -120,6 +124,9 @@ class Story:
         if not isinstance(state, billet.WorkloadWaiting):
             raise billet.BilletError(f"{LARGE} should have to wait, but it is {state.phase}")
         self._line(LARGE, "waits", state.message, style="yellow")
+        why = await self._client.explain(LARGE)
+        start = start_in_brief(why, why.time or state.time)
+        self._line(LARGE, f"estimated start: {start}", "unless room comes free sooner", "yellow")
 
     async def _a_pin_is_ignored(self) -> None:
         intended, actual = [c for c in self._clusters.values() if c.needed + NICS <= c.ceiling][:2]
