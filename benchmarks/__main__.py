@@ -13,6 +13,7 @@ from pathlib import Path
 
 from benchmarks import (
     devices,
+    estimates,
     evictions,
     failover,
     fleets,
@@ -42,6 +43,7 @@ MEASURES = (
     "reports",
     "tracing",
     "evictions",
+    "estimates",
     "limits",
     "replicas",
     "idle",
@@ -100,6 +102,8 @@ async def measure(name: str, folder: Path, trace: fleets.Trace, strategy: str, r
             return await devices.measure(billet.nats_url, trace, strategy)
         if name == "http":
             return await http_api.measure(billet, runs)
+        if name == "estimates":
+            return await estimates.measure(billet)
         if name == "released":
             return await released.measure(billet)
         return await (evictions.measure if name == "evictions" else getattr(loads, name))(billet)
