@@ -18,6 +18,7 @@ from benchmarks import (
     failover,
     fleets,
     floor,
+    history,
     http_api,
     kube_fit,
     kube_scheduler,
@@ -48,6 +49,7 @@ MEASURES = (
     "replicas",
     "idle",
     "released",
+    "history",
 )
 
 
@@ -92,6 +94,8 @@ async def measure(name: str, folder: Path, trace: fleets.Trace, strategy: str, r
             return rebalancing.measure()
         case "failover":
             return failover.measure()
+        case "history":
+            return await history.measure(folder, trace, strategy, runs)
         case "tracing":
             return await loads.tracing(folder, trace, strategy, runs)
     with Deployment(folder) as billet:
@@ -117,7 +121,7 @@ def main() -> None:
         "--pods", type=Path, help="CSV: name, cpu_milli, memory_mib, num_gpu, gpu_milli, gpu_spec"
     )
     parser.add_argument("--strategy", choices=("spread", "pack", "balance"), default="spread")
-    parser.add_argument("--runs", type=int, default=3, help="of speed and of tracing")
+    parser.add_argument("--runs", type=int, default=3, help="of speed, tracing and history")
     args = parser.parse_args()
     if unknown := set(args.measures) - set(MEASURES):
         parser.error(f"{min(unknown)} is not a measure; use {', '.join(MEASURES)}")

@@ -8,6 +8,7 @@ from typing import NoReturn
 from billet_ledger import clock_fall, upkeep
 from billet_ledger.database import Database
 from billet_ledger.slices import load_due, load_expired
+from billet_ledger.stay_repair import repair_stays
 from billet_ledger.transaction import locked
 from billet_runtime import outages
 from billet_runtime.process import Process
@@ -30,6 +31,7 @@ _TOMBSTONES_KEPT_US = 10 * MINUTE
 _FORGET_POOLS_EVERY_S = 60.0
 _REMOVED_POOLS_KEPT_US = 7 * 24 * 60 * MINUTE
 """Far longer than any resend of a removal may take, and than any cache is kept."""
+_REPAIR_STAYS_EVERY_S = 300.0
 _CLOCK_TASK = "bring times back after the clock fell"
 
 _log = logging.getLogger(__name__)
@@ -50,6 +52,8 @@ async def serve(process: Process) -> None:
         expire = partial(_forget_expired, writer)
         writer.tasks.create_task(outages.every(_FORGET_EVERY_S, "forget released IDs", expire))
         writer.tasks.create_task(outages.every(_FORGET_POOLS_EVERY_S, "forget pools", forget_pools))
+        repair = partial(_repair_stays, database)
+        writer.tasks.create_task(outages.every(_REPAIR_STAYS_EVERY_S, "repair history", repair))
         writer.tasks.create_task(_sweep(database, "reservations"))
         writer.tasks.create_task(_sweep(database, "watches"))
         await outages.every(_TICK_S, "fire timers", _Timers(writer).tick)
@@ -169,6 +173,11 @@ async def _bring_idle_pools_back(database: Database) -> None:
                 pass
         except outages.OUTAGES as error:
             outages.log_throttled(_CLOCK_TASK, error)
+
+
+async def _repair_stays(database: Database) -> None:
+    for pool, count in (await repair_stays(database)).items():
+        _log.warning("repaired the open stays of %d workloads", count, extra={"pool": pool})
 
 
 async def _sweep(database: Database, table: upkeep.LinkTable) -> NoReturn:

@@ -14,7 +14,10 @@ from billet.events import Phase
 from billet_ledger import tables
 from billet_ledger.database import SCHEMA_VERSION, schema_version
 from billet_ledger.outbox import CLAIM_US
+from billet_ledger.records import decode
 from billet_migrations.upgrade import upgrade
+from billet_scheduling.model.time import to_microseconds
+from billet_scheduling.model.workload import PRESENT
 from tests.releases import RELEASES
 from tests.releases.clock import DatabaseClock
 from tests.releases.stored_fields import omitted_defaults, stored_records, unused_fields
@@ -86,6 +89,20 @@ def with_lists_sorted(document):
     return json.loads(document, object_hook=sort)
 
 
+async def assert_usage_has_what_runs(bus, database, now):
+    """Each workload with a place has been counted since it came to its target."""
+    records = await database.fetch("SELECT pool, workload, document FROM workloads")
+    held = [(pool, decode("workload", key, document)) for pool, key, document in records]
+    running = [(pool, workload) for pool, workload in held if workload.phase in PRESENT]
+    assert running
+    for pool, workload in running:
+        rows = (await ask(bus, pool, "usage", {"by": "workload"}))["rows"]
+        [told] = [row["hours"] for row in rows if row["name"] == workload.id]
+        hours = (to_microseconds(now) - workload.since) / 3600e6
+        expected = {r: amount / 1000 * hours for r, amount in workload.size.items() if amount}
+        assert told == pytest.approx(expected, abs=1e-8)
+
+
 @each_release
 async def test_a_release_migrates_to_the_declared_schema(postgres, release):
     async with restored(postgres, url := emptied_database(postgres), release):
@@ -151,6 +168,8 @@ async def test_the_services_answer_as_a_release_did_and_finish_its_work(
             asked = "{pool} {query} {request} ".format(**one)
             differences += lost(without_wording(one["answer"]), without_wording(answer), asked)
         assert differences == corrections_to(release)
+
+        await assert_usage_has_what_runs(bus, database, await clock.advance(0))
 
         heard = await bus.subscribe("billet.v1.event.>")
         await bus.flush()

@@ -31,7 +31,8 @@ class Stay(Reply, frozen=True, kw_only=True):
     ended_at: datetime | None
     ended_by: str | None
     """`released`, `evicted`, `stopped`, `refused`, `lost` or `target_failed`. Or, if the attempt
-    goes on in another stay: `moved`, `drifted`, `resized` or `changed`."""
+    goes on in another stay: `moved`, `drifted`, `resized` or `changed`. Either end of a stay is
+    `unrecorded` if it fell within the upgrade that began history."""
     reason: str | None = None
     """That of the release, the eviction or the move. For a resize, `requested` or `reported`."""
     message: str | None = None

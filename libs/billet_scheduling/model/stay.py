@@ -28,6 +28,8 @@ class Cause(StrEnum):
     REFUSED = auto()
     LOST = auto()
     TARGET_FAILED = auto()
+    # A replica that wrote no history began or ended it, during an upgrade.
+    UNRECORDED = auto()
 
 
 IN_PLACE = (Cause.RESIZED, Cause.CHANGED)

@@ -58,6 +58,13 @@ def stay_changes(pool: Pool) -> StayChanges:
     return changes
 
 
+def unrecorded_stay(workload: Workload, *, not_before: int) -> Stay:
+    """The stay of a workload that has a place, as far as its record tells."""
+    stay = _beginning(None, workload, None, max(workload.since, not_before))
+    stay.began_by, stay.waited_us = Cause.UNRECORDED, None
+    return stay
+
+
 def _is_ready(workload: Workload) -> bool:
     eviction = workload.eviction if workload.phase == "evicting" else None
     return (eviction.from_phase if eviction else workload.phase) == "running"

@@ -58,7 +58,9 @@ def fit_trend(figures: Sequence[float]) -> Trend | None:
     direction: Direction = "flat"
     if abs(slope) > least_slope:
         direction = "growing" if slope > 0 else "falling"
-    return Trend(direction, slope, *(np.maximum(expected + m, 0) for m in (-margin, 0, margin)))
+    scaled = expected + _growth_of_cycle(fitted[:_WEEK], slope, days, len(expected))
+    low, high = np.minimum(expected, scaled) - margin, np.maximum(expected, scaled) + margin
+    return Trend(direction, slope, low.clip(0), ((expected + scaled) / 2).clip(0), high.clip(0))
 
 
 def first_day_at(curve: Floats, limit: float, today: int) -> int | None:
@@ -69,6 +71,14 @@ def first_day_at(curve: Floats, limit: float, today: int) -> int | None:
 
 def _terms(days: Ints) -> Floats:
     return np.column_stack((np.eye(_WEEK)[days % _WEEK], days))
+
+
+def _growth_of_cycle(levels: Floats, slope: float, days: int, length: int) -> Floats:
+    """What each day gains if the cycle grows with the load. A month cannot tell whether it does."""
+    middle, ahead = (days - 1) / 2, np.arange(length)
+    mean = max(float(levels.mean()) + slope * middle, 1e-9)
+    gain: Floats = (levels - levels.mean())[ahead % _WEEK] * slope * (ahead - middle) / mean
+    return gain
 
 
 def _widening(misses: Floats) -> float:

@@ -1,22 +1,19 @@
 """`billet usage`: resource-hours in a period, by queue or by another grouping."""
 
-from collections.abc import Iterator
+import sys
 from datetime import datetime, timedelta
 
 import click
-from msgspec.structs import replace
 
-import billet
 from billet import queries
 from billet_services.cli.options import Options, client_command
 from billet_services.cli.output import tables
-from billet_services.cli.output.spreadsheet import print_csv
 from billet_services.cli.output.tables import Cell
 from billet_services.cli.output.terminal import print_json, warn
-from billet_services.formatting import age, amount, assignments, in_order, timestamp
+from billet_services.formatting import age, amount, assignments, in_order, printable, timestamp
+from billet_services.usage_export import usage_csv, whole_report
 
 _ROWS_IN_A_TABLE = 50
-_ROWS_AT_A_TIME = 50_000
 
 
 def _in_local_time(
@@ -72,34 +69,17 @@ async def usage(
     if limit is None and not (as_csv or options.json):
         limit = _ROWS_IN_A_TABLE
     async with options.connect() as client:
-        report = await _report(client, since, until, by, queue, limit or 10**9)
+        report = await whole_report(
+            client, since=since, until=until, by=by, queue=queue, limit=limit
+        )
     if options.json:
         print_json(report)
     elif as_csv:
-        print_csv(_csv_rows(report))
+        click.echo(usage_csv(report, printable if sys.stdout.isatty() else str), nl=False)
     else:
         _print_table(report)
     if report.complete_since and not options.json:
         warn(f"note: history is whole only since {timestamp(report.complete_since)}")
-
-
-async def _report(
-    client: billet.Client,
-    since: str | None,
-    until: str | None,
-    by: str,
-    queue: str | None,
-    most: int,
-) -> queries.UsageReport:
-    limit = min(most, _ROWS_AT_A_TIME)
-    report = await client.usage(since=since, until=until, by=by, queue=queue, limit=limit)
-    rows = list(report.rows)
-    for offset in range(limit, min(most, report.groups), limit):
-        more = await client.usage(
-            since=report.since, until=report.until, by=by, queue=queue, offset=offset, limit=limit
-        )
-        rows += more.rows
-    return replace(report, rows=rows[:most])
 
 
 def _print_table(report: queries.UsageReport) -> None:
@@ -129,22 +109,3 @@ def _print_table(report: queries.UsageReport) -> None:
     others = (">STARTS", ">MEDIAN WAIT", ">P95 WAIT", ">EVICTIONS", "LOST TO EVICTIONS")
     tables.print_table((name, *(f">{r}" for r in resources), *others), rows)
     tables.print_more(len(report.rows), report.groups, "raise --limit, or use --csv")
-
-
-def _csv_rows(report: queries.UsageReport) -> Iterator[list[str | float | None]]:
-    resources = in_order(report.total.hours)
-    yield [
-        report.by,
-        *(f"{r}_hours" for r in resources),
-        *("starts", "median_wait_s", "p95_wait_s", "evictions"),
-        *(f"{r}_lost_hours" for r in resources),
-    ]
-    for row in report.rows:
-        waits = row.waits
-        yield [
-            row.name,
-            *(row.hours.get(r, 0) for r in resources),
-            *((waits.count, waits.median_s, waits.p95_s) if waits else (0, None, None)),
-            row.evictions,
-            *(row.lost_hours.get(r, 0) for r in resources),
-        ]
