@@ -77,7 +77,8 @@ def _settle(agenda: Agenda) -> bool:
 
         # 4. What one action did may help an earlier one, so go round again until nothing happens.
         has_claimants = any(one.claimants and agenda.may_run(one) for one in agenda.making_room)
-        if not (agenda.pool.seq > seq_before or has_claimants) or _is_idle(agenda):
+        must_replan = agenda.replan.has_work and agenda.may_run(agenda.replan)
+        if not (agenda.pool.seq > seq_before or has_claimants or must_replan) or _is_idle(agenda):
             break
     # 5. Every new workload gets an answer, even one that no action had the steps to reach.
     agenda.allocate.announce_untried()

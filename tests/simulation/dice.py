@@ -60,8 +60,8 @@ class Dice(Random):
             self.features |= {"groups", "labels"}
 
     def _add_time(self, dice):
-        """In a third of the worlds, requests say how long they run, and room is held early."""
-        if dice.random() < 1 / 3:
+        """In a fifth of the worlds, requests say how long they run, and room is held early."""
+        if dice.random() < 0.2:
             self.features.add("durations")
             self.features |= {"deadlines"} if dice.random() < 0.4 else set()
 

@@ -28,7 +28,7 @@ def note_holding(books, entry, event):
 def end_loans(books):
     """Billet does so at the end of a pass, once the lender needs the room no more."""
     for entry in books.entries.values():
-        if entry.loan and books.entries[entry.loan[0].name].phase not in PLACELESS:
+        if entry.loan and entry.loan[0].phase not in PLACELESS:
             entry.loan = None
 
 

@@ -99,7 +99,7 @@ def _has_overrun(books, entry):
         return False
     is_held = any(guarded.target == entry.target for guarded in books.guarded)
     is_late = books.now >= max(leaves_at(entry) + GRACE, entry.spared_until)
-    return is_held and is_late and books.entries[entry.loan[0].name] in books.guarded
+    return is_held and is_late and entry.loan[0] in books.guarded
 
 
 def judge_overrun(books, events):

@@ -118,7 +118,7 @@ class Allocate(Action):
             if not self.stopped_for:
                 commit.place(self.index, assignments)
             return
-        self.spend(len(claim.members))
+        self.spend(len(claim.members) + len(self.index.nominees.starving) * _STEPS_TO_SORT_ONE)
         blocked = why_waiting(self._as_it_is, claim)
         groups = self.index.waiting.with_its_gang(group) if len(claim.members) > 1 else [group]
         for tried in groups:

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from billet_scheduling.actions import commit
 from billet_scheduling.actions.action import Action, Context
 from billet_scheduling.facts.held_target import as_of_now, may_still_use
-from billet_scheduling.index.changes import Change
+from billet_scheduling.index.changes import Change, Topic
 from billet_scheduling.model.holds import held_needs
 from billet_scheduling.model.workload import PLACELESS, Workload
 from billet_scheduling.select.choose import Choice
@@ -34,8 +34,13 @@ class Probes(Action):
         self._probing: set[str] = set()
         self._to_check: set[str] = set()
         self._answered: set[str] = set()
+        self._may_be_overfull = False
+        """A report or an adoption may have filled a shared resource."""
 
     def run(self) -> bool:
+        if self._may_be_overfull:
+            stores, self._may_be_overfull = self.index.stores, False
+            self.is_due |= any((stores.free(name) or 0) < 0 for name in stores.by_name)
         if self.take_due():
             self._to_check |= self._probing
         # If a queue or a target has shrunk, the last in line give up their room first.
@@ -82,7 +87,12 @@ class Probes(Action):
 
     @property
     def is_waiting(self) -> bool:
-        return bool(self._probing and self.index.queues)
+        return bool(self._probing and (self.index.queues or self.index.stores.by_name))
+
+    def notice(self, topics: set[Topic]) -> None:
+        super().notice(topics)
+        if self._probing and (Change.TARGET in topics or Change.HOLD_BEGAN in topics):
+            self._may_be_overfull = True
 
     def workload_changed(self, old: Workload | None, new: Workload | None) -> None:
         if old:

@@ -8,10 +8,10 @@ from billet_scheduling.actions.starvation import leaves_the_reserve
 from billet_scheduling.index.changes import Change
 from billet_scheduling.model.holds import held_needs
 from billet_scheduling.model.time import NEVER
-from billet_scheduling.model.workload import Decision, Hardware, Workload
+from billet_scheduling.model.workload import Decision, Workload
 from billet_scheduling.select.choose import Choice
 from billet_scheduling.select.claims import Claim, Member
-from billet_scheduling.select.holding.planner import Plan, Planner
+from billet_scheduling.select.holding.planner import Plan, Planner, without_devices
 from billet_scheduling.select.model_choice import with_any_model
 from billet_scheduling.select.scope import scope_of
 from billet_scheduling.select.trial import Assignment, Trial
@@ -23,16 +23,17 @@ class Replan(Action):
 
     def run(self) -> bool:
         """Move the claim if other targets come free sooner, or else correct its planned start."""
-        is_on = self.pool.policy.starvation_after_us is not None and not self.pool.state.paused
-        if not (is_on and self.index.nominees.starving):
-            return True
-        if self.has_steps and self.take_due():
-            guarded = self.index.guarded
+        while self.has_work and self.has_steps:
+            guarded, self.is_due = self.index.guarded, False
             if self.index.ends or guarded[0].planned_start is not None:
                 self.work_on(guarded[0])
                 self._replan(guarded)
-                self.is_due = False  # What it changed itself is no news to it.
-        return not self.is_due
+        return not self.has_work
+
+    @property
+    def has_work(self) -> bool:
+        is_on = self.pool.policy.starvation_after_us is not None and not self.pool.state.paused
+        return self.is_due and is_on and bool(self.index.nominees.starving)
 
     def _replan(self, guarded: list[Workload]) -> None:
         planner, held = Planner(self.index, guarded), list(map(self._as_held, guarded))
@@ -61,7 +62,6 @@ class Replan(Action):
         return plan if leaves_the_reserve(start, claim, plan.assignments) else None
 
     def _as_held(self, nominee: Workload) -> Assignment:
-        """Its target and models, with no devices named."""
         decision = Decision(self.pool.policy.widest_basis, False, ())
-        hardware = Hardware(models=nominee.hardware.models)
-        return Assignment(nominee, Choice(nominee.target or "", decision, hardware))
+        choice = Choice(nominee.target or "", decision, nominee.hardware)
+        return without_devices(Assignment(nominee, choice))

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from msgspec import Struct
 
-from billet_scheduling.model.amounts import Amounts, needs_of, total_of
+from billet_scheduling.model.amounts import Amounts, add_to, needs_of, total_of
 from billet_scheduling.model.holds import holds
 from billet_scheduling.model.workload import Workload
 
@@ -26,6 +26,8 @@ class NomineeIndex:
     def __init__(self) -> None:
         self.keys: set[str] = set()
         self.starving: set[str] = set()
+        self.held_for_starving: dict[str, Amounts] = {}
+        """What those hold on each of their targets."""
         self.by_needs: dict[tuple[tuple[str, int], ...], dict[str, Workload]] = {}
         self._on_target: dict[str, dict[str, Workload]] = {}
         self._sums: dict[str, _Sums] = {}
@@ -51,6 +53,9 @@ class NomineeIndex:
         note(self.keys, key)
         if workload.nomination.starving:
             note(self.starving, key)
+            add_to(self.held_for_starving.setdefault(target, {}), holds(workload).occupied, sign)
+            if not self.held_for_starving[target]:
+                del self.held_for_starving[target]
         _count_in(self._on_target, target, workload, sign)
         _count_in(self.by_needs, tuple(needs_of(workload.size).items()), workload, sign)
         if target not in self._on_target:

@@ -117,3 +117,12 @@ def test_explain_shows_what_a_store_has_free_beside_each_target():
     box.request("vm", {"cpu": 1, "ceph": 90})
     verdicts = explain(box.index(), queries.ExplainRequest(workload="vm")).targets
     assert [verdict.free for verdict in verdicts] == [{"cpu": 8, "ceph": 80}] * 2
+
+
+def test_a_probe_ends_when_an_adoption_fills_the_store():
+    box = Sandbox()
+    box.send("target.configured", name="a", probe=True)
+    box.report("a", {"cpu": 8}, shared={"ceph": {"capacity": 4}})
+    assert box.request("asking", {"ceph": 3})["phase"] == "probing"
+    box.adopt("there", "a", {"ceph": 2})
+    assert box.state("asking") == "waiting insufficient_capacity"

@@ -6,13 +6,13 @@ from itertools import islice
 import numpy as np
 from msgspec.structs import replace
 
-from billet_scheduling.model.resource_models import models_in
-from billet_scheduling.model.workload import Decision, Hardware
+from billet_scheduling.model.workload import Decision
 from billet_scheduling.select import fit
 from billet_scheduling.select.choose import Choice
 from billet_scheduling.select.claims import Claim, Member
 from billet_scheduling.select.filters import eligible_for
 from billet_scheduling.select.gang_packing import eligible_for_any, hardest_first, smallest_needs
+from billet_scheduling.select.holding.planner import without_devices
 from billet_scheduling.select.model_choice import allowed_options
 from billet_scheduling.select.scope import Scope
 from billet_scheduling.select.trial import Assignment, Trial
@@ -76,10 +76,8 @@ class _Search:
             room.empty(target)
         if not fit.fits_on(room, target, needs, workload.pods):
             return False
-        decision = Decision(room.widest, False, ())
         hardware = fit.hardware_on(room, target, needs, workload.pods)
-        self._when_empty.assign(workload, Choice(target, decision, hardware))
-        # It names no devices, so it keeps whichever are the emptiest at any time.
-        unnamed = Hardware(models=models_in(needs, room.pool.policy.models))
-        self.now.assign(workload, Choice(target, decision, unnamed))
+        choice = Choice(target, Decision(room.widest, False, ()), hardware)
+        self._when_empty.assign(workload, choice)
+        self.now.assign(*without_devices(Assignment(workload, choice)))
         return True

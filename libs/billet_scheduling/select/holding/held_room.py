@@ -9,21 +9,22 @@ room can be given out all the same, without delaying it:
 Only room is lent. The guarded workload keeps its part of its quota and of shared resources.
 """
 
-from collections import defaultdict
 from collections.abc import Callable
-from functools import cache, cached_property
+from functools import cached_property
 
-from billet_scheduling.index.columns import UNCHECKED
+import numpy as np
+
+from billet_scheduling.index.columns import Floats
 from billet_scheduling.index.pool_index import PoolIndex
-from billet_scheduling.model.amounts import Amounts, add_to, total_of
+from billet_scheduling.model.amounts import Amounts, beyond, total_of
 from billet_scheduling.model.holds import holds
 from billet_scheduling.model.time import to_datetime
-from billet_scheduling.model.wording import named, some_of
+from billet_scheduling.model.wording import named
 from billet_scheduling.model.workload import Loan, Workload
-from billet_scheduling.select import fit
+from billet_scheduling.select import estimates, fit
+from billet_scheduling.select.availability import Availability
 from billet_scheduling.select.claims import Claim
-from billet_scheduling.select.find_targets import find_targets
-from billet_scheduling.select.gang_packing import smallest_needs
+from billet_scheduling.select.gang_packing import eligible_for_any, smallest_needs
 from billet_scheduling.select.holding.planner import expected_ends
 from billet_scheduling.select.trial import Trial
 
@@ -32,13 +33,11 @@ class HeldRoom:
     """It is valid until the guarded workloads change. There must be some."""
 
     def __init__(self, index: PoolIndex) -> None:
-        self._index, self._guarded = index, index.guarded
-        start = self._guarded[0].planned_start
-        self.loan = Loan(self._guarded[0].id, start) if start and start > index.pool.now else None
+        self._index, self.on_target = index, index.nominees.held_for_starving
+        self._lender = index.pool.workloads[min(index.nominees.starving)]
+        start = self._lender.planned_start
+        self.loan = Loan(self._lender.id, start) if start and start > index.pool.now else None
         """The terms on which room is lent. With no planned start ahead, none is."""
-        self.on_target: defaultdict[str, Amounts] = defaultdict(dict)
-        for workload in self._guarded:
-            add_to(self.on_target[workload.target or ""], holds(workload).occupied)
 
     def may_borrow(self, workload: Workload) -> bool:
         duration_us = workload.request.duration_us
@@ -48,7 +47,7 @@ class HeldRoom:
 
     def with_all_of_it(self) -> Trial:
         trial = self._freeing(self.on_target)
-        for workload in self._guarded:
+        for workload in self._index.guarded:
             trial.room.free_parts(workload.target or "", [workload.key])
         return trial
 
@@ -61,7 +60,7 @@ class HeldRoom:
         """Of each target's held room, the part that workloads which end in time will replace."""
         index, spare = self._index, {}
         # Billet does not choose a pod's node, so it could not keep one off those that are needed.
-        with_pods = {one.target for one in self._guarded if one.pods}
+        with_pods = {one.target for one in self._index.guarded if one.pods}
         for target, held in self.on_target.items():
             if self.loan and not (target in with_pods and target in index.targets.parts.with_nodes):
                 keys = (key for at, key, _ in expected_ends(index, target) if at <= self.loan.until)
@@ -71,29 +70,35 @@ class HeldRoom:
 
     def size_test(self, lent: dict[str, Amounts]) -> Callable[[Amounts], bool]:
         """A quick test of whether each need, taken alone, fits a target that lends this much."""
-        room = self._freeing(lent).room
+        rows = self._index.targets.rows
 
-        @cache
-        def most(resource: str) -> int:
-            each = (fit.available_on(room, target, [resource], room.widest) for target in lent)
-            return max((has.get(resource, UNCHECKED) for has in each), default=0)
+        def freed(resource: str) -> Floats:
+            amounts = np.full(len(rows), -np.inf)
+            amounts[[rows[name] for name in lent]] = [one.get(resource, 0) for one in lent.values()]
+            return amounts
 
-        return lambda needs: all(amount <= most(r) for r, amount in needs.items())
+        return estimates.could_fit_after(Availability(self._index), freed)
 
     def why_not_lent(self, claim: Claim) -> str | None:
-        """What to tell a waiting claim that would fit, if the room were not held."""
-        if not self.size_test(self.on_target)(smallest_needs(claim)):
+        """What to tell a waiting claim that would have room on a target, if that were not held."""
+        room, needs = Availability(self._index), smallest_needs(claim)
+        if not self.size_test(self.on_target)(needs):
             return None
-        if not (found := find_targets(self.with_all_of_it(), claim)):
-            return None
-        first = self._guarded[0]
-        whom = f"gang {named(gang.name)}" if (gang := first.request.gang) else named(first.id)
-        targets = sorted({choice.target for _, choice in found} & self.on_target.keys())
-        words = f"Room on {some_of(targets)} is held for {whom}, which has waited too long"
+        eligible, rows = eligible_for_any(room, claim), room.targets.rows
+        for target in sorted(self.on_target):
+            lacking = fit.to_free(room, target, needs) if eligible[rows[target]] else None
+            if lacking and not beyond(lacking, self.on_target[target]):
+                return self._in_words(target, claim.first)
+        return None
+
+    def _in_words(self, target: str, waiting: Workload) -> str:
+        gang = self._lender.request.gang
+        whom = f"gang {named(gang.name)}" if gang else named(self._lender.id)
+        words = f"Room on {target} is held for {whom}, which has waited too long"
         if self.loan is None:
             return words
         until = f"{to_datetime(self.loan.until):%Y-%m-%d %H:%M:%S} UTC"
-        duration = "a new `duration`" if claim.first.overran else "a `duration`"
+        duration = "a new `duration`" if waiting.overran else "a `duration`"
         return f"{words}. To use it meanwhile, give {duration} that ends by {until}"
 
     def _freeing(self, room: dict[str, Amounts]) -> Trial:

@@ -103,9 +103,15 @@ class Planner:
             if plan is None or not index.targets.open[index.targets.rows[target]]:
                 return None
             self.recheck.set(ends[0][0] + patience_us(index) if ends else NEVER)
-            at = max(at, plan.at)
-            planned |= {one.workload.key: one for one in plan.assignments}
+            at, is_named = max(at, plan.at), self._may_name_devices(target)
+            for one in plan.assignments:
+                planned[one.workload.key] = one if is_named else without_devices(one)
         return Plan(at, [planned[one.workload.key] for one in assignments])
+
+    def _may_name_devices(self, target: str) -> bool:
+        """Where others' devices are only guessed, naming some would change the guess."""
+        occupancy = self._index.targets.parts.of.get(target)
+        return not (occupancy and occupancy.guessed.keys() - self._index.nominees.starving)
 
     def _first_fit(self, start: Trial, ends: list[End], find: _Find) -> Plan | None:
         if found := find(start):
@@ -132,6 +138,12 @@ class Planner:
             trial.room.free(target, size)
             trial.room.free_parts(target, keys[target])
         return trial
+
+
+def without_devices(one: Assignment) -> Assignment:
+    """A nominee that names no devices keeps whichever are the emptiest at any time."""
+    unnamed = Hardware(models=one.choice.hardware.models)
+    return Assignment(one.workload, replace(one.choice, hardware=unnamed))
 
 
 def _side_by_side(wanted: list[Assignment], start: Trial) -> list[Assignment]:
