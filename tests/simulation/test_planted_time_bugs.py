@@ -55,7 +55,7 @@ def the_planned_start_is_too_early(patch):
 
 @planted("planned_start", "durations", seed=6)
 def a_plan_is_never_corrected(patch):
-    patch.setattr(Replan, "run", lambda _: True)
+    patch.setattr(Replan, "_replan", lambda *_: None)
 
 
 @planted("backfill", "durations", seed=6)
