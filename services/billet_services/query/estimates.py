@@ -19,7 +19,7 @@ from billet_scheduling.views.estimated_starts import (
 from billet_services.query.snapshots import Snapshot, Snapshots
 
 _EACH_PART_S = 2.0
-_IN_ALL_S = 6.0
+_IN_ALL_S = 10.0
 """It includes the wait for the pool's other estimates."""
 
 
@@ -32,21 +32,22 @@ async def answer(
 
     reply, records = await snapshots.read(pool, read, recall)
     if records:
+        timer = partial(_timer, time.monotonic() + _IN_ALL_S)
         try:
             async with asyncio.timeout(_IN_ALL_S):
-                reply = await snapshots.estimate(
-                    pool, partial(with_estimates, reply, records, _timer)
-                )
+                reply = await snapshots.estimate(pool, partial(with_estimates, reply, records, timer))
         except TimeoutError:
             reply = given_up_on(reply)
     return msgspec.json.encode(reply)
 
 
-def _timer() -> Callable[[], bool]:
-    ends_at = time.thread_time() + _EACH_PART_S
+def _timer(given_up_at: float) -> Callable[[], bool]:
+    """A part stops well before the whole is given up, so that what it has found is not lost."""
+    now = time.monotonic()
+    ends_at = now + min(_EACH_PART_S, (given_up_at - now) / 2)
 
     def is_up() -> bool:
         time.sleep(0)  # Any other thread that has work gets the interpreter now.
-        return time.thread_time() > ends_at
+        return time.monotonic() > ends_at
 
     return is_up
