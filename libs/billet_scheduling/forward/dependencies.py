@@ -12,6 +12,7 @@ from billet_scheduling.index.shapes import scheduling_key
 from billet_scheduling.model.amounts import Amounts, add_to, needs_of
 from billet_scheduling.model.time import NEVER
 from billet_scheduling.model.workload import Workload
+from billet_scheduling.select import fit
 from billet_scheduling.select.claims import claim_of
 from billet_scheduling.select.filters import eligible_for
 from billet_scheduling.select.scope import scope_of
@@ -54,9 +55,12 @@ class Dependencies:
         if not any(has_no_known_end(workload, pool.now) for workload in pool.workloads.values()):
             return
         index.refresh()
-        basis, accounts = pool.policy.widest_basis, index.targets.accounts
-        self._limits = {name: account.limits[basis] for name, account in accounts.items()}
         emptied = Trial(index).give_back(w for w in pool.workloads.values() if w.held_targets)
+        needed = {resource for key in keys for resource in pool.size_of(pool.workloads[key])}
+        self._room = {
+            name: fit.available_on(emptied.room, name, needed, pool.policy.widest_basis)
+            for name in index.targets.names
+        }
         by_shape: dict[object, _Wants | None] = {}
         for key in keys:
             workload = pool.workloads[key]
@@ -91,7 +95,7 @@ class Dependencies:
             name
             for name in wants.targets
             if all(
-                need <= self._limits[name].get(resource, need) - lasting[name].get(resource, 0)
+                need <= self._room[name].get(resource, need) - lasting[name].get(resource, 0)
                 for resource, need in wants.needs.items()
             )
         }

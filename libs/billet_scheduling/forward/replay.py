@@ -5,15 +5,20 @@ from collections.abc import Callable, Iterator, Sequence
 from msgspec import Struct
 
 from billet import events
-from billet.errors import Rejected
+from billet.errors import Rejected, quoted
 from billet_scheduling.forward.jobs import Job, Splitter
 from billet_scheduling.forward.run import Arrival, ForwardRun
 from billet_scheduling.messages import ParsedMessage
 from billet_scheduling.model.amounts import Amounts
-from billet_scheduling.model.workload import QUEUED, Workload
+from billet_scheduling.model.workload import Wait, Workload
+from billet_scheduling.model.reasons import WaitReason
+from billet_scheduling.select.claims import claim_of
+from billet_scheduling.select.trial import Trial
+from billet_scheduling.select.wait_reasons import why_waiting
 from billet_scheduling.state.pool import Pool
 
 _PREFIX = "job:"
+_HELD_IN_VAIN = Wait(WaitReason.INSUFFICIENT_CAPACITY, "room was held for it, and never came free")
 
 
 class Fate(Struct, gc=False):
@@ -59,13 +64,21 @@ class _Replay:
         for changes in self._forward.transactions(self._arrivals()):
             for event in changes.events:
                 self._note(event)
-        for key, fate in self._fate_of.items():
-            if not fate.stopped_by and (workload := pool.workloads.get(key)):
-                wait = workload.wait or QUEUED
-                fate.stopped_by = wait.reason, wait.message
         self._forward.agenda.refresh()
-        targets = self._forward.agenda.index.targets
-        return Replayed(self._fates, targets.totals[pool.policy.widest_basis], len(targets.names))
+        index = self._forward.agenda.index
+        for group in index.waiting.groups.values():
+            wait = why_waiting(Trial(index), claim_of(index, group)).wait
+            for _, key in group.members:
+                self._leave_waiting(key, wait)
+        for key in index.nominees.keys:
+            self._leave_waiting(key, _HELD_IN_VAIN)
+        capacity = index.targets.totals[pool.policy.widest_basis]
+        return Replayed(self._fates, capacity, len(index.targets.names))
+
+    def _leave_waiting(self, key: str, wait: Wait) -> None:
+        if fate := self._fate_of.get(key):
+            gang = quoted(key.rpartition(".")[0])
+            fate.stopped_by = wait.reason, wait.message.replace(gang, quoted(fate.job.id))
 
     def _ends_at(self, workload: Workload) -> int | None:
         fate = self._fate_of.get(workload.key)

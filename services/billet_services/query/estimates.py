@@ -35,7 +35,9 @@ async def answer(
         timer = partial(_timer, time.monotonic() + _IN_ALL_S)
         try:
             async with asyncio.timeout(_IN_ALL_S):
-                reply = await snapshots.estimate(pool, partial(with_estimates, reply, records, timer))
+                reply = await snapshots.estimate(
+                    pool, partial(with_estimates, reply, records, timer)
+                )
         except TimeoutError:
             reply = given_up_on(reply)
     return msgspec.json.encode(reply)

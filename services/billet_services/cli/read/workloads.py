@@ -139,10 +139,8 @@ def _reason_of(row: queries.WorkloadView) -> str:
         return "the target must scale up" + (
             f" by {added_nodes(row.scale_up)}" if row.scale_up else ""
         )
-    message = (
-        why_released(row.reason, failed=row.failed) if row.phase == "released" else row.message
-    )
-    return ": ".join(filter(None, (row.reason, message)))
+    released = why_released(row.reason, failed=row.failed) if row.phase == "released" else None
+    return ": ".join(filter(None, (row.reason, released, row.message)))
 
 
 def print_headline(row: queries.WorkloadView) -> None:

@@ -1,5 +1,6 @@
 """A comparison as one HTML page, which loads nothing else."""
 
+import re
 from collections.abc import Iterable, Sequence
 from html import escape
 
@@ -40,9 +41,7 @@ summary { margin-top: 0.75rem; cursor: pointer; }
 @media (max-width: 36rem) {
   section { padding: 0.6rem; }
   table { width: 100%; font-size: 0.75rem; }
-  th { overflow-wrap: anywhere; }
-  th:first-child { overflow-wrap: normal; }
-  thead th:not(:first-child) { min-width: 2.6rem; }
+  thead th { font-size: 0.6875rem; }
 }
 section > ul { margin: 0; padding-left: 1.2rem; }
 """
@@ -132,16 +131,21 @@ def _pair(*titled: tuple[str, str]) -> str:
 
 def _table(headers: Sequence[str], rows: Iterable[Sequence[str]], names: int) -> str:
     """The first `names` cells of a row say what it is about."""
-    head = "".join(f'<th scope="col">{_text(header)}</th>' for header in headers)
+    head = "".join(f'<th scope="col">{_breakable(header)}</th>' for header in headers)
     body = "".join(
         "<tr>"
-        + "".join(f'<th scope="row">{_text(cell)}</th>' for cell in row[:names])
+        + "".join(f'<th scope="row">{_breakable(cell)}</th>' for cell in row[:names])
         + "".join(f"<td>{_text(cell)}</td>" for cell in row[names:])
         + "</tr>"
         for row in rows
     )
     table = f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
     return f'<div class="scroll" tabindex="0">{table}</div>'
+
+
+def _breakable(name: str) -> str:
+    """A setup's name may be one long word, which would make its column too wide for a phone."""
+    return re.sub(r"[_=./]", r"\g<0><wbr>", _text(name))
 
 
 def _text(text: str) -> str:

@@ -77,13 +77,12 @@ class Setup:
     no_durations: bool = False
     all_preemptible: bool = False
 
-    @property
-    def in_words(self) -> str:
+    def _in_words(self, before_nodes: str) -> str:
         return ", ".join(
             [
                 *(Path(path).name for path in self.paths),
                 *(
-                    f"{counted(one.count, 'node')} of {assignments(one.capacity)}"
+                    f"{before_nodes}{counted(one.count, 'node')} of {assignments(one.capacity)}"
                     for one in self.nodes
                 ),
                 *(f"{name}={value}" for name, value in self.settings.items()),
@@ -105,7 +104,7 @@ class Setup:
             ) from None
         return replace(
             self,
-            name=more.in_words or self.name,
+            name=more._in_words("" if self.nodes else "+") or self.name,
             paths=self.paths + more.paths,
             nodes=more.nodes or self.nodes,
             settings=self.settings | more.settings,
