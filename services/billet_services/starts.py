@@ -10,6 +10,7 @@ _WHY_NOT = {
     "expires": ("expires first", "it would not start before its wait_timeout runs out"),
     "blocked": ("not as things are", "no workload's end would let it start"),
     "too_far": ("not worked out", "its start is further ahead than could be worked out in time"),
+    "failed": ("not worked out", "a rule failed on the way; the query service's log says where"),
 }
 
 

@@ -6,7 +6,7 @@ from billet_services.query import estimates
 from tests.support.waiting import eventually
 
 
-async def test_an_estimate_holds_up_nothing_in_its_own_pool_and_is_given_up(billet, monkeypatch):
+async def test_an_estimate_that_hangs_or_fails_holds_up_nothing_in_its_pool(billet, monkeypatch):
     running = []
 
     def never_ends(*_):
@@ -31,3 +31,7 @@ async def test_an_estimate_holds_up_nothing_in_its_own_pool_and_is_given_up(bill
         assert len(running) == 1
         asker.cancel()
         await eventually(lambda: not running)
+
+        monkeypatch.setattr(estimates, "_IN_ALL_S", 600)
+        monkeypatch.setattr(estimates, "with_estimates", lambda *_: 1 / 0)
+        assert (await client.explain("waits")).no_estimate == "failed"

@@ -18,16 +18,13 @@ from billet_scheduling.state.pool import Pool
 
 Timer = Callable[[], Callable[[], bool]]
 """Starts the clock for one part of the work. The result says whether its time is up."""
-Why = Literal["unknown_end", "expires", "blocked", "too_far"]
+Why = Literal["unknown_end", "expires", "blocked", "too_far", "failed"]
 
 
 class Estimate(Struct, frozen=True, gc=False):
     at: int | None = None
     why_not: Why | None = None
     depends_on: list[Stay] = []
-
-
-TOO_FAR = Estimate(why_not="too_far")
 
 
 def estimate_starts(pool: Pool, keys: Collection[str], timer: Timer) -> dict[str, Estimate]:
@@ -47,7 +44,7 @@ def estimate_starts(pool: Pool, keys: Collection[str], timer: Timer) -> dict[str
             return Estimate(at=outcome.at) if outcome.starts else Estimate(why_not="expires")
         is_known_to_differ = outcome and (other or early.reached > outcome.at)
         if not (is_known_to_differ or (outcome is None and late.reached == NEVER)) or is_up():
-            return TOO_FAR
+            return Estimate(why_not="too_far")
         stays = dependencies.of(key, late.unknown, outcome.at if outcome else NEVER)
         return Estimate(why_not="unknown_end" if stays else "blocked", depends_on=stays)
 

@@ -10,8 +10,8 @@ from billet_scheduling.forward.jobs import Job, Splitter
 from billet_scheduling.forward.run import Arrival, ForwardRun
 from billet_scheduling.messages import ParsedMessage
 from billet_scheduling.model.amounts import Amounts
-from billet_scheduling.model.workload import Wait, Workload
 from billet_scheduling.model.reasons import WaitReason
+from billet_scheduling.model.workload import Wait, Workload
 from billet_scheduling.select.claims import claim_of
 from billet_scheduling.select.trial import Trial
 from billet_scheduling.select.wait_reasons import why_waiting

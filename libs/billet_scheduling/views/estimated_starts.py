@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from billet import queries
 from billet.subjects import workload_key
-from billet_scheduling.forward.estimates import TOO_FAR, Estimate, Timer, estimate_starts
+from billet_scheduling.forward.estimates import Estimate, Timer, Why, estimate_starts
 from billet_scheduling.model.time import to_datetime
 from billet_scheduling.model.workload import PLACELESS
 from billet_scheduling.state.pool import Pool
@@ -40,8 +40,8 @@ def with_estimates(reply: Estimated, pool: Pool, timer: Timer) -> Estimated:
     return _filled_in(reply, estimate_starts(pool, keys_to_estimate(reply), timer), pool.now)
 
 
-def given_up_on(reply: Estimated) -> Estimated:
-    return _filled_in(reply, dict.fromkeys(keys_to_estimate(reply), TOO_FAR), 0)
+def given_up_on(reply: Estimated, why: Why) -> Estimated:
+    return _filled_in(reply, dict.fromkeys(keys_to_estimate(reply), Estimate(why_not=why)), 0)
 
 
 def _filled_in(reply: Estimated, estimates: dict[str, Estimate], now: int) -> Estimated:

@@ -1,6 +1,7 @@
 """The queries that give estimated starts. Those are bounded, and no other query waits for them."""
 
 import asyncio
+import logging
 import time
 from collections.abc import Callable
 from functools import partial
@@ -17,6 +18,8 @@ from billet_scheduling.views.estimated_starts import (
     with_estimates,
 )
 from billet_services.query.snapshots import Snapshot, Snapshots
+
+_log = logging.getLogger(__name__)
 
 _EACH_PART_S = 2.0
 _IN_ALL_S = 10.0
@@ -39,7 +42,11 @@ async def answer(
                     pool, partial(with_estimates, reply, records, timer)
                 )
         except TimeoutError:
-            reply = given_up_on(reply)
+            reply = given_up_on(reply, "too_far")
+        except Exception:
+            # A rule that fails in placement fails here too, and `explain` is then needed most.
+            _log.exception("an estimate failed", extra={"pool": pool})
+            reply = given_up_on(reply, "failed")
     return msgspec.json.encode(reply)
 
 
