@@ -55,6 +55,7 @@ async def measure(folder: Path, trace: fleets.Trace, strategy: str, runs: int) -
         deployment.start()
         database = await asyncpg.connect(deployment.database_url)
         await database.execute(_FILL, time.time_ns() // 1000)
+        await database.execute("VACUUM ANALYZE stays")  # As autovacuum would have, over the days.
         await database.execute("CHECKPOINT")
         ids = [row[0] for row in await database.fetch(_SOME_IDS, STAYS // _STAYS_OF_AN_ID - 1)]
         size = await database.fetchval("SELECT pg_total_relation_size('stays')")

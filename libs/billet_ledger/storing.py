@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
+from operator import attrgetter
 from typing import Any
 
 from msgspec.json import Encoder
@@ -10,14 +11,16 @@ from billet_ledger.database import Session
 from billet_ledger.outbox import OutboxEvent
 from billet_scheduling.facts.timers import due_at
 from billet_scheduling.model.holds import reserved_by
-from billet_scheduling.model.stay import Stay, StayUpdate
 from billet_scheduling.model.target import NO_REPORT
 from billet_scheduling.model.time import NEVER
 from billet_scheduling.state.pool import Changes, Pool
 from billet_scheduling.state.stays import StayChanges, stay_changes
 
 _encode = Encoder().encode
+_encode_lines = Encoder().encode_lines
 _LARGEST_BIGINT = 2**63 - 1
+_LINES = "string_to_array({}, chr(10))"
+_JSON_LINES = "string_to_array({}, chr(10), 'null')"
 
 
 def _json(column: str) -> str:
@@ -106,17 +109,18 @@ _UNLINKED = {
     table: _delete_by_key(table, "target", "workload")
     for table in ("reservations", "watches", "listings")
 }
+# A burst writes one of these for each request. asyncpg takes half a microsecond for each element
+# of an array, so the many columns of a stay go as the lines of one text each. None has a newline.
 _NEW_STAYS = f"""
-    INSERT INTO stays (pool, workload, arrival, attempt, queue, target, began_at, began_by, waited,
-        size, models, request, ready_at, ended_at, ended_by, ending)
-    SELECT $1, workload, arrival, attempt, queue, target, began_at, began_by, waited,
-        {_json("size")}, {_json("models")}, {_json("request")},
-        ready_at, ended_at, ended_by, {_json("ending")}
-    FROM unnest({{}}::text[], {{}}::bigint[], {{}}::bigint[], {{}}::text[], {{}}::text[],
-        {{}}::bigint[], {{}}::text[], {{}}::bigint[], {{}}::bytea[], {{}}::bytea[], {{}}::bytea[],
-        {{}}::bigint[], {{}}::bigint[], {{}}::text[], {{}}::bytea[])
-        AS given (workload, arrival, attempt, queue, target, began_at, began_by, waited,
-            size, models, request, ready_at, ended_at, ended_by, ending)"""
+    INSERT INTO stays (pool, workload, queue, target, began_by, arrival, attempt, began_at, waited,
+        ready_at, ended_at, size, models, request, ending, ended_by)
+    SELECT $1, workload, queue, target, began_by, arrival::bigint, attempt::bigint,
+        began_at::bigint, waited::bigint, ready_at::bigint, coalesce(ended_at::bigint, {NEVER}),
+        size::json, nullif(models, '{{{{}}}}')::json, request::json, ending::json,
+        ending::json ->> 'cause'
+    FROM unnest({", ".join([_LINES] * 4 + [_JSON_LINES] * 10)})
+        AS given (workload, queue, target, began_by, arrival, attempt, began_at, waited,
+            ready_at, ended_at, size, models, request, ending)"""
 # It does not see the rows that its own statement adds. Only a workload's last stay can be open.
 # `greatest` is for a fall of the clock that is too small to be mended.
 _UPDATED_STAYS = f"""
@@ -128,6 +132,12 @@ _UPDATED_STAYS = f"""
     WHERE stays.ended_by IS NULL AND stays.ctid = (
         SELECT ctid FROM stays WHERE pool = $1 AND workload = key ORDER BY stay DESC LIMIT 1)"""
 
+_names_in = attrgetter("key", "request.queue", "target", "began_by")
+_values_in = attrgetter(
+    *("arrival", "attempt", "began_at", "waited_us", "ready_at", "ended_at"),
+    *("size", "models", "request", "ending"),
+)
+
 
 class Statement:
     """Writes the pool's own row, and has one more part for each kind of change that is added."""
@@ -136,7 +146,7 @@ class Statement:
         self, pool: Pool, revision: int, events: Sequence[OutboxEvent], next_round_at: int | None
     ) -> None:
         self._parts: dict[str, list[tuple[Any, ...]]] = {}
-        self._cursor: tuple[int, int, str] | None = None
+        self._whole_parts: dict[str, tuple[object, ...]] = {}
         state = _encode(pool.state) if pool.changes.state else None
         last_event_seq = events[-1][0] if events else 0
         self._arguments: list[Any] = [pool.name, revision, pool.now, pool.seq, last_event_seq]
@@ -149,12 +159,16 @@ class Statement:
     def add(self, part: str, *row: object) -> None:
         self._parts.setdefault(part, []).append(row)
 
+    def add_whole(self, part: str, *arguments: object) -> None:
+        """Add a part whose arguments are not arrays of rows."""
+        self._whole_parts[part] = arguments
+
     def remove(self, kind: str, name: str) -> None:
         self.add(_REMOVED[kind], name)
         self.add(_TOMBSTONES, kind, name)
 
     def move_cursor(self, stream: str, sequence: int, time_ns: int) -> None:
-        self._cursor = (sequence, time_ns, stream)
+        self.add_whole(_CURSOR, sequence, time_ns, stream)
 
     async def run(self, session: Session) -> None:
         parts = sorted(self._parts)
@@ -162,9 +176,9 @@ class Statement:
         arguments_taken = len(arguments)
         for part in parts:
             arguments += zip(*self._parts[part], strict=True)
-        if self._cursor:
-            parts.append(_CURSOR)
-            arguments += self._cursor
+        for part, own in self._whole_parts.items():
+            parts.append(part)
+            arguments += own
         await session.execute(_compose(tuple(parts), arguments_taken), *arguments)
 
 
@@ -234,21 +248,13 @@ def _store_workloads(statement: Statement, pool: Pool) -> None:
 
 def store_stays(statement: Statement, changes: StayChanges) -> None:
     for key, update in changes.updates.items():
-        statement.add(_UPDATED_STAYS, key, *_outcome_of(update))
-    for stay in changes.begun:
-        statement.add(
-            _NEW_STAYS,
-            *(stay.key, stay.arrival, stay.attempt, stay.request.queue, stay.target),
-            *(stay.began_at, stay.began_by, stay.waited_us, _encode(stay.size)),
-            *(_encode(stay.models) if stay.models else None, _encode(stay.request)),
-            *_outcome_of(stay),
-        )
-
-
-def _outcome_of(stay: Stay | StayUpdate) -> tuple[object, ...]:
-    if stay.ending is None:
-        return stay.ready_at, NEVER, None, None
-    return stay.ready_at, stay.ended_at, stay.ending.cause, _encode(stay.ending)
+        ending = update.ending
+        end = (update.ended_at, ending.cause, _encode(ending)) if ending else (NEVER, None, None)
+        statement.add(_UPDATED_STAYS, key, update.ready_at, *end)
+    if begun := changes.begun:
+        names = ("\n".join(column) for column in zip(*map(_names_in, begun), strict=True))
+        values = (_encode_lines(c)[:-1].decode() for c in zip(*map(_values_in, begun), strict=True))
+        statement.add_whole(_NEW_STAYS, *names, *values)
 
 
 def _store_documents(

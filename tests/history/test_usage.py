@@ -65,6 +65,11 @@ def test_each_step_of_a_series_is_the_usage_of_that_step_alone():
         assert row.series["gpu"] == pytest.approx(means)
 
 
+def test_a_series_for_each_of_very_many_groups_is_refused():
+    with pytest.raises(Rejected, match="use a longer step, or another `by`"):
+        usage([a_stay(10, 11, group=f"w{n}") for n in range(5000)], step_us=20 * SECOND)
+
+
 def test_a_period_with_no_stay_has_no_row():
     report = usage(step_us=HOUR)
     assert (report.rows, report.total.hours, len(report.steps)) == ([], {}, 10)

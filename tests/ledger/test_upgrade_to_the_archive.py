@@ -12,7 +12,8 @@ BACK_TO_0002 = """
 UPDATE billet_schema SET version_num = '0002';
 UPDATE workloads SET due_at = 99 WHERE phase = 'released';
 ALTER TABLE workloads DROP archived, DROP kept_since;
-ALTER TABLE pools DROP archived_workloads, DROP removed, DROP removed_at
+ALTER TABLE pools DROP archived_workloads, DROP removed, DROP removed_at, DROP history_since;
+DROP TABLE stays
 """
 
 

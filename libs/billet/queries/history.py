@@ -126,7 +126,8 @@ class ResourceForecast(Reply, frozen=True, kw_only=True):
     peaks: list[float]
     """What was taken in the busiest hour of each of the reply's `days`."""
     projected: list[Projected]
-    """From the first of `days` to past the dates below. Far from today it skips days."""
+    """From the first of `days` on. It goes past today only if the trend is `growing`, and then past
+    the dates below. If those are far off, it has only the busiest day of each week."""
     target_size: Number | None
     """What a typical target has of it: the median of their ceilings."""
     at_ceiling: RunOut

@@ -4,6 +4,7 @@ It goes by totals. Room that is split too finely to be used counts as free.
 """
 
 import math
+from bisect import bisect_left
 from collections import Counter, defaultdict
 from datetime import date, timedelta
 from statistics import median_low
@@ -24,11 +25,12 @@ from billet_scheduling.views.periods import DAY, HOUR, Period, time_of
 from billet_scheduling.views.stores import shared_shown
 from billet_scheduling.views.targets import target_figures
 from billet_scheduling.views.trend import FEWEST_DAYS, HORIZON_DAYS, Trend, first_day_at, fit_trend
-from billet_scheduling.views.usage import UsageSums
+from billet_scheduling.views.usage import UsageSums, has_model
 
 MOST_DAYS = 30
 _LEAST_DAYS_AHEAD = 30
 _DAYS_SHOWN_SINGLY = 120
+_ROUNDING = 1e-9
 
 
 class Supply(Struct):
@@ -126,17 +128,15 @@ def forecast(fleet: Fleet, sums: UsageSums, now: int, until: date | None) -> que
 
 def _daily_peaks(fleet: Fleet, sums: UsageSums) -> dict[str, list[float]]:
     series, hours = sums.series(), (sums.period.until - sums.period.since) // HOUR
-    # A pool's first day is left out unless it began in use: taking over a fleet is not growth.
-    first_hour = min(
-        (int(np.argmax(one.any(axis=0))) for one in series.values() if one.any()), default=hours
-    )
-    first_day = first_hour and first_hour // 24 + 1
+    used = [np.flatnonzero(one.any(axis=0)) for one in series.values()]
+    first_hour = min((int(one[0]) for one in used if len(one)), default=hours)
+    # The day on which a pool came into use is left out: taking over a fleet is not growth.
+    first_day = first_hour // 24 + 1 if first_hour else 0
     peaks = {}
     for name, supply in fleet.supplies.items():
         hourly = series.get(fleet.models.get(name, name), np.zeros((len(sums.groups), hours)))
         if name in fleet.models:
-            own = [at for group, at in sums.groups.items() if f" {name} " in f" {group} "]
-            hourly = hourly[own]
+            hourly = hourly[[at for group, at in sums.groups.items() if has_model(group, name)]]
         daily = hourly.sum(axis=0).reshape(-1, 24).max(axis=1)[first_day:]
         peaks[name] = _rounded(daily + supply.beyond_stays)
     return peaks
@@ -146,80 +146,74 @@ def _forecast_of(
     fleet: Fleet, resource: str, peaks: list[float], first: date, until: date | None
 ) -> queries.ResourceForecast:
     supply, trend, today = fleet.supplies[resource], fit_trend(peaks), len(peaks)
+    growth = trend if trend and trend.direction == "growing" else None
     size = median_low(supply.target_ceilings) if supply.target_ceilings else None
     last = (until - first).days if until else today
-    needed = None
-    if trend and until:
-        # With no growth to go by, the line's far end is only noise.
-        most = trend.high[today : last + 1].max() if trend.direction == "growing" else peaks[-7:]
-        needed = max(float(np.max(most)), supply.taken)
+    # With no growth to go by, the far end of the line is only noise.
+    needed = max(supply.taken, *(growth.high[today : last + 1] if growth else peaks[-7:]), 0)
+
+    def date_at(curve: Floats, limit: float) -> date | None:
+        day = first_day_at(curve, limit, today)
+        return None if day is None else first + timedelta(day)
 
     def run_out(domains: dict[str, float]) -> queries.RunOut:
         limit = supply.ceiling - max(domains.values(), default=0)
-        reached = supply.taken >= limit
-        earliest = expected = latest = None
-        if trend and trend.direction == "growing" and not reached:
-            curves = (trend.high, trend.expected, trend.low)
-            found = (first_day_at(curve, limit, today) for curve in curves)
-            earliest, expected, latest = (day and first + timedelta(day) for day in found)
+        dated = growth if supply.taken < limit else None
+        to_add = None
+        if trend and until and size:
+            to_add = _targets_to_add(needed, supply.ceiling, size, domains, fleet.has_domain_each)
         return queries.RunOut(
             limit=_number(limit),
-            reached=reached,
-            earliest=earliest or None,
-            expected=expected or None,
-            latest=latest or None,
-            targets_to_add=None
-            if needed is None or size is None
-            else _targets_to_add(needed, supply.ceiling, size, domains, fleet.has_domain_each),
+            reached=supply.taken >= limit,
+            earliest=date_at(dated.high, limit) if dated else None,
+            expected=date_at(dated.expected, limit) if dated else None,
+            latest=date_at(dated.low, limit) if dated else None,
+            targets_to_add=to_add,
         )
 
     at_ceiling = run_out({})
-    keeping_reserve = run_out(supply.domain_ceilings) if supply.domain_ceilings else None
     end = at_ceiling.latest or at_ceiling.expected
-    last = max(last, today + _LEAST_DAYS_AHEAD, (end - first).days + 7 if end else 0)
+    shown_to = max(last, today + _LEAST_DAYS_AHEAD, (end - first).days + 7 if end else 0)
     return queries.ResourceForecast(
         resource=resource,
         taken=_number(supply.taken),
         trend=trend.direction if trend else "too_little_history",
         per_day=round(trend.per_day, 6) if trend else None,
         peaks=peaks,
-        projected=_projected(trend, first, today, last) if trend else [],
+        projected=_projected(trend, first, today, shown_to) if trend else [],
         target_size=None if size is None else _number(size),
         at_ceiling=at_ceiling,
-        keeping_reserve=keeping_reserve,
+        keeping_reserve=run_out(supply.domain_ceilings) if supply.domain_ceilings else None,
     )
 
 
 def _targets_to_add(
     needed: float, ceiling: float, size: float, domains: dict[str, float], has_domain_each: bool
 ) -> int:
-    """New targets go to the smallest domains, so the largest grows only once all are level."""
+    """The fewest, if they are shared out over the domains in the best way."""
     largest = max(domains.values(), default=0)
     if needed <= ceiling - largest:
         return 0
-    total = needed + largest
-    if domains and has_domain_each:
-        total = needed + max(largest, size)
-    elif domains:
-        # One domain can never cover its own loss, so there must be a second.
-        total = max(total, needed / (1 - 1 / max(2, len(domains))))
-    count = math.ceil(round((total - ceiling) / size, 9))
-    while domains and not has_domain_each and not _covers(needed, domains, count, size, ceiling):
-        count += 1
-    return count
-
-
-def _covers(
-    needed: float, domains: dict[str, float], count: int, size: float, ceiling: float
-) -> bool:
-    """Whether these new targets can be shared out so that no domain is more than can be lost."""
-    spare = ceiling + count * size - needed
+    if not domains or has_domain_each:
+        reserve = max(largest, size) if domains else 0
+        return math.ceil((needed + reserve - ceiling) / size - _ROUNDING)
+    # One domain can never cover its own loss, so there must be a second.
     ceilings = [*domains.values(), 0][: max(2, len(domains))]
-    return sum((spare - has + 1e-9) // size for has in ceilings) >= count
+
+    def is_enough(count: int) -> bool:
+        spare = ceiling + count * size - needed
+        takes = [math.floor((spare - has) / size + _ROUNDING) for has in ceilings]
+        return min(takes) >= 0 and sum(takes) >= count
+
+    plenty = 2 * math.ceil((needed + largest) / size) + 2 * len(ceilings)
+    return bisect_left(range(plenty), True, key=is_enough)
 
 
 def _projected(trend: Trend, first: date, today: int, last: int) -> list[queries.Projected]:
-    """Each day up to `last`. If that is far off, the days ahead are the busiest of each week."""
+    """Each day up to `last`, or with no growth only the past.
+
+    If `last` is far off, the days ahead are the busiest of each week.
+    """
     days = list(range(min(last + 1, len(trend.expected))))
     if trend.direction != "growing":
         days = days[:today]

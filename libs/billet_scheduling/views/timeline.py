@@ -43,7 +43,7 @@ def _past(workload: Workload, stays: list[Stay]) -> Iterator[_Moment]:
             before = placement.previous_target
         if stay.began_by in _NEW_ATTEMPT:
             yield stay.began_at, str(stay.began_by), f"on {stay.target}{_after(before)}"
-        if stay.ready_at and stay.began_by not in IN_PLACE and _is_over(workload, stay):
+        if stay.ready_at and _tells_of_readiness(workload, stay):
             yield stay.ready_at, "running", _listed_as_ready(stay.target)
         yield from _end_of(stay, after)
         before = stay.target
@@ -56,9 +56,10 @@ def _lacks_its_placement(workload: Workload, stays: list[Stay]) -> bool:
     )
 
 
-def _is_over(workload: Workload, stay: Stay) -> bool:
-    """Otherwise the record says that it runs."""
-    return stay.ending is not None or workload.phase != "running"
+def _tells_of_readiness(workload: Workload, stay: Stay) -> bool:
+    """Not if it was ready in the stay before, or if the record says that it runs."""
+    was_ready = stay.began_by in IN_PLACE and stay.ready_at == stay.began_at
+    return not was_ready and (stay.ending is not None or workload.phase != "running")
 
 
 def _end_of(stay: Stay, after: Stay | None) -> Iterator[_Moment]:

@@ -3,11 +3,10 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import count
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
-from numpy.typing import NDArray
 
 from billet import queries
 from billet.errors import invalid, quoted, too_large
@@ -22,8 +21,8 @@ from billet_scheduling.views.periods import HOUR, Period
 GROUPINGS = ("queue", "target", "model", "workload")
 BY_METADATA = "metadata."
 _MOST_STEPS = 2000
-_MOST_POINTS = 2_000_000
-"""Groups times steps, of one resource."""
+_MOST_POINTS = 4_000_000
+"""Groups times steps times resources."""
 _DECIMALS = 9
 
 _decode_size = msgspec.json.Decoder(Amounts).decode
@@ -63,7 +62,11 @@ def step_of(step: str | None, period: Period) -> int | None:
 
 def models_named(models: Models) -> str | None:
     """The group of a stay, by model: `gpu:a100`."""
-    return " ".join(model_name(*pair) for pair in sorted(models.items())) or None
+    return ", ".join(model_name(*pair) for pair in sorted(models.items())) or None
+
+
+def has_model(group: str | None, name: str) -> bool:
+    return f", {name}, " in f", {group}, "
 
 
 class _Sums:
@@ -99,8 +102,9 @@ class UsageSums:
     def add(self, page: Page) -> None:
         since, until = self.period
         group = np.fromiter(map(self.groups.__getitem__, page.group), np.int64)
-        groups = len(self.groups)
-        if self._step_us and groups * len(self._edges) > _MOST_POINTS:
+        groups, amounts = len(self.groups), _amounts_of(page.size)
+        resources = len(self._rises.keys() | amounts.keys())
+        if self._step_us and groups * len(self._edges) * resources > _MOST_POINTS:
             raise too_large(
                 f"step: a series for each of {groups:,} groups or more is too much; "
                 "use a longer step, or another `by`"
@@ -111,7 +115,7 @@ class UsageSums:
 
         began, ended = began.clip(since, until), ended.clip(since, until)
         hours, is_lost = (ended - began) / HOUR, np.array(page.is_lost)
-        for resource, amount in _amounts_of(page.size).items():
+        for resource, amount in amounts.items():
             np.add.at(self._hours[resource].of(groups), group, amount * hours)
             np.add.at(self._lost_hours[resource].of(groups), group, amount * hours * is_lost)
             if self._step_us:
@@ -189,7 +193,7 @@ def _figures(sums: dict[str, Floats], rows: slice) -> queries.Figures:
     return {resource: total for resource, total in totals if total}
 
 
-def _listed(values: NDArray[Any]) -> list[float]:
+def _listed(values: Floats) -> list[float]:
     return list(values.round(6).tolist())
 
 

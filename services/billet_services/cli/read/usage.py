@@ -1,12 +1,12 @@
 """`billet usage`: resource-hours in a period, by queue or by another grouping."""
 
 import sys
-from datetime import datetime, timedelta
+from datetime import timedelta
 
 import click
 
 from billet import queries
-from billet_services.cli.options import Options, client_command
+from billet_services.cli.options import Options, client_command, in_local_time
 from billet_services.cli.output import tables
 from billet_services.cli.output.tables import Cell
 from billet_services.cli.output.terminal import print_json, warn
@@ -16,26 +16,16 @@ from billet_services.usage_export import usage_csv, whole_report
 _ROWS_IN_A_TABLE = 50
 
 
-def _in_local_time(
-    _context: click.Context, _option: click.Parameter, text: str | None
-) -> str | None:
-    """The server would take a time with no offset as UTC. It judges whatever is not a time."""
-    try:
-        return text and datetime.fromisoformat(text).astimezone().isoformat()
-    except (ValueError, OverflowError):
-        return text
-
-
 @client_command
 @click.option(
     "--since",
     metavar="TIME",
-    callback=_in_local_time,
+    callback=in_local_time,
     help="A date or a time, in local time unless it has an offset; or 7d, for that long ago. "
     "Default: 30 days before --until.",
 )
 @click.option(
-    "--until", metavar="TIME", callback=_in_local_time, help="It is not included. Default: now."
+    "--until", metavar="TIME", callback=in_local_time, help="It is not included. Default: now."
 )
 @click.option(
     "--by",
