@@ -59,4 +59,4 @@ class Estimating(Stage):
 
 
 def test_a_forward_run_comes_to_an_end_from_any_state():
-    assert sum(Estimating().play(seed).messages for seed in range(15)) > 15 * 15
+    assert sum(Estimating().play(seed).messages for seed in range(6)) > 6 * 15

@@ -20,7 +20,7 @@ from billet_scheduling.forward.ideal_targets import IdealTargets
 from billet_scheduling.intents.workloads import delete
 from billet_scheduling.messages import ParsedMessage
 from billet_scheduling.model.policy import Policy
-from billet_scheduling.model.time import MINUTE, NEVER
+from billet_scheduling.model.time import NEVER, SECOND
 from billet_scheduling.model.workload import PRESENT, Workload
 from billet_scheduling.round import run_round
 from billet_scheduling.state.pool import Changes, Pool
@@ -43,12 +43,14 @@ class ForwardRun:
         _stop_the_ageing_of_reports(pool)
         self.agenda, self._targets = Agenda(pool), IdealTargets(pool)
         self._ends, self._timers = _Deadlines(), _Deadlines()
-        self._round_at = self._last_change_at = pool.now
+        self._round_at = pool.now
         self._changed = set(pool.workloads)
         """The workloads that the provisioner and the targets have yet to look at."""
         for workload in pool.workloads.values():
             self._set_deadlines(workload)
-            self._last_change_at = max(self._last_change_at, workload.spared_until)
+        spared = (workload.spared_until for workload in pool.workloads.values())
+        distrusted = (target.ceiling_retry_at for target in pool.targets.values())
+        self._last_change_at = max([pool.now, *spared, *distrusted])
 
     def transactions(self, arrivals: Iterable[Arrival] = ()) -> Iterator[Changes]:
         """Run until nothing more can happen. The caller may look at the pool after each one."""
@@ -190,12 +192,11 @@ def _stop_the_ageing_of_reports(pool: Pool) -> None:
 def _longest_pause(policy: Policy) -> int:
     """For how long the rules may wait on the clock alone before they start or stop a workload."""
     rebalance = policy.rebalance
-    return (
-        MINUTE
-        + policy.min_runtime_us
-        + policy.stale_gang_after_us
-        + policy.eviction_timeout_us
-        + policy.ceiling_retry_after_us
-        + (policy.starvation_after_us or 0)
-        + (rebalance.after_us + rebalance.cooldown_us if rebalance else 0)
+    first_wait_us = max(
+        policy.min_runtime_us,
+        policy.stale_gang_after_us,
+        policy.starvation_after_us or 0,
+        rebalance.after_us + rebalance.cooldown_us if rebalance else 0,
     )
+    # A nomination may then have to run out, before anyone looks for victims again.
+    return first_wait_us + 2 * policy.eviction_timeout_us + SECOND
