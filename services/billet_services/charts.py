@@ -18,11 +18,13 @@ COLOURS = 8
 STYLE = """
 .chart { margin: 0; min-width: 0; font-size: 0.75rem; }
 .chart svg { display: block; overflow: visible; }
+.chart svg.cut { overflow: hidden; }
 .chart > svg { width: 100%; }
 .chart > svg.plot { width: calc(100% - 4.25rem); margin: 0.6rem 0.75rem 1.6rem 3.5rem; }
 .chart text { fill: light-dark(#59626f, #9ba5b3); font-variant-numeric: tabular-nums; }
 .chart text.name { fill: light-dark(#1b212b, #e2e6ec); font-weight: 600; }
 .chart .grid { stroke: light-dark(#e1e4e9, #2a3039); }
+.chart .edge { stroke: light-dark(#858e9b, #6b7685); stroke-dasharray: 2 3; }
 .chart path { vector-effect: non-scaling-stroke; stroke-linejoin: round; }
 .chart .line { fill: none; stroke: currentColor; stroke-width: 1.75; }
 .chart .dashed { stroke-dasharray: 5 4; }
@@ -68,6 +70,7 @@ class Band:
     lower: Sequence[Point]
     upper: Sequence[Point]
     colour: int = 0
+    name: str = "Range"
 
 
 @dataclass(frozen=True)
@@ -78,6 +81,8 @@ class Axis:
     words: Words
     exact_words: Words | None = None
     """For the figures under the pointer, if `words` is too coarse."""
+    cuts_off: bool = False
+    """Upwards, it ends at its last tick, and whatever lies above is not drawn."""
 
 
 def round_ticks(largest: float, most: int = 4, unit: float = 1) -> list[float]:
@@ -89,18 +94,25 @@ def round_ticks(largest: float, most: int = 4, unit: float = 1) -> list[float]:
 
 
 def line_chart(
-    title: str, series: Sequence[Series], x: Axis, y: Axis, bands: Sequence[Band] = ()
+    title: str,
+    series: Sequence[Series],
+    x: Axis,
+    y: Axis,
+    bands: Sequence[Band] = (),
+    marks: Sequence[tuple[float, str]] = (),
 ) -> str:
-    """`title` is for screen readers. Put a heading above the chart."""
+    """`title` is for screen readers: put a heading above the chart. `marks` name places across."""
     edges = [edge for band in bands for edge in (band.lower, band.upper)]
     plot = _Plot(x, y, [*(one.points for one in series), *edges])
     shapes = [plot.path([*b.lower, *reversed(b.upper)], f"band series-{b.colour}") for b in bands]
     for one, colour in zip(series, _colours(series), strict=True):
         shapes.append(plot.path(one.points, f"line {colour}{' dashed' * one.is_dashed}"))
-    return plot.figure(title, series, shapes)
+    return plot.figure(title, series, shapes, bands=bands, marks=marks)
 
 
-def stacked_chart(title: str, series: Sequence[Series], x: Axis, y: Axis) -> str:
+def stacked_chart(
+    title: str, series: Sequence[Series], x: Axis, y: Axis, height: int = _PLOT_HEIGHT
+) -> str:
     """Areas on top of each other, the first lowest. Every series has the same positions across."""
     floor = [(at, 0.0) for at, _ in series[0].points] if series else []
     edges = list(accumulate((one.points for one in series), _on_top, initial=floor))
@@ -109,7 +121,7 @@ def stacked_chart(title: str, series: Sequence[Series], x: Axis, y: Axis) -> str
         plot.path([*lower, *reversed(upper)], f"area {colour}")
         for lower, upper, colour in zip(edges, edges[1:], _colours(series), strict=False)
     ]
-    return plot.figure(title, series, shapes)
+    return plot.figure(title, series, shapes, height=height)
 
 
 def bar_chart(
@@ -141,7 +153,7 @@ class _Plot:
     def __init__(self, x: Axis, y: Axis, lines: Sequence[Sequence[Point]]) -> None:
         self._x, self._y = x, y
         across = [*x.ticks, *(at for line in lines for at, _ in line)]
-        up = [*y.ticks, *(value for line in lines for _, value in line)]
+        up = [*y.ticks, *(value for line in lines for _, value in line if not y.cuts_off)]
         self._left, self._width = min(across), max(across) - min(across) or 1
         self._top, self._height = max(up), max(up) - min(up) or 1
 
@@ -155,7 +167,16 @@ class _Plot:
         steps = " ".join(f"{self._across(at):.2f},{self._down(value):.2f}" for at, value in points)
         return f'<path class="{classes}" d="M{steps}"/>' if steps else ""
 
-    def figure(self, title: str, series: Sequence[Series], shapes: Sequence[str]) -> str:
+    def figure(
+        self,
+        title: str,
+        series: Sequence[Series],
+        shapes: Sequence[str],
+        *,
+        bands: Sequence[Band] = (),
+        marks: Sequence[tuple[float, str]] = (),
+        height: int = _PLOT_HEIGHT,
+    ) -> str:
         parts = []
         for tick in self._y.ticks:
             y = f"{self._down(tick):.2f}%"
@@ -164,18 +185,26 @@ class _Plot:
                 f'text-anchor="end">{escape(self._y.words(tick))}</text>'
             )
         for tick in self._x.ticks:
-            across = self._across(tick)
             parts.append(
-                f'<text x="{across:.2f}%" y="100%" dy="17" text-anchor='
-                f'"{"end" if across > 97 else "middle"}">{escape(self._x.words(tick))}</text>'
+                f'<text x="{self._across(tick):.2f}%" y="100%" dy="17" text-anchor="middle">'
+                f"{escape(self._x.words(tick))}</text>"
             )
-        parts += ['<svg viewBox="0 0 100 100" preserveAspectRatio="none">', *shapes, "</svg>"]
-        attributes = f'class="plot" height="{_PLOT_HEIGHT}"'
-        return _figure(_legend(series), attributes, title, [*parts, *self._slots(series)])
+        for at, name in marks:
+            x, is_right = f"{self._across(at):.2f}%", self._across(at) > 50
+            parts.append(
+                f'<line class="edge" x1="{x}" x2="{x}" y2="100%"/><text x="{x}" y="100%" dy="-5" '
+                f'dx="{-4 if is_right else 4}" text-anchor="{"end" if is_right else "start"}">'
+                f"{escape(name)}</text>"
+            )
+        cut = ' class="cut"' * self._y.cuts_off
+        parts += [f'<svg{cut} viewBox="0 0 100 100" preserveAspectRatio="none">', *shapes, "</svg>"]
+        parts += self._slots(series, bands)
+        return _figure(_legend(series, bands), f'class="plot" height="{height}"', title, parts)
 
-    def _slots(self, series: Sequence[Series]) -> list[str]:
+    def _slots(self, series: Sequence[Series], bands: Sequence[Band]) -> list[str]:
         """Strips that tell the figures under the pointer."""
         values = [(one.name, dict(one.points)) for one in series]
+        ranges = [(band.name, dict(band.lower), dict(band.upper)) for band in bands]
         places = sorted({at for _, by_place in values for at in by_place})
         places = places[:: math.ceil(len(places) / _MOST_SLOTS) or 1]
         x_words, y_words = (axis.exact_words or axis.words for axis in (self._x, self._y))
@@ -184,7 +213,12 @@ class _Plot:
             places[:1] + places, places, places[1:] + places[-1:], strict=False
         ):
             left, right = self._across((before + at) / 2), self._across((at + after) / 2)
-            lines = (f"{name}: {y_words(of[at])}" for name, of in values if at in of)
+            lines = [f"{name}: {y_words(of[at])}" for name, of in values if at in of]
+            lines += (
+                f"{name}: {y_words(lower[at])} to {y_words(upper[at])}"
+                for name, lower, upper in ranges
+                if at in lower and at in upper
+            )
             text = escape("\n".join((x_words(at), *lines)))
             slots.append(
                 f'<rect class="slot" x="{left:.2f}%" width="{right - left:.2f}%" height="100%">'
@@ -202,17 +236,20 @@ def _colours(series: Sequence[Series]) -> list[str]:
     return [f"series-{number % COLOURS}" for number in numbers]
 
 
-def _legend(series: Sequence[Series]) -> str:
-    if len(series) < 2:
-        return ""
-    items = []
-    for one, colour in zip(series, _colours(series), strict=True):
-        mark = '<rect class="bar" width="14" height="10" rx="2"/>'
-        if one.is_dashed:
-            mark = '<path class="line dashed" d="M0,5 14,5"/>'
-        swatch = f'<svg class="{colour}" width="14" height="10" aria-hidden="true">{mark}</svg>'
-        items.append(f"<li>{swatch}{escape(one.name)}</li>")
-    return f"<ul>{''.join(items)}</ul>"
+def _legend(series: Sequence[Series], bands: Sequence[Band] = ()) -> str:
+    box = '<rect class="{}" width="14" height="10" rx="2"/>'
+    dashes = '<path class="line dashed" d="M0,5 14,5"/>'
+    keys = [
+        (one.name, colour, dashes if one.is_dashed else box.format("bar"))
+        for one, colour in zip(series, _colours(series), strict=True)
+    ]
+    keys += ((band.name, f"series-{band.colour}", box.format("band")) for band in bands)
+    items = "".join(
+        f'<li><svg class="{colour}" width="14" height="10" aria-hidden="true">{shape}</svg>'
+        f"{escape(name)}</li>"
+        for name, colour, shape in keys
+    )
+    return f"<ul>{items}</ul>" if len(keys) > 1 else ""
 
 
 def _figure(legend: str, attributes: str, title: str, parts: Sequence[str]) -> str:
