@@ -122,3 +122,23 @@ async def vm_hosts(client):
     await client.configure(
         billet.PoolConfigured(adopt_listed=True, overcommit={"cpu": 400}, survive_loss_of="name")
     )
+
+
+async def jobs_with_durations(client):
+    """A large job is guarded, a short one has borrowed its room, and four wait behind them."""
+    await client.configure(billet.PoolConfigured(starvation_after="0s", report_ttl="1d"))
+    for name, kind in (("gpu-1", "timed"), ("gpu-2", "open")):
+        await client.report(*report(name, capacity={"gpu": 8}, labels={"kind": kind}))
+    for name, gpu, kind, more in (
+        ("finetune", 6, "timed", {"duration": "3h"}),
+        ("notebook", 8, "open", {}),
+        ("pretrain", 8, "timed", {"duration": "2d"}),
+        ("smoke-test", 2, "timed", {"duration": "20m"}),
+        ("sweep", 4, "timed", {"duration": "5h"}),
+        ("evaluate", 4, "open", {}),
+        ("impatient", 8, "timed", {"wait_timeout": "1h"}),
+        ("nightly", 1, "timed", {"gates": ["dataset"]}),
+    ):
+        await client.place(
+            WorkloadRequested(workload=name, selector={"kind": kind}, **more), {"gpu": gpu}
+        )

@@ -1,6 +1,7 @@
 """A real `billet console`, and a real Chromium to look at it."""
 
 import contextlib
+import re
 
 import httpx
 from playwright.async_api import async_playwright
@@ -18,6 +19,10 @@ class Console(WebServer):
 
     def get(self, path, **options):
         return httpx.get(self.url + path, trust_env=False, verify=False, timeout=60, **options)
+
+
+def words_on(console, path):
+    return " ".join(re.sub("<[^>]*>", " ", console.get(path).raise_for_status().text).split())
 
 
 @contextlib.asynccontextmanager

@@ -8,7 +8,10 @@ import pytest_asyncio
 from playwright.async_api import expect
 
 import billet
+from billet_scheduling.model.stay import Cause, Ending
+from billet_scheduling.views.periods import DAY
 from tests.console.fleets import gpu_fleet, report, send, three_targets
+from tests.console.histories import a_stay, now_us, store
 from tests.console.running import DESKTOP, PHONE, chromium
 
 pytestmark = [pytest.mark.asyncio(loop_scope="module"), pytest.mark.xdist_group("console")]
@@ -249,4 +252,35 @@ async def test_a_concerns_command_is_not_broken_across_lines_on_a_phone(client, 
     for width in range(360, 480, 10):
         await page.set_viewport_size({"width": width, "height": PHONE["height"]})
         assert await command.evaluate("code => code.getClientRects().length") == 1
+        assert not await overflows(page)
+
+
+async def test_awkward_names_in_history_stay_text_and_fit_a_phone(client, visit, shared_billet):
+    await client.report(*report("a", capacity={"cpu": 99}))
+    ending = Ending(cause=Cause.EVICTED, reason="preempt", message=MARKUP, claimant=MARKUP)
+    stays = [
+        a_stay(
+            name, {"cpu": 1}, now_us() - 20 * DAY, 19 * DAY, metadata={MARKUP: name}, ending=ending
+        )
+        for name in (*AWKWARD_IDS, "left\u202eright")
+    ]
+    await store(shared_billet.database_url, client.pool, stays)
+    page = await visit("/usage", viewport=PHONE, color_scheme="dark")
+    pool_url = page.url.removesuffix("/usage")
+    await expect(page.get_by_label("Key")).to_be_hidden()
+    await page.locator("select").select_option("metadata")
+    await page.get_by_label("Key").fill(MARKUP)
+    await page.keyboard.press("Enter")
+    await expect(page.locator("#over-time .area")).to_have_count(len(stays))
+    await expect(page.locator("#over-time .chart ul")).to_contain_text("left\\u202eright")
+
+    for address, section in (
+        (page.url, "#groups"),
+        (f"{pool_url}/evictions", "#evictions"),
+        (f"{pool_url}/workload?id={'x' * 512}", "#history"),
+        (f"{pool_url}/forecast", "#resources"),
+    ):
+        await page.goto(address)
+        await expect(page.locator(section)).to_be_visible()
+        assert await page.locator("main :is(img, script)").count() == 0
         assert not await overflows(page)

@@ -13,7 +13,7 @@ import billet
 from billet import subjects
 from billet_services.console.query_cache import MIN_INTERVAL_S
 from tests.console.fleets import report, send, vm_hosts
-from tests.console.running import Console
+from tests.console.running import Console, words_on
 from tests.support.servers import NatsServer, run_billet
 from tests.support.waiting import eventually
 
@@ -28,6 +28,17 @@ pytestmark = pytest.mark.xdist_group("console")
         ("/pools/unused/waiting?page=9", 200, "Nothing is waiting"),
         ("/pools/unused/fit?r.cpu=1", 200, "0 eligible targets"),
         ("/pools/unused/fit?selector=zone", 400, "is not label=value"),
+        ("/pools/unused/usage", 200, "Nothing had a place in this period"),
+        ("/pools/unused/usage?period=ever", 400, "use one of"),
+        ("/pools/unused/usage?from=31.12.2026", 400, "like 2026-11-01"),
+        ("/pools/unused/usage?from=2999-01-01", 400, "is after today"),
+        ("/pools/unused/usage?by=metadata", 400, "needs a key"),
+        ("/pools/unused/usage?by=metadata&key=%00", 400, 'role="alert"'),
+        ("/pools/unused/usage.csv?by=colour", 400, "use one of"),
+        ("/pools/unused/forecast", 200, "There is nothing to forecast"),
+        ("/pools/unused/forecast?until=2001-01-01", 400, "that day has passed"),
+        ("/pools/unused/evictions", 200, "Nothing has been evicted or moved"),
+        ("/pools/unused/evictions?after=x", 400, "is not a place"),
         ("/pools/unused/workload?id=nobody", 404, "No such workload"),
         ("/pools/unused/workload?id=%00%ff", 404, "No such workload"),
         ("/pools/unused/workload", 400, "names no workload"),
@@ -112,10 +123,6 @@ async def test_every_phase_and_switch_has_its_words(console, billet_url, pool_na
         assert "<h2>Drain</h2>" in page("/targets/ONLY")
         await eventually(lambda: "It was released (deleted)" in page("/workload?id=greedy"))
         await eventually(lambda: pool_name in console.get("/pools").text)
-
-
-def words_on(console, path):
-    return " ".join(re.sub("<[^>]*>", " ", console.get(path).raise_for_status().text).split())
 
 
 async def test_a_workloads_page_tells_where_it_was_and_links_only_to_what_is_there(

@@ -12,13 +12,13 @@ from litestar.handlers import HTTPRouteHandler
 from litestar.response import Redirect
 
 from billet import BilletError, Client, Forbidden, Rejected, Unavailable, subjects
-from billet_services.console import pages
-from billet_services.console.query_cache import QueryCache
+from billet_services.console import history_pages, pages
+from billet_services.console.context import Content, PageContext, Sources
 from billet_services.console.rendering import ASSETS, MEDIA_TYPES, render
 from billet_services.console.urls import Links
 
 AnyRequest = Request[Any, Any, Any]
-Page = Callable[[pages.PageContext], Awaitable[pages.Content]]
+Page = Callable[[PageContext], Awaitable[Content]]
 
 _PAGES: dict[str, Page] = {
     "": pages.fleet,
@@ -28,13 +28,16 @@ _PAGES: dict[str, Page] = {
     "/workload": pages.workload,
     "/queues": pages.queues,
     "/fit": pages.fit,
+    "/usage": history_pages.usage,
+    "/forecast": history_pages.forecast,
+    "/evictions": history_pages.evictions,
 }
 
 _log = logging.getLogger(__name__)
 
 
-def create_app(cache: QueryCache, *, pool: str, grafana_url: str) -> Litestar:
-    def base_content(request: AnyRequest) -> pages.Content:
+def create_app(sources: Sources, *, pool: str, grafana_url: str) -> Litestar:
+    def base_content(request: AnyRequest) -> Content:
         """What base.html needs on every page, error pages included."""
         # The path is read here because one that matches no route has no parameters.
         named = request.url.path.removeprefix("/pools/").partition("/")[0]
@@ -47,12 +50,20 @@ def create_app(cache: QueryCache, *, pool: str, grafana_url: str) -> Litestar:
         @get("/pools/{pool:str}" + path)
         async def show(request: AnyRequest) -> Response[bytes]:
             content, given = base_content(request), dict(request.path_params)
-            summary = await cache.ask(subjects.pool_name(given.pop("pool")), Client.summary)
-            content |= await page(pages.PageContext(cache, summary, content["query"] | given))
+            summary = await sources.cache.ask(subjects.pool_name(given.pop("pool")), Client.summary)
+            content |= await page(PageContext(sources, summary, content["query"] | given))
             status = HTTPStatus.BAD_REQUEST if content.get("fault") else HTTPStatus.OK
-            return render(request, page.__name__, content | {"summary": summary}, status)
+            template = content.get("template", page.__name__)
+            return render(request, template, content | {"summary": summary}, status)
 
         return show
+
+    @get("/pools/{pool:str}/usage.csv")
+    async def usage_file(request: AnyRequest) -> Response[bytes]:
+        named, query = subjects.pool_name(request.path_params["pool"]), dict(request.query_params)
+        name, body = await history_pages.usage_file(sources, named, query)
+        headers = {"Content-Disposition": f'attachment; filename="{name}"'}
+        return Response(body, media_type="text/csv", headers=headers)
 
     @get("/")
     async def home() -> Redirect:
@@ -63,11 +74,13 @@ def create_app(cache: QueryCache, *, pool: str, grafana_url: str) -> Litestar:
         content = base_content(request)
         if name := content["query"].get("name", "").strip():
             return Redirect(f"/pools/{subjects.pool_name(name)}")
-        return render(request, "pools", content | {"pools": await cache.ask(pool, Client.pools)})
+        names = await sources.cache.ask(pool, Client.pools)
+        return render(request, "pools", content | {"pools": names})
 
     @get("/readyz")
     async def readyz() -> Response[str]:
-        status = HTTPStatus.OK if cache.is_connected else HTTPStatus.SERVICE_UNAVAILABLE
+        is_ready = sources.cache.is_connected
+        status = HTTPStatus.OK if is_ready else HTTPStatus.SERVICE_UNAVAILABLE
         return Response(f"{status.phrase}\n", status_code=status, media_type="text/plain")
 
     def error_page(request: AnyRequest, error: Exception) -> Response[bytes]:
@@ -75,8 +88,9 @@ def create_app(cache: QueryCache, *, pool: str, grafana_url: str) -> Litestar:
         content = base_content(request) | {"status": status, "title": title, "message": message}
         return render(request, "error", content, status)
 
+    routes = [route(*page) for page in _PAGES.items()]
     return Litestar(
-        [home, pools, _livez, readyz, _asset, *(route(*page) for page in _PAGES.items())],
+        [home, pools, usage_file, _livez, readyz, _asset, *routes],
         exception_handlers={Exception: error_page},
         compression_config=CompressionConfig("gzip", gzip_compress_level=4),
         openapi_config=None,

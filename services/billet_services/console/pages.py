@@ -1,51 +1,42 @@
-"""The pages of a pool. Each runs its queries and returns the content for its template."""
+"""The pages of a pool as it is now. Each runs its queries and returns its template's content."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Hashable, Mapping
-from dataclasses import dataclass
-from typing import Any, TypeVar, get_args
+from collections.abc import Awaitable, Callable, Hashable
+from typing import Any, get_args
 
 import msgspec
 
-from billet import Client, Rejected, subjects
+from billet import BilletError, Client, Rejected, subjects
 from billet.errors import invalid, quoted
 from billet.events import Phase
-from billet.queries import Concern, Fill, FillRequest, Found, Line, Problem, Slip, Summary, Targets
+from billet.queries import (
+    Concern,
+    Fill,
+    FillRequest,
+    Found,
+    Line,
+    Problem,
+    Slip,
+    Stay,
+    Stays,
+    Targets,
+    Upcoming,
+)
+from billet_scheduling.model.workload import PLACELESS
 from billet_services.console import columns, fit_form
+from billet_services.console.context import Answer, Content, PageContext
 from billet_services.console.fleet_map import MARKS, Fleet, MapOptions, lay_out, tile_of
-from billet_services.console.query_cache import QueryCache
 from billet_services.console.urls import PAGE_ROWS, choice_in, number_in, offset_in
 from billet_services.formatting import in_order
-
-Answer = TypeVar("Answer")
-Content = dict[str, Any]
 
 PHASES: tuple[str, ...] = get_args(Phase)
 PROBLEMS: tuple[str, ...] = get_args(Problem)
 
 _AFFECTED_SHOWN = 3
 _WAITING_SHOWN = 8
+_NOMINATED_SHOWN = 10
 _VERDICTS_SHOWN = 10
-
-
-@dataclass(frozen=True)
-class PageContext:
-    cache: QueryCache
-    summary: Summary
-    query: Mapping[str, str]
-    """The parameters of the URL, from its path and its query string."""
-
-    async def ask(
-        self, question: Callable[..., Awaitable[Answer]], *args: Hashable, **kwargs: Hashable
-    ) -> Answer:
-        return await self.cache.ask(self.summary.pool, question, *args, **kwargs)
-
-    def text(self, name: str) -> str:
-        return self.query.get(name, "").strip()
-
-    @property
-    def to_ceiling(self) -> bool:
-        return self.summary.fit_against != "current"
+_EVICTIONS_SHOWN = 5
 
 
 async def fleet(context: PageContext) -> Content:
@@ -58,11 +49,12 @@ async def fleet(context: PageContext) -> Content:
         block=number_in(context.query, "block"),
     )
     offset = offset_in(context.query)
-    (whole, pool), concerns, line, tree = await asyncio.gather(
+    (whole, pool), concerns, line, tree, evictions = await asyncio.gather(
         context.ask(_whole_fleet, context.to_ceiling),
         context.ask(_concerns),
-        context.ask(Client.line, limit=_WAITING_SHOWN),
+        context.ask(_without_estimates, Client.line, limit=_WAITING_SHOWN),
         context.ask(Client.queues),
+        context.ask(_recent_evictions),
     )
     warnings = await context.ask(_warnings, (), settings=True)
     return {
@@ -76,6 +68,7 @@ async def fleet(context: PageContext) -> Content:
         "offset": offset,
         "line": line,
         "tree": tree,
+        "evictions": evictions,
         # An action that was set aside is among the concerns.
         "warnings": [slip for slip in warnings if not (concerns and slip.code == "set_aside")],
     }
@@ -86,6 +79,39 @@ async def _concerns(client: Client) -> list[Concern]:
         return (await client.status(limit=_AFFECTED_SHOWN)).concerns
     except Rejected:
         return []  # An earlier version of Billet does not have this query.
+
+
+async def _recent_evictions(client: Client) -> list[Stay]:
+    try:
+        return (await client.stays(since="7d", interrupted=True, limit=_EVICTIONS_SHOWN)).stays
+    except Rejected:
+        return []  # An earlier version of Billet does not have this query.
+
+
+async def _without_estimates(
+    client: Client, question: Callable[..., Awaitable[Answer]], *args: Any, **kwargs: Any
+) -> Answer:
+    try:
+        return await question(client, *args, estimate=False, **kwargs)
+    except Rejected as error:
+        if error.reason != "invalid":
+            raise
+        return await question(client, *args, **kwargs)  # An earlier version lacks the field.
+
+
+async def _estimates(
+    context: PageContext,
+    question: Callable[..., Awaitable[Line | Upcoming]],
+    *args: Hashable,
+    **kwargs: Hashable,
+) -> dict[str, Upcoming]:
+    """The latest, by workload. A page does not wait long for them, and does without if it must."""
+    try:
+        told = await context.sources.estimates.ask(context.summary.pool, question, *args, **kwargs)
+    except BilletError:
+        return {}
+    rows = told.workloads if isinstance(told, Line) else [told] if told else []
+    return {row.workload: row for row in rows}
 
 
 def _ids_in(listed: Line | Found) -> tuple[str, ...]:
@@ -130,8 +156,20 @@ async def target(context: PageContext) -> Content:
 
 async def waiting(context: PageContext) -> Content:
     offset = offset_in(context.query)
-    line = await context.ask(Client.line, offset=offset, limit=PAGE_ROWS)
-    return {"line": line, "offset": offset, "warnings": await context.ask(_warnings, _ids_in(line))}
+    line, nominated = await asyncio.gather(
+        context.ask(_without_estimates, Client.line, offset=offset, limit=PAGE_ROWS),
+        context.ask(Client.find, phases=("nominated",), limit=_NOMINATED_SHOWN),
+    )
+    estimates = {}
+    if line.workloads:
+        estimates = await _estimates(context, Client.line, offset=offset, limit=PAGE_ROWS)
+    return {
+        "line": line,
+        "nominated": nominated,
+        "estimates": estimates,
+        "offset": offset,
+        "warnings": await context.ask(_warnings, _ids_in(line)),
+    }
 
 
 async def workloads(context: PageContext) -> Content:
@@ -159,17 +197,39 @@ async def workload(context: PageContext) -> Content:
     if not (name := context.query.get("id")):
         raise invalid("this address names no workload; add ?id= and its ID")
     part = context.text("q").lower().removeprefix("name=")
-    shown, explanation = await asyncio.gather(
-        context.ask(Client.show, name),
-        context.ask(Client.explain, name, target=part, limit=_VERDICTS_SHOWN),
-    )
+    history = await context.ask(_history, name, context.text("after") or None)
+    try:
+        shown, explanation = await asyncio.gather(
+            context.ask(Client.show, name),
+            context.ask(
+                _without_estimates, Client.explain, name, target=part, limit=_VERDICTS_SHOWN
+            ),
+        )
+    except Rejected as error:
+        if error.reason == "unknown_workload" and history and history.stays:
+            return {"template": "forgotten", "history": history}
+        raise
+    estimates = {}
+    if explanation.phase in PLACELESS:
+        estimates = await _estimates(context, Client.explain, name, limit=0)
     return {
         "shown": shown,
+        "history": history,
+        "estimate": estimates.get(shown.workload),
         "explanation": explanation,
         "columns": columns.of_verdicts(explanation),
         "request": msgspec.to_builtins(shown.request),
         "warnings": explanation.warnings,
     }
+
+
+async def _history(client: Client, workload: str, after: str | None) -> Stays | None:
+    try:
+        return await client.history(workload, after=after, limit=PAGE_ROWS)
+    except Rejected as error:
+        if after and error.reason == "invalid":
+            raise
+        return None  # The ID is unknown, or an earlier version of Billet does not have this query.
 
 
 async def queues(context: PageContext) -> Content:

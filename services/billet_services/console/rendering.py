@@ -1,4 +1,4 @@
-"""Templates and assets. Whatever a template prints is escaped, and nothing is marked as safe."""
+"""Templates and assets. Whatever a template prints is escaped; a chart escapes its own text."""
 
 from datetime import UTC, datetime
 from hashlib import blake2b
@@ -10,8 +10,8 @@ import jinja2
 from litestar import Request, Response
 from markupsafe import Markup
 
-from billet_services import formatting, standing
-from billet_services.console import bars, fleet_map, urls
+from billet_services import charts, formatting, standing, starts, stay_wording
+from billet_services.console import axes, bars, fleet_map, urls, usage_charts, usage_form
 from billet_services.console.short_names import short_names
 
 _REASONS = {
@@ -26,14 +26,22 @@ _REASONS = {
     "insufficient_capacity": "No target that it may use has room. Free some, or add a target.",
     "no_eligible_target": "Every target is ruled out. Change the request, or a target.",
 }
+_WHY_INTERRUPTED = {
+    "drifted": "it turned up on another target, and Billet had not asked for that",
+    "lost": "its target stopped reporting it",
+    "target_failed": "its target was declared to have failed",
+}
+"""For the ends of a stay that come with no words of their own."""
 
 MEDIA_TYPES = {
     "console.css": "text/css",
     "fleet.css": "text/css",
+    "history.css": "text/css",
     "console.js": "text/javascript",
     "icon.svg": "image/svg+xml",
 }
 ASSETS = {name: (files(__package__) / "static" / name).read_bytes() for name in MEDIA_TYPES}
+ASSETS["history.css"] += charts.STYLE.encode()
 
 
 def _digest(content: bytes) -> str:
@@ -67,11 +75,13 @@ _TEMPLATES.filters.update(
     number="{:,}".format,
     percent=formatting.percent,
     pod_set=formatting.pod_set,
+    roughly=axes.roughly,
     short_names=short_names,
     shortened=formatting.shortened,
     size=formatting.assignments,
     size_in_pods=formatting.size,
     split=formatting.split,
+    time_span=formatting.time_span,
     timestamp=lambda time: formatting.timestamp(time, UTC),
     words=formatting.words,
 )
@@ -81,9 +91,14 @@ _TEMPLATES.globals.update(
     fleet_map=fleet_map,
     hardware=formatting.hardware,
     standing=standing,
+    starts=starts,
+    stay_wording=stay_wording,
+    usage_charts=usage_charts,
+    usage_form=usage_form,
     UTC=UTC,
     PAGE_ROWS=urls.PAGE_ROWS,
     REASONS=_REASONS,
+    WHY_INTERRUPTED=_WHY_INTERRUPTED,
 )
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from billet_runtime.telemetry import logs
 from billet_services.console.app import create_app
-from billet_services.console.query_cache import QueryCache
+from billet_services.console.context import Sources
 from billet_services.console.security import HEADERS, loopback_only
 from billet_services.web.bus import Bus
 from billet_services.web.hosts import is_loopback
@@ -27,7 +27,7 @@ async def serve(
     logs.set_up("console")
     with listen(host, port) as listener:
         async with Bus.open(nats_url, "console") as bus:
-            app = create_app(QueryCache(bus), pool=pool, grafana_url=grafana_url)
+            app = create_app(Sources.on(bus), pool=pool, grafana_url=grafana_url)
             guarded = loopback_only(app) if is_loopback(listener.getsockname()[0]) else app
             on_listening(url_of(listener))
             await serve_until_signal(configured(guarded, headers=HEADERS), listener)

@@ -3,7 +3,9 @@
 import json
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from datetime import date
 from urllib.parse import urlencode
 
 from billet.errors import invalid, quoted
@@ -29,8 +31,11 @@ class Links:
         return self.to(f"targets/{name}")
 
     def here(self, **changes: object) -> str:
-        """This page's URL with some parameters changed. Paging restarts unless `page` is one."""
-        return _url(self.path, {**self.query, "page": None, **changes})
+        """This page's URL with some parameters changed. Paging restarts unless they say where."""
+        return _url(self.path, {**self.query, "page": None, "after": None, **changes})
+
+    def here_as(self, suffix: str) -> str:
+        return _url(f"{self.path.rstrip('/')}.{suffix}", self.query)
 
     def trace(self, trace_id: str) -> str:
         query = {
@@ -62,6 +67,15 @@ def choice_in(query: Mapping[str, str], name: str, choices: tuple[str, ...]) -> 
     if text and text not in choices:
         raise invalid(f"`{name}` is {quoted(text)}; use one of {', '.join(choices)}")
     return text
+
+
+def date_in(query: Mapping[str, str], name: str) -> date | None:
+    if not (text := query.get(name, "").strip()):
+        return None
+    with suppress(ValueError):
+        if 2000 <= (day := date.fromisoformat(text)).year < 3000:
+            return day
+    raise invalid(f"`{name}` is {quoted(text)}; give a date from 2000 on, like 2026-11-01")
 
 
 def offset_in(query: Mapping[str, str]) -> int:
