@@ -234,7 +234,11 @@ class Allocate(Action):
 
 
 def _short_since(workload: Workload, blocked: Blocked, now: int) -> int | None:
-    """The starvation clock. It runs while room is lacking, and stale reports do not reset it."""
+    """The starvation clock. It starts when room is lacking. A gate or a pause resets it.
+
+    A group that sleeps until there is room does not notice that its quota has filled meanwhile,
+    and one that a new replica tries does. The clock must be the same in both.
+    """
     if blocked.lacks_room:
         return workload.short_since or now
-    return workload.short_since if blocked.wait.reason == WaitReason.CAPACITY_UNKNOWN else None
+    return workload.short_since if blocked.wait.reason in {*_NO_ROOM, WaitReason.QUOTA} else None
