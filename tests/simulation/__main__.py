@@ -13,6 +13,7 @@ from contextlib import ExitStack
 from functools import partial
 from multiprocessing import Pool
 
+from tests.simulation import estimated_starts
 from tests.simulation.judged import STEPS, Judged
 from tests.simulation.true_durations import play_true_durations
 from tests.support.sandbox import START_US
@@ -35,6 +36,7 @@ def run(seed, steps, log):
         billet.play(seed, steps)
         if seed % _TRUE_DURATIONS_EVERY == 0:
             billet.checker.tally["planned starts kept"] += play_true_durations(seed)
+            billet.checker.tally.update(estimated_starts.judge(seed))
     except Exception as error:
         if log:
             raise
