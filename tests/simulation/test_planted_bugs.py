@@ -78,7 +78,7 @@ def a_gang_is_evicted_one_by_one(patch):
     patch.setattr(VictimPicker, "_with_its_gang", lambda picker, trial, workload: (workload,))
 
 
-@planted("protected", seed=25)
+@planted("protected", seed=10)
 def min_runtime_is_not_applied(patch):
     patch.setattr("billet_scheduling.index.evictable.safe_until", lambda *_: 0)
 
@@ -143,7 +143,7 @@ def a_workload_never_returns_to_a_target_that_it_is_leaving(patch):
     patch.setattr(departures, "_may_return", lambda *_: False)
 
 
-@planted("ineligible", seed=0)
+@planted("ineligible", seed=14)
 def a_late_step_is_not_checked(patch):
     for module in (probe_answers, provisioning):
         patch.setattr(module, "may_still_use", lambda *_: True)
@@ -173,7 +173,7 @@ def every_device_is_idle(patch):
     wrap(patch, Occupancy, "_free_devices", lambda real, *args: dict.fromkeys(real(*args), 1000))
 
 
-@planted("devices", seed=8)
+@planted("devices", seed=13)
 def a_share_gets_the_emptiest_device(patch):
     def emptiest(real, free, need):
         return tuple(sorted(free, key=free.get, reverse=True)[: devices.count_for(need)])

@@ -64,7 +64,7 @@ def any_duration_may_borrow(patch):
     patch.setattr(Backfill, "_ending_by", lambda _, __, group: group)
 
 
-@planted("overbooked", "durations")
+@planted("overbooked", "durations", seed=20)
 def all_held_room_is_spare(patch):
     patch.setattr(HeldRoom, "spare", property(lambda held: held.on_target))
 
@@ -74,7 +74,7 @@ def held_room_is_never_lent(patch):
     patch.setattr(Backfill, "run", lambda _: True)
 
 
-@planted("overrun", "durations")
+@planted("overrun", "durations", seed=20)
 def an_overrun_is_borne(patch):
     patch.setattr(overruns.Overruns, "_has_overrun", lambda *_: False)
 

@@ -19,6 +19,7 @@ from billet_services.standing import (
     IF_FRAGMENTED,
     causes_in_words,
     phase_in_words,
+    plan_in_words,
     states_in_words,
 )
 
@@ -83,6 +84,8 @@ def _print_workloads(outcomes: list[queries.Outcome], limit: int | None) -> None
 
 
 def _note(outcome: queries.Outcome) -> str:
+    if outcome.guarded:
+        return f"{note(outcome)}; {plan_in_words(outcome.planned_start)}"
     return ": ".join([note(outcome), *(one.message for one in outcome.resizes if one.message)])
 
 
