@@ -61,12 +61,13 @@ def _settle(agenda: Agenda) -> bool:
     is_current = run(agenda.restraints) & run(agenda.ready_timeout)
     while True:
         # 2. Serve the workloads that were promised room, before anyone else can take it.
+        #    If one is guarded, bring its plan up to date.
         are_served = run(agenda.nominees)
         seq_before = agenda.pool.seq
-        is_planned = are_served and run(agenda.replan)
+        are_served = are_served and run(agenda.replan)
         if timed_out := agenda.starvation.withdraw_if_timed_out():
             _choose_again_for(agenda, *timed_out)
-        are_served = (run(agenda.held_domains) and run(agenda.probes)) and is_planned
+        are_served &= run(agenda.held_domains) and run(agenda.probes)
 
         # 3. Run the pool's actions in order. One that runs out of steps holds back those after it,
         #    except `allocate`, so that a plain request never waits for a search for victims.

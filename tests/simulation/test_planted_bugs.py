@@ -199,7 +199,7 @@ def victims_free_no_part(patch):
     patch.setattr(TargetVictimSearch, "_could_fit_parts", lambda *_: False)
 
 
-@planted("scale_up", seed=45)
+@planted("scale_up", seed=80)
 def no_node_is_asked_for(patch):
     patch.setattr(nodes.Nodes, "scale_up", lambda *_: {})
 

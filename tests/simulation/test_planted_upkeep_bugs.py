@@ -72,7 +72,7 @@ def growth_passes_any_quota(patch):
     wrap(patch, resizes, "_why_stopped", lambda real, start, waiting, _: real(start, waiting, {}))
 
 
-@planted("resize", "resizes", seed=18)
+@planted("resize", "resizes", seed=27)
 def a_resize_does_not_wait_for_the_one_under_way(patch):
     patch.setattr(resizes, "given_up_at", lambda *_: 0)
 
@@ -132,7 +132,7 @@ def rebalancing_makes_any_number_of_moves(patch):
     reconfigured(patch, {"max_moves": 99})
 
 
-@planted("too_soon", "rebalance")
+@planted("too_soon", "rebalance", seed=18)
 def evening_out_begins_at_once(patch):
     reconfigured(patch, {"after_us": 0})
 
@@ -155,7 +155,7 @@ def evening_out_ends_at_the_first_small_gap(patch):
     wrap(patch, Rebalance, "_note", hasty)
 
 
-@planted("too_soon", "rebalance", seed=18)
+@planted("too_soon", "rebalance", seed=61)
 def evening_out_never_ends(patch):
     def endless(real, action, since, too_high=(), even_since=None):
         real(action, since, too_high=too_high)
@@ -173,12 +173,12 @@ def nothing_is_repaired(patch):
     patch.setattr(MoveSearch, "repair", lambda *_: None)
 
 
-@planted("crowded", "rebalance groups", seed=18)
+@planted("crowded", "rebalance groups", seed=72)
 def a_move_may_break_the_cap_of_another(patch):
     patch.setattr(MoveSearch, "_ends_crowded", lambda *_: False)
 
 
-@planted("unsettled", "rebalance", seed=115)
+@planted("unsettled", "rebalance", seed=184)
 def rebalancing_never_comes_to_rest(patch):
     a_move_may_turn_the_imbalance_round(patch)
     patch.setitem(checker._MOVES, "rebalance", lambda *_: None)
@@ -194,7 +194,7 @@ def a_move_may_use_the_reserve(patch):
     patch.setattr(moves, "search_safely", lambda _, find: guard.Outcome(find(()), ()))
 
 
-@planted("undone", "failover", seed=66)
+@planted("undone", "failover", seed=13)
 def a_drain_may_not_use_the_reserve(patch):
     patch.setattr(drain, "_TERMS", MoveTerms())
 
@@ -239,7 +239,7 @@ def reservations_take_nothing_of_a_store(patch):
     patch.setattr(StoreIndex, "workload_changed", lambda *_: None)
 
 
-@planted("idle", "store", seed=295)
+@planted("idle", "store", seed=533)
 def room_in_a_store_wakes_nobody(patch):
     wrap(patch, StoreIndex, "refresh", lambda real, *args: real(*args) and False)
 
