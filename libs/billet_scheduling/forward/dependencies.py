@@ -20,8 +20,8 @@ from billet_scheduling.select.trial import Trial
 from billet_scheduling.select.try_claim import try_claim
 
 
-class Stay(NamedTuple):
-    """A workload that is on a target in a run, and since when. That is the run's start at least."""
+class OpenEnded(NamedTuple):
+    """A workload with no known end that is on a target, and since when in the run."""
 
     workload: Workload
     since: int
@@ -49,7 +49,7 @@ class Dependencies:
     def __init__(self, index: PoolIndex, keys: Collection[str]) -> None:
         pool = index.pool
         self._wants: dict[str, _Wants | None] = {}
-        self._found: dict[tuple[_Wants | None, int], list[Stay]] = {}
+        self._found: dict[tuple[_Wants | None, int], list[OpenEnded]] = {}
         self._start = pool.now
         self._ending = [w for w in pool.workloads.values() if (w.ends_at or 0) > pool.now]
         if not any(has_no_known_end(workload, pool.now) for workload in pool.workloads.values()):
@@ -68,7 +68,7 @@ class Dependencies:
                 by_shape[shape] = _wants_of(emptied, workload)
             self._wants[key] = by_shape[shape]
 
-    def of(self, key: str, unknown: Sequence[Stay], starts_at: int) -> list[Stay]:
+    def of(self, key: str, unknown: Sequence[OpenEnded], starts_at: int) -> list[OpenEnded]:
         """`starts_at` is its start if none of them ends. Empty if their ends would not help it."""
         wants = self._wants.get(key)
         if wants is None and starts_at == NEVER:
@@ -82,7 +82,7 @@ class Dependencies:
         found = self._found[wants, starts_at]
         return found if starts_at == NEVER else [s for s in found if s.workload.key != key]
 
-    def _in_the_way(self, wants: _Wants, stays: Collection[Stay], starts_at: int) -> list[Stay]:
+    def _in_the_way(self, wants: _Wants, stays: Collection[OpenEnded], starts_at: int) -> list[OpenEnded]:
         """Those that hold its quota, or else its room."""
         rivals = [stay for stay in stays if not wants.needs.keys().isdisjoint(stay.workload.size)]
         if in_its_queues := [one for one in rivals if one.workload.request.queue in wants.queues]:
@@ -112,10 +112,6 @@ def _wants_of(emptied: Trial, workload: Workload) -> _Wants | None:
     excesses = Trial(index).excesses(workload, index.waiting.needs_to_serve(group)) if group else []
     full = {excess.queue for excess in excesses}
     rows = np.flatnonzero(eligible_for(emptied.room, workload, scope_of(index, workload)))
-    return _Wants(
-        needs,
-        frozenset(index.targets.names[row] for row in rows.tolist()),
-        frozenset(q for q in tree.queues if full.intersection(tree.path(q)))
-        if tree
-        else frozenset(),
-    )
+    targets = frozenset(index.targets.names[row] for row in rows.tolist())
+    queues = [name for name in tree.queues if full.intersection(tree.path(name))] if tree else []
+    return _Wants(needs, targets, frozenset(queues))

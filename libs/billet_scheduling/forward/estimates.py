@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
-from billet_scheduling.forward.dependencies import Dependencies, Stay, has_no_known_end
+from billet_scheduling.forward.dependencies import Dependencies, OpenEnded, has_no_known_end
 from billet_scheduling.forward.run import ForwardRun
 from billet_scheduling.model.time import NEVER
 from billet_scheduling.model.workload import PLACELESS, PRESENT, Workload
@@ -24,7 +24,7 @@ Why = Literal["unknown_end", "expires", "blocked", "too_far", "failed"]
 class Estimate(Struct, frozen=True, gc=False):
     at: int | None = None
     why_not: Why | None = None
-    depends_on: list[Stay] = []
+    depends_on: list[OpenEnded] = []
 
 
 def estimate_starts(pool: Pool, keys: Collection[str], timer: Timer) -> dict[str, Estimate]:
@@ -42,8 +42,9 @@ def estimate_starts(pool: Pool, keys: Collection[str], timer: Timer) -> dict[str
         outcome, other = late.outcomes.get(key), early.outcomes.get(key)
         if outcome and outcome == other:
             return Estimate(at=outcome.at) if outcome.starts else Estimate(why_not="expires")
-        is_known_to_differ = outcome and (other or early.reached > outcome.at)
-        if not (is_known_to_differ or (outcome is None and late.reached == NEVER)) or is_up():
+        # Either the runs disagree, or it never starts, or one of them stopped too soon to tell.
+        can_tell = (other or early.reached > outcome.at) if outcome else late.reached == NEVER
+        if not can_tell or is_up():
             return Estimate(why_not="too_far")
         stays = dependencies.of(key, late.unknown, outcome.at if outcome else NEVER)
         return Estimate(why_not="unknown_end" if stays else "blocked", depends_on=stays)
@@ -66,7 +67,7 @@ class _Run:
         self.reached = self._start = pool.now
         """Every outcome before this time is known."""
         self._keys, self._do_unknown_end = set(keys), do_unknown_end
-        self.unknown = [Stay(w, pool.now) for w in pool.workloads.values() if self._is_open(w)]
+        self.unknown = [OpenEnded(w, pool.now) for w in pool.workloads.values() if self._is_open(w)]
         """The workloads with no known end that have come to a target so far."""
         self.forward = ForwardRun(pool.copy(), self._ends_at)
 
@@ -93,7 +94,7 @@ class _Run:
             self._keys.remove(workload.key)
             self.outcomes[workload.key] = _Outcome(now, workload.phase != "released")
         if self._is_open(workload):
-            self.unknown.append(Stay(workload, now))
+            self.unknown.append(OpenEnded(workload, now))
 
     def _is_open(self, workload: Workload) -> bool:
         """Whether it is on a target, and nobody knows when it will end."""
