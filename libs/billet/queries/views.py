@@ -325,7 +325,7 @@ class Upcoming(WorkloadView, frozen=True, kw_only=True):
     estimated_start: datetime | None = None
     no_estimate: str | None = None
     """Why there is none: `unknown_end` (see `depends_on`), `expires` (its `wait_timeout` comes
-    first), `blocked` (no workload's end would let it start), `too_far` (out of time) or `failed`."""
+    first), `blocked` (no workload's end would let it start), `too_far` or `failed`."""
     depends_on: list[Dependency] = []
     """The first few of `depends_on_total`."""
     depends_on_total: int = 0

@@ -82,7 +82,9 @@ class Dependencies:
         found = self._found[wants, starts_at]
         return found if starts_at == NEVER else [s for s in found if s.workload.key != key]
 
-    def _in_the_way(self, wants: _Wants, stays: Collection[OpenEnded], starts_at: int) -> list[OpenEnded]:
+    def _in_the_way(
+        self, wants: _Wants, stays: Collection[OpenEnded], starts_at: int
+    ) -> list[OpenEnded]:
         """Those that hold its quota, or else its room."""
         rivals = [stay for stay in stays if not wants.needs.keys().isdisjoint(stay.workload.size)]
         if in_its_queues := [one for one in rivals if one.workload.request.queue in wants.queues]:
