@@ -173,7 +173,7 @@ def every_device_is_idle(patch):
     wrap(patch, Occupancy, "_free_devices", lambda real, *args: dict.fromkeys(real(*args), 1000))
 
 
-@planted("devices", seed=48)
+@planted("devices", seed=13)
 def a_share_gets_the_emptiest_device(patch):
     def emptiest(real, free, need):
         return tuple(sorted(free, key=free.get, reverse=True)[: devices.count_for(need)])
@@ -199,7 +199,7 @@ def victims_free_no_part(patch):
     patch.setattr(TargetVictimSearch, "_could_fit_parts", lambda *_: False)
 
 
-@planted("scale_up", seed=80)
+@planted("scale_up", seed=45)
 def no_node_is_asked_for(patch):
     patch.setattr(nodes.Nodes, "scale_up", lambda *_: {})
 
