@@ -55,7 +55,7 @@ def the_planned_start_is_too_early(patch):
 
 @planted("planned_start", "durations", seed=6)
 def a_plan_is_never_corrected(patch):
-    patch.setattr(Replan, "run", lambda _: True)
+    patch.setattr(Replan, "_replan", lambda *_: None)
 
 
 @planted("backfill", "durations", seed=6)
@@ -64,7 +64,7 @@ def any_duration_may_borrow(patch):
     patch.setattr(Backfill, "_ending_by", lambda _, __, group: group)
 
 
-@planted("overbooked", "durations")
+@planted("overbooked", "durations", seed=20)
 def all_held_room_is_spare(patch):
     patch.setattr(HeldRoom, "spare", property(lambda held: held.on_target))
 
@@ -74,7 +74,7 @@ def held_room_is_never_lent(patch):
     patch.setattr(Backfill, "run", lambda _: True)
 
 
-@planted("overrun", "durations")
+@planted("overrun", "durations", seed=20)
 def an_overrun_is_borne(patch):
     patch.setattr(overruns.Overruns, "_has_overrun", lambda *_: False)
 
