@@ -14,10 +14,12 @@ from pathlib import Path
 from benchmarks import (
     devices,
     dispatcher,
+    estimates,
     evictions,
     failover,
     fleets,
     floor,
+    history,
     http_api,
     kube_fit,
     kube_scheduler,
@@ -44,10 +46,12 @@ MEASURES = (
     "reports",
     "tracing",
     "evictions",
+    "estimates",
     "limits",
     "replicas",
     "idle",
     "released",
+    "history",
 )
 
 
@@ -94,6 +98,8 @@ async def measure(name: str, folder: Path, trace: fleets.Trace, strategy: str, r
             return rebalancing.measure()
         case "failover":
             return failover.measure()
+        case "history":
+            return await history.measure(folder, trace, strategy, runs)
         case "tracing":
             return await loads.tracing(folder, trace, strategy, runs)
     with Deployment(folder) as billet:
@@ -104,6 +110,8 @@ async def measure(name: str, folder: Path, trace: fleets.Trace, strategy: str, r
             return await devices.measure(billet.nats_url, trace, strategy)
         if name == "http":
             return await http_api.measure(billet, runs)
+        if name == "estimates":
+            return await estimates.measure(billet)
         if name == "released":
             return await released.measure(billet)
         return await (evictions.measure if name == "evictions" else getattr(loads, name))(billet)
@@ -117,7 +125,7 @@ def main() -> None:
         "--pods", type=Path, help="CSV: name, cpu_milli, memory_mib, num_gpu, gpu_milli, gpu_spec"
     )
     parser.add_argument("--strategy", choices=("spread", "pack", "balance"), default="spread")
-    parser.add_argument("--runs", type=int, default=3, help="of speed and of tracing")
+    parser.add_argument("--runs", type=int, default=3, help="of speed, tracing and history")
     args = parser.parse_args()
     if unknown := set(args.measures) - set(MEASURES):
         parser.error(f"{min(unknown)} is not a measure; use {', '.join(MEASURES)}")

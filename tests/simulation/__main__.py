@@ -13,10 +13,13 @@ from contextlib import ExitStack
 from functools import partial
 from multiprocessing import Pool
 
+from tests.simulation import estimated_starts
 from tests.simulation.judged import STEPS, Judged
+from tests.simulation.true_durations import play_true_durations
 from tests.support.sandbox import START_US
 
 _PROGRESS_EVERY = 1000
+_TRUE_DURATIONS_EVERY = 5
 _ENVELOPE = ("type", "pool", "time", "seq", "phase", "attempt", "metadata", "shard")
 
 
@@ -31,6 +34,9 @@ def run(seed, steps, log):
     billet, fault = Judged(log), None
     try:
         billet.play(seed, steps)
+        if seed % _TRUE_DURATIONS_EVERY == 0:
+            billet.checker.tally["planned starts kept"] += play_true_durations(seed)
+            billet.checker.tally.update(estimated_starts.judge(seed))
     except Exception as error:
         if log:
             raise

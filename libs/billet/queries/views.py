@@ -277,6 +277,16 @@ class WorkloadView(Reply, frozen=True, kw_only=True):
     """`adopt_listed` adopted it, and nobody has requested it since."""
     failed: bool = False
     """It is released as `finished`, and did not succeed."""
+    guarded: bool = False
+    """It is nominated because it has waited too long, and nobody is evicted for it."""
+    planned_start: datetime | None = None
+    """If it is guarded, when the known durations free its room."""
+    held_for: str | None = None
+    """It has borrowed room that is held for this workload, and is evicted if it overruns."""
+    ends_at: datetime | None = None
+    """When its `duration` is over, or its time in borrowed room if that is sooner."""
+    expires_at: datetime | None = None
+    """When it is released, if it still has no place."""
 
 
 class Found(Reply, frozen=True, kw_only=True):
@@ -298,7 +308,30 @@ class Matches(Reply, frozen=True, kw_only=True):
     """Whole IDs: the first few, with released workloads last."""
 
 
-class Waiting(WorkloadView, frozen=True, kw_only=True):
+class Dependency(Reply, frozen=True, kw_only=True):
+    """A workload whose end nobody knows."""
+
+    workload: str
+    queue: str
+    target: str | None
+    """None if it has yet to start itself."""
+    overrun: bool
+    """It has run past its `duration`. Otherwise it has none."""
+
+
+class Upcoming(WorkloadView, frozen=True, kw_only=True):
+    """If it has no place, when it will have one, should nothing new arrive."""
+
+    estimated_start: datetime | None = None
+    no_estimate: str | None = None
+    """Why there is none: `unknown_end` (see `depends_on`), `expires` (its `wait_timeout` comes
+    first), `blocked` (no workload's end would let it start), `too_far` or `failed`."""
+    depends_on: list[Dependency] = []
+    """The first few of `depends_on_total`."""
+    depends_on_total: int = 0
+
+
+class Waiting(Upcoming, frozen=True, kw_only=True):
     position: int | None
     """Counted from 1. None if it is gated, or waits for its queue or the rest of its gang."""
 

@@ -55,6 +55,9 @@ class Allocate(Action):
         """Why each group had to wait when it was last tried."""
         self.on_blocked: list[Callable[[ShapeGroup], None]] = []
         """These are called with each group that lacks room or quota, which victims might give."""
+        self.starving_ahead_of: Callable[[ShapeGroup], list[ShapeGroup]] = lambda _: []
+        self.stopped_for: list[ShapeGroup] = []
+        """Starving groups ahead of one that fits. The round serves them, and runs this again."""
         self._need_event: defaultdict[ShapeGroup, set[tuple[int, str]]] = defaultdict(set)
         self._never_answered: set[str] = set()
         self._sleepers = Sleepers[ShapeGroup]()
@@ -86,6 +89,8 @@ class Allocate(Action):
                 else:
                     line.discard(group)
                 self.work_on(None)
+                if self.stopped_for:
+                    return False
                 if not self.has_steps or has_woken_others:
                     break
         return not (self.untried or self.resizes.untried or self._gangs_to_test)
@@ -109,9 +114,11 @@ class Allocate(Action):
         claim = claim_of(self.index, group)
         self.spend(len(claim.members))
         if assignments := self.try_now(claim):
-            commit.place(self.index, assignments)
+            self.stopped_for = self.starving_ahead_of(group)
+            if not self.stopped_for:
+                commit.place(self.index, assignments)
             return
-        self.spend(len(claim.members))
+        self.spend(len(claim.members) + len(self.index.nominees.starving) * _STEPS_TO_SORT_ONE)
         blocked = why_waiting(self._as_it_is, claim)
         groups = self.index.waiting.with_its_gang(group) if len(claim.members) > 1 else [group]
         for tried in groups:
@@ -227,7 +234,11 @@ class Allocate(Action):
 
 
 def _short_since(workload: Workload, blocked: Blocked, now: int) -> int | None:
-    """The starvation clock. It runs while room is lacking, and stale reports do not reset it."""
+    """The starvation clock. It starts when room is lacking. A gate or a pause resets it.
+
+    A group that sleeps until there is room does not notice that its quota has filled meanwhile,
+    and one that a new replica tries does. The clock must be the same in both.
+    """
     if blocked.lacks_room:
         return workload.short_since or now
-    return workload.short_since if blocked.wait.reason == WaitReason.CAPACITY_UNKNOWN else None
+    return workload.short_since if blocked.wait.reason in {*_NO_ROOM, WaitReason.QUOTA} else None

@@ -30,8 +30,11 @@ _QUERIES_WHEN_CONFINED = (
     "explain",
     "fill",
     "plan",
+    "history",
+    "stays",
+    "usage",
 )
-"""The replies of all others name workloads without saying whose they are."""
+"""The replies of all others name or count workloads without saying whose they are."""
 
 
 def has_pool(grant: Grant | None, pool: str) -> bool:
@@ -102,6 +105,8 @@ def allowed_query(grant: Grant | None, name: str, request: Any) -> Any:
             raise forbidden(f"queue: give {' or '.join(grant.queues)}, which this token has")
         case queries.FillRequest() if request.messages or request.without:
             raise forbidden("a token that is confined to queues may not give messages or without")
+        case queries.HistoryRequest() | queries.StaysRequest() | queries.UsageRequest():
+            return replace(request, only_in_queues=_narrowed(grant.queues, request.only_in_queues))
         case queries.PlanRequest():
             planned = [_confined(grant.queues, document) for document in request.messages]
             return replace(request, messages=planned)
@@ -122,12 +127,17 @@ def visible_reply(allowed: list[str], reply: Any) -> Any:
     def own(rows: list[Any]) -> list[Any]:
         return [row for row in rows if row.queue in allowed]
 
+    def with_own_dependencies(row: Any) -> Any:
+        return replace(row, depends_on=own(row.depends_on))
+
     match reply:
         case queries.WorkloadView() if reply.queue not in allowed:
             raise _not_yours(reply.workload)
         case queries.Explanation():
-            return replace(reply, victims=own(reply.victims))
-        case queries.Found() | queries.Line():
+            return with_own_dependencies(replace(reply, victims=own(reply.victims)))
+        case queries.Line():
+            return replace(reply, workloads=list(map(with_own_dependencies, own(reply.workloads))))
+        case queries.Found():
             return replace(reply, workloads=own(reply.workloads))
         case queries.Plan():
             rows = own(reply.workloads)

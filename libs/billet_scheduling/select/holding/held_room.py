@@ -1,0 +1,108 @@
+"""The room that the starvation guard holds, and the part of it that others may use.
+
+A guarded workload reserves its whole size, so every other rule keeps off its targets. Two kinds of
+room can be given out all the same, without delaying it:
+
+- *spare* room is free now, and is not needed at the planned start, because enough ends by then;
+- *borrowed* room is any that is free now, for a workload that ends by the planned start.
+
+Only room is lent. The guarded workload keeps its part of its quota and of shared resources.
+"""
+
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+
+from billet_scheduling.index.columns import Floats
+from billet_scheduling.index.pool_index import PoolIndex
+from billet_scheduling.model.amounts import Amounts, beyond, total_of
+from billet_scheduling.model.holds import holds
+from billet_scheduling.model.time import to_datetime
+from billet_scheduling.model.wording import named
+from billet_scheduling.model.workload import Loan, Workload
+from billet_scheduling.select import estimates, fit
+from billet_scheduling.select.availability import Availability
+from billet_scheduling.select.claims import Claim
+from billet_scheduling.select.gang_packing import eligible_for_any, smallest_needs
+from billet_scheduling.select.holding.planner import expected_ends
+from billet_scheduling.select.trial import Trial
+
+
+class HeldRoom:
+    """It is valid until the guarded workloads change. There must be some."""
+
+    def __init__(self, index: PoolIndex) -> None:
+        self._index, self.on_target = index, index.nominees.held_for_starving
+        self._lender = index.pool.workloads[min(index.nominees.starving)]
+        start = self._lender.planned_start
+        self.loan = Loan(self._lender.id, start) if start and start > index.pool.now else None
+        """The terms on which room is lent. With no planned start ahead, none is."""
+
+    def may_borrow(self, workload: Workload) -> bool:
+        duration_us = workload.request.duration_us
+        if self.loan is None or duration_us is None or workload.overran:
+            return False
+        return self._index.pool.now + duration_us <= self.loan.until
+
+    def with_all_of_it(self) -> Trial:
+        trial = self._freeing(self.on_target)
+        for workload in self._index.guarded:
+            trial.room.free_parts(workload.target or "", [workload.key])
+        return trial
+
+    def with_what_is_spare(self) -> Trial:
+        """The guarded workloads keep their devices."""
+        return self._freeing(self.spare)
+
+    @cached_property
+    def spare(self) -> dict[str, Amounts]:
+        """Of each target's held room, the part that workloads which end in time will replace."""
+        index, spare = self._index, {}
+        # Billet does not choose a pod's node, so it could not keep one off those that are needed.
+        with_pods = {one.target for one in self._index.guarded if one.pods}
+        for target, held in self.on_target.items():
+            if self.loan and not (target in with_pods and target in index.targets.parts.with_nodes):
+                keys = (key for at, key, _ in expected_ends(index, target) if at <= self.loan.until)
+                ending = total_of(holds(index.pool.workloads[key]).occupied for key in keys)
+                spare[target] = {r: min(has, ending.get(r, 0)) for r, has in held.items()}
+        return spare
+
+    def size_test(self, lent: dict[str, Amounts]) -> Callable[[Amounts], bool]:
+        """A quick test of whether each need, taken alone, fits a target that lends this much."""
+        rows = self._index.targets.rows
+
+        def freed(resource: str) -> Floats:
+            amounts = np.full(len(rows), -np.inf)
+            amounts[[rows[name] for name in lent]] = [one.get(resource, 0) for one in lent.values()]
+            return amounts
+
+        return estimates.could_fit_after(Availability(self._index), freed)
+
+    def why_not_lent(self, claim: Claim) -> str | None:
+        """What to tell a waiting claim that would have room on a target, if that were not held."""
+        room, needs = Availability(self._index), smallest_needs(claim)
+        if not self.size_test(self.on_target)(needs):
+            return None
+        eligible, rows = eligible_for_any(room, claim), room.targets.rows
+        for target in sorted(self.on_target):
+            lacking = fit.to_free(room, target, needs) if eligible[rows[target]] else None
+            if lacking and not beyond(lacking, self.on_target[target]):
+                return self._in_words(target, claim.first)
+        return None
+
+    def _in_words(self, target: str, waiting: Workload) -> str:
+        gang = self._lender.request.gang
+        whom = f"gang {named(gang.name)}" if gang else named(self._lender.id)
+        words = f"Room on {target} is held for {whom}, which has waited too long"
+        if self.loan is None:
+            return words
+        until = f"{to_datetime(self.loan.until):%Y-%m-%d %H:%M:%S} UTC"
+        duration = "a new `duration`" if waiting.overran else "a `duration`"
+        return f"{words}. To use it meanwhile, give {duration} that ends by {until}"
+
+    def _freeing(self, room: dict[str, Amounts]) -> Trial:
+        trial = Trial(self._index)
+        for target, size in room.items():
+            trial.room.free(target, size)
+        return trial
