@@ -101,13 +101,20 @@ def _run(agenda: Agenda, action: Action) -> bool:
     return is_done
 
 
-def _choose_again_for(agenda: Agenda, group: ShapeGroup, keeps_its_turn: bool) -> None:
+def _choose_again_for(agenda: Agenda, group: ShapeGroup, was_planned: bool) -> None:
     """Its nomination ran out. Look for victims for it, or else guard a starving claim anew."""
     guard = agenda.starvation
     if _find_victims_for(agenda, group):
         return
-    if not (keeps_its_turn and agenda.run(guard, partial(guard.guard, group))):
-        agenda.run(guard)
+    if was_planned:
+        # It keeps its turn, unless one with a higher priority is guarded in its place.
+        for higher in guard.outranking(group):
+            agenda.run(agenda.allocate, partial(agenda.allocate.place_out_of_turn, higher))
+            if guard.has_steps and agenda.run(guard, partial(guard.guard, higher)):
+                return
+        if agenda.run(guard, partial(guard.guard, group)):
+            return
+    agenda.run(guard)
 
 
 def _find_victims_for(agenda: Agenda, group: ShapeGroup) -> bool:

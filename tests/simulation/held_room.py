@@ -72,6 +72,7 @@ def with_held_room(books):
 def with_spare_room(books):
     """As much of the held room as those that end in time will give back."""
     plan, coming = Plan(books), ending(books, lent_until(books), on_held_target=True)
+    coming = [entry for entry in coming if leaves_at(entry) > books.now]
     for target in {entry.target for entry in books.guarded}:
         held = [entry for entry in books.guarded if entry.target == target]
         if not (books.sites[target].groups and any(entry.pods for entry in held)):

@@ -98,6 +98,17 @@ class Allocate(Action):
     def try_now(self, claim: Claim) -> list[Assignment]:
         return try_claim(self._as_it_is, claim, self._find_targets)
 
+    def place_out_of_turn(self, group: ShapeGroup) -> bool:
+        """Place as many of a group as fit, whoever is starving. True if none is left."""
+        while group.members and self.has_steps:
+            self.work_on(self.index.waiting.head(group))
+            claim = claim_of(self.index, group)
+            self.spend(len(claim.members))
+            if not (assignments := self.try_now(claim)):
+                break
+            commit.place(self.index, assignments)
+        return not group.members
+
     def announce_untried(self) -> None:
         """Send an event for each workload that joined the line in this round and has had none."""
         wait, fault = QUEUED, self.pool.state.faults.get(self.name)

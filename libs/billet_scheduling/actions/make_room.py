@@ -21,6 +21,7 @@ from billet_scheduling.eviction.victims import Cost, cost
 from billet_scheduling.index.changes import Change
 from billet_scheduling.index.shapes import ShapeGroup
 from billet_scheduling.model.reasons import EvictionReason, WaitReason
+from billet_scheduling.model.workload import Workload
 from billet_scheduling.select.claims import Claim, claim_of
 from billet_scheduling.select.failover.guard import keeps_the_reserve
 from billet_scheduling.select.gang_packing import pack_claim
@@ -35,6 +36,7 @@ _CHANGE_SHARES = frozenset({Change.DEMAND, Change.TOTALS, Change.SHARED_ROOM})
 
 
 class MakeRoom(Action):
+    follows = ("waiting",)
     wakes_on = MAY_GIVE_ROOM | {Change.COVER}
     relieves_limits = False
     """It also evicts to bring a queue under its limit, and not only for room."""
@@ -140,7 +142,13 @@ class MakeRoom(Action):
         # Room is being made for the gang already. Its spare members come one by one, afterwards.
         if gang and gangs.members[gang.name].nominated and gangs.missing(gang.name):
             return False
-        return not any(m.workload.restraint or m.workload.fault for m in claim.members)
+        workloads = (member.workload for member in claim.members)
+        return not any(w.restraint or w.fault or w.expires_by(self.pool.now) for w in workloads)
+
+    def workload_changed(self, old: Workload | None, new: Workload | None) -> None:
+        # Nothing was evicted for it, nor for its gang or those of its shape behind it.
+        if old and old.expires_by(self.pool.now):
+            self.is_due = True
 
 
 class Consolidation(MakeRoom):

@@ -1,6 +1,7 @@
 """The starvation guard: let freed room build up for one claim that has waited too long."""
 
 from collections import Counter
+from collections.abc import Iterator
 
 from msgspec.structs import replace
 
@@ -56,15 +57,10 @@ class StarvationGuard(Action):
             return []
         if self._not_offered is None:
             self._not_offered = self._starving_groups()
-        line, ahead = self._not_offered | {group}, []
         self.spend(len(self._not_offered) * _STEPS_TO_LOOK_AT_ONE)
-        for first in in_order(self.index, line) if self._not_offered else ():
-            together = self.index.waiting.with_its_gang(first)
-            if group in together:
-                break
-            line.difference_update(together)
-            self._not_offered.difference_update(together)
-            ahead.append(first)
+        ahead = list(self._ahead_of(group, self._not_offered))
+        for first in ahead:
+            self._not_offered.difference_update(self.index.waiting.with_its_gang(first))
         return ahead
 
     def guard(self, group: ShapeGroup) -> bool:
@@ -85,23 +81,47 @@ class StarvationGuard(Action):
     def withdraw_if_timed_out(self) -> tuple[ShapeGroup, bool] | None:
         """Have the guarded claim wait again, if it is time to choose afresh.
 
-        Returns its group, and whether that keeps its turn. A planned start is a promise, which
-        only a higher priority overrides. So such a claim is withdrawn for nothing else but to
-        look for victims, and never at the last moment.
+        Returns its group, and whether it had a planned start. That is a promise, which only a
+        higher priority overrides. So such a claim is withdrawn for nothing else but to look for
+        victims, and never at the last moment.
         """
         if (key := next(iter(self.index.nominees.starving), None)) is None:
             return None
         is_on = self._patience_us is not None
         if is_on and not self.is_time(times_out_at(self.pool, self.pool.workloads[key])):
             return None
-        guarded, keeps_its_turn = self.index.guarded, False
-        if is_on and (start := guarded[0].planned_start) is not None:
+        guarded = self.index.guarded
+        start = guarded[0].planned_start if is_on else None
+        if start is not None:
             own = max(self._rank(one.request.queue, one.request.priority) for one in guarded)
-            keeps_its_turn = all(self._rank(*other) <= own for other in self._short)
-            if start <= self.pool.now or (keeps_its_turn and not self.index.evictable.keys):
+            is_outranked = any(self._rank(*other) > own for other in self._short)
+            if start <= self.pool.now or not (is_outranked or self.index.evictable.keys):
                 return None
         commit.withdraw(self.index, guarded)
-        return self.index.waiting.group_of[guarded[0].key], keeps_its_turn
+        return self.index.waiting.group_of[guarded[0].key], start is not None
+
+    def outranking(self, group: ShapeGroup) -> list[ShapeGroup]:
+        """The groups ahead of this one in line that have a higher priority and lack room."""
+        waiting = self.index.waiting
+        together = waiting.with_its_gang(group)
+        own = max(self._rank(one.request.queue, one.request.priority) for one in together)
+        if not (higher := {terms for terms in self._short if self._rank(*terms) > own}):
+            return []
+        self.spend(len(waiting.groups) * _STEPS_TO_LOOK_AT_ONE)
+        line = {
+            g for g in waiting.groups.values() if (g.request.queue, g.request.priority) in higher
+        }
+        return list(self._ahead_of(group, line))
+
+    def _ahead_of(self, group: ShapeGroup, others: set[ShapeGroup]) -> Iterator[ShapeGroup]:
+        """Those of the others that are served before this group, with one for each gang."""
+        line = others | {group}
+        for first in in_order(self.index, line) if others else ():
+            together = self.index.waiting.with_its_gang(first)
+            if group in together:
+                return
+            line.difference_update(together)
+            yield first
 
     def _rank(self, queue: str, priority: int) -> tuple[int, int]:
         return self.pool.queues[queue].priority if queue in self.pool.queues else 0, priority

@@ -17,6 +17,7 @@ from billet_scheduling.facts.provisioning import apply_provisioning
 from billet_scheduling.facts.reports import apply_report
 from billet_scheduling.facts.timers import due_at, fire_timers
 from billet_scheduling.forward.ideal_targets import IdealTargets
+from billet_scheduling.forward.idle_repeats import IdleRepeats
 from billet_scheduling.intents.workloads import delete
 from billet_scheduling.messages import ParsedMessage
 from billet_scheduling.model.policy import Policy
@@ -56,9 +57,17 @@ class ForwardRun:
         """Run until nothing more can happen. The caller may look at the pool after each one."""
         pool, coming = self.pool, iter(arrivals)
         arrives_at, intents = next(coming, (NEVER, ()))
+        repeats, last_due_at = IdleRepeats(self._patience_us), pool.now
         yield from self._come_to_rest()
         while True:
             at = min(arrives_at, self._ends.earliest(), self._timers.earliest())
+            if at < NEVER:
+                changed_at = max(self._last_change_at, last_due_at)
+                self._round_at = repeats.next_round(
+                    self.agenda.index, self._round_at, changed_at, at
+                )
+            if at <= self._round_at:
+                last_due_at = at
             # Some alarms repeat for as long as anything waits, so they alone keep no run going.
             if at < NEVER or self._round_at <= self._last_change_at + self._patience_us:
                 at = min(at, self._round_at)

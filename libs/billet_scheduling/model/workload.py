@@ -354,6 +354,10 @@ class Workload(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
             return None
         return self.placement.at + self.request.duration_us
 
+    def expires_by(self, at: int) -> bool:
+        """Whether it is released by then, unless it gets a place."""
+        return self.expires_at is not None and self.expires_at <= at and self.phase in PLACELESS
+
     @property
     def loan(self) -> Loan | None:
         return self.placement.loan if self.placement and self.phase in PRESENT else None

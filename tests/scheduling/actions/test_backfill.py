@@ -230,3 +230,55 @@ def test_turning_the_guard_off_frees_its_room_at_once():
     pool.request("long", gpu(2))
     pool.send("pool.configured")
     assert pool.state("long") == "placed a"
+
+
+def test_a_higher_priority_that_can_never_fit_takes_nobodys_turn():
+    pool = a_pool("a", "b")
+    for name in "xy":
+        pool.queue(name, quota=gpu(16))
+    run(pool, "first", "a", 6, "10h", queue="x")
+    run(pool, "second", "b", 2, "20h", queue="x")
+    pool.request("large", gpu(8), queue="x")
+    pool.request("later", gpu(8), queue="y")
+    pool.request("huge", gpu(9), priority=9, queue="y")
+    pool.wait(1300)
+    assert (pool.state("large"), pool.states["later"]["phase"]) == ("nominated a", "waiting")
+
+
+def test_a_higher_priority_gets_held_room_at_the_timeout_without_having_starved():
+    pool = Sandbox(starvation_after="1h", report_ttl="9d", provision_timeout="9d")
+    pool.hosts(a=gpu(8))
+    run(pool, "first", "a", 6, "10h")
+    pool.request("large", gpu(8))
+    pool.wait(HOUR_S + 100)
+    pool.request("peer", gpu(1))
+    pool.request("urgent", gpu(1), priority=100)
+    pool.wait(600)
+    assert (pool.state("urgent"), pool.state("large")) == ("placed a", "nominated a")
+    assert pool.states["peer"]["phase"] == "waiting"
+
+
+def test_the_room_of_one_that_is_overrunning_makes_none_spare():
+    pool = a_pool("a")
+    run(pool, "late", "a", 2, "10m")
+    run(pool, "first", "a", 4, "1h")
+    pool.request("large", gpu(6))
+    pool.wait(660)
+    assert pool.request("endless", gpu(2))["phase"] == "waiting"
+
+
+def test_held_room_is_named_though_borrowing_it_would_not_be_enough():
+    pool = a_pool("a")
+    run(pool, "first", "a", 6, "1h")
+    pool.request("large", gpu(8))
+    message = pool.request("half", gpu(4))["message"]
+    assert message.endswith("Room on a is held for large, which has waited too long")
+
+
+def test_nothing_is_evicted_for_a_workload_whose_wait_timeout_has_passed():
+    pool = Sandbox(report_ttl="9d")
+    pool.hosts(a=gpu(8))
+    run(pool, "spot", "a", 8, preemptible=True)
+    pool.request("hasty", gpu(8), priority=5, wait_timeout="0s")
+    pool.wait(2)
+    assert (pool.states["hasty"]["reason"], pool.victims()) == ("expired", [])

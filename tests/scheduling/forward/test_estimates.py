@@ -1,6 +1,8 @@
 """Estimated starts, and what is said where there can be none."""
 
 from billet import queries
+from billet_scheduling.forward.run import ForwardRun
+from billet_scheduling.model.time import SECOND
 from billet_scheduling.views.estimated_starts import bare_records, with_estimates
 from billet_scheduling.views.explain import explain
 from billet_scheduling.views.waiting_line import list_line
@@ -191,3 +193,16 @@ def test_probes_are_answered_and_resizes_are_done_in_the_run():
     box.request("later", {"gpu": 6})
     box.send("workload.resize_requested", workload="shrinks", resources={"gpu": 2})
     assert line_of(box) == {"now": 0, "later": HOUR}
+
+
+def test_a_long_wait_under_guard_takes_few_rounds_and_keeps_the_times_of_the_timeouts():
+    box = pool_of(8, 8, starvation_after=0)
+    box.request("open", {"gpu": 8}, selector={"name": "n1"})
+    box.request("long", {"gpu": 8}, duration=14 * 24 * HOUR + 7)
+    box.request("guarded", {"gpu": 8}, selector={"name": "n1"})
+    box.request("next", {"gpu": 8}, selector={"name": "n2"})
+    run = ForwardRun(box.pool.copy(), lambda workload: workload.ends_at)
+    chosen_at = {run.agenda.index.guarded[0].since for _ in run.transactions()}
+    assert 3 < len(chosen_at) < 20
+    assert len({time % (600 * SECOND) for time in chosen_at}) == 1
+    assert start_of(box, "next") == 14 * 24 * HOUR + 7

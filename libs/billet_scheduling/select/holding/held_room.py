@@ -63,7 +63,9 @@ class HeldRoom:
         with_pods = {one.target for one in self._index.guarded if one.pods}
         for target, held in self.on_target.items():
             if self.loan and not (target in with_pods and target in index.targets.parts.with_nodes):
-                keys = (key for at, key, _ in expected_ends(index, target) if at <= self.loan.until)
+                # Spare room is never taken back, so one that is overrunning cannot be counted on.
+                ends = expected_ends(index, target)
+                keys = (key for at, key, _ in ends if index.pool.now < at <= self.loan.until)
                 ending = total_of(holds(index.pool.workloads[key]).occupied for key in keys)
                 spare[target] = {r: min(has, ending.get(r, 0)) for r, has in held.items()}
         return spare
@@ -80,21 +82,28 @@ class HeldRoom:
         return estimates.could_fit_after(Availability(self._index), freed)
 
     def why_not_lent(self, claim: Claim) -> str | None:
-        """What to tell a waiting claim that would have room on a target, if that were not held."""
+        """What to tell a waiting claim, if some of what it lacks on a target is held there."""
         room, needs = Availability(self._index), smallest_needs(claim)
-        if not self.size_test(self.on_target)(needs):
-            return None
         eligible, rows = eligible_for_any(room, claim), room.targets.rows
-        for target in sorted(self.on_target):
+        could_borrow, in_part = self.size_test(self.on_target)(needs), None
+        for target, held in sorted(self.on_target.items()):
             lacking = fit.to_free(room, target, needs) if eligible[rows[target]] else None
-            if lacking and not beyond(lacking, self.on_target[target]):
-                return self._in_words(target, claim.first)
-        return None
+            if not lacking or lacking.keys().isdisjoint(held):
+                continue
+            if not could_borrow:
+                return self._who_holds(target)
+            if not beyond(lacking, held):
+                return self._how_to_borrow(target, claim.first)
+            in_part = in_part or target
+        return in_part and self._who_holds(in_part)
 
-    def _in_words(self, target: str, waiting: Workload) -> str:
+    def _who_holds(self, target: str) -> str:
         gang = self._lender.request.gang
         whom = f"gang {named(gang.name)}" if gang else named(self._lender.id)
-        words = f"Room on {target} is held for {whom}, which has waited too long"
+        return f"Room on {target} is held for {whom}, which has waited too long"
+
+    def _how_to_borrow(self, target: str, waiting: Workload) -> str:
+        words = self._who_holds(target)
         if self.loan is None:
             return words
         until = f"{to_datetime(self.loan.until):%Y-%m-%d %H:%M:%S} UTC"
