@@ -19,6 +19,17 @@ SWF = """; Version: 2.2
 2 10 5 50 -1 -1 -1 16 60 -1 1 4 1 1 2 -1 -1 -1
 3 20 -1 -1 -1 -1 -1 4 60 -1 5 4 1 1 2 -1 -1 -1
 """
+SACCT = """JobID|Partition|AllocCPUS|ReqMem|Submit|Start|Elapsed|Timelimit|State|AllocTRES
+1|gpu|8|4Gc|2026-03-01T09:00:00|2026-03-01T09:00:05|02:00:00|04:00:00|COMPLETED|\
+billing=8,cpu=8,gres/gpu:a100=4,gres/gpu=4,mem=32G,node=1
+1.batch||8||2026-03-01T09:00:05|2026-03-01T09:00:05|02:00:00||COMPLETED|cpu=8,gres/gpu=4,mem=32G
+1.0||8||2026-03-01T09:00:05|2026-03-01T09:00:05|02:00:00||COMPLETED|cpu=8,gres/gpu=4,mem=32G
+2|gpu|0|4Gc|2026-03-01T09:10:00|None|00:00:00|1-00:00:00|CANCELLED by 1000|
+3|gpu|8|4Gc|2026-03-01T09:10:00|2026-03-01T09:15:00|00:00:00|01:00:00|CANCELLED by 1000|
+4_1|gpu|8|4Gc|2026-03-01T09:20:00|2026-03-01T11:00:00|01:00:00|UNLIMITED|COMPLETED|\
+cpu=8,gres/gpu:a100=6,gres/gpu:v100=2,mem=32768M
+4_1.extern||8||2026-03-01T11:00:00|2026-03-01T11:00:00|01:00:00||COMPLETED|cpu=8,mem=32G
+"""
 
 
 @pytest.fixture
@@ -96,6 +107,11 @@ def test_setups_stand_side_by_side_with_their_evictions_and_what_never_ran(setup
         HEADER + "a,2026-03-01T09:00+01:00,3600,8\nb,2026-03-01T08:10Z,1800.5,8\n"
         "c,2026-03-01 08:20:00,60,1\n",
         "submit (min),duration_ms,gpu\n0,3600000,8\n10,1800500,8\n20,60000,1\n",
+        "submit,start,end,gpu\n0,5,3605,8\n600,700,2500.5,8\n1200,1200,1260,1\n"
+        "1300,,,1\n1400,1500,Unknown,1\n",
+        "submit,start,end,gpu\n12/03/2026 09:00,12/03/2026 23:30,13/03/2026 00:30,8\n"
+        "12/03/2026 09:10,2026-03-12 10:00:00,2026-03-12 10:30:00.5,8\n"
+        "12/03/2026 09:20,12/03/2026 10:00,12/03/2026 10:01,1\n",
     ],
 )
 def test_a_trace_as_people_save_it_gives_the_same_result(setups, trace):
@@ -106,6 +122,55 @@ def test_columns_and_units_can_be_named(setups):
     trace = "when;for;milli\n0:00;1,000;8000\n0:10;0,5;8000\n"
     named = ["--submit", "when", "--duration", "for", "-r", "gpu=milli*1m", "--unit", "h"]
     assert setups(trace, *ONE_NODE, *named)[0]["waits"]["longest_s"] == 3000
+
+
+def test_a_unit_in_a_header_comes_before_the_option(setups):
+    trace = "submit,duration (s),gpu\n0,3600,8\n10,1800.5,8\n20,60,1\n"
+    assert setups(trace, *ONE_NODE, "--unit", "m") == setups(THREE, *ONE_NODE)
+
+
+def test_of_a_slurm_export_only_the_jobs_that_ran_count(run):
+    result = json.loads(run(SACCT, "--nodes", "1:cpu=16,memory=64Gi,gpu=8", "--json"))
+    assert "without 3 job steps and 2 that never started" in result["source"]
+    (base,) = result["setups"]
+    assert (result["jobs"], base["waits"]["longest_s"]) == (2, 6000)
+    assert base["use"] == pytest.approx({"cpu": 1 / 2, "memory": 1 / 2, "gpu": 2 / 3})
+
+
+@pytest.mark.parametrize(
+    ("trace", "options"),
+    [
+        ("Submit|ElapsedRaw|ReqCPUS|ReqMem\n0|60|2|2G\n", []),
+        ("Submit|Elapsed|ReqTRES\n0|00:01:00|cpu=2,mem=2048M\n", []),
+        ("submit,duration,cpus,mem\n0,60,2,2\n", ["-r", "cpu=cpus", "-r", "memory=mem*1Gi"]),
+    ],
+)
+def test_memory_is_read_in_its_unit(setups, trace, options):
+    (base,) = setups(trace, "--nodes", "1:cpu=8,memory=4Gi", *options)
+    assert base["use"] == {"cpu": 0.25, "memory": 0.5}
+
+
+def test_a_resource_needs_no_target_if_it_is_unchecked_or_no_job_asks_for_any(setups):
+    trace = "submit,duration,gpu,cpu,mem\n0,60,1,4,0\n"
+    assert setups(trace, *ONE_NODE, "--set", "overcommit={cpu: 0}")[0]["finished"] == 1
+
+
+def test_advice_on_an_unknown_queue_is_for_a_trace(run, setups):
+    Path("queues.yaml").write_text("{type: queue.configured, name: default}")
+    options = (*ONE_NODE, "-f", "queues.yaml")
+    trace = "submit,duration,gpu,queue\n0,60,1,blue\n"
+    assert "--queue ''" in run(trace, *options, code=2)
+    assert "--queue ''" in setups(trace + "0,60,1,\n", *options)[0]["unfinished"][0]["message"]
+    assert setups(trace, *options, "--queue", "")[0]["finished"] == 1
+
+
+@pytest.mark.parametrize("page", ["jobs.csv", "link", "more/fleet.yaml"])
+def test_the_page_never_overwrites_an_input(run, page):
+    Path("link").symlink_to("jobs.csv")
+    Path("more").mkdir()
+    Path("more/fleet.yaml").write_text("{type: pool.configured}")
+    assert "would overwrite" in run(THREE, *ONE_NODE, "--vs", "-f more", "--html", page, code=2)
+    assert "<html" not in Path(page).read_text()
 
 
 @pytest.mark.parametrize(("trace", "name"), [(SWF, "log"), (gzip.compress(SWF.encode()), "a.gz")])
@@ -130,7 +195,16 @@ def test_standard_workload_format_is_read(setups, trace, name):
         (HEADER + "a,1772355600000,5,1\n", [], "--submit-unit ms"),
         (HEADER.encode() + b"\xe9,0,5,1\n", [], "jobs.csv:2: this is not UTF-8"),
         (THREE, ["--set", "strategy=tight"], "--set strategy=tight: strategy"),
-        (THREE, ["--vs", "pack"], "--vs 'pack'"),
+        (THREE, ["--vs", "pack"], "'--vs': 'pack'"),
+        (THREE, ["--vs", "--nodes", "5:gpu=8"], "in one pair of quotes"),
+        (THREE, ["--vs", "--nodes 1:gpus=8"], "with -r gpus=gpu"),
+        ("submit,duration,gpus,cpus\n0,5,1,8\n", [], "add cpu=AMOUNT to --nodes"),
+        ("submit,duration,gpus,mem\n0,5,1,64\n", [], "-r gpu=gpus -r 'memory=mem*1Gi'"),
+        ("Submit|Elapsed|ReqMem\n0|5|4000Mc\n", [], "'4000Mc' is for each CPU"),
+        ("submit,duration,gpu,priority\n0,5,1,1e20\n", [], "--priority ''"),
+        ("submit,start,end,gpu\n0,9,5,1\n", [], "jobs.csv:2: end: '5' is before the start"),
+        ("submit,end,gpu\n0,5,1\n", [], "--start COLUMN --end COLUMN"),
+        (HEADER + "a,soon,5,1\n", [], "submit: 'soon' is not a time"),
         (THREE, ["--nodes", "8"], "write it like 120:gpu=8"),
         (THREE, ["--html", "none/page.html"], "there is no folder none"),
     ],
@@ -144,6 +218,7 @@ def test_the_page_loads_nothing_and_keeps_users_text_as_text(run):
     printed = run(trace, *ONE_NODE, "--vs", "--no-durations", "--html", "page.html")
     page = Path("page.html").read_text()
     assert page.count('<figure class="chart">') == 6
+    assert page.count('class="line series-1 dashed"') == 2
     assert "&lt;img src=x&gt;" in page and "&lt;script&gt;" in page
     assert not any(text in page for text in ("<script", "<img", "href", "url(", "\x1b"))
     assert r"\x1b[31m" in printed

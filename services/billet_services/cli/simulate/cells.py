@@ -47,6 +47,10 @@ _BOOLEANS = dict.fromkeys(("true", "yes", "y", "1", "x"), True) | dict.fromkeys(
 )
 
 
+class NotADuration(Rejected):
+    """The text has none of the forms of a duration."""
+
+
 def decimal_mark(texts: Iterable[str]) -> str | None:
     """The mark of the first number that can be read in only one way."""
     for text in texts:
@@ -87,13 +91,16 @@ def duration_us(text: str, mark: str | None, unit: str | None) -> int:
             raise invalid(f"{quoted(text)} is negative; mend or remove this job")
         return round(count * UNITS_US[unit or "s"])
     if not (clock := _CLOCK.fullmatch(text)):
-        return parse_duration(text.replace(" ", ""))
+        try:
+            return parse_duration(text.replace(" ", ""))
+        except Rejected as error:
+            raise NotADuration(error.reason, error.message) from None
     days, hours, minutes, seconds = clock.groups()
     if seconds is None and days is None:
         if unit not in ("h", "m"):
             raise invalid(
                 f"{quoted(text)} may be hours and minutes, or minutes and seconds; "
-                "say which with `--unit h` or `--unit m`"
+                "say which with `--unit h` or `--unit m`, unless the column's name has a unit"
             )
         if unit == "m":
             hours, minutes, seconds = "0", hours, minutes

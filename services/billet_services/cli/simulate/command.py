@@ -1,6 +1,7 @@
 """`billet simulate`: what the live rules would make of a trace of jobs."""
 
 import asyncio
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,7 @@ import click
 
 from billet.quantities import parse_quantity
 from billet_services.cli.errors import BadInput
+from billet_services.cli.files.folders import files_at
 from billet_services.cli.options import (
     Callback,
     Options,
@@ -17,13 +19,16 @@ from billet_services.cli.options import (
     pairs,
 )
 from billet_services.cli.output.terminal import print_json
-from billet_services.cli.simulate.setups import Fleets, Setup, setup_options
+from billet_services.cli.simulate.columns import Layout
+from billet_services.cli.simulate.setups import Fleets, Setup, setup_options, variation
 
 _MOST_SETUPS = 8
 _UNIT = click.Choice(["ms", "s", "m", "h", "d"])
 _COLUMNS = {
     "submit": "When a job arrives: a date, or a time from any start.",
     "duration": "How long it runs.",
+    "start": "When it started. With --end, in place of --duration.",
+    "end": "When it ended.",
     "expected": "The duration that Billet is told. Default: the true one.",
     "id": "Its name.",
     "queue": "Its queue.",
@@ -36,6 +41,15 @@ def _column_options(function: Callback) -> Callback:
     for name, meaning in reversed(_COLUMNS.items()):
         function = click.option(f"--{name}", metavar="COLUMN", help=meaning)(function)
     return function
+
+
+def _check_output(html: Path, inputs: list[str]) -> None:
+    if not html.parent.is_dir():
+        raise BadInput(f"cannot write {html}: there is no folder {html.parent}")
+    for file in inputs:
+        with suppress(OSError):  # One that does not exist is not the other.
+            if html.samefile(file):
+                raise BadInput(f"--html would overwrite the input {file}; give another file name")
 
 
 @client_command
@@ -53,6 +67,7 @@ def _column_options(function: Callback) -> Callback:
     "--vs",
     "variations",
     metavar="'OPTIONS'",
+    type=Parsed("options", variation),
     multiple=True,
     help="Also run it with these options added, side by side. Repeatable.",
 )
@@ -67,7 +82,7 @@ def _column_options(function: Callback) -> Callback:
     help="A part of its size, such as gpu=num_gpu or 'memory=mem_mib*1Mi'. Repeatable.",
 )
 @click.option("--unit", type=_UNIT, help="Of times that are plain numbers. Default: s.")
-@click.option("--submit-unit", type=_UNIT, help="Of --submit, if that has another.")
+@click.option("--submit-unit", type=_UNIT, help="Of --submit, --start and --end, if another.")
 @click.option("--decimal", type=click.Choice([".", ","]), help="If the file does not show it.")
 @click.option("--dates", type=click.Choice(["dmy", "mdy"]), help="If the file does not show it.")
 @click.option("--size-by", metavar="RESOURCE", help="Tells sizes apart. Default: the scarcest.")
@@ -88,7 +103,7 @@ def simulate(
     history: bool,
     since: str | None,
     until: str | None,
-    variations: tuple[str, ...],
+    variations: tuple[Setup, ...],
     size_by: str | None,
     sizes: list[int] | None,
     html: Path | None,
@@ -111,12 +126,10 @@ def simulate(
     from billet_services.cli.simulate.page import page
     from billet_services.cli.simulate.pool_history import read_history
     from billet_services.cli.simulate.run import print_comparison, run
-    from billet_services.cli.simulate.traces import Layout, Trace, read_trace
+    from billet_services.cli.simulate.traces import Trace, read_trace
 
     if len(variations) >= _MOST_SETUPS:
         raise click.UsageError(f"give --vs up to {_MOST_SETUPS - 1} times")
-    if html and not html.parent.is_dir():
-        raise BadInput(f"cannot write {html}: there is no folder {html.parent}")
     columns = {name: stated for name in _COLUMNS if (stated := others.pop(name)) is not None}
     reading = ("resources", "unit", "submit_unit", "decimal", "dates")
     layout = Layout(columns, **{name: others.pop(name) for name in reading})
@@ -133,6 +146,10 @@ def simulate(
 
     base = Setup(**others)
     setups = [base, *map(base.varied, variations)]
+    if html:
+        _check_output(
+            html, [path or "-", *(f for s in setups for p in s.paths for f in files_at(p))]
+        )
     trace, live = asyncio.run(ask()) if path is None else (read_trace(path, layout), [])
     comparison = run(trace, setups, Fleets(live), size_by, sizes or ())
     if options.json:

@@ -46,6 +46,7 @@ summary { margin-top: 0.75rem; cursor: pointer; }
 section > ul { margin: 0; padding-left: 1.2rem; }
 """
 _MOST_GROUPS_DRAWN = 12
+_DASH = 4
 _TIME_STEPS_S = (1, 5, 15, 60, 300, 900, 3600, 3 * 3600, 6 * 3600, 12 * 3600)
 
 
@@ -69,9 +70,18 @@ def page(comparison: Comparison) -> str:
     return (
         '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
         '<meta name="viewport" content="width=device-width, initial-scale=1">'
-        f"<title>{title}</title><style>{_STYLE}{charts.STYLE}</style></head>\n"
+        f"<title>{title}</title><style>{_STYLE}{charts.STYLE}{_dashes(len(names))}</style></head>\n"
         f"<body><h1>{title}</h1><p>From {_text(comparison.source)}. "
         f"A wait lasts from a job's arrival to its first start.</p>\n{body}\n</body></html>\n"
+    )
+
+
+def _dashes(lines: int) -> str:
+    """Each line has shorter dashes than the one below it, so that equal lines all show."""
+    return "".join(
+        f".chart .dashed.series-{n}, .chart .series-{n} .dashed "
+        f"{{ stroke-dasharray: {_DASH * (lines - n)} {_DASH * n}; }}\n"
+        for n in range(1, lines)
     )
 
 
@@ -87,6 +97,7 @@ def _over_time(comparison: Comparison) -> str:
             charts.Series(
                 formatting.printable(setup.name),
                 [((n + 0.5) * step_s, value) for n, value in enumerate(of_one)],
+                is_dashed=setup is not setups[0],
             )
             for setup, of_one in zip(setups, values, strict=True)
         ]

@@ -9,6 +9,7 @@ from billet_scheduling.forward.replay import replay
 from billet_services.cli.errors import BadInput
 from billet_services.cli.output.tables import print_heading, print_table, print_text
 from billet_services.cli.simulate import wording
+from billet_services.cli.simulate.mismatches import advise_on_queues, refuse_mismatches
 from billet_services.cli.simulate.progress import progress
 from billet_services.cli.simulate.results import Comparison, compare
 from billet_services.cli.simulate.setups import Fleets, Setup
@@ -21,6 +22,9 @@ def run(
 ) -> Comparison:
     # Every fault shows before the first run, which may take minutes.
     pools = [fleets.pool_for(setup) for setup in setups]
+    if trace.resources:
+        for setup, pool in zip(setups, pools, strict=True):
+            refuse_mismatches(trace, pool, f"{setup.name}: " if len(setups) > 1 else "")
     if size_by and not any(size_by in job.size for job in trace.jobs):
         raise BadInput(f"--size-by: no job asks for {quoted(size_by)}")
     runs = []
@@ -34,7 +38,10 @@ def run(
             for job in trace.jobs
         ]
         with progress(setup.name, len(jobs)) as advance:
-            runs.append((setup.name, replay(pool, jobs, advance)))
+            replayed = replay(pool, jobs, advance)
+        if trace.resources:
+            advise_on_queues(replayed, pool)
+        runs.append((setup.name, replayed))
     return compare(trace.source, runs, size_by, sizes)
 
 

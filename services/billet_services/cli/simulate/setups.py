@@ -91,17 +91,8 @@ class Setup:
             ]
         )
 
-    def varied(self, options: str) -> Self:
+    def varied(self, more: "Setup") -> Self:
         """This setup with more options. Their `--nodes` stand in place of its own."""
-        try:
-            parser = click.command(add_help_option=False)(setup_options(lambda **_: None))
-            more = Setup(**parser.make_context("--vs", shlex.split(options)).params)
-        except (click.ClickException, ValueError) as error:
-            cause = error.format_message() if isinstance(error, click.ClickException) else error
-            raise BadInput(
-                f"--vs {quoted(options)}: {str(cause).rstrip('.')}. Give, in one pair of quotes, "
-                "some of -f, --nodes, --set, --no-durations and --all-preemptible"
-            ) from None
         return replace(
             self,
             name=more._in_words("" if self.nodes else "+") or self.name,
@@ -111,6 +102,19 @@ class Setup:
             no_durations=self.no_durations or more.no_durations,
             all_preemptible=self.all_preemptible or more.all_preemptible,
         )
+
+
+def variation(options: str) -> Setup:
+    """What one `--vs` adds."""
+    try:
+        parser = click.command(add_help_option=False)(setup_options(lambda **_: None))
+        return Setup(**parser.make_context("--vs", shlex.split(options)).params)
+    except (click.ClickException, ValueError) as error:
+        cause = error.format_message() if isinstance(error, click.ClickException) else error
+        raise invalid(
+            f"{quoted(options)}: {str(cause).rstrip('.')}. Give, in one pair of quotes, some of "
+            "-f, --nodes, --set, --no-durations and --all-preemptible: --vs '--nodes 5:gpu=8'"
+        ) from None
 
 
 class Fleets:

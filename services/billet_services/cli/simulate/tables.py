@@ -34,7 +34,7 @@ class Table:
     rows: list[Row]
     """Each has a cell for every column."""
     delimiter: str = " "
-    left_out: str = ""
+    left_out: tuple[str, ...] = ()
     """What the file has that is not among the rows, in words."""
 
 
@@ -64,7 +64,7 @@ def read_table(path: str, is_header: Callable[[Collection[str]], bool]) -> Table
     has_totals = bool(rows) and plain_name(next(filter(None, rows[-1][1]))) in _TOTALS
     rows = rows[:-1] if has_totals else rows
     jobs = [_as_wide_as(file, header, row) for row in rows if row[1] != header[1]]
-    return Table(file, header, jobs, delimiter, "its row of totals" if has_totals else "")
+    return Table(file, header, jobs, delimiter, ("its row of totals",) if has_totals else ())
 
 
 def _csv_rows(file: str, text: str, delimiter: str, above: int, *, strict: bool) -> Iterator[Row]:
@@ -114,5 +114,5 @@ def _swf_table(file: str, lines: list[str]) -> Table:
             rows.append((line, list(job.values())))
         else:
             left_out += 1
-    never_ran = f"{left_out:,} that never ran" if left_out else ""
+    never_ran = (f"{left_out:,} that never ran",) if left_out else ()
     return Table(file, (1, list(_SWF_FIELDS)), rows, left_out=never_ran)

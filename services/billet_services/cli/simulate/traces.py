@@ -1,45 +1,25 @@
 """From a trace's table to its jobs."""
 
-import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from decimal import Decimal
 from functools import partial
 from typing import TypeVar
 
-from billet import limits
 from billet.errors import Rejected, invalid, quoted
 from billet.quantities import parse_duration, parse_quantity
 from billet_scheduling.forward.jobs import Job
+from billet_scheduling.messages.fields import whole_number
 from billet_scheduling.model.amounts import ONE
 from billet_services.cli.errors import BadInput
-from billet_services.cli.simulate import cells
-from billet_services.cli.simulate.tables import Table, plain_name, read_table
+from billet_services.cli.simulate import cells, slurm
+from billet_services.cli.simulate.columns import MOMENTS, Columns, Layout, resource_options
+from billet_services.cli.simulate.left_out import only_jobs_that_ran
+from billet_services.cli.simulate.tables import Table, read_table
 
 _Value = TypeVar("_Value")
 
-_USUAL_NAMES = {
-    "submit": ("submit", "submit_time", "submitted", "submitted_at", "submission_time", "arrival"),
-    "duration": ("duration", "run_time", "runtime", "elapsed"),
-    "expected": ("expected", "requested_time", "time_limit", "timelimit"),
-    "id": ("id", "job", "job_id", "jobid", "name"),
-    "queue": ("queue", "partition"),
-    "priority": ("priority",),
-    "preemptible": ("preemptible",),
-}
-_USUAL_RESOURCES = {
-    "gpu": ("gpu", "gpus", "num_gpu", "num_gpus", "ngpus"),
-    "cpu": ("cpu", "cpus", "num_cpu", "num_cpus", "ncpus", "cores", "processors"),
-    "memory": ("memory", "mem"),
-}
-_UNIT_WORDS = {
-    "ms": "ms|millis|milliseconds",
-    "s": "s|secs?|seconds",
-    "m": "mins?|minutes",
-    "h": "h|hrs?|hours",
-    "d": "days",
-}
-_UNIT_ENDING = re.compile("_(?:in_)?(?:{})$".format("|".join(_UNIT_WORDS.values())))
+_LEAST_MEMORY = parse_quantity("1Mi")
 _NO_LIMIT = ("", "unlimited", "partition_limit")
 _SHORTEST_US, _LONGEST_US = parse_duration("1ms"), parse_duration("3650d")
 _SPREADSHEET_DAYS = (30_000, 70_000)
@@ -47,67 +27,39 @@ _SPREADSHEET_DAYS = (30_000, 70_000)
 
 
 @dataclass(frozen=True)
-class Layout:
-    """What the user said of a trace. The rest is found by the usual names."""
-
-    columns: dict[str, str] = field(default_factory=dict)
-    """By the keys of `_USUAL_NAMES`."""
-    resources: dict[str, str] = field(default_factory=dict)
-    """Each one's column, which may be followed by `*` and the quantity that 1 stands for."""
-    unit: str | None = None
-    submit_unit: str | None = None
-    decimal: str | None = None
-    dates: str | None = None
-
-
-@dataclass(frozen=True)
 class Trace:
     jobs: list[Job]
     source: str
     """Where they came from, and how that was read, in words."""
+    resources: dict[str, str] = field(default_factory=dict)
+    """If they came from a file, each resource's column, as `-r` would name it."""
 
 
 def read_trace(path: str, layout: Layout) -> Trace:
-    def is_header(names: Collection[str]) -> bool:
-        return any(_among(names, layout.columns.get(r), _USUAL_NAMES[r]) for r in _USUAL_NAMES)
-
-    return _Reader(read_table(path, is_header), layout).trace()
-
-
-def _among(names: Collection[str], stated: str | None, usual: tuple[str, ...]) -> str | None:
-    if stated:
-        return plain_name(stated) if plain_name(stated) in names else None
-    found = (n for one in usual for n in sorted(names) if one in (n, _UNIT_ENDING.sub("", n)))
-    return next(found, None)
+    table = read_table(path, layout.is_header)
+    columns = Columns(table, layout)
+    return _Reader(only_jobs_that_ran(table, columns), columns, layout).trace()
 
 
 class _Reader:
-    def __init__(self, table: Table, layout: Layout) -> None:
-        self._table, self._layout = table, layout
-        self._names = [plain_name(name) for name in table.header[1]]
-        self._columns = {
-            role: at
-            for role, usual in _USUAL_NAMES.items()
-            if (at := self._find(layout.columns.get(role), usual)) is not None
-        }
-        self._resources = self._resource_columns()
-        for role, what in (("submit", "when a job arrives"), ("duration", "how long a job runs")):
-            if role not in self._columns:
-                raise self._in_header(f"no column says {what}; name one with --{role} COLUMN")
-        if not self._resources:
-            raise self._in_header("no column gives a job's size; name one like -r gpu=COLUMN")
+    def __init__(self, table: Table, columns: Columns, layout: Layout) -> None:
+        self._table, self._columns, self._layout = table, columns, layout
+        self._roles = columns.roles
         if not table.rows:
             raise BadInput(f"{table.file} has no job that ran; give a row for each")
         self._mark = layout.decimal or self._decimal_mark()
 
     def trace(self) -> Trace:
-        table = self._table
-        submitted = self._submit_times()
-        ran = self._read(self._columns["duration"], self._time_reader("duration"))
+        table, columns = self._table, self._columns
+        submitted = self._moments("submit")
+        if "duration" in self._roles:
+            ran = self._read(self._roles["duration"], self._time_reader("duration"))
+        else:
+            ran = self._from_start_to_end()
         expected: list[int | None] = self._optional("expected", self._expected, [*ran])
         sizes = {
-            resource: self._read(at, partial(self._amount, each))
-            for resource, (at, each) in self._resources.items()
+            resource: self._read(at, partial(self._amount, resource))
+            for resource, (at, _) in columns.resources.items()
         }
         count = len(table.rows)
         ids = self._optional("id", str, [""] * count)
@@ -127,42 +79,12 @@ class _Reader:
             )
             for n, (line, _) in enumerate(table.rows)
         ]
-        used = self._columns | {resource: at for resource, (at, _) in self._resources.items()}
-        told = ", ".join(f"{role}={table.header[1][at]}" for role, at in used.items())
-        left_out = f", without {table.left_out}" if table.left_out else ""
-        return Trace(jobs, f"{table.file}{left_out} (columns: {told})")
+        left_out = f", without {' and '.join(table.left_out)}" if table.left_out else ""
+        source = f"{table.file}{left_out} (columns: {columns.in_words()})"
+        return Trace(jobs, source, columns.stated_resources)
 
-    # Finding the columns.
-
-    def _find(self, stated: str | None, usual: tuple[str, ...] = ()) -> int | None:
-        if stated == "":
-            return None
-        name = _among(self._names, stated, usual)
-        if name is None and stated:
-            raise self._in_header(f"there is no column {quoted(stated)}")
-        if name and self._names.count(name) > 1:
-            raise self._in_header(f"two columns are named {quoted(name)}; rename one")
-        return self._names.index(name) if name else None
-
-    def _resource_columns(self) -> dict[str, tuple[int, int]]:
-        """Each resource's column, and the amount that 1 stands for in it."""
-        found = {r: (self._find(None, usual), ONE) for r, usual in _USUAL_RESOURCES.items()}
-        if self._layout.resources:
-            found = {}
-        for resource, stated in self._layout.resources.items():
-            column, _, each = stated.partition("*")
-            try:
-                found[resource] = self._find(column), parse_quantity(each or 1)
-            except Rejected as error:
-                raise BadInput(f"-r {resource}={stated}: {error}") from None
-        return {r: (at, each) for r, (at, each) in found.items() if at is not None}
-
-    def _in_header(self, cause: str) -> BadInput:
-        line, names = self._table.header
-        listed = ", ".join(map(quoted, names[: limits.ITEMS]))
-        return BadInput(f"{self._table.file}:{line}: {cause}. The columns are {listed}")
-
-    # Reading them.
+    def _fault(self, line: int, at: int, cause: object) -> BadInput:
+        return BadInput(f"{self._table.file}:{line}: {self._table.header[1][at]}: {cause}")
 
     def _texts(self, at: int) -> list[str]:
         return [row[at] for _, row in self._table.rows]
@@ -175,32 +97,25 @@ class _Reader:
                     values[row[at]] = read(row[at])
             except Rejected as error:
                 cause = error if row[at] else "it is empty; fill it in, or remove this row"
-                column = self._table.header[1][at]
-                raise BadInput(f"{self._table.file}:{line}: {column}: {cause}") from None
+                raise self._fault(line, at, cause) from None
         return [values[text] for text in self._texts(at)]
 
     def _optional(
         self, role: str, read: Callable[[str], _Value], otherwise: list[_Value]
     ) -> list[_Value]:
-        return self._read(self._columns[role], read) if role in self._columns else otherwise
+        return self._read(self._roles[role], read) if role in self._roles else otherwise
 
     def _decimal_mark(self) -> str | None:
-        times = (at for role, at in self._columns.items() if role not in ("id", "queue"))
-        columns = (*times, *(at for at, _ in self._resources.values()))
-        texts = [text for at in columns for text in self._texts(at)]
+        roles = (at for role, at in self._roles.items() if role not in ("id", "queue"))
+        columns = {*roles, *(at for at, _ in self._columns.resources.values())}
+        plain = (at for at in sorted(columns) if self._columns.names[at] not in slurm.TRES_COLUMNS)
+        texts = [text for at in plain for text in self._texts(at)]
         # Programs write `1.234` with no thought of thousands. Only a spreadsheet writes semicolons.
         is_plain = self._table.delimiter != ";" and not any("," in text for text in texts)
         return "." if is_plain else cells.decimal_mark(texts)
 
-    def _unit_of(self, role: str) -> str | None:
-        """The one that was stated, or else the one that ends the column's name."""
-        name = self._names[self._columns[role]]
-        named = (unit for unit, words in _UNIT_WORDS.items() if re.search(f"_({words})$", name))
-        own = self._layout.submit_unit if role == "submit" else None
-        return own or self._layout.unit or next(named, None)
-
     def _time_reader(self, role: str) -> Callable[[str], int]:
-        unit = self._unit_of(role)
+        unit = self._columns.unit_of(role)
 
         def read(text: str) -> int:
             if (length_us := cells.duration_us(text, self._mark, unit)) > _LONGEST_US:
@@ -213,33 +128,43 @@ class _Reader:
         is_stated = text.lower() not in (*_NO_LIMIT, "0")
         return self._time_reader("expected")(text) if is_stated else None
 
-    def _submit_times(self) -> list[int]:
-        at, unit = self._columns["submit"], self._unit_of("submit")
-        texts = self._texts(at)
-        if cells.is_date(texts[0]):
+    def _from_start_to_end(self) -> list[int]:
+        lengths, at = [], self._roles["end"]
+        both = zip(self._table.rows, self._moments("start"), self._moments("end"), strict=True)
+        for (line, row), start, end in both:
+            if not 0 <= end - start <= _LONGEST_US:
+                when = "before" if end < start else "over ten years after"
+                began = quoted(row[self._roles["start"]])
+                cause = f"{quoted(row[at])} is {when} the start, {began}; mend or remove this job"
+                raise self._fault(line, at, cause)
+            lengths.append(max(_SHORTEST_US, end - start))
+        return lengths
+
+    def _moments(self, role: str) -> list[int]:
+        at, unit = self._roles[role], self._columns.unit_of(role)
+        if cells.is_date(self._table.rows[0][1][at]):
+            # A date of any column may show whether the day or the month comes first.
+            dated = MOMENTS if "end" in self._roles else [role]
+            texts = [text for one in dated for text in self._texts(self._roles[one])]
             times = self._read(at, cells.date_reader(texts, self._layout.dates))
         else:
             times = self._read(at, lambda text: self._since_the_start(text, unit))
             if unit is None:
-                self._check_that_they_are_seconds(times)
+                self._check_that_they_are_seconds(at, times)
         if max(times) - min(times) > _LONGEST_US:
             first, last = (self._table.rows[times.index(pick(times))][0] for pick in (min, max))
-            raise BadInput(
-                f"{self._table.file}:{last}: this job arrives over ten years after the one on line "
-                f"{first}; mend one of them, or give their unit with --submit-unit"
-            )
+            advice = "mend one of them, or give their unit with --submit-unit"
+            raise self._fault(last, at, f"this is over ten years after line {first}; {advice}")
         return times
 
     def _since_the_start(self, text: str, unit: str | None) -> int:
         try:
             return cells.duration_us(text, self._mark, unit)
-        except Rejected as error:
-            if "not a duration" not in error.message:
-                raise
+        except cells.NotADuration:
             advice = "write a number of seconds, or a date like 2026-03-01 09:30:00"
             raise invalid(f"{quoted(text)} is not a time; {advice}") from None
 
-    def _check_that_they_are_seconds(self, times_us: list[int]) -> None:
+    def _check_that_they_are_seconds(self, at: int, times_us: list[int]) -> None:
         """Read as seconds, these would give a wrong result that looks right."""
         second = cells.UNITS_US["s"]
         least, most = min(times_us) / second, max(times_us) / second
@@ -250,18 +175,34 @@ class _Reader:
             kind, unit = "milliseconds since 1970", "ms"
         else:
             return
-        (line, row), at = self._table.rows[0], self._columns["submit"]
-        raise BadInput(
-            f"{self._table.file}:{line}: {self._table.header[1][at]}: times such as "
-            f"{quoted(row[at])} look like {kind}; give `--submit-unit {unit}`, or `--submit-unit s`"
-        )
+        line, row = self._table.rows[0]
+        advice = f"give `--submit-unit {unit}`, or `--submit-unit s`"
+        raise self._fault(line, at, f"times such as {quoted(row[at])} look like {kind}; {advice}")
 
-    def _amount(self, each: int, text: str) -> int:
+    def _amount(self, resource: str, text: str) -> int:
+        columns = self._columns
+        at, each = columns.resources[resource]
+        if columns.names[at] in slurm.TRES_COLUMNS:
+            return slurm.listed_amount(resource, text)
+        if columns.names[at] == "reqmem" and each is None:
+            return slurm.memory(text)
         count = cells.number(text, self._mark) if text else Decimal(0)
-        return parse_quantity(text if count is None else f"{count * each / ONE:f}")
+        amount = parse_quantity(text if count is None else f"{count * (each or ONE) / ONE:f}")
+        if resource == "memory" and each is None and 0 < amount < _LEAST_MEMORY:
+            stated = columns.stated_resources
+            mended = resource_options(stated | {resource: f"{stated[resource]}*1Gi"})
+            raise invalid(
+                f"{quoted(text)} would be bytes, too few for a job; "
+                f"say what 1 stands for, such as 1Gi or 1Mi: {mended}"
+            )
+        return amount
 
     def _priority(self, text: str) -> int:
         count = cells.number(text or "0", self._mark)
-        if count is None or count % 1 or abs(count) >= 2**31:
-            raise invalid(f"{quoted(text)} is not a priority; give a whole number")
-        return int(count)
+        advice = "or ignore the column with --priority ''"
+        if count is None or count != int(count):
+            raise invalid(f"{quoted(text)} is not a priority; give a whole number, {advice}")
+        try:
+            return whole_number(f"{quoted(text)} is out of range", int(count))
+        except Rejected as error:
+            raise invalid(f"{error}, {advice}") from None
