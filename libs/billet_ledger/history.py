@@ -18,13 +18,14 @@ from sqlalchemy import (
     literal,
     literal_column,
     select,
+    true,
     tuple_,
 )
 from sqlalchemy.dialects.postgresql import ARRAY
 
 from billet_ledger import sql
 from billet_ledger.database import NOW, Database, Session
-from billet_ledger.tables import IS_INTERRUPTED, pools, stays, workloads
+from billet_ledger.tables import IS_EVICTED, IS_INTERRUPTED, pools, stays, workloads
 from billet_scheduling.model.amounts import Amounts
 from billet_scheduling.model.resource_models import Models
 from billet_scheduling.model.stay import CONTINUED, Cause, Ending, Stay
@@ -59,8 +60,10 @@ class Selection(Struct, frozen=True):
         return chosen.where(stays.c.queue == any_(literal(names, ARRAY(Text))))
 
     def during(self, period: Period, *columns: Any) -> Select[Any]:
-        reaches_in = (stays.c.ended_at >= period.since) & (stays.c.began_at < period.until)
-        return self.of(*columns).where(reaches_in)
+        """Those with some time in the period, and those of no length that began in it."""
+        since, until = period
+        chosen = self.of(*columns).where(stays.c.ended_at >= since, stays.c.began_at < until)
+        return chosen.where((stays.c.ended_at > since) | (stays.c.began_at == since))
 
 
 async def read_times(session: "Session | Database", pool: str) -> tuple[int, int]:
@@ -104,29 +107,16 @@ async def stays_during(
     """
     chosen = selection.during(period, stays)
     if interrupted:
-        chosen = chosen.where(IS_INTERRUPTED, stays.c.ended_at < period.until)
+        chosen = chosen.where(IS_INTERRUPTED, stays.c.ended_at <= period.until)
     return list(map(_stay_in, await sql.fetch(database, _page_of(chosen, before, limit))))
 
 
 async def usage_pages(
-    session: Session, selection: Selection, period: Period, by: str
+    session: Session, selection: Selection, period: Period, by: str, *, with_losses: bool = True
 ) -> AsyncIterator[Page]:
     """What `UsageSums` needs of a period's stays. The session must keep one snapshot for it."""
-    later = stays.alias("later")
     is_evicted = func.coalesce(stays.c.ended_by == Cause.EVICTED, false())
-    # An attempt ends only once, so the first later stay that does not go on tells how it did.
-    end_of_attempt = (
-        select(later.c.ended_by)
-        .where(later.c.pool == stays.c.pool, later.c.workload == stays.c.workload)
-        .where(later.c.stay > stays.c.stay, later.c.ended_by.not_in(CONTINUED))
-        .order_by(later.c.stay)
-        .limit(1)
-        .scalar_subquery()
-    )
-    is_lost = case(
-        (stays.c.ended_by.in_(CONTINUED), func.coalesce(end_of_attempt == Cause.EVICTED, false())),
-        else_=is_evicted,
-    )
+    is_lost = _is_lost() if with_losses else false()
     columns = (_group_by(by), cast(stays.c.size, Text), stays.c.began_at, stays.c.ended_at)
     waited = func.coalesce(stays.c.waited, -1)
     chosen = selection.during(period, *columns, waited, is_evicted, is_lost, stays.c.stay)
@@ -140,6 +130,22 @@ async def usage_pages(
 
 def position_of(stay: Stay) -> Position:
     return stay.ended_at or NEVER, stay.began_at, stay.number
+
+
+def _is_lost() -> ColumnElement[Any]:
+    """Whether a stay's attempt ended in an eviction. It takes one look in an index at most."""
+    last = stays.alias("last")
+    # For an EXISTS, Postgres may read every eviction of the pool again for each page.
+    eviction = (
+        select(true())
+        .where(last.c.pool == stays.c.pool, last.c.workload == stays.c.workload)
+        .where(last.c.attempt == stays.c.attempt, IS_EVICTED)
+        .limit(1)
+        .scalar_subquery()
+    )
+    may_go_on = stays.c.ended_by.in_((*CONTINUED, Cause.LOST))
+    is_lost = case((may_go_on, eviction), else_=stays.c.ended_by == Cause.EVICTED)
+    return func.coalesce(is_lost, false())
 
 
 def _group_by(by: str) -> ColumnElement[Any]:

@@ -133,6 +133,8 @@ listings = Table("listings", metadata, *_key("pool", "workload", "target"))
 
 IS_INTERRUPTED = text(f"ended_by IN {tuple(map(str, INTERRUPTED))}")
 """A statement must include it, as it is, to use the index of the stays that it is true of."""
+IS_EVICTED = text("ended_by = 'evicted'")
+"""So must this one."""
 
 stays = Table(
     "stays",
@@ -158,6 +160,7 @@ stays = Table(
     Index(
         "stays_interrupted", "pool", "ended_at", "began_at", "stay", postgresql_where=IS_INTERRUPTED
     ),
+    Index("stays_evicted", "pool", "workload", "attempt", postgresql_where=IS_EVICTED),
 )
 
 outbox = Table(

@@ -96,6 +96,30 @@ async def test_postgres_has_the_stays_of_random_worlds_and_sums_them_as_the_chec
     assert causes >= TO_SEE and lost_hours
 
 
+async def add_stays(database, endings):
+    """Stays of one workload, each with 1 GPU for an hour, from (attempt, cause) pairs."""
+    insert = f"""INSERT INTO stays (pool, workload, arrival, attempt, queue, target, began_at,
+            began_by, ended_at, ended_by, size, request)
+        SELECT 'p', 'w', 1, attempt, 'q', 't', (n - 1) * {HOUR}, 'placed', n * {HOUR}, cause,
+            '{{"gpu": 1000}}', '{{"id": "w"}}'
+        FROM unnest($1::bigint[], $2::text[]) WITH ORDINALITY AS ending(attempt, cause, n)"""
+    await rows(database, insert, *zip(*endings, strict=True))
+
+
+async def test_all_stays_of_an_evicted_attempt_are_lost_and_none_of_another(database):
+    evicted = [*[(2, "resized")] * 6000, (2, "lost"), (2, "evicted")]
+    await add_stays(database, [(1, "resized"), (1, "lost"), *evicted, (3, "moved"), (3, "stopped")])
+    total = (await usage(database, "p", Period(0, 365 * DAY), "queue")).total
+    assert (total.hours, total.lost_hours, total.evictions) == ({"gpu": 6006}, {"gpu": 6002}, 1)
+
+
+async def test_a_stay_that_ends_on_the_edge_of_two_periods_is_only_in_the_first(database):
+    await add_stays(database, [(1, "evicted")])
+    first = await usage(database, "p", Period(0, HOUR), "queue")
+    second = await usage(database, "p", Period(HOUR, DAY), "queue")
+    assert (first.total.evictions, second.rows) == (1, [])
+
+
 async def test_a_stay_that_ends_between_two_pages_is_not_missed(database):
     await put(database, a_target(), *(a_workload(f"w{n}", on="t1") for n in range(4)))
     first = await page(database, limit=2)

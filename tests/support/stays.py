@@ -3,7 +3,7 @@
 import msgspec
 
 from billet import queries
-from billet_scheduling.model.stay import CONTINUED, Cause
+from billet_scheduling.model.stay import Cause
 from billet_scheduling.model.time import NEVER
 from billet_scheduling.state import stays as rule
 from billet_scheduling.views.usage import Page, UsageSums, models_named
@@ -15,6 +15,10 @@ _GROUP_OF = {
     "workload": lambda stay: stay.request.id,
     "model": lambda stay: models_named(stay.models),
 }
+
+
+def _is_evicted(stay):
+    return bool(stay.ending) and stay.ending.cause == Cause.EVICTED
 
 
 class StayLog:
@@ -36,18 +40,18 @@ class StayLog:
         return [stay for stay in self.stays if stay.key == key]
 
     def sums(self, period, by, step_us=None):
+        evicted = {(stay.key, stay.attempt) for stay in self.stays if _is_evicted(stay)}
         rows = [
             (
                 *(_GROUP_OF[by](stay), msgspec.json.encode(stay.size).decode()),
                 *(stay.began_at, stay.ended_at or NEVER),
                 -1 if stay.waited_us is None else stay.waited_us,
-                bool(stay.ending) and stay.ending.cause == Cause.EVICTED,
-                bool(stay.ending)
-                and stay.ending.cause in (*CONTINUED, Cause.EVICTED)
-                and self._end_after(stay) == Cause.EVICTED,
+                _is_evicted(stay),
+                (stay.key, stay.attempt) in evicted,
             )
             for stay in self.stays
-            if (stay.ended_at or NEVER) >= period.since and stay.began_at < period.until
+            if stay.began_at < period.until
+            and ((stay.ended_at or NEVER) > period.since or stay.began_at == period.since)
         ]
         sums = UsageSums(period, step_us)
         if rows:
@@ -56,11 +60,6 @@ class StayLog:
 
     def usage(self, period, by="queue", step_us=None):
         return self.sums(period, by, step_us).report(queries.UsageRequest(by=by), 0)
-
-    def _end_after(self, stay):
-        own = self.of(stay.key)
-        causes = (one.ending.cause for one in own[own.index(stay) :] if one.ending)
-        return next((cause for cause in causes if cause not in CONTINUED), None)
 
 
 class SandboxWithHistory(Sandbox):

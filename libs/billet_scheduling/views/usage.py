@@ -110,7 +110,7 @@ class UsageSums:
                 "use a longer step, or another `by`"
             )
         began, ended, waited = map(np.array, (page.began_at, page.ended_at, page.waited_us))
-        np.add.at(self._evictions.of(groups), group, np.array(page.is_evicted) & (ended < until))
+        np.add.at(self._evictions.of(groups), group, np.array(page.is_evicted) & (ended <= until))
         self._waits.append(np.stack((group, waited))[:, (waited >= 0) & (began >= since)])
 
         began, ended = began.clip(since, until), ended.clip(since, until)

@@ -67,6 +67,7 @@ FROM read ORDER BY since, workload;
 CREATE INDEX stays_ended ON stays (pool, ended_at, began_at, stay);
 CREATE INDEX stays_interrupted ON stays (pool, ended_at, began_at, stay)
 WHERE ended_by IN ('evicted', 'moved', 'drifted', 'lost', 'target_failed');
+CREATE INDEX stays_evicted ON stays (pool, workload, attempt) WHERE ended_by = 'evicted';
 
 ALTER TABLE pools ADD history_since bigint;
 COMMENT ON COLUMN pools.history_since IS 'When an upgrade began to record its stays';

@@ -86,7 +86,7 @@ class History:
         until = forecast.last_day(request.until, now)
         fleet = await self._snapshots.read(pool, lambda at: forecast.fleet_of(at.pool))
         days = forecast.whole_days(now, complete_since)
-        sums = await self._sums(Selection(pool), days, "model", HOUR)
+        sums = await self._sums(Selection(pool), days, "model", HOUR, with_losses=False)
         return await _encoded(forecast.forecast, fleet, sums, now, until)
 
     async def _times(self, pool: str) -> tuple[int, int]:
@@ -104,13 +104,20 @@ class History:
         return Selection(pool, list(below & allowed if allowed else below))
 
     async def _sums(
-        self, selection: Selection, period: Period, by: str, step_us: int | None
+        self,
+        selection: Selection,
+        period: Period,
+        by: str,
+        step_us: int | None,
+        *,
+        with_losses: bool = True,
     ) -> UsageSums:
         sums = UsageSums(period, step_us)
         async with self._snapshots.searching(selection.pool) as session:
             # Otherwise a stay that ends between two pages would be counted twice.
             await session.execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
-            async for page in history.usage_pages(session, selection, period, by):
+            pages = history.usage_pages(session, selection, period, by, with_losses=with_losses)
+            async for page in pages:
                 await asyncio.to_thread(sums.add, page)
             await session.execute("COMMIT")
         return sums
