@@ -11,7 +11,7 @@ from billet_scheduling.actions.action import MAY_GIVE_ROOM, Action, Context
 from billet_scheduling.index.changes import Change
 from billet_scheduling.index.shapes import ShapeGroup
 from billet_scheduling.model.workload import Loan, Workload
-from billet_scheduling.select.claims import Claim, Member, claim_of
+from billet_scheduling.select.claims import Claim, claim_in_held_room
 from billet_scheduling.select.holding.held_room import HeldRoom
 from billet_scheduling.select.serving_order import in_order
 from billet_scheduling.select.trial import Trial
@@ -100,11 +100,10 @@ class Backfill(Action):
         self, group: ShapeGroup, head: Workload, held: HeldRoom, loan: Loan | None
     ) -> Claim:
         self.work_on(head)
-        claim = claim_of(self.index, group)
-        members = claim.members if len(claim.members) > 1 else [Member(head, group.needs)]
-        if loan:
-            members = [member for member in members if held.may_borrow(member.workload)]
-        return Claim(members, claim.count, replace(claim.scope, may_probe=False))
+        claim = claim_in_held_room(self.index, group, head)
+        if loan is None:
+            return claim
+        return replace(claim, members=[m for m in claim.members if held.may_borrow(m.workload)])
 
     def _place(self, claim: Claim, new_trial: Callable[[], Trial], loan: Loan | None) -> bool:
         self.spend(len(claim.members) + len(self.index.nominees.starving) * _STEPS_TO_LOOK_AT_ONE)

@@ -39,10 +39,10 @@ class Replan(Action):
         planner, held = Planner(self.index, guarded), list(map(self._as_held, guarded))
         own = planner.on_these_targets(held)
         if better := self._better_than(own, guarded, planner):
-            commit.nominate_starving(self.index, better.assignments, better.at or self.pool.now)
+            commit.nominate_starving(self.index, better.assignments, better.start(self.pool.now))
         elif own:
             already = min(guarded[0].planned_start or NEVER, self.pool.now)
-            commit.replan(self.index, own.assignments, own.at or already)
+            commit.replan(self.index, own.assignments, own.start(already))
         else:
             commit.replan(self.index, held, None)
         self.spend(planner.steps)

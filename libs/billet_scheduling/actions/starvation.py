@@ -3,8 +3,6 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from msgspec.structs import replace
-
 from billet_scheduling.actions import commit
 from billet_scheduling.actions.action import MAY_GIVE_ROOM, Action, Context
 from billet_scheduling.actions.nominees import times_out_at
@@ -12,7 +10,7 @@ from billet_scheduling.index.changes import Change, Topic
 from billet_scheduling.index.shapes import ShapeGroup
 from billet_scheduling.model.time import NEVER
 from billet_scheduling.model.workload import Workload
-from billet_scheduling.select.claims import Claim, Member, claim_of
+from billet_scheduling.select.claims import Claim, claim_in_held_room
 from billet_scheduling.select.failover.guard import keeps_the_reserve
 from billet_scheduling.select.holding.closest import closest_targets
 from billet_scheduling.select.holding.planner import Planner
@@ -73,7 +71,7 @@ class StarvationGuard(Action):
         plan = planner.soonest(claim) if self.index.ends else None
         self.spend(planner.steps + len(claim.members))
         if plan and leaves_the_reserve(start, claim, plan.assignments):
-            commit.nominate_starving(self.index, plan.assignments, plan.at or self.pool.now)
+            commit.nominate_starving(self.index, plan.assignments, plan.start(self.pool.now))
         elif (found := closest_targets(start, claim)) and leaves_the_reserve(start, claim, found):
             commit.nominate_starving(self.index, found, None)
         return not self._is_free
@@ -163,14 +161,14 @@ class StarvationGuard(Action):
         return None
 
     def _claim_of(self, group: ShapeGroup, starving: Workload) -> Claim | None:
-        claim, gangs, gang = claim_of(self.index, group), self.index.gangs, group.request.gang
+        claim = claim_in_held_room(self.index, group, starving)
+        gangs, gang = self.index.gangs, group.request.gang
         if any(m.workload.fault for m in claim.members) or why_stopped(Trial(self.index), claim):
             return None
         # The nominees of a gang that has yet to start go together, so more would hold them up.
         if gang and gangs.missing(gang.name) and gangs.members[gang.name].nominated:
             return None
-        members = claim.members if len(claim.members) > 1 else [Member(starving, group.needs)]
-        return Claim(members, claim.count, replace(claim.scope, may_probe=False))
+        return claim
 
     def notice(self, topics: set[Topic]) -> None:
         if not self.wakes_on.isdisjoint(topics):

@@ -1,6 +1,7 @@
 """A claim: one workload, or the members of a gang that must be placed together."""
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from billet_scheduling.index.pool_index import PoolIndex
 from billet_scheduling.index.shapes import ShapeGroup
@@ -65,6 +66,13 @@ def claim_of(index: PoolIndex, group: ShapeGroup) -> Claim:
         ]
         members.sort(key=lambda m: (-m.workload.request.priority, m.workload.arrival))
     return Claim(members, missing or 1, scope_of(index, head))
+
+
+def claim_in_held_room(index: PoolIndex, group: ShapeGroup, member: Workload) -> Claim:
+    """The claim of any one member of a group, or of its gang. Held room is never probed for."""
+    claim = claim_of(index, group)
+    members = claim.members if len(claim.members) > 1 else [Member(member, group.needs)]
+    return Claim(members, claim.count, replace(claim.scope, may_probe=False))
 
 
 def is_in_line(index: PoolIndex, group: ShapeGroup) -> bool:

@@ -113,6 +113,13 @@ def test_a_loan_keeps_its_length_when_the_clock_falls():
     assert pool.victims() == ["short"]
 
 
+def test_the_start_is_planned_anew_when_the_clock_falls():
+    pool = with_a_borrower()
+    pool.set_clock_back(24 * HOUR_S)
+    pool.report("a", gpu(8))
+    assert planned_s(pool, "large") == -23 * HOUR_S
+
+
 def test_a_gang_borrows_whole_and_is_stopped_whole():
     pool = a_pool("a", "b")
     run(pool, "first", "a", 6, "1h")

@@ -148,11 +148,18 @@ class Falling(Stage):
             assert order_of(workload) == order_of(self.pool.workloads[key])
             waits = [workload.spared_until, *(skip.until for skip in workload.skips.values())]
             assert max(waits) <= pool.now + pool.policy.retry_after_us
+            assert (workload.expires_at or 0) <= pool.now + (workload.request.wait_timeout_us or 0)
+            if loan := workload.loan:
+                before = self.pool.workloads[key]
+                assert loan.until - workload.placement.at == before.loan.until - before.placement.at
         workloads = [
-            as_fields(replace(w, spared_until=0, skips={})) for w in pool.workloads.values()
+            as_fields(replace(w, spared_until=0, skips={}, expires_at=None))
+            for w in pool.workloads.values()
         ]
         others = map(as_fields, (*pool.targets.values(), *pool.gangs.values()))
-        assert {path[-1] for path in later_fields([*workloads, *others], pool.now)} <= SEQS
+        later = later_fields([*workloads, *others], pool.now)
+        # A loan keeps its length, and the next round plans the start anew.
+        assert {path[-1] for path in later if "loan" not in path} <= {*SEQS, "planned_start"}
 
 
 def as_fields(value):

@@ -38,11 +38,18 @@ _STEPS_TO_FREE_ONE = 0.02
 
 _Find = Callable[[Trial], list[Assignment]]
 
+_ONCE_RELEASED = 0
+"""The time of a plan for which the room that is being released is enough. It is before any end."""
+
 
 class Plan(NamedTuple):
     at: int
-    """When the room is free. It is 0 if what is being released already is enough."""
+    """When the room is free."""
     assignments: list[Assignment]
+
+    def start(self, if_only_releasing: int) -> int:
+        """The planned start to announce. The time given stands in if it waits for no end."""
+        return if_only_releasing if self.at == _ONCE_RELEASED else self.at
 
 
 def patience_us(index: PoolIndex) -> int:
@@ -87,7 +94,7 @@ class Planner:
 
     def on_these_targets(self, assignments: list[Assignment]) -> Plan | None:
         """When these workloads can all have these targets and models, and on which devices."""
-        index, at = self._index, 0
+        index, at = self._index, _ONCE_RELEASED
         planned: dict[str, Assignment] = {}
         wanted: defaultdict[str, list[Assignment]] = defaultdict(list)
         holding: defaultdict[str | None, list[Workload]] = defaultdict(list)
@@ -115,7 +122,7 @@ class Planner:
 
     def _first_fit(self, start: Trial, ends: list[End], find: _Find) -> Plan | None:
         if found := find(start):
-            return Plan(0, found)
+            return Plan(_ONCE_RELEASED, found)
         too_few, enough, stride, best = 0, len(ends) + 1, 1, None
         while too_few + 1 < enough:
             count = (too_few + enough) // 2 if best else min(too_few + stride, len(ends))
