@@ -35,6 +35,9 @@ def judge_guarded(books, events):
         _judge_targets(books, seats)
     if start:
         _judge_room_then(books, seats, start)
+    expires_at = min(entry.expires_at or inf for entry in entries)
+    if start and start >= max(expires_at, books.now + 1) and not books.guarded:
+        raise Broken("planned_start", f"{entries[0].name} would expire before its planned start")
     return seats
 
 
@@ -172,6 +175,8 @@ def _judge_unguarded(books, entry):
         return
     if len(members) < missing or not _are_alike(books, members) or books.size_of(entry).get(STORE):
         return
+    if any(member.expires_at for member in members) and ending(books, inf, on_held_target=False):
+        return  # It may expire before its planned start.
     if _could_hold(Plan(books), members[: missing or 1]):
         raise Broken("starving", f"{entry.name} starves, and nobody is guarded")
 

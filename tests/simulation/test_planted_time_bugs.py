@@ -19,7 +19,7 @@ from tests.simulation.true_durations import play_true_durations
 planted = Bugs()
 
 
-@planted("expiry", "deadlines", seed=18)
+@planted("expiry", "deadlines", seed=67)
 def a_nominee_never_expires(patch):
     wrap(patch, timers, "_expires_at", lambda real, w: NEVER if w.nomination else real(w))
 
@@ -34,7 +34,7 @@ def the_last_reason_is_lost(patch):
     patch.setattr(lifecycle, "_last_wait", lambda _: None)
 
 
-@planted("starving", "durations gangs")
+@planted("starving", "durations gangs", seed=16)
 def a_gang_is_not_guarded(patch):
     wrap(patch, StarvationGuard, "guard", lambda real, s, g: not g.request.gang and real(s, g))
 

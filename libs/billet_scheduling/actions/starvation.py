@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from itertools import islice
 
 from billet_scheduling.actions import commit
 from billet_scheduling.actions.action import MAY_GIVE_ROOM, Action, Context
@@ -13,7 +14,7 @@ from billet_scheduling.model.workload import Workload
 from billet_scheduling.select.claims import Claim, claim_in_held_room
 from billet_scheduling.select.failover.guard import keeps_the_reserve
 from billet_scheduling.select.holding.closest import closest_targets
-from billet_scheduling.select.holding.planner import Planner
+from billet_scheduling.select.holding.planner import GRACE_US, Planner
 from billet_scheduling.select.serving_order import in_order
 from billet_scheduling.select.trial import Assignment, Trial
 from billet_scheduling.select.wait_reasons import why_stopped
@@ -36,6 +37,8 @@ class StarvationGuard(Action):
         """Those that `starving_ahead_of` has not given since the last change, if that is known."""
         self._short: Counter[tuple[str, int]] = Counter()
         """How many wait for room, by queue and priority."""
+        self._has_passed_over = False
+        """Whether, since its last pass began, one would have expired before its planned start."""
 
     def run(self) -> bool:
         """Guard the first in line that is starving, unless a claim is guarded already."""
@@ -45,7 +48,7 @@ class StarvationGuard(Action):
         if self._untried:
             self._try_the_rest()
         if self._is_free and not self._untried and self.has_steps and self.take_due():
-            self._untried = self._starving_groups()
+            self._untried, self._has_passed_over = self._starving_groups(), False
             self._try_the_rest()
         return not (self._untried or self.is_due) or not self._is_free
 
@@ -61,20 +64,33 @@ class StarvationGuard(Action):
             self._not_offered.difference_update(self.index.waiting.with_its_gang(first))
         return ahead
 
-    def guard(self, group: ShapeGroup) -> bool:
-        """Hold room for a group's first starving member, or its gang, if any targets will do."""
+    def guard(self, group: ShapeGroup, lasting_past: int = 0) -> bool:
+        """Hold room for a group's first starving member, or its gang, if any targets will do.
+
+        One that would expire before its planned start is passed over, as the room would only idle.
+        """
         self.spend()
-        self.work_on(starving := self._first_starving(group))
+        self.work_on(starving := self._first_starving(group, lasting_past))
         if not (self._is_free and starving and (claim := self._claim_of(group, starving))):
             return False
         start, planner = Trial(self.index), Planner(self.index)
         plan = planner.soonest(claim) if self.index.ends else None
         self.spend(planner.steps + len(claim.members))
+        if plan and any(one.workload.expires_by(plan.at) for one in plan.assignments):
+            self._watch_the_plans()
+            is_alone = len(claim.members) == 1
+            return is_alone and self.guard(group, plan.at)
         if plan and leaves_the_reserve(start, claim, plan.assignments):
             commit.nominate_starving(self.index, plan.assignments, plan.start(self.pool.now))
         elif (found := closest_targets(start, claim)) and leaves_the_reserve(start, claim, found):
             commit.nominate_starving(self.index, found, None)
         return not self._is_free
+
+    def _watch_the_plans(self) -> None:
+        """Any change may alter a plan, and so does an end that passes."""
+        self._has_passed_over = True
+        for at, _, _ in islice(self.index.ends.between(self.pool.now - GRACE_US, NEVER), 1):
+            self.alarm.set(at + GRACE_US)
 
     def withdraw_if_timed_out(self) -> tuple[ShapeGroup, bool] | None:
         """Have the guarded claim wait again, if it is time to choose afresh.
@@ -148,7 +164,7 @@ class StarvationGuard(Action):
                 break
         untried -= {group for group in untried if not group.members}
 
-    def _first_starving(self, group: ShapeGroup) -> Workload | None:
+    def _first_starving(self, group: ShapeGroup, lasting_past: int = 0) -> Workload | None:
         """It also notes when to look again."""
         assert self._patience_us is not None
         for _, key in group.members:
@@ -156,7 +172,7 @@ class StarvationGuard(Action):
                 continue
             starves_at = workload.short_since + self._patience_us
             self._nobody_starves_before = min(self._nobody_starves_before, starves_at)
-            if self.is_time(starves_at):
+            if self.is_time(starves_at) and not workload.expires_by(lasting_past):
                 return workload
         return None
 
@@ -171,12 +187,14 @@ class StarvationGuard(Action):
         return claim
 
     def notice(self, topics: set[Topic]) -> None:
-        if not self.wakes_on.isdisjoint(topics):
+        if self._has_passed_over or not self.wakes_on.isdisjoint(topics):
             self.is_due, self._not_offered = True, None
 
     def workload_changed(self, old: Workload | None, new: Workload | None) -> None:
         if self._patience_us is None:
             return
+        if self._has_passed_over:
+            self.is_due, self._not_offered = True, None
         if old and old.short_since and old.phase == "waiting":
             self._short[terms := (old.request.queue, old.request.priority)] -= 1
             if not self._short[terms]:

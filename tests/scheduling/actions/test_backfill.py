@@ -289,3 +289,14 @@ def test_nothing_is_evicted_for_a_workload_whose_wait_timeout_has_passed():
     pool.request("hasty", gpu(8), priority=5, wait_timeout="0s")
     pool.wait(2)
     assert (pool.states["hasty"]["reason"], pool.victims()) == ("expired", [])
+
+
+def test_one_that_would_expire_before_its_planned_start_is_passed_over():
+    pool = a_pool("a")
+    run(pool, "first", "a", 6, "10h")
+    assert pool.request("hasty", gpu(8), wait_timeout="5h")["phase"] == "waiting"
+    pool.request("patient", gpu(8))
+    assert pool.state("patient") == "nominated a"
+    pool.send("workload.deleted", workload="patient")
+    run(pool, "first", "a", 6, "4h")
+    assert (pool.state("hasty"), planned_s(pool, "hasty")) == ("nominated a", 4 * HOUR_S)
