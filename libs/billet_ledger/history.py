@@ -81,6 +81,11 @@ async def is_known(database: Database, pool: str, key: str) -> bool:
     return any((await sql.fetch(database, select(*has)))[0])
 
 
+async def has_any(session: Session, selection: Selection) -> bool:
+    """No index has the queue, so this may read all of the pool's stays."""
+    return bool(await sql.fetch(session, selection.of(true()).limit(1)))
+
+
 async def stays_of(
     database: Database, selection: Selection, key: str, *, before: int | None, limit: int
 ) -> list[Stay]:

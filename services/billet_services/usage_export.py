@@ -10,6 +10,7 @@ import billet
 from billet import queries
 from billet.questions import When
 from billet_services.formatting import in_order
+from billet_services.stay_wording import group_name
 
 _ROWS_AT_A_TIME = 50_000
 _FORMULA_SIGNS = ("=", "+", "-", "@")
@@ -64,7 +65,7 @@ def _rows(report: queries.UsageReport) -> Iterator[list[str | float | None]]:
     for row in report.rows:
         waits = row.waits
         yield [
-            row.name,
+            group_name(row),
             *(row.hours.get(r, 0) for r in resources),
             *((waits.count, waits.median_s, waits.p95_s) if waits else (0, None, None)),
             row.evictions,

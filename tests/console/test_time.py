@@ -17,7 +17,7 @@ from billet_scheduling.model.time import MINUTE, to_microseconds
 from billet_scheduling.views.periods import DAY, HOUR
 from billet_services.console.axes import amount_axis, time_axis
 from billet_services.console.slow_queries import SlowQueries
-from billet_services.console.usage_form import Period, usage_choice_in
+from billet_services.console.usage_form import PeriodChoice, usage_choice_in
 from billet_services.web.bus import Bus
 from tests.console.fleets import jobs_with_durations, report
 from tests.console.histories import a_stay, now_us, store
@@ -86,7 +86,10 @@ async def test_usage_is_cut_at_the_chosen_days_and_its_csv_has_the_same_figures(
     file = console.get(link_on(console, f"/pools/{pool_name}{path}&by=metadata&key=team", "csv"))
     assert file.headers["content-disposition"].startswith("attachment")
     rows = csv.DictReader(io.StringIO(file.text))
-    assert {row["metadata.team"]: float(row["gpu_hours"]) for row in rows} == {"": 48, "'=1+1": 12}
+    assert {row["metadata.team"]: float(row["gpu_hours"]) for row in rows} == {
+        "(none)": 48,
+        "'=1+1": 12,
+    }
 
 
 async def test_many_groups_are_drawn_as_the_largest_and_the_sum_of_the_rest(
@@ -112,7 +115,11 @@ async def test_the_forecast_leads_with_what_runs_out_first(client, past, filled_
     page = await filled_in(f"/forecast?until={until}")
     assert run_out.earliest < run_out.latest
     assert f"runs out {run_out.earliest} to {run_out.latest} most likely" in page
-    assert re.search(r"add 1 target .* gpu \+.* Range: .* cpu flat .* no date", page)
+    assert re.search(r"add 1 target\. gpu \+.* Range: .* cpu flat .* no date", page)
+    await past([a_stay("burst", {"cpu": 95}, today - 9 * DAY, DAY)])
+    assert "cpu was at the limit on 1 of the last 30 days" in await filled_in(
+        f"/forecast?until={until + timedelta(1)}"
+    )
 
 
 async def test_the_line_and_a_workloads_page_say_when_it_starts_or_on_what_that_depends(
@@ -207,13 +214,16 @@ async def test_nobody_waits_long_for_a_slow_query_or_at_all_for_its_renewal(bill
 @pytest.mark.parametrize(
     ("query", "period"),
     [
-        ({"period": "7d"}, Period("7d", "7d", None, "120m")),
-        ({"period": "month"}, Period("month", "2027-01-01", "2027-01-02", "15m")),
-        ({"period": "last-month"}, Period("last-month", "2026-12-01", "2027-01-01", "1440m")),
-        ({"period": "7d", "to": "2026-11-30"}, Period("", "2026-11-01", "2026-12-01", "1440m")),
+        ({"period": "7d"}, PeriodChoice("7d", "7d", None, "120m")),
+        ({"period": "month"}, PeriodChoice("month", "2027-01-01", "2027-01-02", "15m")),
+        ({"period": "last-month"}, PeriodChoice("last-month", "2026-12-01", "2027-01-01", "1440m")),
+        (
+            {"period": "7d", "to": "2026-11-30"},
+            PeriodChoice("", "2026-11-01", "2026-12-01", "1440m"),
+        ),
         (
             {"from": "2025-01-01", "to": "2999-01-01"},
-            Period("", "2025-01-01", "2027-01-02", "20160m"),
+            PeriodChoice("", "2025-01-01", "2027-01-02", "20160m"),
         ),
     ],
 )

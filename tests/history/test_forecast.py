@@ -7,9 +7,10 @@ import pytest
 
 from billet import Rejected
 from billet_scheduling.model.time import NEVER, to_datetime
-from billet_scheduling.views.forecast import fleet_of, forecast, last_day, whole_days
-from billet_scheduling.views.periods import DAY, HOUR
+from billet_scheduling.views.forecast import fleet_of, forecast, whole_days
+from billet_scheduling.views.periods import DAY, HOUR, last_day
 from billet_scheduling.views.usage import Page, UsageSums
+from billet_services.stay_wording import doubts, verdict
 from tests.support.sandbox import START_US, Sandbox
 
 TODAY = to_datetime(START_US).date()
@@ -18,13 +19,14 @@ DAYS = np.arange(-30, 1000)
 HISTORIES = 300
 
 
-def forecast_of(box, daily, until=None, *, group=None):
-    """`daily` has the GPUs that were held on each of the last days."""
+def forecast_of(box, daily, until=None, *, groups=(None,), resource="gpu"):
+    """`daily` has what each group held on each of the last days."""
     sums = UsageSums(whole_days(START_US, 0), HOUR)
     begins = [MIDNIGHT + day * DAY for day in range(-len(daily), 0)]
     stays = [
-        (group, f'{{"gpu": {round(gpus * 1000)}}}', begin, begin + DAY, -1, False, False)
-        for begin, gpus in zip(begins, daily, strict=True)
+        (group, f'{{"{resource}": {round(held * 1000)}}}', begin, begin + DAY, -1, False, False)
+        for begin, held in zip(begins, daily, strict=True)
+        for group in groups
     ]
     if stays:
         sums.add(Page(*zip(*stays, strict=True)))
@@ -95,6 +97,57 @@ def test_steady_growth_gives_its_date_and_the_targets_to_add():
     assert told.projected[-1].expected == 1195
 
 
+MONTH = np.arange(30)
+SHAPES = {
+    "flat, then steep": 100 + 40 * np.maximum(0, MONTH - 15),
+    "a tenth more each day": 50 * 1.1**MONTH,
+    "a ramp in the last ten days": 100 + 60 * np.maximum(0, MONTH - 20),
+    "a step": np.where(MONTH < 15, 300, 700),
+    "a ramp that levels off": np.minimum(100 + 50 * MONTH, 900),
+}
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("noise", [0, 0.01, 0.04])
+def test_a_load_that_no_line_fits_is_unsteady_and_never_gets_an_all_clear(shape, noise):
+    daily = SHAPES[shape] * np.random.default_rng(17).normal(1, noise, 30)
+    told = forecast_of(a_fleet(targets=100), daily, until="1d")
+    assert (told.resources[0].trend, told.targets_to_add) == ("unsteady", None)
+    assert "may not last" in verdict(told) and "no straight line" in doubts(told)[0]
+
+
+def test_growth_that_began_lately_gets_its_date_from_the_latest_days():
+    told = gpu_forecast(a_fleet(), SHAPES["a ramp in the last ten days"] + 5, until="9d")
+    assert (told.per_day, told.at_ceiling.expected) == (60, TODAY + timedelta(5))
+    assert told.at_ceiling.targets_to_add == 3
+
+
+def test_a_load_that_reaches_the_ceiling_each_weekday_gets_no_all_clear():
+    told = forecast_of(a_fleet(), np.where(MONTH % 7 < 5, 1000, 400), until="90d")
+    assert "may not last" in verdict(told)
+    assert "gpu was at the limit on 22 of the last 30 days" in doubts(told)[0]
+    assert "no target need be added" in verdict(forecast_of(a_fleet(), [900] * 30, until="90d"))
+
+
+def test_a_shared_resource_that_runs_out_is_named():
+    box = a_fleet()
+    box.report("t0", {"gpu": 100}, shared={"disk": {"capacity": 100}})
+    told = forecast_of(box, range(50, 80), until="90d", resource="disk")
+    assert "may not last" in verdict(told)
+    assert f"disk runs out {TODAY + timedelta(20)}" in doubts(told)[0]
+    assert not doubts(forecast_of(box, range(50, 80), until="10d", resource="disk"))
+
+
+def test_the_targets_for_two_models_add_up():
+    box = Sandbox(models={"gpu": "model"})
+    for model, targets in (("a100", 1), ("t4", 1), ("idle", 20)):
+        for n in range(targets):
+            box.report(f"{model}-{n}", {"gpu": 100}, labels={"model": model})
+    told = forecast_of(box, range(30, 60), until="500d", groups=["gpu:a100", "gpu:t4"])
+    assert [one.at_ceiling.targets_to_add for one in told.resources] == [0, 5, 0, 5]
+    assert verdict(told).endswith("add 10 targets.")
+
+
 def test_a_falling_load_gives_no_date():
     told = gpu_forecast(a_fleet(), range(900, 600, -10))
     assert (told.trend, told.at_ceiling.earliest) == ("falling", None)
@@ -133,7 +186,7 @@ def test_each_model_has_its_own_forecast():
     box = Sandbox(models={"gpu": "model"})
     for model in ("a100", "t4"):
         box.report(model, {"gpu": 100}, labels={"model": model})
-    told = forecast_of(box, range(30, 60), group="gpu:a100")
+    told = forecast_of(box, range(30, 60), groups=["gpu:a100"])
     trends = {one.resource: one.trend for one in told.resources}
     assert trends == {"gpu": "growing", "gpu:a100": "growing", "gpu:t4": "flat"}
 

@@ -42,8 +42,8 @@ def test_waits_count_where_they_ended():
     others = [a_stay(11, 12, waited_s=n) for n in range(1, 41)]
     report = usage([placed_before, *others, a_stay(11, 12, group="r", waited_s=7), a_stay(11, 12)])
     assert [row.waits for row in report.rows] == [
-        queries.Waits(count=40, median_s=20.5, p95_s=38),
-        queries.Waits(count=1, median_s=7, p95_s=7),
+        queries.WaitTimes(count=40, median_s=20.5, p95_s=38),
+        queries.WaitTimes(count=1, median_s=7, p95_s=7),
     ]
 
 
@@ -96,6 +96,11 @@ def test_a_period_is_given_by_dates_times_or_durations_and_ends_by_now(since, un
         (lambda: period_of(None, "0001-01-01T00:00+05:00", NOW), "until: .* is not a time"),
         (lambda: period_of("2024-10-02", "2024-10-01", NOW), "is not before until"),
         (lambda: period_of("2030-01-01", None, NOW), "is not before now"),
+        (lambda: period_of("2024-10-01", "2024-10-01", NOW), "until is not included"),
+        (lambda: period_of("2030-01-01T00:00+09:00", None, NOW), "'2030-01-01T00:00.09:00' is"),
+        (lambda: period_of(None, "1970-01-01", NOW), "until: .* is before any history"),
+        (lambda: period_of("4000d", None, NOW), "since: .* use 3650d or less"),
+        (lambda: period_of("2024-10-01T08:00:00 02:00", None, NOW), "in a URL, . is %2B"),
         (lambda: check_grouping("team"), "or metadata.KEY"),
         (lambda: check_grouping("metadata.\0"), "NUL"),
         (lambda: step_of("0s", Period(0, DAY)), "use a longer one"),

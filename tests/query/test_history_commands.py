@@ -54,7 +54,9 @@ def evicted(run):
 
 
 def test_an_eviction_is_in_history_in_the_timeline_and_in_usage(run, evicted):
-    first, second = run("history", "ain-1").stdout.splitlines()[1:]
+    by_its_end = run("history", "ain-1")
+    assert "the history of Train-1" in by_its_end.stderr
+    first, second = by_its_end.stdout.splitlines()[1:]
     assert "evicted (preempt, for urgent)" in first and "gpu=8 gpu:a100" in first
     assert second.endswith("not yet")
     assert "evicted" in run("show", "Train-1").stdout
@@ -70,14 +72,18 @@ def test_an_eviction_is_in_history_in_the_timeline_and_in_usage(run, evicted):
         "nothing had a place"
         in run("usage", "--since", "2020-01-01", "--until", "2020-02-01").stdout
     )
-    assert "is not a time" in run("usage", "--since", "last month", code=1).stderr
+    assert "is not a time" in run("usage", "--since", "last month", code=2).stderr
+    same_day = run("usage", "--since", "2020-01-01", "--until", "2020-01-01", code=2)
+    assert "until is not included" in same_day.stderr
+    assert "no queue 'rde'" in run("usage", "--queue", "rde", code=1).stderr
+    assert "nothing had a place" in run("usage", "--queue", "default").stdout
 
 
 def test_csv_has_every_row_and_keeps_a_formula_as_text(run, evicted, monkeypatch):
     monkeypatch.setattr(usage_export, "_ROWS_AT_A_TIME", 1)
     written = run("usage", "--by", "metadata.cost.centre", "--csv").stdout_bytes
     rows = list(csv.DictReader(io.StringIO(written.decode("utf-8-sig"))))
-    assert {row["metadata.cost.centre"] for row in rows} == {"", f"'{FORMULA}"}
+    assert {row["metadata.cost.centre"] for row in rows} == {"(none)", f"'{FORMULA}"}
     assert written.startswith(b"\xef\xbb\xbf") and all(float(row["gpu_hours"]) for row in rows)
 
 
@@ -102,6 +108,7 @@ async def test_the_client_pages_through_stays_and_gets_a_series(client):
 
 
 def test_a_new_pool_has_too_little_history_for_a_forecast(run):
+    assert "has passed" in run("forecast", "--until", "2020-01-01", code=2).stderr
     assert "has reported any capacity" in run("forecast").stdout
     run("apply", "-f", "-", input=STORY)
     said = " ".join(run("forecast", "--until", "90d").stdout.split())

@@ -15,7 +15,7 @@ from billet.queries.history import (
     Stays,
     UsageReport,
     UsageRow,
-    Waits,
+    WaitTimes,
 )
 from billet.queries.reasoning import (
     Decided,
@@ -183,8 +183,8 @@ __all__ = [
     "UsageRequest",
     "UsageRow",
     "Verdict",
+    "WaitTimes",
     "Waiting",
-    "Waits",
     "Warnings",
     "WarningsRequest",
     "Without",

@@ -52,7 +52,7 @@ class Stays(Reply, frozen=True, kw_only=True):
     """If there are more, what to give as `after`."""
 
 
-class Waits(Reply, frozen=True, kw_only=True):
+class WaitTimes(Reply, frozen=True, kw_only=True):
     """From request to first placement, of the workloads that were first placed in the period."""
 
     count: int
@@ -69,7 +69,7 @@ class UsageRow(Reply, frozen=True, kw_only=True):
     lost_hours: Figures
     """The part of `hours` that was spent in attempts which ended in an eviction."""
     evictions: int
-    waits: Waits | None
+    waits: WaitTimes | None
     series: dict[str, list[float]] = {}
     """For each resource, the mean amount that was held in each of the reply's `steps`."""
 
@@ -105,13 +105,16 @@ class RunOut(Reply, frozen=True, kw_only=True):
     limit: Number
     reached: bool
     """It is at the limit now. There are then no dates."""
+    days_at_limit: int
+    """On how many of the reply's `days` the busiest hour reached it, to within 1%."""
     earliest: date | None
     expected: date | None
     latest: date | None
     targets_to_add: int | None
     """How many typical targets would make it last to `until`, at the high end of the range.
 
-    It is None without `until`, with too little history, and for a shared resource.
+    It is None without `until`, with too little history, and for a shared resource. With an
+    `unsteady` trend it is None in place of 0.
     """
 
 
@@ -121,18 +124,26 @@ class ResourceForecast(Reply, frozen=True, kw_only=True):
     taken: Number
     """Now, with what the targets report beyond Billet's workloads."""
     trend: str
-    """`growing`, `flat`, `falling` or `too_little_history`. Only the first gives dates."""
+    """`growing`, `flat`, `falling`, `too_little_history`, or `unsteady` if no straight line fits.
+
+    The first gives dates. So does the last, if its latest days grow.
+    """
     per_day: float | None
+    """If it is `unsteady`, the growth of its latest days, or None."""
     peaks: list[float]
     """What was taken in the busiest hour of each of the reply's `days`."""
     projected: list[Projected]
-    """From the first of `days` on. It goes past today only if the trend is `growing`, and then past
+    """From the first of `days` on. It goes past today only if there is growth, and then past
     the dates below. If those are far off, it has only the busiest day of each week."""
     target_size: Number | None
     """What a typical target has of it: the median of their ceilings."""
     at_ceiling: RunOut
     keeping_reserve: RunOut | None
     """With room left to lose the largest domain, if the pool has `survive_loss_of`."""
+
+    @property
+    def first_limit(self) -> RunOut:
+        return self.keeping_reserve or self.at_ceiling
 
 
 class Forecast(Reply, frozen=True, kw_only=True):
@@ -145,3 +156,9 @@ class Forecast(Reply, frozen=True, kw_only=True):
     until: date | None
     survive_loss_of: str | None
     resources: list[ResourceForecast]
+    targets_to_add: int | None
+    """The most that any resource needs, with the models of one resource added up.
+
+    0 does not mean that all is well: see each one's `trend`, `reached` and `days_at_limit`, and
+    the dates of a shared resource.
+    """

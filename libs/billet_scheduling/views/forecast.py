@@ -13,7 +13,6 @@ import numpy as np
 from msgspec import Struct
 
 from billet import queries
-from billet.errors import invalid, too_large
 from billet_scheduling.index.columns import Floats
 from billet_scheduling.model.amounts import ONE, add_to
 from billet_scheduling.model.resource_models import models_in, with_models
@@ -21,16 +20,18 @@ from billet_scheduling.model.time import to_datetime
 from billet_scheduling.model.workload import PRESENT
 from billet_scheduling.state.pool import Pool
 from billet_scheduling.views.numbers import number
-from billet_scheduling.views.periods import DAY, HOUR, Period, time_of
+from billet_scheduling.views.periods import DAY, HOUR, Period
 from billet_scheduling.views.stores import shared_shown
 from billet_scheduling.views.targets import target_figures
-from billet_scheduling.views.trend import FEWEST_DAYS, HORIZON_DAYS, Trend, first_day_at, fit_trend
+from billet_scheduling.views.trend import FEWEST_DAYS, Trend, first_day_at, fit_trend
 from billet_scheduling.views.usage import UsageSums, has_model
 
 MOST_DAYS = 30
 _LEAST_DAYS_AHEAD = 30
 _DAYS_SHOWN_SINGLY = 120
 _ROUNDING = 1e-9
+_FULL = 0.99
+"""Room stands empty between one workload and the next, so no busy hour is quite at the limit."""
 
 
 class Supply(Struct):
@@ -96,34 +97,34 @@ def whole_days(now: int, complete_since: int) -> Period:
     return Period(min(today, max(today - MOST_DAYS * DAY, -(-complete_since // DAY) * DAY)), today)
 
 
-def last_day(until: str | None, now: int) -> date | None:
-    """Raises `Rejected`."""
-    if until is None:
-        return None
-    day = time_of("until", until, now, ahead=True) // DAY
-    if day < now // DAY:
-        raise invalid("until: that day has passed; give one from today on")
-    if day > now // DAY + HORIZON_DAYS:
-        raise too_large("until: a trend of 30 days says nothing so far ahead; use up to 3 years")
-    return to_datetime(day * DAY).date()
-
-
 def forecast(fleet: Fleet, sums: UsageSums, now: int, until: date | None) -> queries.Forecast:
     """`sums` has `whole_days` by model, with a step of an hour."""
     peaks = _daily_peaks(fleet, sums)
     days = max(map(len, peaks.values()), default=0)
     first = to_datetime(now).date() - timedelta(days)
+    resources = [
+        _forecast_of(fleet, resource, peaks[resource], first, until)
+        for resource in sorted(fleet.supplies)
+    ]
     return queries.Forecast(
         time=to_datetime(now),
         days=[first + timedelta(day) for day in range(days)],
         days_needed=FEWEST_DAYS,
         until=until,
         survive_loss_of=fleet.survive_loss_of,
-        resources=[
-            _forecast_of(fleet, resource, peaks[resource], first, until)
-            for resource in sorted(fleet.supplies)
-        ],
+        resources=resources,
+        targets_to_add=_targets_for_all(fleet, resources),
     )
+
+
+def _targets_for_all(fleet: Fleet, resources: list[queries.ResourceForecast]) -> int | None:
+    """A target brings some of every resource, but only one model of each."""
+    counts = {one.resource: one.first_limit.targets_to_add for one in resources}
+    for_models = Counter[str]()
+    for model, resource in fleet.models.items():
+        for_models[resource] += counts[model] or 0
+    known = [count for count in counts.values() if count is not None]
+    return max(*known, *for_models.values(), 0) if known else None
 
 
 def _daily_peaks(fleet: Fleet, sums: UsageSums) -> dict[str, list[float]]:
@@ -162,9 +163,11 @@ def _forecast_of(
         to_add = None
         if trend and until and size:
             to_add = _targets_to_add(needed, supply.ceiling, size, domains, fleet.has_domain_each)
+            to_add = to_add if to_add or trend.is_steady else None
         return queries.RunOut(
             limit=_number(limit),
             reached=supply.taken >= limit,
+            days_at_limit=sum(peak >= limit * _FULL for peak in peaks),
             earliest=date_at(dated.high, limit) if dated else None,
             expected=date_at(dated.expected, limit) if dated else None,
             latest=date_at(dated.low, limit) if dated else None,
@@ -177,14 +180,20 @@ def _forecast_of(
     return queries.ResourceForecast(
         resource=resource,
         taken=_number(supply.taken),
-        trend=trend.direction if trend else "too_little_history",
-        per_day=round(trend.per_day, 6) if trend else None,
+        trend=_name_of(trend),
+        per_day=round(trend.per_day, 6) if trend and (trend.is_steady or growth) else None,
         peaks=peaks,
         projected=_projected(trend, first, today, shown_to) if trend else [],
         target_size=None if size is None else _number(size),
         at_ceiling=at_ceiling,
         keeping_reserve=run_out(supply.domain_ceilings) if supply.domain_ceilings else None,
     )
+
+
+def _name_of(trend: Trend | None) -> str:
+    if trend is None:
+        return "too_little_history"
+    return trend.direction if trend.is_steady else "unsteady"
 
 
 def _targets_to_add(

@@ -197,10 +197,10 @@ def _listed(values: Floats) -> list[float]:
     return list(values.round(6).tolist())
 
 
-def _waits_of(ordered_us: Ints) -> queries.Waits | None:
+def _waits_of(ordered_us: Ints) -> queries.WaitTimes | None:
     """The median is the usual one. The 95th percentile is a wait that somebody had."""
     if not (size := len(ordered_us)):
         return None
     median = (int(ordered_us[(size - 1) // 2]) + int(ordered_us[size // 2])) / 2
     p95 = int(ordered_us[-(-95 * size // 100) - 1])
-    return queries.Waits(count=size, median_s=median / SECOND, p95_s=p95 / SECOND)
+    return queries.WaitTimes(count=size, median_s=median / SECOND, p95_s=p95 / SECOND)

@@ -21,16 +21,18 @@ from billet_scheduling.state.pool import Pool
 from billet_scheduling.views.arrival import arrival_of, first_target
 from billet_scheduling.views.current_waits import Waits
 from billet_scheduling.views.listed_guests import listed_twice
-from billet_scheduling.views.timeline import timeline_of
 
 
 def workload_named(pool: Pool, workload_id: str) -> Workload:
     if workload := pool.workloads.get(workload_key(workload_id)):
         return workload
-    raise Rejected(
+    raise unknown_workload(pool.name, workload_id)
+
+
+def unknown_workload(pool: str, workload_id: str) -> Rejected:
+    return Rejected(
         "unknown_workload",
-        f"pool {pool.name} has no workload {quoted(workload_id)}; "
-        "look for it with `billet workloads`",
+        f"pool {pool} has no workload {quoted(workload_id)}; look for it with `billet workloads`",
     )
 
 
@@ -152,6 +154,7 @@ def with_descendants(pool: Pool, queue: str) -> set[str]:
 
 
 def show(pool: Pool, workload: Workload, waits: Waits, trace_id: str) -> queries.Shown:
+    """All but its timeline, which needs the stays that only Postgres has."""
     placement, key = workload.placement, workload.key
     listing = sorted(pool.listed_on.get(key, ()))
     ready_on = [name for name in listing if key in pool.targets[name].report.ready]
@@ -184,7 +187,7 @@ def show(pool: Pool, workload: Workload, waits: Waits, trace_id: str) -> queries
             usage=format_resources(details.usage),
             nodes={name: format_resources(held) for name, held in details.nodes.items()},
         ),
-        timeline=timeline_of(workload),
+        timeline=[],
         trace_id=trace_id,
     )
 

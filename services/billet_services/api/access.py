@@ -101,7 +101,11 @@ def allowed_query(grant: Grant | None, name: str, request: Any) -> Any:
     match request:
         case queries.FindRequest(queue=None) if len(grant.queues) == 1:
             return replace(request, queue=grant.queues[0])
-        case queries.FindRequest() if (request.queue or "").lower() not in grant.queues:
+        case (
+            queries.FindRequest()
+            | queries.StaysRequest(queue=str())
+            | queries.UsageRequest(queue=str())
+        ) if (request.queue or "").lower() not in grant.queues:
             raise forbidden(f"queue: give {' or '.join(grant.queues)}, which this token has")
         case queries.FillRequest() if request.messages or request.without:
             raise forbidden("a token that is confined to queues may not give messages or without")

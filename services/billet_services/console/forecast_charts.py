@@ -16,7 +16,7 @@ _HEADROOM = 1.1
 
 def most_pressing_first(forecast: Forecast) -> list[ResourceForecast]:
     def first_day(one: ResourceForecast) -> date:
-        run_out = one.keeping_reserve or one.at_ceiling
+        run_out = one.first_limit
         return date.min if run_out.reached else run_out.earliest or date.max
 
     by_name = {one.resource: one for one in forecast.resources}

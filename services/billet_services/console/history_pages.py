@@ -10,7 +10,13 @@ from billet_services.console import usage_charts
 from billet_services.console.context import Content, PageContext, Sources
 from billet_services.console.forecast_charts import forecast_chart, most_pressing_first
 from billet_services.console.urls import PAGE_ROWS, date_in, offset_in
-from billet_services.console.usage_form import RECENT, Period, UsageChoice, recent, usage_choice_in
+from billet_services.console.usage_form import (
+    RECENT,
+    PeriodChoice,
+    UsageChoice,
+    recent,
+    usage_choice_in,
+)
 from billet_services.formatting import in_order
 from billet_services.usage_export import usage_csv, whole_report
 
@@ -57,7 +63,7 @@ def _fault_in_form(error: Rejected) -> Content:
     return {"fault": str(error)}
 
 
-async def _usage(client: Client, choice: UsageChoice) -> tuple[Period, UsageReport]:
+async def _usage(client: Client, choice: UsageChoice) -> tuple[PeriodChoice, UsageReport]:
     """With no period chosen, a pool that is younger than the usual one gets a shorter one."""
     period = choice.period or recent(_USUAL_PERIOD)
     while True:
@@ -68,7 +74,7 @@ async def _usage(client: Client, choice: UsageChoice) -> tuple[Period, UsageRepo
         period = recent(shorter)
 
 
-async def _report(client: Client, choice: UsageChoice, period: Period) -> UsageReport:
+async def _report(client: Client, choice: UsageChoice, period: PeriodChoice) -> UsageReport:
     async def ask(step: str | None) -> UsageReport:
         return await client.usage(
             since=period.since,
@@ -119,10 +125,7 @@ async def forecast(context: PageContext) -> Content:
         return content
     ranked = most_pressing_first(told)
     charts = {one.resource: forecast_chart(told, one) for one in ranked[:_FORECASTS_DRAWN]}
-    to_add = {
-        one.resource: (one.keeping_reserve or one.at_ceiling).targets_to_add for one in ranked
-    }
-    return content | {"forecast": told, "ranked": ranked, "charts": charts, "to_add": to_add}
+    return content | {"forecast": told, "ranked": ranked, "charts": charts}
 
 
 async def evictions(context: PageContext) -> Content:

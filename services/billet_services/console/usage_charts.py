@@ -10,6 +10,7 @@ from billet_services import charts
 from billet_services.console.axes import amount_axis, time_axis, utc
 from billet_services.console.short_names import short_names
 from billet_services.formatting import in_order, printable, shortened
+from billet_services.stay_wording import group_name
 
 NAMED = charts.COLOURS - 1
 """How many groups a chart tells apart. The last colour is for the sum of the rest."""
@@ -31,10 +32,6 @@ def ranked(report: UsageReport, resource: str | None) -> list[UsageRow]:
     return sorted(report.rows, key=lambda row: -row.hours.get(resource or "", 0))
 
 
-def name_of(row: UsageRow) -> str:
-    return "(none)" if row.name is None else row.name or "(empty)"
-
-
 def usage_chart(
     report: UsageReport, named: Sequence[UsageRow], resource: str, height: int
 ) -> Markup:
@@ -43,11 +40,11 @@ def usage_chart(
     ends = [*starts[1:], report.until.timestamp()]
     steps = {(start + end) / 2: (start, end) for start, end in zip(starts, ends, strict=True)}
     total = rest = report.total.series[resource]
-    names = short_names(map(name_of, named), _NAME_LENGTH)
+    names = short_names(map(group_name, named), _NAME_LENGTH)
     series = []
     for colour, row in enumerate(named):
         if held := row.series.get(resource):
-            name = printable(shortened(names[name_of(row)], 2 * _NAME_LENGTH))
+            name = printable(shortened(names[group_name(row)], 2 * _NAME_LENGTH))
             series.append(charts.Series(name, list(zip(steps, held, strict=True)), colour))
             rest = [max(0, round(left - own, 4)) for left, own in zip(rest, held, strict=True)]
     if report.groups > len(named) and max(rest) > max(total) / 1e6:

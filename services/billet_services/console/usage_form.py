@@ -27,7 +27,7 @@ _MOST_STEPS = 100
 
 
 @dataclass(frozen=True)
-class Period:
+class PeriodChoice:
     """Its ends are as the query takes them. A recent one stays the same while time goes on."""
 
     name: str
@@ -39,7 +39,7 @@ class Period:
 
 @dataclass(frozen=True)
 class UsageChoice:
-    period: Period | None
+    period: PeriodChoice | None
     by: str
     queue: str | None
 
@@ -54,11 +54,11 @@ def usage_choice_in(query: Mapping[str, str], now: datetime) -> UsageChoice:
     return UsageChoice(_period_in(query, now), by, query.get("queue", "").strip() or None)
 
 
-def recent(name: str) -> Period:
-    return Period(name, name, None, _step_for(RECENT[name]))
+def recent(name: str) -> PeriodChoice:
+    return PeriodChoice(name, name, None, _step_for(RECENT[name]))
 
 
-def _period_in(query: Mapping[str, str], now: datetime) -> Period | None:
+def _period_in(query: Mapping[str, str], now: datetime) -> PeriodChoice | None:
     first, last, today = date_in(query, "from"), date_in(query, "to"), now.astimezone(UTC).date()
     if first or last:
         last = min(last or today, today)
@@ -74,9 +74,9 @@ def _period_in(query: Mapping[str, str], now: datetime) -> Period | None:
     return _days(name, last.replace(day=1), last, now) if name else None
 
 
-def _days(name: str, first: date, last: date, now: datetime) -> Period:
+def _days(name: str, first: date, last: date, now: datetime) -> PeriodChoice:
     since, until = (datetime.combine(day, time(), UTC) for day in (first, last + DAY))
-    return Period(name, str(first), str(until.date()), _step_for(min(until, now) - since))
+    return PeriodChoice(name, str(first), str(until.date()), _step_for(min(until, now) - since))
 
 
 def _step_for(length: timedelta) -> str:

@@ -18,9 +18,8 @@ from billet_scheduling.messages.recall import Recall
 from billet_scheduling.model.stay import Stay
 from billet_scheduling.model.time import NEVER, to_datetime
 from billet_scheduling.model.workload import Workload
-from billet_scheduling.state.pool import Pool
 from billet_scheduling.views import forecast, workloads
-from billet_scheduling.views.periods import HOUR, Period, period_of
+from billet_scheduling.views.periods import HOUR, Period, last_day, period_of
 from billet_scheduling.views.stays import stay_shown
 from billet_scheduling.views.timeline import timeline_of
 from billet_scheduling.views.usage import UsageSums, check_grouping, step_of
@@ -41,12 +40,12 @@ class History:
             return found, workloads.show(at.pool, found, at.waits(), trace_id_of(pool, found))
 
         workload, shown = await self._snapshots.read(pool, read, Recall(frozenset([key])))
+        latest = []
         if workload.placement:
             latest = await history.stays_of(
                 self._database, Selection(pool), key, before=None, limit=_STAYS_IN_A_TIMELINE
             )
-            shown = replace(shown, timeline=timeline_of(workload, latest[::-1]))
-        return msgspec.json.encode(shown)
+        return msgspec.json.encode(replace(shown, timeline=timeline_of(workload, latest[::-1])))
 
     async def history(self, pool: str, request: queries.HistoryRequest) -> bytes:
         key = workload_key(fields.name("workload", request.workload))
@@ -56,7 +55,7 @@ class History:
             self._database, selection, key, before=before, limit=request.limit + 1
         )
         if not found and not await history.is_known(self._database, pool, key):
-            workloads.workload_named(Pool(pool), request.workload)  # It raises the usual error.
+            raise workloads.unknown_workload(pool, request.workload)
         now, _ = await self._times(pool)
         return await _encoded(_page, found, request.limit, now, lambda stay: [stay.number])
 
@@ -83,7 +82,7 @@ class History:
 
     async def forecast(self, pool: str, request: queries.ForecastRequest) -> bytes:
         now, complete_since = await self._times(pool)
-        until = forecast.last_day(request.until, now)
+        until = last_day(request.until, now)
         fleet = await self._snapshots.read(pool, lambda at: forecast.fleet_of(at.pool))
         days = forecast.whole_days(now, complete_since)
         sums = await self._sums(Selection(pool), days, "model", HOUR, with_losses=False)
@@ -98,9 +97,17 @@ class History:
         allowed = {name.lower() for name in only}
         if queue is None:
             return Selection(pool, list(allowed) or None)
-        below = await self._snapshots.read(
-            pool, lambda at: workloads.with_descendants(at.pool, queue.lower())
+        name = queue.lower()
+        exists, below = await self._snapshots.read(
+            pool, lambda at: (name in at.pool.queues, workloads.with_descendants(at.pool, name))
         )
+        if not exists and name != "default":
+            async with self._snapshots.summing(pool) as session:
+                if not await history.has_any(session, Selection(pool, [name])):
+                    raise invalid(
+                        f"queue: pool {pool} has no queue {quoted(queue)}, and no stay names it; "
+                        "see `billet queues`"
+                    )
         return Selection(pool, list(below & allowed if allowed else below))
 
     async def _sums(
@@ -113,7 +120,7 @@ class History:
         with_losses: bool = True,
     ) -> UsageSums:
         sums = UsageSums(period, step_us)
-        async with self._snapshots.searching(selection.pool) as session:
+        async with self._snapshots.summing(selection.pool) as session:
             # Otherwise a stay that ends between two pages would be counted twice.
             await session.execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
             pages = history.usage_pages(session, selection, period, by, with_losses=with_losses)

@@ -65,7 +65,9 @@ class Snapshots(PoolCaches[Snapshot]):
         self._dry_run_slots = WeakValueDictionary[str, asyncio.Semaphore]()
         self._estimating = WeakValueDictionary[str, asyncio.Lock]()
         self._searching = WeakValueDictionary[str, asyncio.Lock]()
+        self._summing = WeakValueDictionary[str, asyncio.Lock]()
         self._search_slots = asyncio.Semaphore(database.connections // 2)
+        self._sum_slots = asyncio.Semaphore(max(1, database.connections // 2 - 1))
         self._loading: dict[str, asyncio.Task[None]] = {}
 
     @contextlib.asynccontextmanager
@@ -76,6 +78,18 @@ class Snapshots(PoolCaches[Snapshot]):
         """
         own_turn = self._searching.setdefault(pool, asyncio.Lock())
         async with own_turn, self._search_slots, self.database.session() as session:
+            yield session
+
+    @contextlib.asynccontextmanager
+    async def summing(self, pool: str) -> AsyncIterator[Session]:
+        """The same for a pool's stays. That may take minutes, so one is left for searches."""
+        own_turn = self._summing.setdefault(pool, asyncio.Lock())
+        async with (
+            own_turn,
+            self._sum_slots,
+            self._search_slots,
+            self.database.session() as session,
+        ):
             yield session
 
     async def read(

@@ -1,6 +1,7 @@
 import random
 
 import pytest
+from msgspec.structs import replace
 
 from billet import Rejected, queries
 from billet_scheduling.index.pool_index import PoolIndex
@@ -9,6 +10,7 @@ from billet_scheduling.views.drains import drain_progress
 from billet_scheduling.views.explain import explain
 from billet_scheduling.views.queues import list_queues
 from billet_scheduling.views.targets import list_targets
+from billet_scheduling.views.timeline import timeline_of
 from billet_scheduling.views.waiting_line import list_line
 from billet_scheduling.views.workloads import find, show
 from tests.support.sandbox import Sandbox
@@ -24,7 +26,9 @@ def why(box, workload, **fields):
 
 def shown(box, key):
     index = index_of(box)
-    return show(index.pool, index.pool.workloads[key], Waits(lambda: index), "")
+    workload = index.pool.workloads[key]
+    told = show(index.pool, workload, Waits(lambda: index), "")
+    return replace(told, timeline=timeline_of(workload))
 
 
 def test_a_targets_figures_add_up_and_only_ready_targets_have_room_in_the_total():

@@ -3,12 +3,20 @@
 import click
 
 from billet import queries
+from billet_scheduling.views.periods import last_day
 from billet_services.cli.options import Options, client_command
 from billet_services.cli.output import tables
 from billet_services.cli.output.tables import Cell
 from billet_services.cli.output.terminal import print_json
+from billet_services.cli.read.periods import check_times
 from billet_services.formatting import amount, counted, in_order
-from billet_services.stay_wording import trend_in_words, when_it_runs_out
+from billet_services.stay_wording import (
+    doubts,
+    largest_domain,
+    trend_in_words,
+    verdict,
+    when_it_runs_out,
+)
 
 _HEADERS = (
     *("RESOURCE", ">TAKEN", ">CEILING", "TREND", "RUNS OUT"),
@@ -27,6 +35,7 @@ async def forecast(until: str | None, options: Options) -> None:
 
     With too little history, or with no growth, it gives no date.
     """
+    check_times(lambda now: last_day(until, now))
     async with options.connect() as client:
         told = await client.forecast(until=until)
     if options.json:
@@ -47,19 +56,15 @@ def _print_forecast(told: queries.Forecast) -> None:
         return
     tables.print_text(f"The trend is that of the busiest hour of each of the last {days}.")
     if told.survive_loss_of:
-        tables.print_text(f"The reserve is the largest domain by {told.survive_loss_of}.")
+        tables.print_text(f"The reserve is room to lose {largest_domain(told.survive_loss_of)}.")
     if told.until:
-        most = max(_to_add(one) or 0 for one in told.resources)
-        verdict = f"add {counted(most, 'target')}" if most else "no target need be added"
-        tables.print_text(f"To last until {told.until}, {verdict}.")
-
-
-def _to_add(one: queries.ResourceForecast) -> int | None:
-    return (one.keeping_reserve or one.at_ceiling).targets_to_add
+        tables.print_text(verdict(told))
+    for doubt in doubts(told):
+        tables.print_text(doubt)
 
 
 def _row(one: queries.ResourceForecast) -> list[Cell]:
-    resource, reserve, to_add = one.resource, one.keeping_reserve, _to_add(one)
+    resource, reserve, to_add = one.resource, one.keeping_reserve, one.first_limit.targets_to_add
     return [
         resource,
         amount(one.taken, resource),

@@ -6,11 +6,14 @@ from datetime import timedelta
 import click
 
 from billet import queries
+from billet_scheduling.views.periods import period_of
 from billet_services.cli.options import Options, client_command, in_local_time
 from billet_services.cli.output import tables
 from billet_services.cli.output.tables import Cell
 from billet_services.cli.output.terminal import print_json, warn
+from billet_services.cli.read.periods import check_times
 from billet_services.formatting import age, amount, assignments, in_order, printable, timestamp
+from billet_services.stay_wording import group_name
 from billet_services.usage_export import usage_csv, whole_report
 
 _ROWS_IN_A_TABLE = 50
@@ -56,6 +59,7 @@ async def usage(
     """
     if as_csv and options.json:
         raise click.UsageError("--csv and --json are two formats; give one")
+    check_times(lambda now: period_of(since, until, now))
     if limit is None and not (as_csv or options.json):
         limit = _ROWS_IN_A_TABLE
     async with options.connect() as client:
@@ -69,7 +73,7 @@ async def usage(
     else:
         _print_table(report)
     if report.complete_since and not options.json:
-        warn(f"note: history is whole only since {timestamp(report.complete_since)}")
+        warn(f"note: stays that ended before {timestamp(report.complete_since)} are not on record")
 
 
 def _print_table(report: queries.UsageReport) -> None:
@@ -92,7 +96,7 @@ def _print_table(report: queries.UsageReport) -> None:
             assignments(lost),
         ]
 
-    rows = [cells("(none)" if row.name is None else row.name, row) for row in report.rows]
+    rows = [cells(group_name(row), row) for row in report.rows]
     if report.groups > 1:
         rows.append(cells("(all)", report.total))
     name = report.by if "." in report.by else report.by.upper()
