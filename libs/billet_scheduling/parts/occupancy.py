@@ -49,6 +49,7 @@ class Occupancy:
             self.parts = Parts(
                 self.parts.devices, self.parts.nodes.expecting(self.once_released.nodes)
             )
+            self._once_released = None  # It was made from parts that expected the earlier ones.
 
     @property
     def once_released(self) -> Parts:
