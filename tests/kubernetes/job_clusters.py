@@ -114,6 +114,7 @@ def job_clusters(folder, *names, **options):
         # Each is fetched once, before several threads would ask for it.
         conda_tool("etcd", "etcd")
         conda_tool("kubernetes-server", "kube-apiserver")
+        options["env"] = {"GOGC": "400"}  # Less of the few cores goes to collecting garbage.
         clusters = [stack.enter_context(JobCluster(folder / name, **options)) for name in names]
         yield list(threads.map(JobCluster.start, clusters))
 

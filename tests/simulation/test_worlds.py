@@ -10,7 +10,7 @@ from billet_scheduling.actions.action import Action
 from billet_scheduling.actions.allocate import Allocate
 from billet_scheduling.eviction import search
 from tests.simulation import twins
-from tests.simulation.judged import Judged
+from tests.simulation.judged import STEPS, Judged
 from tests.simulation.true_durations import play_true_durations
 
 DECISIONS = "placed probing gang starving preempt reclaim preempt+reclaim consolidation drain"
@@ -64,6 +64,10 @@ def test_the_sweep_that_large_gangs_use_keeps_the_rules_too(monkeypatch):
 )
 def test_the_same_is_decided(stage):
     assert all(billet.events for billet in play(stage, range(20)))
+
+
+def test_stuck_pods_are_laid_out_alike_whatever_was_being_released_before():
+    assert twins.WithColdAgenda().play(1004, STEPS).seen("workload.nominated")
 
 
 def test_with_one_step_a_round_nothing_is_left_undone(monkeypatch):
