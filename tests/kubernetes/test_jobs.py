@@ -224,7 +224,7 @@ def test_a_job_that_has_no_place_in_time_fails(either):
     fleet, hub = either, either.hub
     fleet.report()
     fleet.dispatch()
-    fleet.submit("vision", "hasty", labels={"billet/wait-timeout": "1s"})
+    fleet.submit("vision", "hasty", labels={"billet/wait-timeout": "0s"})
     hub.kubectl("vision", "wait", "--for=condition=failed", "job/hasty", "--timeout=90s")
     failure = condition(hub.job("vision", "hasty"), "Failed")
     assert failure["reason"] == "WaitTimeout"

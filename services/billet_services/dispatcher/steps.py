@@ -147,9 +147,11 @@ def _with_no_run(facts: Facts) -> Step:
     if not request or (isinstance(state, WorkloadPlaced) and not is_placement_for(state, request)):
         # The mark goes first, or the release would be taken for someone else's.
         return Step.UNMARK if is_marked else give_up
+    if isinstance(state, WorkloadReleased) and state.reason == "expired":
+        return Step.FAIL
     # A report can only have been wrong to say `finished`, since the Job has not ended.
-    if is_marked and isinstance(state, WorkloadReleased) and state.reason != "finished":
-        return Step.FAIL if state.reason == "expired" else Step.HOLD
+    if isinstance(state, WorkloadReleased) and state.reason != "finished" and is_marked:
+        return Step.HOLD
     if state is None or state.phase == "released":
         return Step.REQUEST
     if not is_marked:
