@@ -14,6 +14,7 @@ def note_holding(books, entry, event):
     """What an event says of a plan, a loan, or the time for which room has been lacking."""
     if event["type"] == "workload.nominated":
         entry.planned_start = microseconds(event.get("planned_start"))
+        entry.planned_at = books.now if entry.planned_start else entry.planned_at
     if event["attempt"] != entry.attempt:
         lender = books.entries.get(event.get("held_for"))
         entry.loan, entry.short_since = lender and (lender, lender.planned_start), None

@@ -112,6 +112,8 @@ class Entry:
     nomination: int = 0
     is_starving: bool = False
     planned_start: int | None = None
+    planned_at: int = 0
+    """When it was last given a planned start."""
     short_since: int | None = None
     """Since when its events have said that some target has too little room for it."""
     loan: tuple | None = None
