@@ -25,8 +25,9 @@ INSTALL = $(UV) pip install --quiet --python $(BIN)/python
 COMPILE = $(UV) pip compile --quiet --universal --generate-hashes --python-version 3.11 \
 	--custom-compile-command 'make lock' --extra all pyproject.toml
 PYTEST = $(BIN)/pytest --dist loadgroup
-# Nearly each of these starts a whole Billet of its own, so they have a target of their own.
-OPERATIONS_TESTS := tests/embedded tests/operations tests/packaging
+# Nearly each of these starts a whole Billet or a browser, so they have a target of their own.
+OPERATIONS_TESTS := tests/embedded tests/operations tests/packaging tests/soak \
+	tests/console/test_in_chromium.py
 
 .PHONY: help demo install test test-operations test-kubernetes lint fmt lock
 .PHONY: soak bench simulate contract dashboards
@@ -42,7 +43,7 @@ install: $(RUNTIME) ## Install the command, as .venv/bin/billet
 test: $(DEVELOPMENT) ## Run the tests, on real Postgres and nats-server (ARGS go to pytest)
 	$(PYTEST) -n $(JOBS) $(addprefix --ignore ,tests/kubernetes $(OPERATIONS_TESTS)) $(ARGS)
 
-test-operations: $(DEVELOPMENT) ## Run the tests of installing, starting, securing and restoring
+test-operations: $(DEVELOPMENT) ## Run the tests of installing, securing, restoring, and in a browser
 	$(PYTEST) -n $(JOBS) $(OPERATIONS_TESTS) $(ARGS)
 
 test-kubernetes: $(DEVELOPMENT) ## Run the tests that need a real Kubernetes control plane
