@@ -105,7 +105,7 @@ class Hub:
             await self.tell(job, notice)
 
     async def tell(self, job: Job, notice: Notice) -> None:
-        """Add an event to the Job. Work never waits for one that cannot be added."""
+        """Add an event to the Job. If that fails, it is logged and not tried again."""
         metadata, now = job.metadata, datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
         _log.info("%s/%s: %s", metadata.namespace, metadata.name, notice)
         event = {

@@ -3,6 +3,7 @@
 import re
 from typing import NamedTuple, Self
 
+from billet_services.agents.kubernetes.accounting import WORKLOAD_ANNOTATION
 from billet_services.agents.kubernetes.objects import Metadata
 
 MANAGER = "billet.dev/dispatcher"
@@ -20,7 +21,7 @@ HOLD = "billet/hold"
 """On one cluster, where `spec.suspend` is the dispatcher's, this keeps a Job out of the line."""
 SETTINGS = (PRIORITY, PREEMPTIBLE, DURATION, WAIT_TIMEOUT, HOLD)
 
-# The dispatcher's annotations. The admission policy lets nobody else change them.
+# The dispatcher's annotations. The admission policy lets nobody else change any but STATUS.
 ID = "billet/id"
 """On the hub's Job it means that it was requested. Its copy and its pods have it too."""
 MEMBER = "billet/member"
@@ -31,7 +32,7 @@ STOPPING = "billet/stopping"
 """On one cluster: the dispatcher suspended it, and not its owner."""
 PINNED = "billet/pinned"
 """On one cluster: the keys that the dispatcher added to its `nodeSelector`."""
-WORKLOAD = "billet/workload"
+WORKLOAD = WORKLOAD_ANNOTATION
 """The agent lists a Job with this in its reports, so only a Job that has a place gets it."""
 OWN = (ID, MEMBER, RUN, STATUS, STOPPING, PINNED, WORKLOAD)
 

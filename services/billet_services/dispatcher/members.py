@@ -138,7 +138,7 @@ class Members:
             return Run(name, Stage.UNKNOWN, trouble="the dispatcher has no such --member any more")
         if not member.is_seen:
             # The failure itself is only logged, since it names the member's address.
-            has_failed = member.copies.failure or member.pods.mirror.failure
+            has_failed = member.copies.has_failed or member.pods.mirror.has_failed
             trouble = "the dispatcher cannot read that cluster" if has_failed else None
             return Run(name, Stage.UNKNOWN, trouble=trouble)
         copy = next((c for c in member.copies.of(job_id) if c.metadata.uid == record.uid), None)

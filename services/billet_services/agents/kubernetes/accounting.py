@@ -29,13 +29,15 @@ from billet_services.agents.kubernetes.selector import Selector
 from billet_services.agents.kubernetes.target_nodes import TargetNodes
 from billet_services.agents.snapshot import Amounts, Snapshot, State
 
+WORKLOAD_ANNOTATION = "billet/workload"
+
 
 @dataclass(frozen=True)
 class Scope:
     """Which part of a cluster is the target, and how its workloads are identified."""
 
     selector: Selector = field(default_factory=Selector)
-    annotation: str = "billet/workload"
+    annotation: str = WORKLOAD_ANNOTATION
     groups: NodeGroups = field(default_factory=NodeGroups)
     hosted_control_planes: bool = False
     """Each workload is a namespace's HostedControlPlane, which says when it is ready."""

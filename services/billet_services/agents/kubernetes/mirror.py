@@ -45,7 +45,8 @@ class Mirror(Generic[Key, T]):
         """How far the watch has come. None if the next one must begin with a list."""
         self.is_listed = False
         """It was listed, and no later list has failed."""
-        self.failure: str | None = None
+        self.has_failed = False
+        """The latest list failed."""
 
     def of(self, key: Key) -> list[T]:
         return list(self._groups.get(key, {}).values())
@@ -134,13 +135,13 @@ class Mirror(Generic[Key, T]):
             async for page in self._api.pages(self._path, self._kind, self._selector):
                 version = page.metadata.resource_version
                 wanted += [each for each in page.items or () if self._key_of(each) is not None]
-        except CollectionFailed as error:
-            self.is_listed, self.failure = False, str(error)
+        except CollectionFailed:
+            self.is_listed, self.has_failed = False, True
             raise
         self._groups, self._keys = {}, {}
         for each in wanted:
             self._add(each)
-        self._version, self.is_listed, self.failure = version, True, None
+        self._version, self.is_listed, self.has_failed = version, True, False
 
 
 def _is_at_least(version: str | None, other: _Object) -> bool:
