@@ -19,6 +19,7 @@ from billet_services.embedded.service import Migration, Service
 from tests.soak.proxy import Proxy
 from tests.support.servers import BILLET, SERVICES, NatsServer, Postgres, free_port, psql
 
+API = "api"
 MEMORY_CAP_BYTES = 512 * 2**20
 STREAM_BYTES = 16 * 2**20
 WITH_BUGS = (sys.executable, "-P", str(Path(__file__).with_name("bugs.py")))
@@ -48,18 +49,20 @@ def lasting_port():
 
 
 class Replica(Service):
-    """A service under a cap on memory, which reaches its servers through a proxy of its own."""
+    """A service or the API, under a cap on memory. It reaches its servers through its own proxy."""
 
     def __init__(self, service, folder, name, command):
         super().__init__(service, folder, {}, name=name)
         self.proxy = Proxy()
-        self.health_address = f"{LOOPBACK}:{lasting_port()}"
+        self.port = lasting_port()
+        self.health_address = f"{LOOPBACK}:{self.port}"
+        self.arguments = ["api", "--port", str(self.port)] if service == API else ["run", service]
         self._command = command
 
     def launch(self):
         env = os.environ | self.env | {"BILLET_HEALTH_ADDRESS": self.health_address}
         # Each thread of NumPy's would take a share of the cap, so it would depend on the cores.
-        self._spawn([*self._command, "run", self.service], env=env | {"OMP_NUM_THREADS": "1"})
+        self._spawn([*self._command, *self.arguments], env=env | {"OMP_NUM_THREADS": "1"})
         if sys.platform == "linux":
             resource.prlimit(self.pid, resource.RLIMIT_DATA, (MEMORY_CAP_BYTES, MEMORY_CAP_BYTES))
 
@@ -81,6 +84,8 @@ class Rig:
             for service in SERVICES
             for number in range(replicas)
         ]
+        self.replicas.append(api := Replica(API, folder, API, command))
+        self.api_url = f"http://{api.health_address}"
         self.env = {
             "BILLET_DATABASE_URL": self.postgres.url,
             "BILLET_NATS_URL": ",".join(self.nats_urls),
