@@ -132,7 +132,7 @@ def secured(tmp_path):
 
 async def test_a_provisioner_leaves_moves_to_a_migrator_until_that_is_retired(secured, monkeypatch):
     """Both have only the shipped role `provisioner`."""
-    monkeypatch.setattr(provisioner, "_LOOK_AGAIN_S", 0.05)
+    monkeypatch.setattr("billet._provisioning.workers._LOOK_AGAIN_S", 0.05)
     done = asyncio.Queue()
     outages = [provisioner.OutcomeUnknown("the API is down")]
 

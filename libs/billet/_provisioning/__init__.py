@@ -1,0 +1,1 @@
+"""The inside of `billet.provisioner`. Nothing in here is public."""
