@@ -5,6 +5,8 @@ number in the resource's own unit: cores, bytes. Later versions may add fields t
 values to a field of text, such as a new state or strategy.
 """
 
+# The old import path is loaded too, so that it works after a plain `import billet`.
+from billet.queries import views  # noqa: F401
 from billet.queries.configuration import Config, ConfigChange, FieldChange, Setting
 from billet.queries.history import (
     Forecast,
@@ -17,6 +19,7 @@ from billet.queries.history import (
     UsageRow,
     WaitTimes,
 )
+from billet.queries.pool import Pools, Queues, QueueView, Summary, Warnings
 from billet.queries.reasoning import (
     Decided,
     Drain,
@@ -38,6 +41,7 @@ from billet.queries.reasoning import (
     Verdict,
     Without,
 )
+from billet.queries.reply import Failure, Figures, Number, Slip
 from billet.queries.requests import (
     EVERY_POOL,
     DrainRequest,
@@ -63,39 +67,32 @@ from billet.queries.requests import (
     WorkloadsRequest,
 )
 from billet.queries.status import Affected, Concern, Status
-from billet.queries.views import (
+from billet.queries.targets import (
     Broken,
+    Loss,
+    Move,
+    NodeGroupView,
+    PartCount,
+    Shared,
+    Split,
+    Targets,
+    TargetView,
+    Usage,
+)
+from billet.queries.workloads import (
     Dependency,
-    Failure,
-    Figures,
     Found,
     Intent,
     Line,
-    Loss,
     Matches,
     Moment,
-    Move,
-    NodeGroupView,
-    Number,
-    PartCount,
-    Pools,
-    Queues,
-    QueueView,
     Reality,
     Requested,
     RequestedGang,
     ResizeView,
-    Shared,
     Shown,
-    Slip,
-    Split,
-    Summary,
-    Targets,
-    TargetView,
     Upcoming,
-    Usage,
     Waiting,
-    Warnings,
     WorkloadsPage,
     WorkloadView,
 )

@@ -5,7 +5,16 @@ from typing import Any, NamedTuple
 import msgspec
 
 from billet.errors import invalid
-from billet.queries import configuration, history, reasoning, requests, status, views
+from billet.queries import (
+    configuration,
+    history,
+    pool,
+    reasoning,
+    requests,
+    status,
+    targets,
+    workloads,
+)
 
 
 class QueryTypes(NamedTuple):
@@ -14,19 +23,19 @@ class QueryTypes(NamedTuple):
 
 
 QUERIES = {
-    "workloads": QueryTypes(requests.WorkloadsRequest, views.WorkloadsPage),
-    "pools": QueryTypes(requests.NoRequest, views.Pools),
-    "summary": QueryTypes(requests.NoRequest, views.Summary),
+    "workloads": QueryTypes(requests.WorkloadsRequest, workloads.WorkloadsPage),
+    "pools": QueryTypes(requests.NoRequest, pool.Pools),
+    "summary": QueryTypes(requests.NoRequest, pool.Summary),
     "status": QueryTypes(requests.StatusRequest, status.Status),
     "config": QueryTypes(requests.NoRequest, configuration.Config),
-    "targets": QueryTypes(requests.TargetsRequest, views.Targets),
-    "find": QueryTypes(requests.FindRequest, views.Found),
-    "match": QueryTypes(requests.MatchRequest, views.Matches),
-    "line": QueryTypes(requests.LineRequest, views.Line),
-    "queues": QueryTypes(requests.NoRequest, views.Queues),
-    "show": QueryTypes(requests.ShowRequest, views.Shown),
+    "targets": QueryTypes(requests.TargetsRequest, targets.Targets),
+    "find": QueryTypes(requests.FindRequest, workloads.Found),
+    "match": QueryTypes(requests.MatchRequest, workloads.Matches),
+    "line": QueryTypes(requests.LineRequest, workloads.Line),
+    "queues": QueryTypes(requests.NoRequest, pool.Queues),
+    "show": QueryTypes(requests.ShowRequest, workloads.Shown),
     "explain": QueryTypes(requests.ExplainRequest, reasoning.Explanation),
-    "warnings": QueryTypes(requests.WarningsRequest, views.Warnings),
+    "warnings": QueryTypes(requests.WarningsRequest, pool.Warnings),
     "drain": QueryTypes(requests.DrainRequest, reasoning.Drain),
     "fill": QueryTypes(requests.FillRequest, reasoning.Fill),
     "plan": QueryTypes(requests.PlanRequest, reasoning.Plan),

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from billet.queries.views import Reply
+from billet.queries.reply import Reply
 
 Setting = bool | int | float | str | list[str] | None
 

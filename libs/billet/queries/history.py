@@ -2,7 +2,8 @@
 
 from datetime import date, datetime
 
-from billet.queries.views import Figures, Number, Reply, Requested
+from billet.queries.reply import Figures, Number, Reply
+from billet.queries.workloads import Requested
 
 
 class Stay(Reply, frozen=True, kw_only=True):

@@ -4,19 +4,10 @@ from datetime import datetime
 
 from billet.events import Phase
 from billet.queries.configuration import ConfigChange
-from billet.queries.views import (
-    Broken,
-    Figures,
-    Move,
-    Number,
-    Reply,
-    Slip,
-    Split,
-    Summary,
-    TargetView,
-    Upcoming,
-    WorkloadView,
-)
+from billet.queries.pool import Summary
+from billet.queries.reply import Figures, Number, Reply, Slip
+from billet.queries.targets import Broken, Move, Split, TargetView
+from billet.queries.workloads import Upcoming, WorkloadView
 
 
 class Step(Reply, frozen=True, kw_only=True):

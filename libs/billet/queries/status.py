@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from billet.queries.views import Reply
+from billet.queries.reply import Reply
 
 
 class Affected(Reply, frozen=True, kw_only=True):
