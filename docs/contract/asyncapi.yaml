@@ -1817,7 +1817,8 @@ components:
       - metadata
     RequestedPods:
       title: RequestedPods
-      description: A set of pods as it is read back, where an unknown field is no typo.
+      description: A set of pods as it is read back. It allows unknown fields, which a later version may
+        add.
       type: object
       properties:
         count:

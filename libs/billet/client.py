@@ -11,6 +11,7 @@ from datetime import UTC, datetime
 from typing import TypeVar
 
 import msgspec
+from msgspec.structs import replace
 
 from billet import connection, limits, queries, subjects
 from billet._transport import query_parts
@@ -93,18 +94,18 @@ class Client(Questions):
 
         Its size is `resources` plus all its `pods`. It returns after Billet's first try, so never
         with the reason `queued`. With `wait`, it waits until the workload has a place or is
-        released, or else returns its state after `longest_wait_s`. It then stays in line, whereas
-        its `wait_timeout` has it released.
+        released, or else returns its state after `longest_wait_s`. The workload then stays in
+        line. To have Billet release it after a while, give a `wait_timeout`.
         """
         request = WorkloadRequested(workload=workload) if isinstance(workload, str) else workload
         if resources is not None:
-            request = msgspec.structs.replace(request, resources=dict(resources))
+            request = replace(request, resources=dict(resources))
         if pods is not None:
-            request = msgspec.structs.replace(request, pods=list(pods))
+            request = replace(request, pods=list(pods))
         if duration is not None:
-            request = msgspec.structs.replace(request, duration=duration)
+            request = replace(request, duration=duration)
         if wait_timeout is not None:
-            request = msgspec.structs.replace(request, wait_timeout=wait_timeout)
+            request = replace(request, wait_timeout=wait_timeout)
         prepared = prepare(request, self.pool, ref=ref)
         events: asyncio.Queue[AnyEvent] = asyncio.Queue()
         async with self._sender.watching(request.workload, events.put_nowait):
@@ -115,7 +116,7 @@ class Client(Questions):
             while not (_is_decided(state) if wait else _was_tried(state)):
                 if (now := time.monotonic()) >= give_up_at:
                     break
-                self.connection.check(since=0)
+                self.connection.raise_if_closed()
                 if not wait and self.timeout_s is not None and now - answered > self.timeout_s:
                     raise Unavailable(
                         f"{quoted(request.workload)} is in line, but was not tried in "
@@ -176,7 +177,7 @@ class Client(Questions):
         """Wait, with no limit, until it has no resize, move or creation pending. Returns `show`.
 
         Look at its `resources` and `target` then, because a refusal also ends a resize or a move.
-        It does not wait for a workload to get a place. It outlasts an outage that begins later.
+        It does not wait for a workload to get a place. Once it has begun, it waits out any outage.
         """
         changed = asyncio.Event()
         async with self._sender.watching(workload, lambda _: changed.set()):
@@ -187,7 +188,7 @@ class Client(Questions):
                     async with asyncio.timeout(_LOOK_AGAIN_S):
                         await changed.wait()
                 changed.clear()
-                self.connection.check(since=0)
+                self.connection.raise_if_closed()
                 with contextlib.suppress(Unavailable):
                     shown = await self.show(workload)
             return shown
@@ -268,8 +269,10 @@ class Client(Questions):
             raise invalid(
                 f"{quoted(event_type)} is no event type; try workload.placed or workload.*"
             )
-        if since is not None or not follow:
-            since = max(EPOCH, since.astimezone(UTC)) if since else EPOCH
+        if since is not None:
+            since = max(EPOCH, since.astimezone(UTC))
+        elif not follow:
+            since = EPOCH
         follower = Follower(self.connection, self.pool, event_type, self.timeout_s, backlog)
         if after is not None:
             since = await follower.resume_after(after) if after else EPOCH

@@ -40,7 +40,7 @@ class WorkloadEvent(Event, kw_only=True):
 
 
 class RequestedPods(PodSet, frozen=True, kw_only=True, forbid_unknown_fields=False):
-    """A set of pods as it is read back, where an unknown field is no typo."""
+    """A set of pods as it is read back. It allows unknown fields, which a later version may add."""
 
 
 class WorkloadWaiting(WorkloadEvent, kw_only=True, tag="workload.waiting"):

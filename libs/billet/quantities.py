@@ -59,7 +59,7 @@ def _amount(text: str, round_up: bool) -> int:
         raise invalid(f"{quoted(text)} is not a quantity; write it like 2, 500m or 16Gi")
     sign, digits, exponent, suffix = found.groups()
     if exponent:
-        # Past this width the answer is the same, and the power would take for ever.
+        # A wider exponent gives the same answer, and its power could take very long to work out.
         factor = Fraction(10) ** max(-_WIDEST_EXPONENT, min(_WIDEST_EXPONENT, int(exponent)))
     elif suffix in _SUFFIXES:
         factor = Fraction(_SUFFIXES[suffix])

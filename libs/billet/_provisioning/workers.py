@@ -126,7 +126,7 @@ class Provisioner:
             error = failure.error
             if isinstance(error, Rejected) and error.reason == "unknown_workload":
                 raise error
-            self._client.connection.check(since=0)
+            self._client.connection.raise_if_closed()
             _log.warning("cannot look up %s, and will try again: %s", quoted(workload), error)
 
         attempt = partial(self._client.query, "show", {"workload": workload}, Shown)

@@ -42,12 +42,12 @@ def migrator_consumer(pool: str) -> str:
 
 
 async def has_migrator(connection: Connection, pool: str) -> bool:
-    """Its consumer outlasts it, so this is also true while a migrator restarts."""
+    """A migrator's consumer stays when it stops, so this is also true while it restarts."""
     endpoint = f"CONSUMER.INFO.{subjects.EVENTS_STREAM}.{migrator_consumer(pool)}"
     try:
         return await jetstream.call_if_found(connection, endpoint) is not None
     except Forbidden:
-        return False  # Roles that were written before there were migrators allow none either.
+        return False  # The role is from before there were migrators, so it allows no migrator.
 
 
 async def retire_migrator(connection: Connection, pool: str) -> bool:
@@ -95,7 +95,9 @@ async def create_consumer(
     try:
         reply = await jetstream.call(connection, endpoint, request, timeout_s=_API_S)
     except jetstream.NoAnswer as error:
-        raise Unavailable(_NO_ANSWER) if error.timed_out else _NotSetUp(_NO_JETSTREAM) from None
+        if error.timed_out:
+            raise Unavailable(_NO_ANSWER) from None
+        raise _NotSetUp(_NO_JETSTREAM) from None
     except jetstream.Refused as error:
         if error.code == jetstream.STREAM_NOT_FOUND:
             raise _NotSetUp("NATS has no stream of events; run `billet migrate`") from None
@@ -123,7 +125,7 @@ async def stored_events(
     page_size = page_size or _HISTORY_PAGE
 
     def give_up_in_time(failure: FailedAttempt) -> None:
-        connection.check(since=0)
+        connection.raise_if_closed()
         is_permanent = isinstance(failure.error, _NotSetUp)
         if timeout_s is not None and (is_permanent or failure.elapsed_s > timeout_s):
             raise failure.error

@@ -28,26 +28,27 @@ OnEvent = Callable[[AnyWorkloadEvent, Headers], None]
 
 _HEARTBEAT_S = 2
 _RETRY_S = 1.0
-_UNACKNOWLEDGED = 4096
+_MOST_UNACKNOWLEDGED = 4096
+_ACKNOWLEDGE_EVERY = 256
 
 _log = logging.getLogger("billet.provisioner")
 
 
 class EventLock:
-    """`role` and `work` are for the log: what its holder is, and what it does."""
+    """`role` and `work` are words for the log, such as "migrator" and "migrating"."""
 
     def __init__(
         self, connection: Connection, pool: str, consumer: str, *, role: str, work: str
     ) -> None:
         self._connection, self._pool, self._consumer = connection, pool, consumer
         self._role, self._work = role, work
-        self._locked_at: int | None = None
-        """The number of reconnections when it took the lock. One more loses the lock."""
+        self._reconnects_when_locked: int | None = None
+        """How often the client had reconnected when it took the lock. Reconnecting loses it."""
         self._standby_cause = ""
 
     @property
     def is_held(self) -> bool:
-        return self._locked_at == self._connection.reconnects
+        return self._reconnects_when_locked == self._connection.reconnects
 
     async def follow(self, catch_up: CatchUp, on_event: OnEvent) -> None:
         """Run until cancelled. Each time that it gets the lock, it calls `catch_up` first.
@@ -65,17 +66,17 @@ class EventLock:
             await asyncio.sleep(TICK_S)
             await self._take_consumer(inbox)
             _log.info("%s for pool %s", self._work, self._pool)
-            self._locked_at, self._standby_cause = reconnects, ""
+            self._reconnects_when_locked, self._standby_cause = reconnects, ""
             await catch_up()
             await _read(inbox, on_event)
 
     def _stand_by(self, failure: FailedAttempt) -> None:
-        self._connection.check(since=0)
+        self._connection.raise_if_closed()
         is_locked = isinstance(failure.error, ConsumerInUse)
         cause = f"another {self._role} is active in this pool" if is_locked else str(failure.error)
         if cause != self._standby_cause:
             _log.warning("standing by: %s", cause)
-        self._locked_at, self._standby_cause = None, cause
+        self._reconnects_when_locked, self._standby_cause = None, cause
 
     async def _take_consumer(self, inbox: Inbox) -> None:
         await create_consumer(
@@ -86,7 +87,7 @@ class EventLock:
             deliver_subject=inbox.subject,
             deliver_policy="new",
             ack_policy="all",
-            max_ack_pending=_UNACKNOWLEDGED,
+            max_ack_pending=_MOST_UNACKNOWLEDGED,
             idle_heartbeat=_HEARTBEAT_S * SECOND_NS,
             inactive_threshold=7 * 86400 * SECOND_NS,
         )
@@ -104,7 +105,7 @@ async def _read(inbox: Inbox, on_event: OnEvent) -> None:
         if isinstance(event := event_in(message), WorkloadEvent):
             on_event(event, message.headers or {})
         position = message.metadata
-        if not position.num_pending or position.sequence.consumer % 256 == 0:
+        if not position.num_pending or position.sequence.consumer % _ACKNOWLEDGE_EVERY == 0:
             await inbox.acknowledge(message)
 
 

@@ -56,7 +56,7 @@ class Follower:
         self._reached = datetime.now(UTC)
         self._seen: OrderedDict[int, None] = OrderedDict()
         self._had_up_to = 0
-        """The `seq` up to which events count as seen. Only the latest few may come out of order."""
+        """Every event up to this `seq` counts as seen. `_seen` has the later ones that were."""
 
     async def resume_after(self, seq: int) -> datetime:
         """Skip the events up to this one. Returns a time from which all later ones are stored.
@@ -92,7 +92,7 @@ class Follower:
 
     @contextlib.asynccontextmanager
     async def subscribed(self) -> AsyncIterator[None]:
-        self._connection.check(since=0)
+        self._connection.raise_if_closed()
         async with subscribed(self._connection, self._subject, cb=self._on_message):
             await self._connection.settle()
             self._connection.check(self._subject, since=self._began)

@@ -15,7 +15,8 @@ STREAM_NOT_FOUND = 10059
 FILTER_IN_USE = 10100
 CLUSTER_NOT_READY = (10005, 10008)
 CONSUMER_IN_USE = (10013, 10105, 10148)
-_NOT_FOUND = (STREAM_NOT_FOUND, 10014, 10037)  # The others are a consumer's and a message's.
+_CONSUMER_NOT_FOUND = 10014
+_MESSAGE_NOT_FOUND = 10037
 
 
 class ApiError(msgspec.Struct):
@@ -65,6 +66,6 @@ async def call_if_found(
     try:
         return await call(connection, endpoint, request)
     except Refused as refusal:
-        if refusal.code in _NOT_FOUND:
+        if refusal.code in (STREAM_NOT_FOUND, _CONSUMER_NOT_FOUND, _MESSAGE_NOT_FOUND):
             return None
         raise

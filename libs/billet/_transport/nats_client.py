@@ -54,14 +54,17 @@ class Connection(NatsClient):
         # To give nats-py a context is to demand TLS, so the default one is replaced here.
         return self.options.get("tls") or client_context()
 
+    def raise_if_closed(self) -> None:
+        if self.is_closed:
+            raise Unavailable("the connection to NATS is closed; open a new one")
+
     def check(self, *subjects: str, since: float) -> None:
         """Raise if waiting is pointless: it is closed, or one of the subjects has been denied.
 
         `since` is a reading of `time.monotonic()`. NATS denies a subject out of band, so without
         this a missing permission would look like a slow server.
         """
-        if self.is_closed:
-            raise Unavailable("the connection to NATS is closed; open a new one")
+        self.raise_if_closed()
         for subject in subjects:
             if self._denied_at.get(subject.lower(), -1) >= since:
                 hint = "check the pool, and the role that they were given"

@@ -18,7 +18,7 @@ import re
 import secrets
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import msgspec
@@ -42,14 +42,14 @@ UNAVAILABLE = "unavailable"
 """The `error` of a query that may succeed if it is asked again."""
 
 _MOST_PARTS = -(-BODY_BYTES // PART_BYTES)
-_HELD_BYTES = 4 * BODY_BYTES
-_UPLOADS = 64
+_MOST_HELD_BYTES = 4 * BODY_BYTES
+_MOST_UPLOADS = 64
 _UPLOAD_IDLE_S = 30.0
-_RUNNING = 256
-_RUNNING_FOR_ANY_POOL = 4
-"""A pool may run this many while others fill the replica, up to twice `_RUNNING` in all."""
+_MOST_RUNNING = 256
+_EACH_POOL_MAY_RUN = 4
+"""A pool may run this many even if other pools fill the replica, up to twice its limit in all."""
 _PING_EVERY_S = 1.0
-_ANSWER_S = 600.0
+_LONGEST_QUERY_S = 600.0
 _RETRY_FOR_S = 3.0
 _SECONDS = re.compile(r"[0-9]{1,9}(\.[0-9]{1,20})?")
 _PART = re.compile(r"([1-9][0-9]{0,8})/([1-9][0-9]{0,8})")
@@ -95,10 +95,10 @@ def _position(message: Msg) -> tuple[int, int]:
 
 
 def _timeout_of(query: Query) -> float:
-    text = query.headers.get(TIMEOUT_HEADER, str(_ANSWER_S))
+    text = query.headers.get(TIMEOUT_HEADER, str(_LONGEST_QUERY_S))
     if not _SECONDS.fullmatch(text):
         raise invalid(f"the header {TIMEOUT_HEADER} is malformed; give seconds, like 2.5")
-    return min(float(text), _ANSWER_S)
+    return min(float(text), _LONGEST_QUERY_S)
 
 
 def _failure(error: str, message: str) -> bytes:
@@ -125,7 +125,7 @@ async def ask(
 
     def give_up_in_time(failure: FailedAttempt) -> None:
         nonlocal failing_since
-        connection.check(since=0)
+        connection.raise_if_closed()
         if failing_since is None or not connection.is_connected:
             failing_since = failure.elapsed_s
         if timeout_s is not None and failure.elapsed_s - failing_since >= _RETRY_FOR_S:
@@ -133,7 +133,7 @@ async def ask(
 
     attempt = partial(_ask_once, connection, pool, name, request)
     # A query is lost if its replica dies, so even a caller with no timeout gets a limit.
-    limit_s = _ANSWER_S if timeout_s is None else timeout_s
+    limit_s = _LONGEST_QUERY_S if timeout_s is None else timeout_s
     try:
         async with asyncio.timeout(limit_s):
             return await retry(attempt, Unavailable, give_up_in_time, pause_s=TICK_S)
@@ -189,7 +189,8 @@ async def _whole_reply(inbox: Inbox) -> bytes:
 
 @dataclass(slots=True)
 class _Upload:
-    first: Query
+    query: Query
+    """Without its data, which is in `parts`."""
     count: int
     touched: float
     parts: list[bytes] = field(default_factory=list)
@@ -252,17 +253,8 @@ class _Server:
 
     def _assemble(self, message: Msg) -> Query | _Outcome:
         """The whole query, or the receipt for a part of it."""
-        pool, name, *rest = message.subject.removeprefix(f"{subjects.PREFIX}.query.").split(".")
         number, count = _position(message)
-        if rest:
-            token = ".".join(rest)
-            if token not in self._uploads or self._uploads[token].first.pool != pool:
-                raise Rejected(UNAVAILABLE, "the upload has expired; send it again from part 1")
-            upload = self._uploads.pop(token)
-        else:
-            token = f"{self.replica}.{secrets.token_hex(16)}"
-            first = Query(subjects.pool_name(pool), name, b"", message.headers or {})
-            upload = _Upload(first, count, 0)
+        token, upload = self._take_upload(message, count)
         if (number, count) != (len(upload.parts) + 1, upload.count):
             raise invalid(f"part {number}/{count} is out of order; send it again from part 1")
         if len(message.data) > limits.MESSAGE_BYTES:
@@ -276,24 +268,35 @@ class _Server:
         if number < count:
             self._uploads[token] = upload
             return _Outcome(upload=token)
-        return Query(pool, upload.first.name, b"".join(upload.parts), upload.first.headers)
+        return replace(upload.query, data=b"".join(upload.parts))
+
+    def _take_upload(self, message: Msg, count: int) -> tuple[str, _Upload]:
+        """The upload that this part goes on with, or a new one for a first part, with its token."""
+        pool, name, *rest = message.subject.removeprefix(f"{subjects.PREFIX}.query.").split(".")
+        if not rest:
+            query = Query(subjects.pool_name(pool), name, b"", message.headers or {})
+            return f"{self.replica}.{secrets.token_hex(16)}", _Upload(query, count, 0)
+        token = ".".join(rest)
+        if token not in self._uploads or self._uploads[token].query.pool != pool:
+            raise Rejected(UNAVAILABLE, "the upload has expired; send it again from part 1")
+        return token, self._uploads.pop(token)
 
     def _is_full(self, upload: _Upload) -> bool:
         running = self.running.values()
-        if len(running) >= _RUNNING:
-            own = sum(query.pool == upload.first.pool for query in running)
-            if own >= _RUNNING_FOR_ANY_POOL or len(running) >= 2 * _RUNNING:
+        if len(running) >= _MOST_RUNNING:
+            own = sum(query.pool == upload.query.pool for query in running)
+            if own >= _EACH_POOL_MAY_RUN or len(running) >= 2 * _MOST_RUNNING:
                 return True
         if upload.count == 1:
             return False
         uploads = [upload, *self._uploads.values()]
         held = sum(len(part) for one in uploads for part in one.parts)
         held += sum(len(query.data) for query in running)
-        return len(uploads) > _UPLOADS or held > _HELD_BYTES
+        return len(uploads) > _MOST_UPLOADS or held > _MOST_HELD_BYTES
 
     async def _run(self, query: Query, inbox: str) -> None:
         try:
-            body = await self._answer_while_awaited(query, inbox)
+            body = await self._answer_in_time(query, inbox)
             if len(body) > BODY_BYTES:
                 raise _over_the_limit("reply")
         except Rejected as error:
@@ -305,11 +308,11 @@ class _Server:
             body = _failure("internal", "the query failed; see the query service's log")
         await self._reply(inbox, body)
 
-    async def _answer_while_awaited(self, query: Query, inbox: str) -> bytes:
+    async def _answer_in_time(self, query: Query, inbox: str) -> bytes:
         limit = asyncio.timeout(_timeout_of(query))
         try:
             async with limit:
-                pings = asyncio.create_task(self._expire_once_unheard(query, inbox, limit))
+                pings = asyncio.create_task(self._expire_if_asker_leaves(query, inbox, limit))
                 try:
                     return await self._answer(query)
                 finally:
@@ -319,7 +322,9 @@ class _Server:
                 raise too_large("the query ran out of time; ask for less, or wait longer") from None
             raise
 
-    async def _expire_once_unheard(self, query: Query, inbox: str, limit: asyncio.Timeout) -> None:
+    async def _expire_if_asker_leaves(
+        self, query: Query, inbox: str, limit: asyncio.Timeout
+    ) -> None:
         while PING_HEADER in query.headers and not limit.expired():
             await asyncio.sleep(_PING_EVERY_S)
             try:

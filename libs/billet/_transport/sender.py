@@ -29,6 +29,7 @@ _WINDOW = 2048
 _WINDOW_BYTES = 8 * 1024 * 1024
 _RESEND_UNSTORED_S = 1.0
 _RESEND_STORED_S = 5.0
+"""The first pause for a message that NATS has stored. Each later one is twice as long."""
 _LONGEST_RESEND_S = 30.0
 _NO_STREAM_S = 3.0
 _NO_STREAM = "NATS has no stream for it; run `billet migrate`, or start Billet with `billet up`"
@@ -51,7 +52,7 @@ class PreparedMessage:
     answers: tuple[str, ...]
 
     def is_answered_by(self, event: AnyEvent) -> bool:
-        """For an event with its ref. Two senders may choose one ref for different things."""
+        """An event with the same ref may be another sender's, and about something else."""
         kind, name = self.about
         if isinstance(event, InputRejected) and event.subject != self.subject:
             return False
@@ -85,7 +86,10 @@ def prepare(
             about = _EVERYTHING
         answers = ("config.applied", "input.*")
     else:
-        stream, about = subjects.INTENTS_STREAM, ("workload", message.workload.lower())
+        stream, about = (
+            subjects.INTENTS_STREAM,
+            ("workload", subjects.workload_key(message.workload)),
+        )
         if isinstance(message, messages.ProvisioningMessage):
             stream, answers = subjects.PROVISIONING_STREAM, (*answers, "probe.cancelled")
     return PreparedMessage(subject, data, ref, stream, about, answers)
@@ -153,6 +157,17 @@ class _Window:
     about: set[tuple[str, str]] = field(default_factory=set)
     size: int = 0
 
+    def add(self, message: _Pending) -> None:
+        self.pending.append(message)
+        self.about.add(message.prepared.about)
+        self.size += len(message.prepared.data)
+
+    def remove_oldest(self) -> _Pending:
+        message = self.pending.popleft()
+        self.about.remove(message.prepared.about)
+        self.size -= len(message.prepared.data)
+        return message
+
     def admits(self, prepared: PreparedMessage) -> bool:
         if not self.pending:
             return True
@@ -176,6 +191,7 @@ class Sender:
         self._connection = connection
         self._pool = pool
         self._inbox = connection.new_inbox()
+        self._acks = f"{self._inbox}.*"
         self._numbers = itertools.count()
         self._pending: dict[int, _Pending] = {}
         self._listeners: dict[tuple[str, str | None], list[_Listener]] = {}
@@ -196,7 +212,7 @@ class Sender:
                     yield await self._oldest_answer(window, timeout_s)
                 if prepared.subject not in window.subjects:
                     wanted = {subjects.event(self._pool, kind) for kind in prepared.answers}
-                    wanted.add(f"{self._inbox}.*")
+                    wanted.add(self._acks)
                     for subject in wanted - window.subjects:
                         await stack.enter_async_context(self._subscribed(subject))
                     window.subjects |= {prepared.subject, *wanted}
@@ -219,15 +235,11 @@ class Sender:
         message = _Pending(prepared, next(self._numbers), asyncio.Future())
         self._pending[message.number] = message
         self._listeners.setdefault(("ref", prepared.ref), []).append(message.on_answer)
-        window.pending.append(message)
-        window.about.add(prepared.about)
-        window.size += len(prepared.data)
+        window.add(message)
         return message
 
     def _remove_oldest(self, window: _Window) -> None:
-        message = window.pending.popleft()
-        window.about.remove(message.prepared.about)
-        window.size -= len(message.prepared.data)
+        message = window.remove_oldest()
         del self._pending[message.number]
         self._forget(("ref", message.prepared.ref), message.on_answer)
 
@@ -254,7 +266,7 @@ class Sender:
     async def _oldest_answer(self, window: _Window, timeout_s: float | None) -> AnyEvent:
         oldest = window.pending[0]
         began = sent = time.monotonic()
-        backoff = 1
+        stored_pause_s = _RESEND_STORED_S
         while not oldest.answer.done():
             await asyncio.wait([oldest.answer], timeout=TICK_S)
             if oldest.answer.done():
@@ -265,16 +277,19 @@ class Sender:
                 never_set_up = oldest.refusal == _NO_STREAM and not self._has_stored
                 if now - began >= (min(timeout_s, _NO_STREAM_S) if never_set_up else timeout_s):
                     raise Unavailable(f"no answer in {now - began:.0f} s: {self._cause(oldest)}")
-            pause_s = _RESEND_STORED_S * backoff if oldest.stored else _RESEND_UNSTORED_S
-            is_due = now - sent >= min(pause_s, _LONGEST_RESEND_S)
+            is_due = now - sent >= (stored_pause_s if oldest.stored else _RESEND_UNSTORED_S)
             if is_due or self._connection.reconnects != window.reconnects:
-                sent, backoff = now, min(backoff * 2, 8) if oldest.stored else 1
-                window.reconnects = self._connection.reconnects
-                for message in window.pending:
-                    if not message.answer.done():
-                        await self._publish(message, window)
+                sent, doubled_s = now, min(2 * stored_pause_s, _LONGEST_RESEND_S)
+                stored_pause_s = doubled_s if oldest.stored else _RESEND_STORED_S
+                await self._resend(window)
         self._remove_oldest(window)
         return oldest.answer.result()
+
+    async def _resend(self, window: _Window) -> None:
+        window.reconnects = self._connection.reconnects
+        for message in window.pending:
+            if not message.answer.done():
+                await self._publish(message, window)
 
     def _cause(self, message: _Pending) -> str:
         if not self._connection.is_connected:
@@ -288,12 +303,12 @@ class Sender:
 
     @contextlib.asynccontextmanager
     async def _subscribed(self, subject: str) -> AsyncIterator[None]:
-        self._connection.check(since=0)
+        self._connection.raise_if_closed()
         self._users[subject] += 1
         try:
             async with self._subscribing:
                 if subject not in self._subscriptions:
-                    callback = self._on_ack if subject.startswith("_") else self._on_event
+                    callback = self._on_ack if subject == self._acks else self._on_event
                     self._subscriptions[subject] = await self._connection.subscribe(
                         subject, cb=callback
                     )

@@ -163,7 +163,7 @@ class RequestedGang(Gang, frozen=True, kw_only=True, forbid_unknown_fields=False
 
 
 class Requested(WorkloadRequested, frozen=True, kw_only=True, forbid_unknown_fields=False):
-    """A request as it is read back, where an unknown field is no typo."""
+    """A request as it is read back. It allows unknown fields, which a later version may add."""
 
     gang: RequestedGang | None = None
     pods: list[RequestedPods] = []  # type: ignore[assignment]
