@@ -2,10 +2,10 @@
 
 It is fitted by least squares, with a level for each day of the week and one slope. Load that is
 high on one day tends to be high on the next, so 30 days say less than 30 independent figures
-would. The range is widened by as much as neighbouring days are alike.
+would. So the range is widened by the autocorrelation of the residuals.
 
-A load that steps or bends also misses a straight line alike on neighbouring days, and would pass
-for noise. So a line with one break is tried as well.
+A load that steps or bends also gives correlated residuals, and would be taken for noise. So a line
+with one break is fitted as well. If that is clearly better, the trend is not steady.
 """
 
 from collections.abc import Sequence
@@ -17,17 +17,17 @@ from billet_scheduling.index.columns import Floats, Ints
 from billet_scheduling.views.periods import HORIZON_DAYS
 
 FEWEST_DAYS = 14
-"""With fewer, some day of the week is seen only once, and its noise passes for the cycle."""
+"""With fewer, some day of the week is seen only once, and its noise is taken for the cycle."""
+WEEK = 7
 
-_WEEK = 7
 _RANGE_Z = 1.96
 """The range holds 95% of a normal distribution."""
 _SLOPE_Z = 3.5
-"""Noise alone makes a slope this many errors steep a few times in a thousand."""
+"""A slope counts from this many standard errors. Noise gives that a few times in a thousand."""
 _LEAST_CHANGE = 1e-4
-"""As a share of the highest figure. It keeps the rounding of a constant from being a slope."""
-_MOST_ALIKE = 0.9
-_FEWEST_DAYS_OF_A_PART = 3
+"""A smaller change than this share of the highest figure is only rounding, and no slope."""
+_MOST_CORRELATION = 0.9
+_FEWEST_DAYS_BESIDE_A_BREAK = 3
 _CLEAR_BREAK = 25
 """The F ratio from which a break is believed. It is high, since the best of many is taken."""
 _LEAST_BREAK = 0.1
@@ -42,27 +42,28 @@ class Trend(NamedTuple):
     direction: Direction
     per_day: float
     low: Floats
-    """This and the next two have a figure for each day, from the first of the history."""
+    """Each of the three curves has a figure for each day, from the first of the history on."""
     expected: Floats
     high: Floats
     is_steady: bool = True
-    """If not, no straight line fits the history, and the rest is of its latest part."""
+    """False if no straight line fits. If it has a break, the rest goes by the days after that."""
 
 
 class _Fit(NamedTuple):
     terms: Floats
-    """A row for each day. The first seven are the days of the week, and the last is the slope's."""
+    """A row for each day. Seven columns are for the days of the week, and the last is the slope."""
     inverse: Floats
-    fitted: Floats
-    misses: Floats
+    """The covariance of the coefficients, if the noise had a variance of 1."""
+    coefficients: Floats
+    residuals: Floats
 
     @property
     def squares(self) -> float:
-        return float(self.misses @ self.misses)
+        return float(self.residuals @ self.residuals)
 
     @property
     def freedom(self) -> int:
-        return len(self.misses) - len(self.fitted)
+        return len(self.residuals) - len(self.coefficients)
 
 
 def fit_trend(figures: Sequence[float]) -> Trend | None:
@@ -72,64 +73,60 @@ def fit_trend(figures: Sequence[float]) -> Trend | None:
         return None
     ahead = np.arange(days + HORIZON_DAYS + 1)
     straight = _fit(seen, _terms(ahead))
-    breaks = range(_FEWEST_DAYS_OF_A_PART, days - _FEWEST_DAYS_OF_A_PART + 1)
+    breaks = range(_FEWEST_DAYS_BESIDE_A_BREAK, days - _FEWEST_DAYS_BESIDE_A_BREAK + 1)
     best = min(breaks, key=lambda day: _fit(seen, _broken_terms(ahead[:days], day)).squares)
     broken = _fit(seen, _broken_terms(ahead, best))
 
-    is_clear = (straight.squares - broken.squares) / 2 * broken.freedom > (
-        _CLEAR_BREAK * broken.squares
-    )
-    if is_clear and np.abs(straight.misses - broken.misses).max() > _LEAST_BREAK * seen.mean():
+    # An F test, for the two terms that a break adds.
+    gain_per_term = (straight.squares - broken.squares) / 2
+    is_clear = gain_per_term * broken.freedom > _CLEAR_BREAK * broken.squares
+    is_large = np.abs(straight.residuals - broken.residuals).max() > _LEAST_BREAK * seen.mean()
+    if is_clear and is_large:
         return _trend_of(broken, seen)._replace(is_steady=False)
     trend = _trend_of(straight, seen)
     has_changed = abs(trend.per_day) * days > _LARGE_CHANGE * seen.mean()
     return trend._replace(is_steady=not (trend.direction == "flat" and has_changed))
 
 
-def first_day_at(curve: Floats, limit: float, today: int) -> int | None:
-    """The first day from today on which the curve is at the limit."""
-    reached = np.flatnonzero(curve[today:] >= limit)
-    return today + int(reached[0]) if len(reached) else None
-
-
 def _terms(days: Ints) -> Floats:
-    return np.column_stack((np.eye(_WEEK)[days % _WEEK], days))
+    return np.column_stack((np.eye(WEEK)[days % WEEK], days))
 
 
 def _broken_terms(days: Ints, at: int) -> Floats:
     """One slope before that day, a step on it, and another slope after it."""
     parts = (np.minimum(days - at, 0), days >= at, np.maximum(days - at, 0))
-    return np.column_stack((np.eye(_WEEK)[days % _WEEK], *parts))
+    return np.column_stack((np.eye(WEEK)[days % WEEK], *parts))
 
 
 def _fit(seen: Floats, terms: Floats) -> _Fit:
     past = terms[: len(seen)]
     inverse = np.linalg.inv(past.T @ past).astype(np.float64)
-    fitted = inverse @ past.T @ seen
-    return _Fit(terms, inverse, fitted, seen - past @ fitted)
+    coefficients = inverse @ past.T @ seen
+    return _Fit(terms, inverse, coefficients, seen - past @ coefficients)
 
 
 def _trend_of(fit: _Fit, seen: Floats) -> Trend:
-    terms, freedom, slope = fit.terms, fit.freedom, float(fit.fitted[-1])
+    terms, freedom, slope = fit.terms, fit.freedom, float(fit.coefficients[-1])
     noise = fit.squares / freedom
-    covariance = fit.inverse * noise * _widening(fit.misses)
-    margin = _student(_RANGE_Z, freedom) * np.sqrt(noise + ((terms @ covariance) * terms).sum(1))
+    covariance = fit.inverse * noise * _widening(fit.residuals)
+    margin = _t_quantile(_RANGE_Z, freedom) * np.sqrt(noise + ((terms @ covariance) * terms).sum(1))
 
     least_slope = max(
-        _student(_SLOPE_Z, freedom) * np.sqrt(covariance[-1, -1]),
+        _t_quantile(_SLOPE_Z, freedom) * np.sqrt(covariance[-1, -1]),
         _LEAST_CHANGE * seen.max() / len(seen),
     )
     direction: Direction = "flat"
     if abs(slope) > least_slope:
         direction = "growing" if slope > 0 else "falling"
-    expected = terms @ fit.fitted
-    scaled = expected + _growth_of_cycle(fit.fitted[:_WEEK], expected, len(seen))
+    expected = terms @ fit.coefficients
+    # A month cannot tell whether the cycle grows with the load, so the range covers both.
+    scaled = expected + _growth_of_cycle(fit.coefficients[:WEEK], expected, len(seen))
     low, high = np.minimum(expected, scaled) - margin, np.maximum(expected, scaled) + margin
     return Trend(direction, slope, low.clip(0), ((expected + scaled) / 2).clip(0), high.clip(0))
 
 
 def _growth_of_cycle(levels: Floats, expected: Floats, days: int) -> Floats:
-    """What each day gains if the cycle grows with the load. A month cannot tell whether it does."""
+    """What each day gains if the weekly cycle grows in proportion to the load."""
     cycle = np.resize(levels - levels.mean(), len(expected))
     line = expected - cycle
     mean = max(float(line[:days].mean()), 1e-9)
@@ -137,16 +134,17 @@ def _growth_of_cycle(levels: Floats, expected: Floats, days: int) -> Floats:
     return gain
 
 
-def _widening(misses: Floats) -> float:
+def _widening(residuals: Floats) -> float:
     """How much larger the variance of the line is than it would be with independent days."""
-    if not (squares := float(misses @ misses)):
+    if not (squares := float(residuals @ residuals)):
         return 1
-    alike = float(misses[1:] @ misses[:-1]) / squares
-    # The fit itself takes up some of the likeness, and more of it in a short history.
-    alike = min(max(0, alike + (2 + 4 * alike) / len(misses)), _MOST_ALIKE)
-    return (1 + alike) / (1 - alike)
+    correlation = float(residuals[1:] @ residuals[:-1]) / squares
+    # Residuals understate the correlation, and the more so in a short history.
+    correlation += (2 + 4 * correlation) / len(residuals)
+    correlation = min(max(0, correlation), _MOST_CORRELATION)
+    return (1 + correlation) / (1 - correlation)
 
 
-def _student(z: float, freedom: int) -> float:
+def _t_quantile(z: float, freedom: int) -> float:
     """The quantile of Student's t for the normal one `z`, by the Cornish-Fisher series."""
     return z + (z**3 + z) / (4 * freedom) + (5 * z**5 + 16 * z**3 + 3 * z) / (96 * freedom**2)
