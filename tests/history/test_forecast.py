@@ -176,6 +176,21 @@ def test_the_ceiling_counts_and_so_does_what_is_reported_beyond_the_workloads():
     assert (told.taken, told.at_ceiling.limit, told.peaks[-1]) == (300, 1000, 299)
 
 
+@pytest.mark.parametrize("models", [{}, {"gpu": "model"}])
+def test_what_runs_on_a_target_that_does_not_check_a_resource_fills_no_other(models):
+    box = Sandbox(models=models)
+    box.send("target.configured", name="unchecked", overcommit={"gpu": 0})
+    for name in ("checked", "unchecked"):
+        box.report(name, {"gpu": 100}, labels={"model": "t4"})
+    box.adopt("small", "checked", {"gpu": 30})
+    box.adopt("large", "unchecked", {"gpu": 500})
+    told = forecast_of(box, [530] * 30, until="90d", groups=["gpu:t4"])
+    assert len(told.resources) == 1 + len(models)
+    for one in told.resources:
+        assert (one.taken, one.peaks[-1], one.at_ceiling.reached) == (30, 30, False)
+    assert told.targets_to_add == 0
+
+
 def test_a_resource_that_is_full_now_says_so():
     box = a_fleet(targets=1)
     box.request("w", {"gpu": 100})

@@ -62,5 +62,5 @@ def _daily_peaks(fleet: Fleet, sums: UsageSums) -> dict[str, Floats]:
         if name in fleet.models:
             hourly = hourly[[at for group, at in sums.groups.items() if has_model(group, name)]]
         daily = hourly.sum(axis=0).reshape(-1, 24).max(axis=1)[first_day:]
-        peaks[name] = daily + supply.beyond_stays
+        peaks[name] = (daily + supply.beyond_stays).clip(0)
     return peaks
