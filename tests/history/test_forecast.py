@@ -206,6 +206,20 @@ def test_each_model_has_its_own_forecast():
     assert trends == {"gpu": "growing", "gpu:a100": "growing", "gpu:t4": "flat"}
 
 
+@pytest.mark.parametrize("days", range(14, 29))
+def test_each_length_of_history_is_fitted_without_a_singular_matrix(days, monkeypatch):
+    """Whether NumPy refuses one depends on the processor's rounding."""
+    invert = np.linalg.inv
+
+    def strictly(matrix):
+        assert np.linalg.matrix_rank(matrix) == len(matrix)
+        return invert(matrix)
+
+    monkeypatch.setattr(np.linalg, "inv", strictly)
+    told = gpu_forecast(a_fleet(), [100 + 10 * day for day in range(days + 1)])
+    assert (len(told.peaks), told.trend, told.per_day) == (days, "growing", 10)
+
+
 def test_too_little_history_gives_no_date_and_no_advice():
     told = forecast_of(a_fleet(), range(100, 240, 10), until="30d")
     [gpu] = told.resources

@@ -73,8 +73,9 @@ def fit_trend(figures: Sequence[float]) -> Trend | None:
         return None
     ahead = np.arange(days + HORIZON_DAYS + 1)
     straight = _fit(seen, _terms(ahead))
-    breaks = range(_FEWEST_DAYS_BESIDE_A_BREAK, days - _FEWEST_DAYS_BESIDE_A_BREAK + 1)
-    best = min(breaks, key=lambda day: _fit(seen, _broken_terms(ahead[:days], day)).squares)
+    best = min(
+        _possible_breaks(days), key=lambda day: _fit(seen, _broken_terms(ahead[:days], day)).squares
+    )
     broken = _fit(seen, _broken_terms(ahead, best))
 
     # An F test, for the two terms that a break adds.
@@ -86,6 +87,12 @@ def fit_trend(figures: Sequence[float]) -> Trend | None:
     trend = _trend_of(straight, seen)
     has_changed = abs(trend.per_day) * days > _LARGE_CHANGE * seen.mean()
     return trend._replace(is_steady=not (trend.direction == "flat" and has_changed))
+
+
+def _possible_breaks(days: int) -> list[int]:
+    # A break between two single weeks cannot be told from the cycle: its fit has no one solution.
+    inner = range(_FEWEST_DAYS_BESIDE_A_BREAK, days - _FEWEST_DAYS_BESIDE_A_BREAK + 1)
+    return [day for day in inner if (day, days - day) != (WEEK, WEEK)]
 
 
 def _terms(days: Ints) -> Floats:
