@@ -238,6 +238,28 @@ def test_pods_need_whole_nodes(can_add):
     assert (halves["phase"], halves["needs_scale_up"]) == ("placed", bool(can_add))
 
 
+@pytest.mark.parametrize(("count", "each", "phase"), [(4, 0.5, "placed"), (3, 0.6, "waiting")])
+def test_the_fractions_of_pods_must_divide_a_device_evenly(count, each, phase):
+    box = Sandbox()
+    box.report("a", {"gpu": 4}, devices={"gpu": dict.fromkeys("0123", 0)})
+    assert box.request("job", pods=[{"count": count, "resources": {"gpu": each}}])["phase"] == phase
+
+
+def test_a_pod_with_no_room_keeps_only_the_closest_node():
+    box = Sandbox()
+
+    def report(**nodes):
+        used = {name: {"gpu": gpus} for name, gpus in nodes.items()}
+        group = {"name": "a100", "capacity": {"gpu": 8}, "nodes": used}
+        box.report("a", {"gpu": 32}, requested={"gpu": sum(nodes.values())}, node_groups=[group])
+
+    report(n1=0, n2=0)
+    box.request("stuck", pods=[{"resources": {"gpu": 8}}])
+    report(n1=2, n2=4)
+    assert box.request("five", pods=[{"resources": {"gpu": 5}}])["phase"] == "waiting"
+    assert box.request("four", pods=[{"resources": {"gpu": 4}}])["phase"] == "placed"
+
+
 def test_a_workload_takes_the_first_model_that_its_queue_allows():
     box = Sandbox(models={"gpu": "model"})
     for model in ("a100", "t4"):
