@@ -18,6 +18,10 @@ def _is_real(books, entry):
         change = amount - resize.before.get(resource, 0)
         if resource not in stated:
             return is_answered or not change
+        if change <= 0 and stated[resource] < amount:
+            return is_answered  # It may be what an earlier resize left.
+        if not change:
+            return site.reported_at > resize.since
         if change < 0 and entry.name not in site.report["ready"] and not is_answered:
             return False  # It may only be starting.
         return (stated[resource] - amount) * change >= 0

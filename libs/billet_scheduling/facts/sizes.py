@@ -48,16 +48,21 @@ def _is_real(resize: Resize, stated: Amounts, target: Target, *, is_ready: bool)
 
     For one that it does not state, the provisioner's word will do, if the report came after that.
     """
-    was_done = resize.done_at is not None and resize.done_at < (target.observed_at or 0)
+    observed_at = target.observed_at or 0
+    was_done = resize.done_at is not None and resize.done_at < observed_at
 
     def is_shown(resource: str, amount: int) -> bool:
         before = resize.before.get(resource, 0)
-        if amount == before:
-            return True
         if resource not in stated:
-            return was_done and target.current
+            return amount == before or (was_done and target.current)
         if amount > before:
             return stated[resource] >= amount
-        return stated[resource] <= amount and (is_ready or was_done)
+        # This resize may have taken over from a shrink, which reports show late. The provisioner
+        # has been told to grow the workload back, so its room must not be freed.
+        if stated[resource] < amount:
+            return was_done
+        if amount == before:
+            return observed_at > resize.since
+        return stated[resource] == amount and (is_ready or was_done)
 
     return all(is_shown(resource, amount) for resource, amount in resize.resources.items())

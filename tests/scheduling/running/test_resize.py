@@ -212,6 +212,24 @@ def test_a_resize_that_takes_over_from_another_is_ordered_with_it(later, ordered
     )
 
 
+@pytest.mark.parametrize("later", [6, 5])
+def test_one_that_takes_over_from_a_shrink_keeps_its_room_when_reports_show_that_shrink(later):
+    box = Sandbox(report_ttl="1h")
+
+    def report(size, age_s=0):
+        listed = {"ready": ["vm"], "details": {"vm": {"resources": cpu(size)}}}
+        box.report("a", cpu(8), requested=cpu(size), age_s=age_s, **listed)
+
+    box.hosts(a=cpu(8)), box.request("vm", cpu(6)), report(6)
+    resize(box, cpu(1)), box.provisioner("provisioned", "vm", target="a", resources=cpu(1))
+    resize(box, cpu(later)), box.wait(30 * 60)
+    assert box.states["vm"]["type"] == "workload.resizing"
+    report(6, age_s=60), report(1)
+    assert free(box, "a") == 8 - later
+    report(later)
+    assert (box.pool.workloads["vm"].resize, free(box, "a")) == (None, 8 - later)
+
+
 def test_a_repeat_of_the_request_does_not_undo_the_resize_of_a_waiting_workload():
     box = one_vm().box
     box.request("new", cpu(2), gates=["approval"]), resize(box, cpu(4), "new")
