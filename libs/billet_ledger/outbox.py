@@ -14,11 +14,13 @@ _PAGE = 1000
 
 _OLDEST = "SELECT seq FROM outbox WHERE pool = $1 AND seq BETWEEN $2 AND $3 ORDER BY seq LIMIT 1"
 _DELETE = f"DELETE FROM outbox WHERE pool = $1 AND seq BETWEEN $2 AND $3 AND (SELECT {NO_SYNC})"
+# A claim commits synchronously, so that a standby has the events before anyone hears of them.
+# Postgres shows a commit that its standby lacks if a restart or a timeout ended the wait.
 _CLAIM = f"""
 WITH claim AS (
     UPDATE outbox SET claimed_at = {NOW}
     WHERE pool = $1 AND seq = (SELECT seq FROM outbox WHERE pool = $1 ORDER BY seq LIMIT 1)
-        AND abs({NOW} - claimed_at) > $2 AND {NO_SYNC}
+        AND abs({NOW} - claimed_at) > $2
     RETURNING seq)
 SELECT seq, type, traceparent, body FROM outbox
 WHERE pool = $1 AND seq >= (SELECT seq FROM claim) ORDER BY seq LIMIT {_PAGE}

@@ -28,6 +28,7 @@ WHERE locktype = 'advisory' AND granted AND objsubid = 1
     AND state_change NOT BETWEEN pg_catalog.clock_timestamp() - $2 * interval '1 s'
         AND pg_catalog.clock_timestamp()
 """
+_REWRITE_LEASE = "UPDATE leases SET epoch = epoch WHERE pool = $1 AND stream = $2"
 
 
 class Lease(Struct, frozen=True):
@@ -63,6 +64,14 @@ class Transaction:
         """Whether the cursor is past this message. The times tell a remade stream from the old."""
         sequence, time_ns = self.head.cursor_sequence or 0, self.head.cursor_time_ns or 0
         return position.sequence <= sequence and position.time_ns <= time_ns
+
+    async def wait_for_standby(self) -> None:
+        """End the transaction, and return once a synchronous standby has all that it has read."""
+        assert self._lease
+        if self.session.is_in_transaction():
+            await self.session.execute("ROLLBACK")
+        # Only a commit that wrote something waits.
+        await self.session.execute(_REWRITE_LEASE, self.pool, self._lease.stream)
 
     async def keep_alive(self) -> None:
         """Show Postgres that this writer is not frozen. Raises `Outage`."""

@@ -154,6 +154,9 @@ class Writer:
                 if not (batch.lease and transaction.has_applied(delivery.position))
             ]
             yield Write(self, batch, turn, transaction, messages, started_ns)
+            if batch.deliveries and not messages:
+                # They are acknowledged next, and the commit that applied them was never confirmed.
+                await transaction.wait_for_standby()
 
     def ping(self, pool: str) -> None:
         """Wake placement. Pending cleanup makes up for a ping that is lost."""
