@@ -45,10 +45,11 @@ class Database:
         self.connections = connections
         self._url = url
         self._name = name
+        self._has_connected = False
         self._pool = asyncpg.create_pool(
             min_size=0,
             max_size=connections,
-            connect=lambda *_, **__: self.connect(),
+            connect=lambda *_, **__: self._connect_for_session(),
             reset=_no_reset,
         )
 
@@ -87,6 +88,17 @@ class Database:
         except BaseException:
             connection.terminate()
             raise
+        return connection
+
+    async def _connect_for_session(self) -> "asyncpg.Connection[Any]":
+        """A refusal that begins later, as after a newer Billet's migration, is an outage."""
+        try:
+            connection = await self.connect()
+        except Misconfigured as error:
+            if self._has_connected:
+                raise Outage(str(error)) from None
+            raise
+        self._has_connected = True
         return connection
 
 

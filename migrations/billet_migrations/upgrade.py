@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import asyncpg
 from alembic import command
 from alembic.config import Config
 from sqlalchemy import Connection, NullPool, text
@@ -12,6 +13,10 @@ from billet_ledger import database
 from billet_ledger.database import SCHEMA_VERSION, Misconfigured, check_schema, schema_version
 
 _MIGRATION_LOCK = 0
+_DISCONNECT_SERVICES = """
+SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity
+WHERE datname = current_database() AND application_name LIKE 'billet-%'
+"""
 
 
 def engine_for(url: str) -> AsyncEngine:
@@ -40,6 +45,8 @@ async def upgrade(url: str) -> str | None:
                     )
                 found = await schema_version(session)
                 if found is None or (found.isdecimal() and found < SCHEMA_VERSION):
+                    if found:
+                        await _disconnect_services(session)
                     await connection.run_sync(_run_alembic)
                 check_schema(await schema_version(session))
     except DBAPIError as error:
@@ -49,6 +56,22 @@ async def upgrade(url: str) -> str | None:
             "own, and a user who may create tables in it"
         ) from None
     return found
+
+
+async def _disconnect_services(session: database.Session) -> None:
+    """A service checks the schema only as it connects, and must not write by the old one's rules.
+
+    The lock holds back that check until the migration has ended. The service then refuses the
+    database, and waits to be replaced.
+    """
+    await session.execute("LOCK TABLE billet_schema")
+    try:
+        await session.execute(_DISCONNECT_SERVICES)
+    except asyncpg.InsufficientPrivilegeError:
+        raise Misconfigured(
+            "older services use the database, and this user may not disconnect them; "
+            "stop them first, or migrate as the user that they log in as"
+        ) from None
 
 
 def _run_alembic(connection: Connection) -> None:

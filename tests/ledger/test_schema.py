@@ -3,11 +3,12 @@ import asyncio
 import asyncpg
 import pytest
 
-from billet_ledger.database import SCHEMA_VERSION, Database, Misconfigured
+from billet_ledger.database import SCHEMA_VERSION, Database, Misconfigured, Outage, connect
 from billet_migrations.upgrade import upgrade
 from tests.support.ledger import a_target, a_workload, load, put
 from tests.support.schema import declared_schema, schema_of
 from tests.support.servers import psql
+from tests.support.waiting import eventually
 
 
 async def test_the_migrations_produce_the_declared_schema(postgres, database_url):
@@ -34,6 +35,39 @@ async def test_a_newer_schema_is_refused_by_the_services_and_by_migrate(database
         await database.connect()
     with pytest.raises(Misconfigured, match=r"schema '9999'.*newer Billet"):
         await upgrade(database_url)
+
+
+async def test_a_newer_schema_is_an_outage_to_a_service_that_already_runs(database):
+    async with database.session() as session:
+        await session.execute("UPDATE billet_schema SET version_num = '9999'")
+        await session.close()
+    with pytest.raises(Outage, match="newer Billet"):
+        await database.fetch("SELECT 1")
+
+
+_BACK_TO_0006 = """
+DROP TABLE stays; ALTER TABLE pools DROP history_since;
+UPDATE billet_schema SET version_num = '0006'"""
+
+
+async def test_only_a_change_of_the_schema_disconnects_the_services(database, database_url):
+    service = await connect(database_url, "billet-placement")
+    await upgrade(database_url)
+    await service.execute(_BACK_TO_0006)
+    await upgrade(database_url)
+    await eventually(service.is_closed, timeout_s=10)
+    assert await database.fetch("SELECT FROM stays") == []  # Other programs keep their sessions.
+
+
+async def test_a_user_who_may_not_disconnect_the_services_does_not_migrate(
+    database, database_url, pool_name
+):
+    service, user = await connect(database_url, "billet-placement"), f'"{pool_name}"'
+    await service.execute(f"""{_BACK_TO_0006}; CREATE USER {user};
+        GRANT ALL ON SCHEMA public TO {user}; GRANT ALL ON billet_schema TO {user}""")
+    with pytest.raises(Misconfigured, match="stop them first"):
+        await upgrade(database_url.replace("//billet@", f"//{pool_name}@"))
+    await service.close()
 
 
 async def test_a_migration_that_meets_someone_elses_table_changes_nothing(postgres, database_url):
