@@ -1,14 +1,10 @@
 """`billet up` on a small file system of the test's own, which is then filled to the last byte."""
 
 import asyncio
-import errno
 import itertools
 import os
 import re
-import shutil
 import signal
-import subprocess
-import sys
 from datetime import UTC, datetime
 
 import pytest
@@ -18,6 +14,7 @@ from billet_services.embedded.binaries import find_postgres
 from billet_services.embedded.data_folder import embedded_urls
 from billet_services.embedded.disk import full_disk
 from tests.support.servers import run_billet
+from tests.support.small_disk import CannotMount, fill, free, small_disk, use_up_log_files
 from tests.support.up import Up, is_alive
 from tests.support.waiting import eventually
 
@@ -28,27 +25,11 @@ SENDERS = 4
 
 @pytest.fixture
 def disk(tmp_path):
-    (folder := tmp_path / "disk").mkdir()
-    if sys.platform != "linux" or not shutil.which("mount"):
-        pytest.skip("it needs Linux's tmpfs")
-    mount = ["mount", "-t", "tmpfs", "-o", "size=160m,nr_inodes=5000", "tmpfs", folder]
-    if (done := subprocess.run(mount, capture_output=True, text=True)).returncode:
-        pytest.skip(f"cannot mount a tmpfs: {done.stderr}")
-    yield folder
-    subprocess.run(["umount", "--lazy", folder], check=True)
-
-
-def fill(disk):
-    with (disk / "filler").open("ab", buffering=0) as filler, pytest.raises(OSError) as full:
-        while True:
-            filler.write(bytes(2**20))
-    assert full.value.errno == errno.ENOSPC
-
-
-def make_postgres_need_a_new_log_file(folder):
-    write = "SELECT pg_logical_emit_message(true, 'test', ''), pg_switch_wal()"
-    command = [find_postgres() / "psql", "-X", "-d", embedded_urls(folder).database_url]
-    subprocess.run([*command, *["-c", write] * 8], capture_output=True, timeout=60)
+    try:
+        with small_disk(tmp_path / "disk", "size=160m,nr_inodes=5000") as folder:
+            yield folder
+    except CannotMount as error:
+        pytest.skip(str(error))
 
 
 @pytest.mark.timeout(400)
@@ -67,7 +48,7 @@ async def test_it_tells_of_a_full_disk_and_then_carries_on_with_nothing_lost(dis
         return await asyncio.to_thread(run_billet, "doctor", *options)
 
     async def free_and_see_answers_again():
-        (disk / "filler").unlink()
+        free(disk)
         before = len(answered)
         await eventually(lambda: len(answered) > before + 20)
 
@@ -87,8 +68,9 @@ async def test_it_tells_of_a_full_disk_and_then_carries_on_with_nothing_lost(dis
 
             # Then both end, and are started while the disk is still full.
             postgres, nats = up.pid_of("postgres"), up.pid_of("nats-server")
+            database_url = embedded_urls(folder).database_url
             fill(disk)
-            await asyncio.to_thread(make_postgres_need_a_new_log_file, folder)
+            await asyncio.to_thread(use_up_log_files, find_postgres(), database_url)
             await eventually(lambda: not is_alive(postgres))
             fill(disk)  # Postgres frees a little as it ends.
             reconnects = client.connection.reconnects

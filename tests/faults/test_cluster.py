@@ -1,7 +1,7 @@
 import pytest
 
 from tests.soak.rig import SOUND_CLUSTER, Rig, nats_version
-from tests.soak.run import Soak
+from tests.soak.run import Soak, verdict
 
 
 @pytest.mark.timeout(400)
@@ -13,4 +13,4 @@ async def test_consumers_are_deleted_while_a_cluster_loses_its_leader(tmp_path):
         with soak.stormy():
             await soak.strike_each(["delete-consumers", "kill-leader-in-handover"])
         await soak.come_to_rest()
-    assert not soak.violations, soak.summary()
+    assert not soak.violations, verdict(soak.violations)

@@ -5,7 +5,8 @@ import itertools
 import msgspec
 
 from tests.soak.client import CONFIG, PROVISIONING, WORKLOAD, Client
-from tests.soak.faults import POISON, until
+from tests.soak.faults.context import until
+from tests.soak.faults.pools import POISON
 from tests.soak.rig import Rig
 from tests.support.wire import timestamp
 

@@ -38,32 +38,54 @@ class Trap:
     lets_through: asyncio.Future = field(default_factory=asyncio.Future)
 
 
+@dataclass(eq=False)
+class _Connection:
+    server: object
+    primed: set[Moment] = field(default_factory=set)
+    has_lost_bytes: bool = False
+    """It then passes nothing more, as if a firewall had forgotten it, until one side gives up."""
+
+
 class Proxy:
     def __init__(self):
         self.trap: Trap | None = None
+        self.dropped_bytes = 0
         self._flowing = asyncio.Event()
         self._flowing.set()
+        self._splits: list[tuple[tuple, asyncio.Event]] = []
+        """The servers that are out of reach, and the event of their return."""
         self._listeners = []
         self._transports = set()
 
-    async def listen(self, open_upstream) -> int:
-        """Relay a new port to whatever `open_upstream()` connects to."""
+    async def listen(self, server, open_upstream) -> int:
+        """Relay a new port to `server`, which `open_upstream()` connects to."""
 
         async def serve(reader, writer):
             with contextlib.suppress(OSError, asyncio.CancelledError), contextlib.closing(writer):
-                await self._relay(reader, writer, *await open_upstream())
+                await self._wait_until_in_reach(server)
+                await self._relay(_Connection(server), reader, writer, *await open_upstream())
 
         self._listeners.append(await asyncio.start_server(serve, LOOPBACK, 0))
         return self._listeners[-1].sockets[0].getsockname()[1]
 
     @contextlib.contextmanager
     def silenced(self):
-        """Nothing passes, and no connection ends: a network that is split."""
+        """Nothing passes and no connection ends. Afterwards, all that was sent arrives late."""
         self._flowing.clear()
         try:
             yield
         finally:
             self._flowing.set()
+
+    @contextlib.contextmanager
+    def split_from(self, *servers):
+        """What is sent either way is dropped. Neither side hears of it, or of the other's end."""
+        self._splits.append(split := (servers, healed := asyncio.Event()))
+        try:
+            yield
+        finally:
+            self._splits.remove(split)
+            healed.set()
 
     def cut(self):
         for transport in list(self._transports):
@@ -74,13 +96,19 @@ class Proxy:
             listener.close()
         self.cut()
 
-    async def _relay(self, from_client, to_client, from_server, to_server):
+    def _split_from(self, server) -> asyncio.Event | None:
+        return next((healed for servers, healed in self._splits if server in servers), None)
+
+    async def _wait_until_in_reach(self, server):
+        while healed := self._split_from(server):
+            await healed.wait()
+
+    async def _relay(self, connection, from_client, to_client, from_server, to_server):
         transports = {to_client.transport, to_server.transport}
         self._transports |= transports
-        primed = set()
         pumps = [
-            asyncio.create_task(self._pump(from_client, to_server, primed, is_reply=False)),
-            asyncio.create_task(self._pump(from_server, to_client, primed, is_reply=True)),
+            asyncio.create_task(self._pump(connection, from_client, to_server, is_reply=False)),
+            asyncio.create_task(self._pump(connection, from_server, to_client, is_reply=True)),
         ]
         try:
             await asyncio.wait(pumps, return_when=asyncio.FIRST_COMPLETED)
@@ -90,20 +118,30 @@ class Proxy:
             for pump in pumps:
                 pump.cancel()
 
-    async def _pump(self, reader, writer, primed, *, is_reply):
+    async def _pump(self, connection, reader, writer, *, is_reply):
         with contextlib.suppress(OSError, RuntimeError):  # uvloop's word for a closed transport
             while data := await reader.read(2**18):
-                if (trap := self.trap) and not trap.sprung.done():
-                    moment = trap.moment
-                    if not is_reply and moment.after in data:
-                        primed.add(moment)
-                    is_primed = moment in primed or not moment.after
-                    if is_primed and is_reply == moment.is_reply and moment.mark in data:
-                        primed.clear()
-                        trap.sprung.set_result(self)
-                        if not await asyncio.shield(trap.lets_through):
-                            return
+                if connection.has_lost_bytes or self._split_from(connection.server):
+                    connection.has_lost_bytes = True
+                    self.dropped_bytes += len(data)
+                    continue
+                if not await self._passes_trap(connection, data, is_reply):
+                    return
                 await self._flowing.wait()
                 writer.write(data)
                 await writer.drain()
         await self._flowing.wait()
+        await self._wait_until_in_reach(connection.server)
+
+    async def _passes_trap(self, connection, data, is_reply):
+        if not (trap := self.trap) or trap.sprung.done():
+            return True
+        moment = trap.moment
+        if not is_reply and moment.after in data:
+            connection.primed.add(moment)
+        is_primed = moment in connection.primed or not moment.after
+        if not (is_primed and is_reply == moment.is_reply and moment.mark in data):
+            return True
+        connection.primed.clear()
+        trap.sprung.set_result(self)
+        return await asyncio.shield(trap.lets_through)

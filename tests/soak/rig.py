@@ -15,10 +15,12 @@ from billet_services.embedded.binaries import find_nats_server
 from billet_services.embedded.child import stop_all
 from billet_services.embedded.errors import StartError
 from billet_services.embedded.ports import LOOPBACK
-from billet_services.embedded.service import Migration, Service
+from billet_services.embedded.service import Service
 from tests.soak.proxy import Proxy
+from tests.support.faketime import Clock
 from tests.support.servers import BILLET, SERVICES, NatsServer, Postgres, free_port, psql
 
+CRASHED = "no process ends by itself, or logs a traceback"
 API = "api"
 MEMORY_CAP_BYTES = 512 * 2**20
 STREAM_BYTES = 16 * 2**20
@@ -54,15 +56,19 @@ class Replica(Service):
     def __init__(self, service, folder, name, command):
         super().__init__(service, folder, {}, name=name)
         self.proxy = Proxy()
+        self.clock: Clock | None = None
         self.port = lasting_port()
         self.health_address = f"{LOOPBACK}:{self.port}"
-        self.arguments = ["api", "--port", str(self.port)] if service == API else ["run", service]
-        self._command = command
+        self.command = command
 
     def launch(self):
-        env = os.environ | self.env | {"BILLET_HEALTH_ADDRESS": self.health_address}
+        arguments = (
+            ["api", "--port", str(self.port)] if self.service == API else ["run", self.service]
+        )
+        env = os.environ | self.env | (self.clock.env if self.clock else {})
         # Each thread of NumPy's would take a share of the cap, so it would depend on the cores.
-        self._spawn([*self._command, *self.arguments], env=env | {"OMP_NUM_THREADS": "1"})
+        env |= {"BILLET_HEALTH_ADDRESS": self.health_address, "OMP_NUM_THREADS": "1"}
+        self._spawn([*self.command, *arguments], env=env)
         if sys.platform == "linux":
             resource.prlimit(self.pid, resource.RLIMIT_DATA, (MEMORY_CAP_BYTES, MEMORY_CAP_BYTES))
 
@@ -73,10 +79,13 @@ class Replica(Service):
 
 
 class Rig:
-    def __init__(self, folder, *, nodes=1, replicas=2, command=BILLET):
+    """One Postgres, on the machine's own disk and clock."""
+
+    def __init__(self, folder, *, nodes=1, replicas=2, command=BILLET, with_api=True, env=None):
         self.folder = folder
         folder.mkdir(parents=True, exist_ok=True)
-        self.postgres = Postgres(folder)
+        self.databases = self._postgres_servers()
+        """The primary comes first."""
         self.nodes = _nats_servers(folder, nodes)
         self.nats_urls = [node.url for node in self.nodes.values()]
         self.replicas = [
@@ -84,22 +93,40 @@ class Rig:
             for service in SERVICES
             for number in range(replicas)
         ]
-        self.replicas.append(api := Replica(API, folder, API, command))
-        self.api_url = f"http://{api.health_address}"
-        self.env = {
-            "BILLET_DATABASE_URL": self.postgres.url,
-            "BILLET_NATS_URL": ",".join(self.nats_urls),
+        self.api_url = None
+        if with_api:
+            self.replicas.append(api := Replica(API, folder, API, command))
+            self.api_url = f"http://{api.health_address}"
+        self._command = command
+        self._settings = {
             "BILLET_STREAM_REPLICAS": str(nodes),
             "BILLET_STREAM_INPUT_SIZE": str(STREAM_BYTES),
             "BILLET_STREAM_EVENTS_SIZE": str(STREAM_BYTES),
+        } | (env or {})
+
+    @property
+    def postgres(self):
+        return self.databases[0]
+
+    @property
+    def servers(self):
+        return [*self.databases, *self.nodes.values()]
+
+    @property
+    def env(self):
+        """For a command that reaches the servers directly."""
+        urls = {
+            "BILLET_DATABASE_URL": self.postgres.url,
+            "BILLET_NATS_URL": ",".join(self.nats_urls),
         }
+        return self._settings | urls
 
     async def __aenter__(self):
         try:
-            await side_by_side(server.start for server in [self.postgres, *self.nodes.values()])
-            await asyncio.to_thread(Migration(self.folder, self.env).start)
+            await self._start_servers()
+            await asyncio.to_thread(self.migrate, self._command)
             for replica in self.replicas:
-                replica.env = self.env | await self._urls_through(replica.proxy)
+                replica.env = self._settings | await self._urls_through(replica.proxy)
             await side_by_side(replica.start for replica in self.replicas)
         except BaseException:
             await self.__aexit__()
@@ -110,8 +137,14 @@ class Rig:
         await asyncio.to_thread(stop_all, self.replicas)
         for replica in self.replicas:
             replica.proxy.close()
-        await asyncio.to_thread(stop_all, [self.postgres, *self.nodes.values()])
-        self.postgres.close()
+        await asyncio.to_thread(stop_all, self.servers)
+        for database in self.databases:
+            database.close()
+
+    def migrate(self, command):
+        env = os.environ | self.env
+        done = subprocess.run([*command, "migrate"], env=env, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
 
     def replicas_of(self, *services):
         return [replica for replica in self.replicas if replica.service in services]
@@ -127,16 +160,33 @@ class Rig:
         rows = (line.split("|") for line in psql(self.postgres, _SIZES).splitlines())
         return {name: (int(size), int(count)) for name, size, count in rows}
 
-    async def _urls_through(self, proxy):
-        socket = str(self.postgres.socket_dir / ".s.PGSQL.5432")
-        postgres = await proxy.listen(partial(asyncio.open_unix_connection, socket))
-        ports = [
-            await proxy.listen(partial(asyncio.open_connection, LOOPBACK, node.port))
-            for node in self.nodes.values()
+    def crashes(self):
+        """As violations."""
+        return [
+            (child.name, CRASHED, f"see {child.log_file}")
+            for child in [*self.replicas, *self.servers]
+            if not child.running or "Traceback" in child.log()
         ]
+
+    def _postgres_servers(self):
+        return [Postgres(self.folder)]
+
+    async def _start_servers(self):
+        await side_by_side(server.start for server in [self.postgres, *self.nodes.values()])
+
+    async def _urls_through(self, proxy):
+        hosts, nats_urls = [], []
+        for database in self.databases:
+            socket = str(database.socket_dir / ".s.PGSQL.5432")
+            port = await proxy.listen(database, partial(asyncio.open_unix_connection, socket))
+            hosts.append(f"{LOOPBACK}:{port}")
+        for node in self.nodes.values():
+            port = await proxy.listen(node, partial(asyncio.open_connection, LOOPBACK, node.port))
+            nats_urls.append(f"nats://{LOOPBACK}:{port}")
+        parameters = "sslmode=disable&target_session_attrs=read-write"
         return {
-            "BILLET_DATABASE_URL": f"postgresql://billet@{LOOPBACK}:{postgres}/billet?sslmode=disable",
-            "BILLET_NATS_URL": ",".join(f"nats://{LOOPBACK}:{port}" for port in ports),
+            "BILLET_DATABASE_URL": f"postgresql://billet@{','.join(hosts)}/billet?{parameters}",
+            "BILLET_NATS_URL": ",".join(nats_urls),
         }
 
 
@@ -155,6 +205,8 @@ def _nats_servers(folder, count):
         config = folder / f"{name}.conf"
         # With no advertising, a replica cannot learn a way round its proxy.
         cluster = f'name: soak, listen: "{LOOPBACK}:{port}", routes: [{routes}], no_advertise: true'
-        config.write_text(f"server_name: {name}\n" + f"cluster {{ {cluster} }}\n" * (count > 1))
+        # The runbook asks for a limit, which would otherwise depend on the disk's free space.
+        settings = f"server_name: {name}\njetstream {{ max_file_store: {8 * STREAM_BYTES} }}\n"
+        config.write_text(settings + f"cluster {{ {cluster} }}\n" * (count > 1))
         servers[name] = NatsServer(folder / name, port=lasting_port(), config=config)
     return servers

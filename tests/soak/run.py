@@ -7,18 +7,20 @@ import statistics
 import time
 from collections import Counter
 
-from tests.soak import checker
+from tests.soak import checker, faults
 from tests.soak.client import Client, NoReply
-from tests.soak.faults import NEIGHBOUR, NOISY, STREAMS, Faults, Missed
+from tests.soak.faults.context import Context, Missed
+from tests.soak.faults.pools import NEIGHBOUR, NOISY
+from tests.soak.faults.streams import STREAMS
+from tests.soak.rig import CRASHED
 from tests.soak.world import World
 
-CRASHED = "no process ends by itself, or logs a traceback"
 STALLED = "one pool's trouble does not stall another"
 UNBOUNDED = "tables and streams stay bounded"
+UNDEALT = "a long run deals every fault"
 
 PATIENCE_S = 120
-AWAY_S = 130
-"""Longer than JetStream remembers a message's ID, or keeps a consumer that nobody reads."""
+LONG_RUN_MINUTES = 15
 
 _STORM_S = 150
 _AT_ONCE = 3
@@ -29,6 +31,7 @@ _MOST_ROWS = 1000
 
 class Soak:
     def __init__(self, rig, client, seed, pools, *, longest_fault_s=10.0, say=print):
+        """By default a fault may outlast the 6 s after which a silent replica is replaced."""
         self.struck = Counter()
         self.violations = []
         """Each is a pool or a process, the promise that it broke, and the evidence."""
@@ -36,7 +39,7 @@ class Soak:
         self.worlds = {name: World(client, name, seed) for name in pools}
         self.audits = {name: checker.Audit(w.record, w.size_of) for name, w in self.worlds.items()}
         self.audits |= {name: checker.Audit(client.record(name)) for name in (NOISY, NEIGHBOUR)}
-        self.faults = Faults(rig, client, random.Random(f"{seed} faults"), longest_fault_s)
+        self.context = Context(rig, client, random.Random(f"{seed} faults"), longest_fault_s)
         self.rig = rig
         self.client = client
         self._dice = random.Random(seed)
@@ -57,21 +60,25 @@ class Soak:
     def say(self, text):
         self._say(f"{time.monotonic() - self._began:7.1f}  {text}")
 
-    async def run(self, minutes):
-        """It ends at the first calm with a violation. From 15 minutes, each server is also away."""
+    async def run(self, minutes, names):
+        """Deal these faults, until the time is up or a calm shows a violation."""
+        self.struck.update(dict.fromkeys(names, 0))
+        overlapping = [name for name in names if name in faults.OVERLAPPING]
+        absences = [name for name in names if name in faults.ABSENCES]
         ends_at = self._began + minutes * 60
-        absences = {"postgres-away": self.faults.postgres_down, "nats-away": self.faults.nats_down}
-        absences = absences if minutes >= 15 else {}
         while (left_s := ends_at - time.monotonic()) > 0 and not self.violations:
             with self.stormy():
-                if absences and len(self.rests_s) % 3 == 2:
-                    name, go_down = absences.popitem()
-                    await self.strike(name, go_down, "kill", AWAY_S)
+                if absences and (len(self.rests_s) % 3 == 2 or not overlapping):
+                    await self.strike(absences.pop())
                 else:
-                    await self.storm(min(left_s, _STORM_S))
+                    await self.storm(min(left_s, _STORM_S), overlapping)
             await self.come_to_rest()
             if not self.violations:
-                await self.disturb_one_pool()
+                await self.disturb_one_pool(name for name in names if name in faults.IN_ONE_POOL)
+        if minutes >= LONG_RUN_MINUTES and not self.violations:
+            with self.stormy():
+                await self.strike_each([name for name in names if not self.struck[name]])
+            await self.come_to_rest()
 
     @contextlib.contextmanager
     def stormy(self):
@@ -81,46 +88,49 @@ class Soak:
         for world in self.worlds.values():
             world.is_stormy = False
 
-    async def storm(self, for_s):
+    async def storm(self, for_s, names):
         """Deal faults from a shuffled deck, so that every kind has its turn."""
-        ends_at, kinds = time.monotonic() + for_s, self.faults.overlapping()
+        ends_at = time.monotonic() + for_s
         room = asyncio.Semaphore(_AT_ONCE)
 
         async def play(name):
-            if not await self.strike(name, kinds[name]):
+            if not await self.strike(name):
                 self._deck.insert(self._dice.randint(0, len(self._deck)), name)
             room.release()
 
         async with asyncio.TaskGroup() as tasks:
             while time.monotonic() < ends_at:
                 await asyncio.sleep(self._dice.uniform(1, 5))
-                await room.acquire()
                 if len(self._deck) < _AT_ONCE:
-                    self._deck[:0] = self._dice.sample(list(kinds), len(kinds))
-                tasks.create_task(play(self._deck.pop()))
+                    self._deck[:0] = self._dice.sample(names, len(names))
+                if self._deck:
+                    await room.acquire()
+                    tasks.create_task(play(self._deck.pop()))
 
     async def strike_each(self, names):
-        kinds = self.faults.overlapping()
-        async with asyncio.timeout(2 * PATIENCE_S):
-            for name in names:
-                while not await self.strike(name, kinds[name]):  # noqa: ASYNC110
-                    await asyncio.sleep(0.5)
+        for name in names:
+            gives_up_at = time.monotonic() + PATIENCE_S
+            while not await self.strike(name):
+                if time.monotonic() > gives_up_at:
+                    self.violations.append((name, UNDEALT, f"it missed for {PATIENCE_S} s"))
+                    break
+                await asyncio.sleep(0.5)
 
-    async def strike(self, name, fault, *arguments):
+    async def strike(self, name):
         """Only a fault that did strike is counted."""
         began = time.monotonic()
         try:
-            await fault(*arguments)
+            await faults.FAULTS[name](self.context)
         except Missed:
             return False
         self.struck[name] += 1
         self.say(f"{name}, begun {time.monotonic() - began:.1f} s ago, is over")
         return True
 
-    async def disturb_one_pool(self):
-        for name, fault in self.faults.alone().items():
-            await self.strike(name, fault)
-            if (slowest_s := max(self.faults.neighbour_waits_s[name])) > _SLOWEST_NEIGHBOUR_S:
+    async def disturb_one_pool(self, names):
+        for name in names:
+            await self.strike(name)
+            if (slowest_s := max(self.context.neighbour_waits_s[name])) > _SLOWEST_NEIGHBOUR_S:
                 self.violations.append((NEIGHBOUR, STALLED, f"{slowest_s:.1f} s in a {name}"))
         await self.come_to_rest(is_timed=False)
 
@@ -134,9 +144,7 @@ class Soak:
             audit.advance()
             self.violations += [(name, *violation) for violation in audit.violations]
             audit.violations.clear()
-        for child in [*self.rig.replicas, *self.rig.nodes.values(), self.rig.postgres]:
-            if not child.running or "Traceback" in child.log():
-                self.violations.append((child.name, CRASHED, f"see {child.log_file}"))
+        self.violations += self.rig.crashes()
         if is_timed and not self.violations:
             self.rests_s.append(time.monotonic() - began)
             self.say(f"at rest after {self.rests_s[-1]:.1f} s: {await self._measure()}")
@@ -190,17 +198,20 @@ class Soak:
             f"{events.total()} events: {_listed(events)}",
             f"checked: {_listed(checked)}",
         ]
-        timed = {f"a neighbour's answer, {k}": v for k, v in self.faults.neighbour_waits_s.items()}
+        waits_s = self.context.neighbour_waits_s
+        timed = {f"a neighbour's answer, {during}": times for during, times in waits_s.items()}
         for name, times in {"coming to rest": self.rests_s, **timed}.items():
             if times:
                 median = statistics.median(times)
                 lines.append(
                     f"{name}: median {median:.3f} s, most {max(times):.3f} s, of {len(times)}"
                 )
-        lines += [
-            f"VIOLATED in {at}: {promise}: {why}" for at, promise, why in self.violations[:40]
-        ]
-        return "\n".join([*lines, f"{len(self.violations)} violations"])
+        return "\n".join(lines)
+
+
+def verdict(violations):
+    lines = [f"VIOLATED in {at}: {promise}: {why}" for at, promise, why in violations[:40]]
+    return "\n".join([*lines, f"{len(violations)} violations"])
 
 
 def _listed(counts):

@@ -3,9 +3,11 @@ import asyncio
 import pytest
 
 from tests.soak import checker
-from tests.soak.faults import until
+from tests.soak.breakable_rig import BreakableRig
+from tests.soak.faults import left_out
+from tests.soak.faults.context import until
 from tests.soak.rig import WITH_BUGS, Rig
-from tests.soak.run import PATIENCE_S, Soak
+from tests.soak.run import PATIENCE_S, Soak, verdict
 
 pytestmark = pytest.mark.timeout(400)
 
@@ -17,6 +19,9 @@ SHORT_RUN = (
     "kill-postgres",
     "fill-events",
     "wipe-nats",
+    "failover",
+    "fill-postgres-disk",
+    "postgres-clock-behind",
 )
 BROKEN_BY = {
     "reserves-nothing": checker.OVERBOOKED,
@@ -31,11 +36,14 @@ BROKEN_BY = {
 
 
 async def test_a_short_soak_violates_nothing(tmp_path):
-    async with Rig(tmp_path) as rig, Soak.running(rig, seed=1, longest_fault_s=1.5) as soak:
+    async with (
+        BreakableRig(tmp_path) as rig,
+        Soak.running(rig, seed=1, longest_fault_s=1.5) as soak,
+    ):
         with soak.stormy():
-            await soak.strike_each(SHORT_RUN)
+            await soak.strike_each(name for name in SHORT_RUN if name not in left_out(rig))
         await soak.come_to_rest()
-    assert not soak.violations, soak.summary()
+    assert not soak.violations, verdict(soak.violations)
     assert sum(audit.checked["placements"] for audit in soak.audits.values()) > 0
 
 

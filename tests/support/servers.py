@@ -43,7 +43,8 @@ class NatsServer(nats_server.NatsServer):
 
     def launch(self):
         if self.config:
-            self.options = ["--config", self.config]
+            monitoring_port = self._monitoring_address.rpartition(":")[2]
+            self.options = ["--config", self.config, "--http_port", monitoring_port]
             if "store_dir" not in self.config.read_text():
                 self.options += ["--store_dir", self.store]
         super().launch()
@@ -56,6 +57,10 @@ class Postgres(postgres.Postgres):
 
     def url_of(self, database: str) -> str:
         return self.url.replace(f"@/{postgres.DATABASE}?", f"@/{database}?")
+
+    def takes_logins(self) -> bool:
+        """Unlike `is_ready`, it is false during the recovery after one of its processes crashed."""
+        return subprocess.run([self.bin_dir / "pg_isready", "-q", "-d", self.url]).returncode == 0
 
 
 def psql(postgres: Postgres, sql: str, url: str | None = None) -> str:
