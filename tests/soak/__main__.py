@@ -15,6 +15,7 @@ import uvloop
 
 from tests.soak import faults, upgrade
 from tests.soak.breakable_rig import BreakableRig
+from tests.soak.checks.coverage import ENOUGH_MINUTES
 from tests.soak.churn import churn
 from tests.soak.rig import SOUND_CLUSTER, nats_version
 from tests.soak.run import LONG_RUN_MINUTES, Soak, verdict
@@ -93,6 +94,8 @@ async def deal_faults(folder, seed, minutes, nodes, chosen):
         if not names:
             raise click.ClickException("\n".join(notes))
         await soak.run(minutes, names)
+        if not chosen and minutes >= ENOUGH_MINUTES:
+            soak.require_every_check()
         say(*notes, soak.summary(), sep="\n")
         for name, record in soak.client.records.items() if soak.violations else ():
             for kind, items in (("events", record.events), ("messages", record.sent_messages)):

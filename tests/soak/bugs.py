@@ -4,10 +4,12 @@ import dataclasses
 
 from msgspec.structs import replace
 
+from billet import Client, WorkloadDeleted
 from billet.events import WorkloadPlaced, WorkloadReleased
 from billet_ledger.transaction import Transaction
 from billet_runtime.bus.relay import Relay
 from billet_runtime.writer import Write, Writer
+from billet_scheduling.model.workload import NO_HARDWARE
 from billet_scheduling.state.pool import Pool
 from billet_services.cli import main as billet
 
@@ -27,7 +29,15 @@ def main():
             workload = replace(workload, reserved=())
         if workload and pool.name == "keeps-reservations":
             workload = replace(workload, reserved=workload.held_targets)
+        if workload and pool.name == "forgets-devices":
+            workload = replace(workload, hardware=NO_HARDWARE)
         sound(pool, key, workload)
+
+    @plant(Pool, "put_queue")
+    def put_queue(sound, pool, name, queue):
+        if pool.name == "ignores-queues":
+            queue = replace(queue, quota={}, limit={})
+        sound(pool, name, queue)
 
     @plant(Write, "commit")
     def place_twice(sound, write, pool, **options):
@@ -45,6 +55,9 @@ def main():
             for event in pool.changes.events:
                 if isinstance(event, WorkloadReleased):
                     pool.changes.workloads.pop(event.workload, None)
+        if pool.name == "ends-no-stay":
+            steps = pool.changes.steps
+            steps[:] = [(key, old, new) for key, old, new in steps if new.phase != "released"]
         return sound(transaction, pool, events, next_round_at=next_round_at, **options)
 
     @plant(Writer, "begin")
@@ -58,6 +71,14 @@ def main():
         lost = {"drops-events": "workload.running", "drops-answers": "workload.released"}.get(pool)
         if events := [event for event in events if event[1] != lost]:
             await sound(relay, pool, events)
+
+    @plant(Client, "send")
+    async def send(sound, client, message, **options):
+        if client.pool == "says-yes-unasked" and isinstance(message, WorkloadDeleted):
+            return replace(
+                await client.state(message.workload), phase="released", ref=options["ref"]
+            )
+        return await sound(client, message, **options)
 
     billet(prog_name="billet")
 

@@ -1,200 +1,180 @@
 """Judges a pool by what its clients sent and heard. It shares no code with Billet.
 
 `Audit` replays the history, and `unrest` says what keeps a pool from being at rest. Both give
-violations as (the promise that is broken, the evidence).
+violations as (the promise that is broken, the evidence). The arithmetic is in `checks/`.
 """
 
+import copy
 import itertools
 from collections import Counter
 from datetime import datetime
+from functools import partial
+from operator import itemgetter
 
-from tests.soak.world import RESOURCES
-from tests.support.wire import amount
+from tests.soak.checks import (
+    attempts,
+    bookkeeping,
+    devices,
+    evictions,
+    gangs,
+    history,
+    nodes,
+    probes,
+    promises,
+    queues,
+    replies,
+    rest,
+    room,
+)
+from tests.soak.checks.answers import Answers
+from tests.soak.checks.books import Books
+from tests.soak.checks.step import Step
 
-LOST_REQUEST = "no answered request is lost"
-OVERBOOKED = "no decision overbooks"
-TWO_TARGETS = "an attempt has one target"
-LEAKED = "no reservation leaks or goes missing"
-LEFT_WAITING = "nothing waits that would fit"
-DISAGREEMENT = "events agree with the query"
-UNANSWERED = "every stored message is answered"
-OUT_OF_ORDER = "messages are applied once, in order"
-REUSED_SEQ = "a seq is used once"
-OLD_REPORT = "an older report never replaces a newer one"
-ADRIFT = "Billet knows where each workload runs"
-
-_PRESENT = ("placed", "running", "evicting")
+_JUDGES = (attempts, room, devices, nodes, queues, gangs, probes, evictions)
 
 
 class Audit:
-    """Each call of `advance` replays the events that have come since the last."""
+    """Each call of `advance` replays the transactions that have come since the last.
 
-    def __init__(self, record, size_of=None):
+    With no world it judges only the order of the answers.
+    """
+
+    def __init__(self, record, world=None):
         self.violations = []
         self.checked = Counter()
         self._record = record
-        self._size_of = size_of
+        self._books = Books(world.orders, world.probed) if world else Books({})
+        self._answers = Answers(self.checked)
+        self._history = history.History(self._books)
+        self._asks_history = bool(world and world.load.has("history"))
         self._seq = 0
+        self._time = None
         self._gaps_entered = 0
-        self._states = {}
-        self._reports = {}
-        self._attempts = {}
-        self._answered = set()
-        self._last_stored = {}
+        self._jumps_passed = 0
+        self._observed_at = {}
 
     def advance(self):
+        """The last transaction is left for the next call, since more of its events may come."""
         record = self._record
-        self.violations += [(REUSED_SEQ, f"{a} and {b}") for a, b in record.clashes]
+        self.violations += [(promises.REUSED_SEQ, f"{a} and {b}") for a, b in record.clashes]
         record.clashes.clear()
         events = {state["seq"]: state for gap in record.gaps for state in gap.states}
-        events |= record.events
-        for seq in sorted(seq for seq in events if seq > self._seq):
-            self._seq, event = seq, events[seq]
-            is_blind = self._is_in_gap(event)
-            if sent := record.sent_messages.get(event.get("ref")):
-                self._check_order(sent, event)
-            if event["type"] == "capacity.updated" and sent:
-                self._take_report(sent.body, event, is_blind)
-            elif event["type"].startswith("workload."):
-                if event["type"] == "workload.placed":
-                    self._check_placement(event, is_blind)
-                self._take_state(event, is_blind)
+        events |= {seq: events.get(seq, {}) | event for seq, event in record.events.items()}
+        new = [events[seq] for seq in sorted(events) if seq > self._seq]
+        transactions = [list(group) for _, group in itertools.groupby(new, itemgetter("time"))]
+        for transaction in transactions[:-1]:
+            self._replay(transaction)
 
-    def _is_in_gap(self, event):
-        """Whether events just before this one may have been wiped unread."""
-        entered = [gap for gap in self._record.gaps if gap.after_seq < event["seq"]]
-        if len(entered) > self._gaps_entered:
-            self._gaps_entered = len(entered)
-            self._reports.clear()
-        time = datetime.fromisoformat(event["time"])
-        return any(not gap.until or time <= gap.until for gap in entered)
+    async def judge_history(self, client):
+        """For the time since the last call. Raises `NoReply`, and can then be called again."""
+        self._history.end_period()
+        periods, ask = self._history.periods, partial(client.query, self._record.name)
+        while periods:
+            if self._asks_history:
+                self.violations += await history.judge(periods[-1], ask, self.checked)
+            periods.pop()
 
-    def _check_order(self, sent, event):
-        if sent.tries > 1 or not sent.stored or ".report." in sent.subject:
-            return
-        self.checked["answers"] += 1
-        wipes, stream, sequence = sent.stored
-        if sent.ref in self._answered:
-            self.violations.append((OUT_OF_ORDER, f"sent once, and answered again by {event}"))
-        elif sequence < self._last_stored.get((wipes, stream), 0):
-            self.violations.append((OUT_OF_ORDER, f"{sent} was overtaken"))
-        self._answered.add(sent.ref)
-        self._last_stored[wipes, stream] = sequence
-
-    def _take_state(self, event, is_blind):
-        """A nominee keeps its `turn` when a repeated request is answered with its phase again."""
-        before = self._states.get(event["workload"], {})
-        is_same = all(before.get(field) == event[field] for field in ("phase", "target"))
-        turn = None if is_blind else before["turn"] if is_same else event["seq"]
-        self._states[event["workload"]] = event | {"turn": turn}
-
-    def _take_report(self, report, event, is_blind):
-        target = event["target"]
-        times = (each["observed_at"] for each in (report, self._reports.get(target, report)))
-        new, old = map(datetime.fromisoformat, times)
-        if new < old:
-            self.violations.append((OLD_REPORT, f"{event} is of {new}, and the last of {old}"))
-        self._reports[target] = report
+    def _replay(self, events):
+        self._seq = events[-1]["seq"]
+        is_blind = self._is_in_gap(events)
         if is_blind:
+            self._history.end_period()
+        else:
+            self._follow_clock(events)
+        for at, event in enumerate(events):
+            self._take(event, events[at + 1 :], is_blind)
+        if is_blind:
+            bookkeeping.forget_what_a_wipe_hides(self._books)
+        else:
+            self._history.end_transaction(self._time)
+
+    def _is_in_gap(self, events):
+        """Whether events of this transaction, or just before it, may have been wiped unread."""
+        first, last = events[0]["seq"], events[-1]["seq"]
+        entered = [gap for gap in self._record.gaps if gap.after_seq <= last]
+        is_entering, self._gaps_entered = len(entered) > self._gaps_entered, len(entered)
+        if is_entering:
+            self._books.reports.clear()
+        return is_entering or any(g.until_seq is None or first <= g.until_seq for g in entered)
+
+    def _follow_clock(self, events):
+        """After a jump, Billet may rewrite its stored times until it answers a later message."""
+        time = datetime.fromisoformat(events[0]["time"])
+        jumps = sum(seq < self._seq for seq in self._record.clock_jumps)
+        if jumps > self._jumps_passed or (self._time and time < self._time):
+            self._observed_at.clear()
+            self._history.forget()
+            bookkeeping.forget_times(self._books)
+        self._time = time
+        for sent in filter(None, map(self._message_of, events)):
+            self._jumps_passed = max(self._jumps_passed, sent.clock_jumps)
+
+    def _message_of(self, event):
+        return self._record.sent_messages.get(event.get("ref"))
+
+    def _take(self, event, later, is_blind):
+        sent, kind, message = self._message_of(event), event["type"], {}
+        entry = self._books.entries.get(event.get("workload"))
+        if sent:
+            self._note(event, self._answers.judge(sent))
+            self.checked["HTTP replies"] += bool(sent.reply)
+            if self._books.entries and kind != "input.rejected":
+                bookkeeping.take_message(self._books, message := sent.body)
+        self.checked["HTTP events"] += event["seq"] in self._record.streamed.events
+        if kind == "capacity.updated" and self._books.entries:
+            self._note(event, self._take_report(sent, event, is_blind))
+        elif kind == "probe.cancelled" and entry:
+            entry.probes.pop(event["candidate"], None)
+        elif kind.startswith("workload.") and entry:
+            if not is_blind:
+                step = Step(self._books, entry, event, message, later, self.checked)
+                self._note(event, *(judge.judge(step) for judge in _JUDGES))
+            before = copy.copy(entry)
+            bookkeeping.take_event(entry, event)
+            self._history.take_event(before, entry, self._time)
+
+    def _note(self, event, *findings):
+        for promise, why in itertools.chain(*findings):
+            self.violations.append((promise, f"{why}: {event}"))
+
+    def _take_report(self, sent, event, is_blind):
+        target = event["target"]
+        # One that was sent before a wipe may have been replaced by a report whose event is lost.
+        if not sent or sent.gaps < self._gaps_entered:
+            self._books.reports.pop(target, None)
             return
-        self.checked["reports"] += 1
-        for resource in RESOURCES:
-            most = self._available(target, resource, self._states)
-            # Billet knows the size of a released workload only on the target that it is leaving.
-            least = most - self._starting(report, resource, are_released=True)
-            if not least <= amount(event["available"][resource]) <= most:
-                self.violations.append((LEAKED, f"{resource} should be {most} in {event}"))
-
-    def _check_placement(self, event, is_blind):
-        workload, target, attempt = event["workload"], event["target"], event["attempt"]
-        before = self._states.get(workload, {"attempt": 0, "phase": None})
-        is_repeat = attempt in self._attempts
-        if self._attempts.setdefault(attempt, (workload, target)) != (workload, target):
-            self.violations.append((TWO_TARGETS, f"{self._attempts[attempt]}, and then {event}"))
-        elif not is_repeat and not is_blind and (attempt <= before["attempt"]):
-            self.violations.append((TWO_TARGETS, f"{before}, and then {event}"))
-        elif not is_repeat and not is_blind and before["phase"] in _PRESENT:
-            self.violations.append((TWO_TARGETS, f"never stopped: {before}, and then {event}"))
-        if is_repeat or is_blind or target not in self._reports:
-            return
-        self.checked["placements"] += 1
-        others = {w: state for w, state in self._states.items() if w != workload}
-        if before["phase"] == "nominated" and before["target"] == target:
-            others = {
-                w: state
-                for w, state in others.items()
-                if state["phase"] != "nominated" or _is_earlier(state["turn"], before["turn"])
-            }
-        for resource, size in self._size_of(workload).items():
-            if (available := self._available(target, resource, others)) < size:
-                self.violations.append((OVERBOOKED, f"{available} {resource} free for {event}"))
-
-    def _available(self, target, resource, states):
-        report = self._reports[target]
-        listed = {*report["ready"], *report["not_ready"]}
-        reserved = sum(
-            self._size_of(workload)[resource]
-            for workload, state in states.items()
-            if state["target"] == target
-            and (
-                state["phase"] == "nominated"
-                or (state["phase"] in _PRESENT and workload not in listed)
-            )
-        )
-        starting = self._starting(report, resource, are_released=False)
-        return report["capacity"][resource] - report["requested"][resource] - starting - reserved
-
-    def _starting(self, report, resource, *, are_released):
-        return sum(
-            self._size_of(workload)[resource] - counted.get(resource, 0)
-            for workload, counted in report["counted"].items()
-            if (self._states.get(workload, {}).get("phase") == "released") == are_released
-        )
+        observed_at = datetime.fromisoformat(sent.body["observed_at"])
+        if observed_at < (last := self._observed_at.get(target, observed_at)):
+            yield promises.OLD_REPORT, f"it is of {observed_at}, and the last of {last}"
+        self._observed_at[target] = observed_at
+        bookkeeping.take_report(self._books, target, sent.body)
+        if not is_blind:
+            self.checked["reports"] += 1
+            yield from room.judge_figures(self._books, event)
 
 
 def unheard(record, stored):
     """What its clients have yet to hear of a pool, given the states that the query has."""
     for sent in itertools.islice(record.unanswered.values(), 5):
-        yield UNANSWERED, f"{len(record.unanswered)} are not, such as {str(sent)[:400]}"
-    if not all(gap.until for gap in record.gaps):
-        yield DISAGREEMENT, "the client has not caught up since the wipe"
+        yield promises.UNANSWERED, f"{len(record.unanswered)} are not, such as {str(sent)[:400]}"
+    if not record.is_caught_up:
+        yield promises.DISAGREEMENT, "the client has not caught up since the wipe"
     for workload in sorted(stored.keys() | record.states.keys()):
         heard, told = (_gist(states.get(workload)) for states in (record.states, stored))
         if heard != told:
-            yield DISAGREEMENT, f"{workload} is {heard} by the events, and {told} by the query"
+            why = f"{workload} is {heard} by the events, and {told} by the query"
+            yield promises.DISAGREEMENT, why
 
 
-def unrest(world, stored):
-    """What is not as it must be once every fault has healed and nobody asks for anything new."""
-    free = {target: world.free_on(target) for target in world.capacity}
-    for target, amounts in free.items():
-        told = {r: amount(q) for r, q in world.record.available.get(target, {}).items()}
-        if told != amounts:
-            yield LEAKED, f"{target} has {amounts} free, and Billet says {told}"
-    for workload, order in world.orders.items():
-        state, guest = stored.get(workload), world.guests.get(workload)
-        phase = state["phase"] if state else "released"
-        if order.sent_messages and not order.sent_messages[-1].answer:
-            continue
-        if order.is_wanted == (phase == "released"):
-            yield (
-                LOST_REQUEST,
-                f"{order.sent_messages[-1].answer} was the answer, but it is {state}",
-            )
-        elif phase == "waiting" and not guest:
-            size = world.size_of(workload)
-            if fits := [t for t in free if all(free[t][r] >= size[r] for r in RESOURCES)]:
-                yield LEFT_WAITING, f"{state} fits {fits}"
-        elif (phase, guest and guest.target) not in (
-            ("released", None),
-            ("running", state and state["target"]),
-        ):
-            yield ADRIFT, f"{state}, but really {guest}"
-
-
-def _is_earlier(turn, other):
-    """A turn that was taken around a wipe is not known."""
-    return bool(turn and other and turn < other)
+async def unrest(world, stored):
+    """What is not as it must be at rest. Raises `NoReply`."""
+    found = list(rest.judge(world, stored))
+    if world.load.features:
+        views = [await world.client.query(world.name, name) for name in rest.VIEWS]
+        found += rest.judge_views(world, *views)
+    if world.load.has("http"):
+        found += [*replies.judge_replies(world.record), *replies.judge_stream(world.record)]
+    return found
 
 
 def _gist(state):

@@ -7,13 +7,13 @@ acknowledged is never sent again, unless NATS is wiped, so one that is dropped s
 import asyncio
 import contextlib
 import itertools
-import time
-from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
 import msgspec
 import nats
 import nats.errors
+
+from tests.soak.record import Gap, Record, SentMessage
 
 CONFIG, WORKLOAD = "intent.{pool}.config", "intent.{pool}.workload"
 PROVISIONING = "provisioning.{pool}"
@@ -24,61 +24,6 @@ _TIMEOUT_S = 5
 
 class NoReply(Exception):
     pass
-
-
-@dataclass(eq=False)
-class SentMessage:
-    ref: str
-    subject: str
-    body: dict | bytes
-    sent_at: float = field(default_factory=time.monotonic)
-    tries: int = 0
-    """How many times it may have been stored."""
-    stored: tuple[int, str, int] | None = None
-    """The wipes before it, its stream, and its sequence there."""
-    is_under_way: bool = False
-    answer: dict | None = None
-    answered_in_s: float | None = None
-
-
-@dataclass
-class Gap:
-    """A wipe took the events after `after_seq` with it. The query made up for them by `until`."""
-
-    after_seq: int
-    until: datetime | None = None
-    states: list[dict] = field(default_factory=list)
-
-
-class Record:
-    """Of one pool."""
-
-    def __init__(self, name):
-        self.name = name
-        self.sent_messages: dict[str, SentMessage] = {}
-        self.unanswered: dict[str, SentMessage] = {}
-        self.events: dict[int, dict] = {}
-        self.states: dict[str, dict] = {}
-        self.gaps: list[Gap] = []
-        self.clashes: list[tuple[dict, dict]] = []
-        """Different events with one `seq`."""
-        self.available: dict[str, dict] = {}
-
-    def hear(self, event):
-        if (first := self.events.setdefault(event["seq"], event)) is not event:
-            if first != event:
-                self.clashes.append((first, event))
-            return
-        if event["type"].startswith("workload."):
-            self.learn(event)
-        elif event["type"] == "capacity.updated":
-            self.available[event["target"]] = event["available"]
-        if sent := self.unanswered.pop(event.get("ref"), None):
-            sent.answer, sent.answered_in_s = event, time.monotonic() - sent.sent_at
-
-    def learn(self, state):
-        if state["seq"] >= self.states.get(state["workload"], state)["seq"]:
-            self.states[state["workload"]] = state
 
 
 class Client:
@@ -123,12 +68,14 @@ class Client:
 
     def send(self, pool, subject, body, *, insist=True, ref=None) -> SentMessage:
         """Publish in the background. Without `insist` it is tried once, and needs no answer."""
-        subject = f"billet.v1.{subject.format(pool=pool)}"
-        sent = SentMessage(ref or f"r{next(self._refs)}", subject, body)
-        self.record(pool).sent_messages[sent.ref] = sent
-        if insist:
-            self.record(pool).unanswered[sent.ref] = sent
+        sent = self.note_sent(self.record(pool), subject, body, insist=insist, ref=ref)
         self.repeat(sent)
+        return sent
+
+    def note_sent(self, record, subject, body, *, insist, ref=None) -> SentMessage:
+        subject = f"billet.v1.{subject.format(pool=record.name)}"
+        sent = SentMessage(ref or f"r{next(self._refs)}", subject, body, is_under_way=True)
+        record.add(sent, needs_answer=insist)
         return sent
 
     def repeat(self, sent):
@@ -139,8 +86,13 @@ class Client:
         """As an operator would tell every client: send again what is unanswered, and catch up."""
         self._wipes += 1
         for record in self.records.values():
-            record.gaps.append(Gap(max(record.events, default=0)))
+            record.gaps.append(Gap(record.last_seq))
             self._start(self._catch_up(record, record.gaps[-1]))
+
+    def note_clock_jump(self):
+        """Call it once Postgres's clock has been moved, and again once it is right."""
+        for record in self.records.values():
+            record.clock_jumps.append(record.last_seq)
 
     async def request(self, subject, body=b"", headers=None):
         if not self._connection.is_connected:
@@ -160,11 +112,14 @@ class Client:
     async def jetstream(self, endpoint, body=b""):
         return await self.ask(f"$JS.API.{endpoint}", body)
 
+    async def query(self, pool, name, request=None):
+        return await self.ask(f"billet.v1.query.{pool}.{name}", request or {})
+
     async def stored_states(self, pool):
         """Every workload's state, as the `workloads` query gives it. Raises `NoReply`."""
         states, page = {}, {"next": None}
         while True:
-            page = await self.ask(f"billet.v1.query.{pool}.workloads", {"after": page["next"]})
+            page = await self.query(pool, "workloads", {"after": page["next"]})
             states |= {state["workload"]: state for state in page["workloads"]}
             if not page["next"]:
                 return states
@@ -195,11 +150,11 @@ class Client:
                         self.repeat(sent)
 
     async def _catch_up(self, record, gap):
-        while not gap.until:
+        while gap.until_seq is None:
             await asyncio.sleep(0.5)
             with contextlib.suppress(NoReply):
                 gap.states = list((await self.stored_states(record.name)).values())
-                gap.until = datetime.now(UTC)
+                gap.until_seq = max((state["seq"] for state in gap.states), default=0)
         for state in gap.states:
             record.learn(state)
 

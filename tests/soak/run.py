@@ -8,10 +8,13 @@ import time
 from collections import Counter
 
 from tests.soak import checker, faults
+from tests.soak.api_client import ApiClient
+from tests.soak.checks import coverage, promises
 from tests.soak.client import Client, NoReply
 from tests.soak.faults.context import Context, Missed
 from tests.soak.faults.pools import NEIGHBOUR, NOISY
 from tests.soak.faults.streams import STREAMS
+from tests.soak.loads import LOADS
 from tests.soak.rig import CRASHED
 from tests.soak.world import World
 
@@ -30,14 +33,14 @@ _MOST_ROWS = 1000
 
 
 class Soak:
-    def __init__(self, rig, client, seed, pools, *, longest_fault_s=10.0, say=print):
+    def __init__(self, rig, client, api, seed, pools, *, longest_fault_s=10.0, say=print):
         """By default a fault may outlast the 6 s after which a silent replica is replaced."""
         self.struck = Counter()
         self.violations = []
         """Each is a pool or a process, the promise that it broke, and the evidence."""
         self.rests_s = []
-        self.worlds = {name: World(client, name, seed) for name in pools}
-        self.audits = {name: checker.Audit(w.record, w.size_of) for name, w in self.worlds.items()}
+        self.worlds = {name: World(client, name, seed, load, api) for name, load in pools.items()}
+        self.audits = {name: checker.Audit(w.record, w) for name, w in self.worlds.items()}
         self.audits |= {name: checker.Audit(client.record(name)) for name in (NOISY, NEIGHBOUR)}
         self.context = Context(rig, client, random.Random(f"{seed} faults"), longest_fault_s)
         self.rig = rig
@@ -49,9 +52,14 @@ class Soak:
 
     @classmethod
     @contextlib.asynccontextmanager
-    async def running(cls, rig, seed, pools=("red", "green", "blue"), **options):
-        async with Client(rig.nats_urls) as client, asyncio.TaskGroup() as tasks:
-            soak = cls(rig, client, seed, pools, **options)
+    async def running(cls, rig, seed, pools=LOADS, **options):
+        """`pools` has the load of each, by its name."""
+        async with (
+            Client(rig.nats_urls) as client,
+            ApiClient(client, rig.api_url) as api,
+            asyncio.TaskGroup() as tasks,
+        ):
+            soak = cls(rig, client, api, seed, pools, **options)
             lives = [tasks.create_task(world.live()) for world in soak.worlds.values()]
             yield soak
             for life in lives:
@@ -142,9 +150,13 @@ class Soak:
         self.violations += amiss
         for name, audit in self.audits.items():
             audit.advance()
+            with contextlib.suppress(NoReply):
+                await audit.judge_history(self.client)
             self.violations += [(name, *violation) for violation in audit.violations]
             audit.violations.clear()
         self.violations += self.rig.crashes()
+        for record in () if self.violations else self.client.records.values():
+            record.forget()
         if is_timed and not self.violations:
             self.rests_s.append(time.monotonic() - began)
             self.say(f"at rest after {self.rests_s[-1]:.1f} s: {await self._measure()}")
@@ -154,15 +166,16 @@ class Soak:
         try:
             for name in pools or self.audits:
                 stored = await self.client.stored_states(name)
-                unrest = checker.unrest(self.worlds[name], stored) if name in self.worlds else ()
-                unheard = checker.unheard(self.client.record(name), stored)
+                unheard = list(checker.unheard(self.client.record(name), stored))
+                world = self.worlds.get(name)
+                unrest = await checker.unrest(world, stored) if world else ()
                 found += [(name, *violation) for violation in (*unheard, *unrest)]
             for stream in STREAMS[:2] if not found else ():
                 state = (await self.client.jetstream(f"STREAM.INFO.{stream}"))["state"]
                 if state["messages"]:
                     found.append((stream, UNBOUNDED, f"it is not empty: {state}"))
         except NoReply as error:
-            found.append(("query", checker.DISAGREEMENT, f"no reply: {error}"))
+            found.append(("query", promises.DISAGREEMENT, f"no reply: {error}"))
         for replica in self.rig.replicas if not found else ():
             if replica.running and not await asyncio.to_thread(replica.is_ready):
                 found.append((replica.name, CRASHED, "it is not ready"))
@@ -171,7 +184,7 @@ class Soak:
     async def _measure(self):
         tables = await asyncio.to_thread(self.rig.tables)
         for name, (_, rows) in tables.items():
-            if rows > _MOST_ROWS:
+            if rows > _MOST_ROWS and name != "stays":  # History is kept for 400 days.
                 self.violations.append((name, UNBOUNDED, f"it has {rows} rows"))
         figures = [
             f"{sum(rows for _, rows in tables.values())} rows",
@@ -187,16 +200,27 @@ class Soak:
             ]
         return ", ".join(figures)
 
+    @property
+    def checked(self):
+        return sum((audit.checked for audit in self.audits.values()), Counter())
+
+    def require_every_check(self):
+        if not self.violations:
+            self.violations += [(what, coverage.UNUSED, "never") for what in self.never_checked()]
+
+    def never_checked(self):
+        return coverage.never_checked([w.load for w in self.worlds.values()], self.checked)
+
     def summary(self):
         records = self.client.records.values()
-        events = Counter(event["type"] for record in records for event in record.events.values())
-        checked = sum((audit.checked for audit in self.audits.values()), Counter())
+        events = sum((record.heard for record in records), Counter())
         lines = [
             f"{(time.monotonic() - self._began) / 60:.1f} minutes",
             f"{self.struck.total()} faults: {_listed(self.struck)}",
-            f"{sum(len(record.sent_messages) for record in records)} messages",
+            f"{sum(record.sent_count for record in records)} messages",
             f"{events.total()} events: {_listed(events)}",
-            f"checked: {_listed(checked)}",
+            f"checked: {_listed(self.checked)}",
+            f"never checked: {', '.join(self.never_checked()) or 'nothing'}",
         ]
         waits_s = self.context.neighbour_waits_s
         timed = {f"a neighbour's answer, {during}": times for during, times in waits_s.items()}

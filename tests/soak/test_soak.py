@@ -2,10 +2,11 @@ import asyncio
 
 import pytest
 
-from tests.soak import checker
 from tests.soak.breakable_rig import BreakableRig
+from tests.soak.checks import promises
 from tests.soak.faults import left_out
 from tests.soak.faults.context import until
+from tests.soak.loads import PLAIN, Load
 from tests.soak.rig import WITH_BUGS, Rig
 from tests.soak.run import PATIENCE_S, Soak, verdict
 
@@ -24,14 +25,24 @@ SHORT_RUN = (
     "postgres-clock-behind",
 )
 BROKEN_BY = {
-    "reserves-nothing": checker.OVERBOOKED,
-    "keeps-reservations": checker.LEAKED,
-    "places-twice": checker.TWO_TARGETS,
-    "never-wakes": checker.LEFT_WAITING,
-    "stores-no-deletion": checker.LOST_REQUEST,
-    "drops-events": checker.DISAGREEMENT,
-    "drops-answers": checker.UNANSWERED,
-    "reorders": checker.OUT_OF_ORDER,
+    "reserves-nothing": promises.OVERBOOKED,
+    "keeps-reservations": promises.LEAKED,
+    "places-twice": promises.TWO_TARGETS,
+    "never-wakes": promises.LEFT_WAITING,
+    "stores-no-deletion": promises.LOST_REQUEST,
+    "drops-events": promises.DISAGREEMENT,
+    "drops-answers": promises.UNANSWERED,
+    "reorders": promises.OUT_OF_ORDER,
+    "forgets-devices": promises.ADRIFT,
+    "ignores-queues": promises.OVER_QUOTA,
+    "ends-no-stay": promises.WRONG_HISTORY,
+    "says-yes-unasked": promises.LOST_REQUEST,
+}
+FEATURE_OF = {
+    "forgets-devices": "devices",
+    "ignores-queues": "queues",
+    "ends-no-stay": "history",
+    "says-yes-unasked": "http",
 }
 
 
@@ -44,22 +55,24 @@ async def test_a_short_soak_violates_nothing(tmp_path):
             await soak.strike_each(name for name in SHORT_RUN if name not in left_out(rig))
         await soak.come_to_rest()
     assert not soak.violations, verdict(soak.violations)
-    assert sum(audit.checked["placements"] for audit in soak.audits.values()) > 0
+    assert soak.checked["placements"] > 0
 
 
 async def test_the_checker_finds_each_planted_bug_and_nothing_in_a_sound_pool(tmp_path):
     rig = Rig(tmp_path, replicas=1, command=WITH_BUGS)
-    async with rig, Soak.running(rig, seed=1, pools=["sound", *BROKEN_BY]) as soak:
+    pools = dict.fromkeys(["sound", *BROKEN_BY], PLAIN)
+    pools |= {name: Load(frozenset([feature])) for name, feature in FEATURE_OF.items()}
+    async with rig, Soak.running(rig, seed=1, pools=pools) as soak:
         worlds, sound = soak.worlds.values(), soak.worlds["sound"]
         assert await until(lambda: all(len(w.record.available) == 4 for w in worlds), PATIENCE_S)
         for world in worlds:
-            for workload in world.orders:
-                world.set_wanted(workload, True)
+            for order in world.orders.values():
+                world.requester.set_wanted(order, True)
         await at_rest(soak, "sound", "never-wakes")
         # Only a later report shows the room that these leave.
         for world in worlds:
-            for workload in list(world.guests)[::2]:
-                world.set_wanted(workload, False)
+            for guest in list(world.guests.values())[::2]:
+                world.requester.set_wanted(guest.order, False)
         await at_rest(soak, "sound")
         assert sound.guests
         await soak.come_to_rest(patience_s=2)
@@ -73,5 +86,6 @@ async def at_rest(soak, *pools):
     async with asyncio.timeout(PATIENCE_S):
         while await soak.amiss(pools):
             if "never-wakes" in pools:
-                soak.worlds["never-wakes"].set_wanted("w0", True)
+                world = soak.worlds["never-wakes"]
+                world.requester.set_wanted(world.orders["w0"], True)
             await asyncio.sleep(0.5)

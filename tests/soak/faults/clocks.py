@@ -10,18 +10,21 @@ _SERVICES_NOTICE_S = 2
 
 
 async def jump_postgres(context, direction):
-    await _jump(context, [database.clock for database in context.rig.databases], direction)
+    clocks = [database.clock for database in context.rig.databases]
+    await _jump(context, clocks, direction, context.client.note_clock_jump)
 
 
 async def jump_services(context, direction):
     await _jump(context, [replica.clock for replica in context.some_replicas()], direction)
 
 
-async def _jump(context, clocks, direction):
+async def _jump(context, clocks, direction, note=lambda: None):
     async def set_all(ahead_s):
         for clock in clocks:
             clock.set(ahead_s)
+        note()
         await asyncio.sleep(_SERVICES_NOTICE_S)
+        note()
 
     with context.claim(*clocks):
         await set_all(direction * context.dice.choice(_JUMPS_S))

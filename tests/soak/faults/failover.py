@@ -28,7 +28,7 @@ async def after_standby_was_away(context):
     primary, standby = context.rig.databases
     # A client that catches up after a wipe would be told of them by the query.
     with context.claim(primary, standby, *context.rig.nodes.values()):
-        if not all(gap.until for record in context.client.records.values() for gap in record.gaps):
+        if not all(record.is_caught_up for record in context.client.records.values()):
             raise Missed
         await asyncio.to_thread(standby.stop)
         await context.last(at_most_s=2)

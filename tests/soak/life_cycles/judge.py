@@ -3,7 +3,13 @@
 from collections import Counter
 from typing import NamedTuple
 
-from tests.soak.checker import DISAGREEMENT, LEFT_WAITING, LOST_REQUEST, OVERBOOKED, TWO_TARGETS
+from tests.soak.checks.promises import (
+    DISAGREEMENT,
+    LEFT_WAITING,
+    LOST_REQUEST,
+    OVERBOOKED,
+    TWO_TARGETS,
+)
 from tests.soak.life_cycles.program import CAPACITY_CPU, TARGETS, cpu_of
 
 UNPROMISED_ERROR = "a client sees only the errors that the docs promise"

@@ -8,7 +8,7 @@ import sys
 import time
 
 from billet_services.embedded.child import Child
-from tests.soak.checker import DISAGREEMENT
+from tests.soak.checks.promises import DISAGREEMENT
 from tests.soak.client import NoReply
 from tests.soak.life_cycles import judge, program
 from tests.soak.rig import CRASHED

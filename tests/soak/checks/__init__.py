@@ -1,0 +1,1 @@
+"""The checker's own arithmetic, a module for each feature. None of it imports Billet."""
