@@ -4,9 +4,10 @@ import re
 import shlex
 import subprocess
 import sys
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+import msgspec
 import pytest
 from opentelemetry import trace
 
@@ -157,6 +158,20 @@ async def test_a_slow_reader_misses_nothing(client):
         deletions = [billet.WorkloadDeleted(workload=f"w{n}") for n in range(30)]
         answers = [answer async for answer in client.send_all(deletions)]
         assert [await anext(events) for _ in answers] == answers
+
+
+async def test_what_was_missed_is_read_back_although_billets_clock_is_ahead(client, monkeypatch):
+    # With no margin, even the reader's own clock is too late for what it missed.
+    monkeypatch.setattr("billet._transport.follower._CLOCK_SKEW", timedelta(0))
+    before = await client.release("before")
+    time, first, seqs = before.time + timedelta(minutes=2), before.seq + 120 * 10**6, range(20)
+    subject = f"billet.v1.event.{client.pool}.input.accepted"
+    async with client.events(backlog=5) as events:
+        for n in seqs:
+            event = billet.InputAccepted(pool=client.pool, time=time, seq=first + n)
+            await client.connection.jetstream().publish(subject, msgspec.json.encode(event))
+        async with asyncio.timeout(20):
+            assert [(await anext(events)).seq - first for _ in seqs] == list(seqs)
 
 
 async def test_an_event_of_a_later_version_is_skipped(client):

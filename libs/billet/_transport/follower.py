@@ -53,25 +53,18 @@ class Follower:
         self._overflowed = False
         self._reconnects = connection.reconnects
         self._began = time.monotonic()
-        self._reached = datetime.now(UTC)
+        self._began_at = datetime.now(UTC)
         self._seen: OrderedDict[int, None] = OrderedDict()
         self._had_up_to = 0
         """Every event up to this `seq` counts as seen. `_seen` has the later ones that were."""
 
     async def resume_after(self, seq: int) -> datetime:
-        """Skip the events up to this one. Returns a time from which all later ones are stored.
-
-        A `seq` is about the time of its event in microseconds, so the search begins there. It goes
-        further back if the clocks of Postgres and NATS differ.
-        """
+        """Skip the events up to this one. Returns a time from which all later ones are stored."""
         self._had_up_to = seq
         if seq > time.time() * 1e6 and seq > await self.latest_seq():
             raise invalid(f"no event has the seq {seq}; give that of the last one that you had")
-        about = min(datetime.fromtimestamp(seq / 1e6, UTC), datetime.now(UTC))
-        for since in (about - _CLOCK_SKEW, about - timedelta(hours=1), EPOCH):
-            since = max(since, EPOCH)
-            if (first := await self._first_stored(since)) and first.seq <= seq + 1:
-                return since
+        if since := await self._time_before(seq, self._timeout_s):
+            return since
         raise Rejected(
             "expired",
             f"the events after {seq} are not all stored any more; "
@@ -79,12 +72,27 @@ class Follower:
         )
 
     async def latest_seq(self) -> int:
-        latest = await self._first_stored("last")
+        latest = await self._first_stored("last", self._timeout_s)
         return latest.seq if latest else 0
 
-    async def _first_stored(self, since: datetime | Literal["last"]) -> AnyEvent | None:
+    async def _time_before(self, seq: int, timeout_s: float | None) -> datetime | None:
+        """A time from which the stream has every event after this one, if it still has them all.
+
+        A `seq` is about the time of its event in microseconds, so the search begins there. It goes
+        further back if the clocks of Postgres and NATS differ.
+        """
+        about = min(datetime.fromtimestamp(seq / 1e6, UTC), datetime.now(UTC))
+        for since in (about - _CLOCK_SKEW, about - timedelta(hours=1), EPOCH):
+            since = max(since, EPOCH)
+            if (first := await self._first_stored(since, timeout_s)) and first.seq <= seq + 1:
+                return since
+        return None
+
+    async def _first_stored(
+        self, since: datetime | Literal["last"], timeout_s: float | None
+    ) -> AnyEvent | None:
         stored = stored_events(
-            self._connection, self._pool, ">", since, timeout_s=self._timeout_s, page_size=1
+            self._connection, self._pool, ">", since, timeout_s=timeout_s, page_size=1
         )
         async with contextlib.aclosing(stored):
             message = await anext(stored, None)
@@ -122,10 +130,18 @@ class Follower:
     async def _missed(self) -> AsyncIterator[AnyEvent]:
         self._overflowed, self._reconnects = False, self._connection.reconnects
         try:
-            async for event in self._stored(self._reached - _CLOCK_SKEW, None):
+            async for event in self._stored(await self._start_of_gap(), None):
                 yield event
         except Forbidden as error:
             _log.warning("events may have been missed, and cannot be read back: %s", error)
+
+    async def _start_of_gap(self) -> datetime:
+        """An event's own `time` will not do: it is by Postgres's clock, which may be ahead."""
+        if not (last := max(self._seen, default=self._had_up_to)):
+            return self._began_at - _CLOCK_SKEW
+        # The search may go back to before the following began.
+        self._had_up_to = max(self._had_up_to, min(self._seen, default=0))
+        return await self._time_before(last, None) or EPOCH
 
     async def _stored(self, since: datetime, timeout_s: float | None) -> AsyncIterator[AnyEvent]:
         async for message in stored_events(
@@ -141,7 +157,6 @@ class Follower:
         self._seen[event.seq] = None
         if len(self._seen) > 2 * self._live.maxsize:
             self._had_up_to = max(self._had_up_to, self._seen.popitem(last=False)[0])
-        self._reached = event.time
         return event
 
     async def _on_message(self, message: Msg) -> None:
