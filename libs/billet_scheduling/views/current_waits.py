@@ -1,6 +1,6 @@
 """Why workloads wait, with the figures of this moment.
 
-A record's `wait` is stored only when its reason or causes change, so its counts and words age.
+A record's `wait` is stored only when its reason or causes change, so its figures get old.
 """
 
 from collections.abc import Callable
@@ -17,13 +17,13 @@ from billet_scheduling.select.wait_reasons import why_waiting
 
 
 def has_figures(workload: Workload) -> bool:
-    """Whether it waits for a reason whose words can age."""
+    """Whether its reason to wait has figures, which may be out of date."""
     wait = workload.wait if workload.phase == "waiting" else None
     return wait is not None and (bool(wait.detail) or wait.reason == WaitReason.QUOTA)
 
 
 class Waits:
-    """It is valid for one snapshot. An index is slow to build, so it is got only if needed."""
+    """For one snapshot. An index is slow to build, so `index` is called only if needed."""
 
     def __init__(self, index: Callable[[], PoolIndex]) -> None:
         self._index = index

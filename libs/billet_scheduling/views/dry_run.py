@@ -51,7 +51,8 @@ class DryRun:
     def play(self, documents: Iterable[Document]) -> None:
         """Each intent gets rounds of its own, so that no budget of steps changes the outcome.
 
-        A run of reports, or of provisioning messages, is taken in whole before the next round.
+        Reports that follow each other are all applied before the next round, as are provisioning
+        messages.
         """
         self.settle()
         for stream, run in groupby(enumerate(documents), key=lambda pair: stream_of(pair[1])):
@@ -75,10 +76,10 @@ class DryRun:
     def settle(self) -> None:
         """Run rounds until none is due."""
         self.begin()
-        self.go_on()
+        self.finish_settling()
 
-    def go_on(self) -> None:
-        """The same, with the first round in the transaction that has begun."""
+    def finish_settling(self) -> None:
+        """As `settle`, but the first round is in the transaction that has already begun."""
         run_round(self.agenda, ())
         while self._is_unsettled:
             self.begin()
@@ -92,6 +93,7 @@ class DryRun:
         """Start the next transaction."""
         # Time must move, for a report to count as observed after what went before it.
         self.pool.begin(self.pool.now + 1)
+        # A dry run cannot wait for the actions that rest between two looks at the pool.
         self.agenda.learn_sizes.rests_until = self.agenda.rebalance.rests_until = 0
 
     def _note(self, index: int, message: ParsedMessage) -> None:

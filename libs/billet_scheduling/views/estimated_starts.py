@@ -27,7 +27,7 @@ def keys_to_estimate(reply: queries.Explanation | queries.Line) -> list[str]:
 
 
 def bare_records(pool: Pool) -> Pool:
-    """All that `with_estimates` needs. Unlike a copy it derives nothing, so it is quick to make."""
+    """A pool that is good only for `with_estimates`. It is much quicker to make than a copy."""
     bare = Pool(pool.name)
     bare.begin(pool.now)
     bare.seq, bare.state = pool.seq, pool.state

@@ -14,7 +14,6 @@ from billet_scheduling.intents.workloads import refuse_model_names
 from billet_scheduling.messages import read_message
 from billet_scheduling.model.amounts import needs_of
 from billet_scheduling.model.policy import Basis
-from billet_scheduling.model.resource_models import known, model_name
 from billet_scheduling.model.workload import Request, Workload
 from billet_scheduling.select.availability import Availability
 from billet_scheduling.select.model_choice import options_for
@@ -26,6 +25,7 @@ from billet_scheduling.state.pool import Pool
 from billet_scheduling.views.dry_run import DryRun
 from billet_scheduling.views.fill_count import Count, allowed_by, tightest_quota
 from billet_scheduling.views.fill_reserve import MOST_COUNTED, placed_within_reserve
+from billet_scheduling.views.model_names import model_names
 from billet_scheduling.views.plan import outcomes, touched
 from billet_scheduling.views.queues import quota_stop
 from billet_scheduling.views.ruled_out import ruled_out
@@ -60,7 +60,7 @@ def fill(index: PoolIndex, request: queries.FillRequest) -> queries.Fill:
     options = options_for(index, asked.constraints, needs)
     causes = count_causes(room, workload, needs, ANYWHERE, options)
     rows = np.flatnonzero(causes.eligible).tolist()
-    # Of several models, the one that the queue allows the most of says most.
+    # With several models, show the quota of the one that the queue allows the most of.
     quota = max((tightest_quota(index, asked, one) for one in options or [needs]), key=allowed_by)
     now, at_ceiling = (Count(index, asked, needs, options, rows, basis).shown() for basis in Basis)
     if index.cover:
@@ -95,8 +95,7 @@ def _within_reserve(
     def limited(room: queries.Room, kept: list[Assignment]) -> queries.Room:
         if room.count is not None and room.count <= len(kept):
             return room
-        models = (known(choice.hardware.models).items() for _, choice in kept)
-        by_model = Counter(model_name(*pair) for pairs in models for pair in pairs)
+        by_model = Counter(name for _, to in kept for name in model_names(to.hardware.models))
         targets = len({choice.target for _, choice in kept})
         return msgspec.structs.replace(
             room, count=len(kept), limited_by="failover", targets=targets, by_model=dict(by_model)

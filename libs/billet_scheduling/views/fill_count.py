@@ -9,7 +9,7 @@ from billet import queries
 from billet_scheduling.index.pool_index import PoolIndex
 from billet_scheduling.model.amounts import Amounts
 from billet_scheduling.model.policy import Basis
-from billet_scheduling.model.resource_models import known, model_name, models_in
+from billet_scheduling.model.resource_models import models_in
 from billet_scheduling.model.workload import Constraints, Request
 from billet_scheduling.parts.shortage import misfit
 from billet_scheduling.select import fit
@@ -17,6 +17,7 @@ from billet_scheduling.select.availability import Availability
 from billet_scheduling.select.filters.domains import members_in_domain
 from billet_scheduling.select.no_fit import split_too_finely
 from billet_scheduling.select.quota import Excess, over_limit, over_quota
+from billet_scheduling.views.model_names import model_names
 
 _ENDLESS = 2**200
 """More than any pool has room for, and more than any quota allows."""
@@ -28,7 +29,7 @@ def tightest_quota(index: PoolIndex, request: Request, needs: Amounts) -> Excess
     tree = index.queues
     if tree is None or not request.queue:
         return None
-    # Endless needs pass every limit and quota, so asking for them lists all the bounds.
+    # Endless needs exceed every limit and quota, so asking for them lists all the bounds.
     endless = dict.fromkeys(needs, _ENDLESS)
     bounds = over_limit(tree, request.queue, endless)
     bounds += [] if request.preemptible else over_quota(tree, request.queue, endless)
@@ -55,37 +56,44 @@ class Count:
         self._index, self._request, self._needs, self._basis = index, request, needs, basis
         self._room, self._options = Availability(index), options
         self._alone: Counter[str] = Counter()
+        """For each resource, how many would fit if it were the only one."""
         self._stops: Counter[str] = Counter()
+        """For each cause, on how many targets it is what runs out first."""
         self._by_option = [0] * len(options)
         self._on_target = {row: self._count_on(index.targets.names[row]) for row in rows}
 
     def shown(self) -> queries.Room:
-        index, request, stops, alone = self._index, self._request, self._stops, self._alone
-        count = sum(self._on_target.values())
-        limited_by = max(stops, key=lambda cause: (stops[cause], -alone[cause]), default=None)
-        if (capped := _capped(self._room, request.constraints, self._on_target)) < count:
-            count, limited_by = capped, "max_per_domain"
         allowed = [
-            min(most, allowed_by(tightest_quota(index, request, option)))
+            min(most, self._allowed_by_queues(option))
             for most, option in zip(self._by_option, self._options, strict=True)
         ]
-        if (
-            in_all := min(sum(allowed), allowed_by(tightest_quota(index, request, self._needs)))
-        ) < count:
-            count, limited_by = in_all, "quota"
-        by_resource = {resource: most for resource, most in alone.items() if most < _ENDLESS}
-        for resource, need in self._needs.items():
-            if (available := index.stores.free(resource)) is not None:
-                by_resource[resource] = most = max(0, available) // need
-                if most < count:
-                    count, limited_by = most, resource
+        in_stores = {
+            resource: max(0, available) // need
+            for resource, need in self._needs.items()
+            if (available := self._index.stores.free(resource)) is not None
+        }
+        bounds = [
+            (self._commonest_stop(), sum(self._on_target.values())),
+            ("max_per_domain", _capped(self._room, self._request.constraints, self._on_target)),
+            ("quota", min(sum(allowed), self._allowed_by_queues(self._needs))),
+            *in_stores.items(),
+        ]
+        limited_by, count = min(bounds, key=lambda bound: bound[1])
+        by_resource = {resource: most for resource, most in self._alone.items() if most < _ENDLESS}
         return queries.Room(
             count=count if count < _ENDLESS else None,
             limited_by=limited_by if count < _ENDLESS else None,
-            by_resource=by_resource,
+            by_resource=by_resource | in_stores,
             targets=sum(map(bool, self._on_target.values())),
             by_model=self._by_model(allowed, count) if count < _ENDLESS else {},
         )
+
+    def _commonest_stop(self) -> str | None:
+        stops, alone = self._stops, self._alone
+        return max(stops, key=lambda cause: (stops[cause], -alone[cause]), default=None)
+
+    def _allowed_by_queues(self, needs: Amounts) -> int:
+        return allowed_by(tightest_quota(self._index, self._request, needs))
 
     def _count_on(self, target: str) -> int:
         room, needs, basis = self._room, self._needs, self._basis
@@ -121,8 +129,8 @@ class Count:
     def _by_model(self, allowed: list[int], count: int) -> dict[str, int]:
         found: Counter[str] = Counter()
         for most, option in zip(allowed, self._options, strict=True):
-            for pair in known(models_in(option, self._index.pool.policy.models)).items():
-                found[model_name(*pair)] += min(most, count)
+            for name in model_names(models_in(option, self._index.pool.policy.models)):
+                found[name] += min(most, count)
             count -= min(most, count)
         return dict(found)
 

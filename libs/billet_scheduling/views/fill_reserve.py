@@ -20,8 +20,9 @@ _MOST_ONE_BY_ONE = 100
 def placed_within_reserve(index: PoolIndex, example: Workload, most: int) -> list[Assignment]:
     """Where up to `most` copies would go.
 
-    The failover test is slow, so it is not made for each. They are placed without it, and halving
-    finds how many of them pass. Only the last few, which may need other targets, are tested alone.
+    The failover test is too slow to make for each. So all are placed without it, and a binary
+    search finds how many of them pass. The next few may pass on other targets, so each of those is
+    then placed with the test.
     """
 
     def claim(number: int) -> Claim:

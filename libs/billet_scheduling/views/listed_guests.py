@@ -37,7 +37,7 @@ def listed_twice(pool: Pool, workload: Workload) -> list[str]:
 
 
 def _has_reported_since(target: Target, departure: Departure) -> bool:
-    """A report from before a workload left says nothing against its having left."""
+    """Only a report from after the workload left can show that it is still there."""
     return target.current and (target.observed_at or 0) > departure.since
 
 

@@ -6,9 +6,8 @@ from collections.abc import Iterator
 from billet import queries
 from billet_scheduling.index.pool_index import PoolIndex
 from billet_scheduling.index.queues import QueueTree
-from billet_scheduling.model.amounts import Amounts
-from billet_scheduling.model.resource_models import ModelLabels, model_name
 from billet_scheduling.select.quota import Excess
+from billet_scheduling.views.model_names import without_unlabelled
 from billet_scheduling.views.numbers import figures, number
 from billet_scheduling.views.warnings import about_queues
 
@@ -37,8 +36,8 @@ def list_queues(index: PoolIndex) -> queries.Queues:
             quota=figures(queue.quota),
             limit=figures(queue.limit),
             share=figures(tree.share(name)) if rooted else {},
-            allocation=figures(_named(labels, tree.allocation[name])),
-            demand=figures(_named(labels, tree.demand(name))),
+            allocation=figures(without_unlabelled(tree.allocation[name], labels)),
+            demand=figures(without_unlabelled(tree.demand(name), labels)),
             holding=holding[name],
             waiting=waiting[name],
         )
@@ -47,16 +46,10 @@ def list_queues(index: PoolIndex) -> queries.Queues:
 
     return queries.Queues(
         governed=sorted(tree.governed),
-        totals=figures(_named(labels, tree.totals)),
+        totals=figures(without_unlabelled(tree.totals, labels)),
         queues=[view for top in _tops(tree) for view in subtree(top, 0)],
         warnings=about_queues(index.pool),
     )
-
-
-def _named(labels: ModelLabels, amounts: Amounts) -> Amounts:
-    """Without the model that stands for hardware with no label."""
-    unnamed = {model_name(resource, "") for resource in labels}
-    return {name: amount for name, amount in amounts.items() if name not in unnamed}
 
 
 def _tops(tree: QueueTree) -> list[str]:

@@ -3,7 +3,7 @@
 from billet import queries
 from billet.quantities import format_resources
 from billet_scheduling.model.stay import Stay
-from billet_scheduling.model.time import to_datetime
+from billet_scheduling.model.time import SECOND, to_datetime, to_optional_datetime
 from billet_scheduling.views.workloads import as_sent
 
 
@@ -24,14 +24,14 @@ def stay_shown(stay: Stay) -> queries.Stay:
         requested_at=to_datetime(min(stay.arrival, stay.began_at)),
         began_at=to_datetime(stay.began_at),
         began_by=stay.began_by,
-        waited_s=None if stay.waited_us is None else stay.waited_us / 1e6,
-        ready_at=to_datetime(stay.ready_at) if stay.ready_at else None,
-        ended_at=to_datetime(stay.ended_at) if stay.ended_at else None,
+        waited_s=None if stay.waited_us is None else stay.waited_us / SECOND,
+        ready_at=to_optional_datetime(stay.ready_at),
+        ended_at=to_optional_datetime(stay.ended_at),
         ended_by=ending.cause if ending else None,
         reason=ending.reason if ending else None,
         message=ending.message if ending else None,
         for_workload=ending.claimant if ending else None,
         to=ending.to if ending else None,
-        ordered_at=to_datetime(stay.ordered_at) if stay.ordered_at else None,
+        ordered_at=to_optional_datetime(stay.ordered_at),
         failed=bool(ending and ending.failed),
     )

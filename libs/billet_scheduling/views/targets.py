@@ -1,6 +1,6 @@
 """Targets, and where their capacity goes."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -11,12 +11,12 @@ from billet.quantities import format_resources
 from billet.queries import TargetState
 from billet_scheduling.index.pool_index import PoolIndex
 from billet_scheduling.model.policy import Basis
-from billet_scheduling.model.resource_models import known, models_in
+from billet_scheduling.model.resource_models import model_name, resource_of
 from billet_scheduling.model.target import NO_DETAILS, Target
 from billet_scheduling.model.time import to_datetime
 from billet_scheduling.model.workload import QUEUED
 from billet_scheduling.select.rebalancing.breaches import constrained_in
-from billet_scheduling.state.capacity import account_of, ceiling_of, guests_on, may_grow
+from billet_scheduling.state.capacity import Account, account_of, ceiling_of, guests_on, may_grow
 from billet_scheduling.state.pool import Pool
 from billet_scheduling.views import numbers
 from billet_scheduling.views.listed_guests import is_drained
@@ -70,8 +70,8 @@ class TargetFigures(Struct, frozen=True, gc=False):
         shares = (1 - use.free / use.limit for use in self.uses.values() if _has_limit(use))
         return max(shares, default=0.0)
 
-    def shown(self, parts: dict[str, Any] | None = None) -> queries.TargetView:
-        """The `parts` are slow to work out, so they are only for a target that is listed."""
+    def shown(self, details: dict[str, Any] | None = None) -> queries.TargetView:
+        """`details` are the fields that are slow to work out, which only `targets` gives."""
         target = self.target
         return queries.TargetView(
             name=target.name,
@@ -92,7 +92,7 @@ class TargetFigures(Struct, frozen=True, gc=False):
             capacity=numbers.figures(target.report.capacity),
             usage=numbers.figures(target.report.usage),
             shared=sorted(target.report.shared),
-            **(parts or {}),
+            **(details or {}),
         )
 
 
@@ -115,19 +115,18 @@ def list_targets(
         found = [figures for figures in found if request.state in figures.shown().states]
     if request.order == "load":
         found.sort(key=lambda figures: -figures.load)
+
+    def in_detail(figures: TargetFigures) -> queries.TargetView:
+        ids = _ids_of(pool, figures.target) if request.ids else {}
+        return figures.shown(parts_shown(pool, figures.target) | ids)
+
     return queries.Targets(
         time=pool.time,
         total=len(found),
         states=Counter(figures.state for figures in found),
         resources=_totals((figures, figures.uses) for figures in found),
         models=_totals((figures, figures.models) for figures in found),
-        targets=[
-            figures.shown(
-                parts_shown(pool, figures.target)
-                | (_ids_of(pool, figures.target) if request.ids else {})
-            )
-            for figures in found[request.offset :][: request.limit]
-        ],
+        targets=list(map(in_detail, found[request.offset :][: request.limit])),
         warnings=about_targets(pool, [figures.target for figures in found]),
         shared=shared_shown(pool),
         moves=moves_under_way(pool),
@@ -166,32 +165,31 @@ def summarize(pool: Pool, targets: list[TargetFigures]) -> queries.Summary:
     )
 
 
+def _usage_of(pool: Pool, target: Target, account: Account, resource: str) -> ExactUsage:
+    checked, taken = resource not in account.unchecked, account.taken(resource)
+    limits = account.limits if checked else (target.report.capacity, ceiling_of(pool, target))
+    limit, ceiling = (amounts.get(resource, 0) for amounts in limits)
+    return ExactUsage(
+        used=account.reported.get(resource, 0),
+        starting=account.starting.get(resource, 0),
+        reserved=account.reserved.get(resource, 0),
+        free=limit - taken,
+        free_at_ceiling=ceiling - taken,
+        limit=limit,
+        ceiling=ceiling,
+        checked=checked,
+    )
+
+
 def _figures_of(pool: Pool, target: Target) -> TargetFigures:
     account, report = account_of(pool, target), target.report
     named = {*account.limits[Basis.CEILING], *account.reported, *account.starting}
     uses, models = {}, {}
     for resource in sorted(named.union(account.reserved, report.capacity) - report.shared.keys()):
-        if checked := resource not in account.unchecked:
-            limit, ceiling = (limits.get(resource, 0) for limits in account.limits)
-        else:
-            limit, ceiling = (
-                report.capacity.get(resource, 0),
-                ceiling_of(pool, target).get(resource, 0),
-            )
-        taken = account.taken(resource)
-        use = ExactUsage(
-            used=account.reported.get(resource, 0),
-            starting=account.starting.get(resource, 0),
-            reserved=account.reserved.get(resource, 0),
-            free=limit - taken,
-            free_at_ceiling=ceiling - taken,
-            limit=limit,
-            ceiling=ceiling,
-            checked=checked,
-        )
-        if not (model := models_in({resource: 0}, pool.policy.models)):
+        use = _usage_of(pool, target, account, resource)
+        if (base := resource_of(resource, pool.policy.models)) is None:
             uses[resource] = use
-        elif known(model) and checked:
+        elif use.checked and resource != model_name(base, ""):
             models[resource] = use
     return TargetFigures(
         target=target,
@@ -218,10 +216,10 @@ def state_of(pool: Pool, target: Target) -> TargetState:
 def _totals(
     targets: Iterable[tuple[TargetFigures, dict[str, ExactUsage]]],
 ) -> dict[str, queries.Usage]:
-    totals: dict[str, ExactUsage] = {}
+    totals: defaultdict[str, ExactUsage] = defaultdict(ExactUsage)
     for figures, uses in targets:
         for resource, use in uses.items():
-            total = totals.get(resource) or totals.setdefault(resource, ExactUsage())
+            total = totals[resource]
             total.used += use.used
             total.starting += use.starting
             total.reserved += use.reserved

@@ -1,7 +1,7 @@
-"""A workload's timeline: its stays, and what its record says of the request and of where it stands.
+"""A workload's timeline: its past from its stays, and its request and present from its record.
 
-The record also has the latest attempt. That fills in for stays from before an upgrade began to
-record them, or from before their retention.
+Stays may be missing, because they were deleted or are from before history was recorded. The
+latest attempt is then taken from the record too.
 """
 
 from collections.abc import Iterator, Sequence
@@ -43,7 +43,7 @@ def _past(workload: Workload, stays: list[Stay]) -> Iterator[_Moment]:
             before = placement.previous_target
         if stay.began_by in _NEW_ATTEMPT:
             yield stay.began_at, str(stay.began_by), f"on {stay.target}{_after(before)}"
-        if stay.ready_at and _tells_of_readiness(workload, stay):
+        if stay.ready_at and _adds_a_ready_moment(workload, stay):
             yield stay.ready_at, "running", _listed_as_ready(stay.target)
         yield from _end_of(stay, after)
         before = stay.target
@@ -56,8 +56,8 @@ def _lacks_its_placement(workload: Workload, stays: list[Stay]) -> bool:
     )
 
 
-def _tells_of_readiness(workload: Workload, stay: Stay) -> bool:
-    """Not if it was ready in the stay before, or if the record says that it runs."""
+def _adds_a_ready_moment(workload: Workload, stay: Stay) -> bool:
+    """False if the stay before has that moment already, or if `_latest` will give it."""
     was_ready = stay.began_by in IN_PLACE and stay.ready_at == stay.began_at
     return not was_ready and (stay.ending is not None or workload.phase != "running")
 
@@ -74,11 +74,8 @@ def _end_of(stay: Stay, after: Stay | None) -> Iterator[_Moment]:
         case Cause.DRIFTED:
             yield at, "drifted", f"from {target} to {ending.to}"
         case Cause.RESIZED if after:
-            yield (
-                at,
-                "resized",
-                f"from {_size(stay.size)} to {_size(after.size)}, as {ending.reason}",
-            )
+            sizes = f"from {_size(stay.size)} to {_size(after.size)}"
+            yield at, "resized", f"{sizes}, as {ending.reason}"
         case Cause.CHANGED:
             yield at, "changed", f"its {ending.message}"
         case Cause.EVICTED:
@@ -163,9 +160,8 @@ def _after(previous_target: str | None) -> str:
 
 
 def _size(amounts: Amounts) -> str:
-    return (
-        ", ".join(f"{r}={amount}" for r, amount in format_resources(amounts).items()) or "nothing"
-    )
+    pairs = (f"{resource}={amount}" for resource, amount in format_resources(amounts).items())
+    return ", ".join(pairs) or "nothing"
 
 
 def _listed_as_ready(target: str | None) -> str:

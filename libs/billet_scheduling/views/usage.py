@@ -69,7 +69,7 @@ def has_model(group: str | None, name: str) -> bool:
     return f", {name}, " in f", {group}, "
 
 
-class _Sums:
+class _ByGroup:
     """An array with a row for each group. It grows as groups are found."""
 
     def __init__(self, *shape: int) -> None:
@@ -82,6 +82,30 @@ class _Sums:
         return self._rows[:groups]
 
 
+class _Series:
+    """The mean amount of one resource that each group held in each step.
+
+    A stay raises the level from the start of the step that it begins in, and lowers it from the
+    start of the step that it ends in. Both changes come too early, which is then corrected.
+    """
+
+    def __init__(self, edges: Ints) -> None:
+        self._edges = edges
+        self._changes = _ByGroup(len(edges))
+        self._too_early = _ByGroup(len(edges))
+        """Each change, times how long before its real time it was counted."""
+
+    def change_level(self, groups: int, group: Ints, at: Ints, by: Floats) -> None:
+        step = self._edges.searchsorted(at, side="right") - 1
+        np.add.at(self._changes.of(groups), (group, step), by)
+        np.add.at(self._too_early.of(groups), (group, step), by * (at - self._edges[step]))
+
+    def means(self, groups: int) -> Floats:
+        levels = self._changes.of(groups).cumsum(axis=1)[:, :-1]
+        means: Floats = levels - self._too_early.of(groups)[:, :-1] / np.diff(self._edges)
+        return means.clip(0)
+
+
 class UsageSums:
     def __init__(self, period: Period, step_us: int | None = None) -> None:
         self.period = period
@@ -89,21 +113,19 @@ class UsageSums:
         """The row of each group in the arrays."""
         self._step_us = step_us
         starts = range(period.since, period.until, step_us) if step_us else ()
-        self._edges = np.array([*starts, period.until])
-        self._hours: defaultdict[str, _Sums] = defaultdict(_Sums)
-        self._lost_hours: defaultdict[str, _Sums] = defaultdict(_Sums)
-        self._evictions = _Sums()
+        self._edges = edges = np.array([*starts, period.until])
+        self._hours: defaultdict[str, _ByGroup] = defaultdict(_ByGroup)
+        self._lost_hours: defaultdict[str, _ByGroup] = defaultdict(_ByGroup)
+        self._evictions = _ByGroup()
         self._waits: list[Ints] = [np.zeros((2, 0), np.int64)]
-        # A stay raises the level from the step that it begins in, and lowers it from the one that
-        # it ends in. The parts of those two steps before it did so are then taken off.
-        self._rises: defaultdict[str, _Sums] = defaultdict(lambda: _Sums(len(self._edges)))
-        self._early: defaultdict[str, _Sums] = defaultdict(lambda: _Sums(len(self._edges)))
+        """For each page, two rows: the group and the wait of each first placement."""
+        self._series: defaultdict[str, _Series] = defaultdict(lambda: _Series(edges))
 
     def add(self, page: Page) -> None:
         since, until = self.period
         group = np.fromiter(map(self.groups.__getitem__, page.group), np.int64)
         groups, amounts = len(self.groups), _amounts_of(page.size)
-        resources = len(self._rises.keys() | amounts.keys())
+        resources = len(self._series.keys() | amounts.keys())
         if self._step_us and groups * len(self._edges) * resources > _MOST_POINTS:
             raise too_large(
                 f"step: a series for each of {groups:,} groups or more is too much; "
@@ -119,24 +141,12 @@ class UsageSums:
             np.add.at(self._hours[resource].of(groups), group, amount * hours)
             np.add.at(self._lost_hours[resource].of(groups), group, amount * hours * is_lost)
             if self._step_us:
-                self._change_level(resource, group, began, amount)
-                self._change_level(resource, group, ended, -amount)
-
-    def _change_level(self, resource: str, group: Ints, at: Ints, by: Floats) -> None:
-        step, groups = self._edges.searchsorted(at, side="right") - 1, len(self.groups)
-        np.add.at(self._rises[resource].of(groups), (group, step), by)
-        np.add.at(self._early[resource].of(groups), (group, step), by * (at - self._edges[step]))
+                self._series[resource].change_level(groups, group, began, amount)
+                self._series[resource].change_level(groups, group, ended, -amount)
 
     def series(self) -> dict[str, Floats]:
         """For each resource, the mean amount that was held, by group and step."""
-        groups, lengths = len(self.groups), np.diff(self._edges)
-        return {
-            resource: (
-                rises.of(groups).cumsum(axis=1)[:, :-1]
-                - self._early[resource].of(groups)[:, :-1] / lengths
-            ).clip(0)
-            for resource, rises in self._rises.items()
-        }
+        return {resource: one.means(len(self.groups)) for resource, one in self._series.items()}
 
     def report(self, request: queries.UsageRequest, complete_since: int) -> queries.UsageReport:
         groups, names = len(self.groups), list(self.groups)
@@ -144,6 +154,7 @@ class UsageSums:
         lost = {r: sums.of(groups) for r, sums in sorted(self._lost_hours.items())}
         evictions, series = self._evictions.of(groups), self.series()
         wait_groups, waits = np.concatenate(self._waits, axis=1)
+        # Sorted like this, each group's waits are in order, and run up to the next group's first.
         by_group = np.lexsort((waits, wait_groups))
         firsts = wait_groups[by_group].searchsorted(np.arange(groups + 1))
 
@@ -198,7 +209,7 @@ def _listed(values: Floats) -> list[float]:
 
 
 def _waits_of(ordered_us: Ints) -> queries.WaitTimes | None:
-    """The median is the usual one. The 95th percentile is a wait that somebody had."""
+    """The median of an even count is the mean of the middle two. p95 is by nearest rank."""
     if not (size := len(ordered_us)):
         return None
     median = (int(ordered_us[(size - 1) // 2]) + int(ordered_us[size // 2])) / 2

@@ -33,7 +33,7 @@ def without(pool: Pool, request: queries.WithoutRequest) -> queries.Without:
     keys = lose(dry_run, names)
     fits = all(pool.workloads[key].held_targets for key in keys)
     _leave_only_these_to_place(pool, keys)
-    dry_run.go_on()  # Those that are left learn why they wait.
+    dry_run.finish_settling()  # Those that are left learn why they wait.
     return queries.Without(
         **before.compared_with(dry_run, keys), fits=fits, unknown=unknown, warnings=warnings
     )
@@ -56,6 +56,7 @@ def lose(dry_run: DryRun, names: list[str]) -> list[str]:
     waiting = [_waiting(pool, lost[key]) for key in sorted(lost)]
     for name in names:
         remove(index, TargetRemoved(name=name, force=True))
+    # These replace the records that the removal has left.
     waiting = [store_workload(pool, workload) for workload in waiting]
     dry_run.begin()
     index.refresh()
@@ -65,7 +66,7 @@ def lose(dry_run: DryRun, names: list[str]) -> list[str]:
 
 
 def _waiting(pool: Pool, holder: Workload) -> Workload:
-    """As the failover test sees it, with what users are shown of its past."""
+    """The workload as the failover test restarts it, but with its past kept for the reply."""
     restarting = replace(holder, is_restart=True, in_stores=pool.size_to_place(holder))
     return replace(
         lifecycle.without_place(restarting),
@@ -77,7 +78,7 @@ def _waiting(pool: Pool, holder: Workload) -> Workload:
 
 
 def _leave_only_these_to_place(pool: Pool, keys: list[str]) -> None:
-    """With no queues and no other action, only room and filters are causes."""
+    """Remove the queues, the other actions and all else that waits, so that only targets decide."""
     only_allocate = Actions(("allocate",))
     policy = replace(pool.policy, actions=only_allocate, starvation_after_us=None, rebalance=None)
     pool.put_state(replace(pool.state, policy=policy, paused=False))

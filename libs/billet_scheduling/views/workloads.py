@@ -106,8 +106,9 @@ def _resizes_of(workload: Workload, waits: Waits) -> list[queries.ResizeView]:
 
 
 def _is_not_ready(pool: Pool, workload: Workload) -> bool:
-    is_there = workload.phase in PRESENT and workload.target is not None
-    return is_there and workload.key in pool.targets[workload.target or ""].report.not_ready
+    if workload.phase not in PRESENT or workload.target is None:
+        return False
+    return workload.key in pool.targets[workload.target].report.not_ready
 
 
 def _problems_of(pool: Pool, workload: Workload) -> Iterator[queries.Problem]:
@@ -182,7 +183,7 @@ def show(pool: Pool, workload: Workload, waits: Waits, trace_id: str) -> queries
             leaving=sorted(workload.departures),
             probes_on=sorted(workload.probes),
             overdue=workload.is_overdue,
-            missing_since=to_datetime(workload.missing_since) if workload.missing_since else None,
+            missing_since=to_optional_datetime(workload.missing_since),
             resources=format_resources(details.resources),
             usage=format_resources(details.usage),
             nodes={name: format_resources(held) for name, held in details.nodes.items()},

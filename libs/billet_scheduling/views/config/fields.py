@@ -42,14 +42,14 @@ def stated_fields(record: Record) -> Fields:
             default = TargetConfig(name=record.name, shard=record.name)
         case Queue():
             default = Queue(name=record.name)
-    stated = _without(all_fields(default), all_fields(record))
+    stated = _other_than(all_fields(default), all_fields(record))
     if "rebalance" in stated:
         defaults = _of_rebalance(rebalance_policy(Rebalance()))
-        stated["rebalance"] = _without(defaults, stated["rebalance"])
+        stated["rebalance"] = _other_than(defaults, stated["rebalance"])
     return stated
 
 
-def _without(defaults: Fields, fields: Fields) -> Fields:
+def _other_than(defaults: Fields, fields: Fields) -> Fields:
     return {name: value for name, value in fields.items() if value != defaults[name]}
 
 

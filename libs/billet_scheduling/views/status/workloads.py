@@ -15,7 +15,7 @@ from billet_scheduling.views.warnings.never_fits import NEVER
 from billet_scheduling.views.warnings.requests import all_that_is_checked, why_it_never_fits
 
 _REQUESTS_CHECKED = 200
-"""Each different request takes a pass over the targets. Those that have waited longest count."""
+"""Each different request takes a pass over the targets, so only the oldest few are checked."""
 _MAY_LAST = (
     WaitReason.QUOTA,
     WaitReason.CAPACITY_UNKNOWN,

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 
 class Finding(NamedTuple):
-    """A `queries.Slip`, before it is said whose it is."""
+    """A `queries.Slip` without the workload, queue, target or pool that it is about."""
 
     code: str
     message: str

@@ -1,4 +1,4 @@
-"""What a pool's targets have between them, whatever their state. Settings are held against it."""
+"""What a pool's targets have between them, in any state. Settings are compared with this."""
 
 from collections import defaultdict
 from functools import cached_property

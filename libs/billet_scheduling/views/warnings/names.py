@@ -10,7 +10,7 @@ from billet_scheduling.views.warnings.finding import Finding
 from billet_scheduling.views.warnings.inventory import Inventory
 
 _LIKENESS = 0.75
-"""`zoen` is this like `zone`, and `gpu` is less like `cpu`."""
+"""It is low enough to take `zoen` for `zone`, and too high to take `gpu` for `cpu`."""
 _SHORTEST_ABBREVIATION = 3
 
 
@@ -34,8 +34,10 @@ def unknown_label(fleet: Inventory, field: str, label: str | None) -> Iterator[F
 def unknown_labels_and_values(
     fleet: Inventory, field: str, match: Match, *, of_nodes: bool = False
 ) -> Iterator[Finding]:
+    if fleet.is_empty:
+        return
     labels, owner = (fleet.node_labels, "node") if of_nodes else (fleet.labels, "target")
-    for label, values in () if fleet.is_empty else match:
+    for label, values in match:
         if (known := labels.get(label)) is None:
             hint = _hint(label, labels)
             if label in fleet.node_labels:

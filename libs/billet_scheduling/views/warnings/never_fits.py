@@ -47,7 +47,7 @@ def too_large_for_queue(
 
 
 def fits_no_target(index: PoolIndex, request: Request, needs: Amounts) -> Iterator[Finding]:
-    """A target that is cordoned, stale or full counts, since that can pass."""
+    """A target that is cordoned, stale or full counts as usable, since that may change."""
     room, pods = Availability(index), request.constraints.pods
     for resource, store in index.stores.by_name.items():
         if store.limit is not None and needs.get(resource, 0) > store.limit:
@@ -61,19 +61,25 @@ def fits_no_target(index: PoolIndex, request: Request, needs: Amounts) -> Iterat
         if room.targets.names and not _has_yet_to_report(room, np.arange(len(usable))):
             yield _never(f"it may use none of the targets; {advice}")
     elif not fragmentation.could_ever_fit(rows) and not _has_yet_to_report(room, rows):
-        problem = "no target that it may use has all that it needs, even when empty"
-        problem = fragmentation.why_never(rows) or problem
-        for resource, amount in needs.items():
-            if (most := fit.most_when_empty(room, resource, rows)) < amount:
-                problem = (
-                    f"it needs {in_words(amount, round_up=True)} {named(resource)}, and no target "
-                    f"that it may use can give it more than {in_words(most)}, even when empty"
-                )
-                break
+        problem = (
+            _too_much_of_one_resource(room, needs, rows)
+            or fragmentation.why_never(rows)
+            or "no target that it may use has all that it needs, even when empty"
+        )
         yield _never(f"{problem}; ask for less, or add a larger target")
 
 
-def gang_too_large(room: Availability, index: PoolIndex, name: str) -> Iterator[Finding]:
+def _too_much_of_one_resource(room: Availability, needs: Amounts, rows: Ints) -> str | None:
+    for resource, amount in needs.items():
+        if (most := fit.most_when_empty(room, resource, rows)) < amount:
+            return (
+                f"it needs {in_words(amount, round_up=True)} {named(resource)}, and no target "
+                f"that it may use can give it more than {in_words(most)}, even when empty"
+            )
+    return None
+
+
+def gang_too_large(index: PoolIndex, name: str) -> Iterator[Finding]:
     """Each member may fit by itself, while the gang as a whole does not."""
     members, pool = index.gangs.members[name], index.pool
     size = members.gang.size
@@ -87,7 +93,7 @@ def gang_too_large(room: Availability, index: PoolIndex, name: str) -> Iterator[
     yield from too_large_for_queue(index, workloads[0].request, total, name)
 
     smallest = needs_of({r: each[0] for r, each in amounts.items()})
-    places = _most_places(room, workloads, smallest, size)
+    places = _most_places(Availability(index), workloads, smallest, size)
     if places is not None and 0 < places < size:
         together_by = members.gang.together_by
         where = f" in any one {named(together_by)}" if together_by else ""

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from billet_scheduling.index.pool_index import PoolIndex
 from billet_scheduling.model.amounts import Amounts, needs_of
 from billet_scheduling.model.workload import Workload
-from billet_scheduling.select.availability import Availability
 from billet_scheduling.views.warnings import never_fits
 from billet_scheduling.views.warnings.finding import Finding
 from billet_scheduling.views.warnings.inventory import Inventory
@@ -55,11 +54,10 @@ def in_request(fleet: Inventory, index: PoolIndex, workload: Workload) -> Iterat
 
 
 def why_it_never_fits(fleet: Inventory, index: PoolIndex, workload: Workload) -> list[Finding]:
-    request, room = workload.request, Availability(index)
-    needs = needs_of(index.pool.size_of(workload))
+    request, needs = workload.request, needs_of(index.pool.size_of(workload))
     found = list(never_fits.too_large_for_queue(index, request, needs))
     if not fleet.is_empty:
         found += never_fits.fits_no_target(index, request, needs)
     if request.gang and not found:
-        found += never_fits.gang_too_large(room, index, request.gang.name)
+        found += never_fits.gang_too_large(index, request.gang.name)
     return found

@@ -75,7 +75,7 @@ def _no_room_left(pool: Pool, target: Target) -> Iterator[Finding]:
 
 
 def _late_report(pool: Pool, target: Target) -> Iterator[Finding]:
-    """A report that has lost half of `report_ttl` on arrival may be stale before the next comes."""
+    """A report that arrives over half of `report_ttl` late may go stale before the next comes."""
     if target.observed_at is None or not target.current or not pool.is_stale(target):
         return
     age_us, ttl_us = target.sent_ns // 1000 - target.observed_at, pool.policy.report_ttl_us

@@ -19,7 +19,7 @@ _LEAST_LIKELY_OVERCOMMIT = HUNDRED_PERCENT // 5
 def wrong_units(
     fleet: Inventory, field: str, stated: Amounts, *, is_for_pool: bool = False
 ) -> Iterator[Finding]:
-    """An amount is held against the largest target, or, like a quota, against all of them."""
+    """An amount is compared with the largest target, or if it `is_for_pool`, with all of them."""
     scales = fleet.totals if is_for_pool else fleet.largest
     for resource, amount in stated.items():
         if not amount or not (scale := scales.get(resource)):
