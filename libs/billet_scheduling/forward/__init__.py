@@ -1,1 +1,1 @@
-"""The live rules, run forward on a virtual clock. Estimates and `billet simulate` stand on it."""
+"""The live rules, run forward on a virtual clock. Estimates and `billet simulate` use it."""

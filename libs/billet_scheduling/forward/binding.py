@@ -5,6 +5,7 @@ from msgspec.structs import replace
 from billet_scheduling.model.amounts import ONE, Amounts, add_to
 from billet_scheduling.model.target import NodeGroup, Target
 from billet_scheduling.model.workload import Pods, PodSet
+from billet_scheduling.parts.footprint import largest_sets_first
 from billet_scheduling.parts.node_table import POD_SLOTS
 
 NodeGroups = tuple[NodeGroup, ...]
@@ -19,29 +20,34 @@ def bind(
     The largest pod goes first, to the fullest node with room. None if one finds no node.
     """
     grown, held = list(groups), ByNode()
-    for pod in sorted(pods, key=lambda one: -sum(amount for _, amount in one.needs)):
+    for pod in largest_sets_first(pods):
         usable = [at for at, group in enumerate(groups) if target.admits(group, pod)]
         for _ in range(pod.count):
-            choices = [
+            with_room = [
                 (left, name, at)
                 for at in usable
                 for name, requested in grown[at].nodes.items()
                 if (left := _left(grown[at], pod, unchecked, requested, held.get(name, {}))) >= 0
             ]
-            if choices:
-                _, name, at = min(choices)
-            else:
-                growing = (at for at in usable if grown[at].can_add)
-                at = next((at for at in growing if _left(grown[at], pod, unchecked) >= 0), -1)
-                if at < 0:
-                    return None
-                group = grown[at]
-                name = f"{group.name}+{len(group.nodes) + 1}"
-                grown[at] = replace(
-                    group, nodes=group.nodes | {name: {}}, can_add=group.can_add - 1
-                )
+            node = min(with_room)[1:] if with_room else _add_node(grown, usable, pod, unchecked)
+            if node is None:
+                return None
+            name, at = node
             add_to(held.setdefault(name, {}), _needs(grown[at], pod))
     return tuple(grown), held
+
+
+def _add_node(
+    groups: list[NodeGroup], usable: list[int], pod: PodSet, unchecked: frozenset[str]
+) -> tuple[str, int] | None:
+    """Grow the first group that can hold the pod. Returns the node's name and the group's place."""
+    for at in usable:
+        group = groups[at]
+        if group.can_add and _left(group, pod, unchecked) >= 0:
+            name = f"{group.name}+{len(group.nodes) + 1}"
+            groups[at] = replace(group, nodes=group.nodes | {name: {}}, can_add=group.can_add - 1)
+            return name, at
+    return None
 
 
 def likely_nodes(target: Target, groups: NodeGroups, pods: Pods) -> ByNode:

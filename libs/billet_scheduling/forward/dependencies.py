@@ -21,7 +21,7 @@ from billet_scheduling.select.try_claim import try_claim
 
 
 class OpenEnded(NamedTuple):
-    """A workload with no known end that is on a target, and since when in the run."""
+    """A workload with no known end, and the time in the run from which it is on a target."""
 
     workload: Workload
     since: int
@@ -44,12 +44,13 @@ class _Wants(Struct, frozen=True, eq=False):
 
 
 class Dependencies:
-    """It must be made before the pool is run forward, since it notes how that stands."""
+    """It must be made before the pool is run forward, since it notes the state at the start."""
 
     def __init__(self, index: PoolIndex, keys: Collection[str]) -> None:
         pool = index.pool
         self._wants: dict[str, _Wants | None] = {}
         self._found: dict[tuple[_Wants | None, int], list[OpenEnded]] = {}
+        self._room_if_emptied: dict[str, Amounts] = {}
         self._start = pool.now
         self._ending = [w for w in pool.workloads.values() if (w.ends_at or 0) > pool.now]
         if not any(has_no_known_end(workload, pool.now) for workload in pool.workloads.values()):
@@ -57,7 +58,7 @@ class Dependencies:
         index.refresh()
         emptied = Trial(index).give_back(w for w in pool.workloads.values() if w.held_targets)
         needed = {resource for key in keys for resource in pool.size_of(pool.workloads[key])}
-        self._room = {
+        self._room_if_emptied = {
             name: fit.available_on(emptied.room, name, needed, pool.policy.widest_basis)
             for name in index.targets.names
         }
@@ -68,39 +69,43 @@ class Dependencies:
                 by_shape[shape] = _wants_of(emptied, workload)
             self._wants[key] = by_shape[shape]
 
-    def of(self, key: str, unknown: Sequence[OpenEnded], starts_at: int) -> list[OpenEnded]:
+    def of(self, key: str, open_ended: Sequence[OpenEnded], starts_at: int) -> list[OpenEnded]:
         """`starts_at` is its start if none of them ends. Empty if their ends would not help it."""
         wants = self._wants.get(key)
         if wants is None and starts_at == NEVER:
             return []
         if (wants, starts_at) not in self._found:
-            earlier = (s for s in unknown if s.since < starts_at or s.since == self._start)
-            stays = list({stay.workload.key: stay for stay in earlier}.values())
-            in_the_way = self._in_the_way(wants, stays, starts_at) if wants else []
+            by_key = {
+                one.workload.key: one
+                for one in open_ended
+                if one.since < starts_at or one.since == self._start
+            }
+            earlier = list(by_key.values())
+            in_the_way = self._in_the_way(wants, earlier, starts_at) if wants else []
             # If none is in its own way, any of them may be holding up those ahead of it.
-            self._found[wants, starts_at] = in_the_way or stays
+            self._found[wants, starts_at] = in_the_way or earlier
         found = self._found[wants, starts_at]
-        return found if starts_at == NEVER else [s for s in found if s.workload.key != key]
+        return found if starts_at == NEVER else [one for one in found if one.workload.key != key]
 
     def _in_the_way(
-        self, wants: _Wants, stays: Collection[OpenEnded], starts_at: int
+        self, wants: _Wants, earlier: Collection[OpenEnded], starts_at: int
     ) -> list[OpenEnded]:
-        """Those that hold its quota, or else its room."""
-        rivals = [stay for stay in stays if not wants.needs.keys().isdisjoint(stay.workload.size)]
+        """Those that hold its quota, or else room on a target that could then take it."""
+        rivals = [one for one in earlier if not wants.needs.keys().isdisjoint(one.workload.size)]
         if in_its_queues := [one for one in rivals if one.workload.request.queue in wants.queues]:
             return in_its_queues
         lasting = defaultdict[str | None, Amounts](dict)
         for workload in self._ending:
             if (workload.ends_at or 0) >= starts_at:
                 add_to(lasting[workload.target], workload.size)
-        large_enough = {
-            name
-            for name in wants.targets
-            if all(
-                need <= self._room[name].get(resource, need) - lasting[name].get(resource, 0)
-                for resource, need in wants.needs.items()
+
+        def could_take_it(target: str) -> bool:
+            room, kept = self._room_if_emptied[target], lasting[target]
+            return all(
+                need <= room.get(r, need) - kept.get(r, 0) for r, need in wants.needs.items()
             )
-        }
+
+        large_enough = set(filter(could_take_it, wants.targets))
         return [one for one in rivals if one.workload.target in large_enough] or rivals
 
 

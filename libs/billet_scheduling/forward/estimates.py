@@ -1,8 +1,8 @@
 """When workloads that have no place will start, if nothing new arrives.
 
 A workload with no duration, or one that has overrun it, may end at any time. So the pool is run
-forward twice: once with all of those running for ever, and once with each ending at once. A start
-is given only if both runs agree on it.
+forward twice: in the *late* run all of those run for ever, and in the *early* run each ends at
+once. A start is given only if both runs agree on it.
 """
 
 from collections.abc import Callable, Collection
@@ -29,14 +29,14 @@ class Estimate(Struct, frozen=True, gc=False):
 
 def estimate_starts(pool: Pool, keys: Collection[str], timer: Timer) -> dict[str, Estimate]:
     """Each of these workloads must have no place. The pool is not changed."""
-    with _Run(pool, keys, do_unknown_end=False) as late:
+    with _Run(pool, keys, ends_open_ended=False) as late:
         dependencies = Dependencies(late.forward.agenda.index, keys)
-        late.go_on_until(NEVER, timer())
+        late.run_until(NEVER, timer())
         last_at = max((outcome.at for outcome in late.outcomes.values()), default=-1)
         early = late
-        if any(stay.since <= last_at for stay in late.unknown):
-            with _Run(pool, late.outcomes, do_unknown_end=True) as early:
-                early.go_on_until(last_at, timer())
+        if any(one.since <= last_at for one in late.open_ended):
+            with _Run(pool, late.outcomes, ends_open_ended=True) as early:
+                early.run_until(last_at, timer())
 
     def estimate_for(key: str) -> Estimate:
         outcome, other = late.outcomes.get(key), early.outcomes.get(key)
@@ -46,8 +46,8 @@ def estimate_starts(pool: Pool, keys: Collection[str], timer: Timer) -> dict[str
         can_tell = (other or early.reached > outcome.at) if outcome else late.reached == NEVER
         if not can_tell or is_up():
             return Estimate(why_not="too_far")
-        stays = dependencies.of(key, late.unknown, outcome.at if outcome else NEVER)
-        return Estimate(why_not="unknown_end" if stays else "blocked", depends_on=stays)
+        holders = dependencies.of(key, late.open_ended, outcome.at if outcome else NEVER)
+        return Estimate(why_not="unknown_end" if holders else "blocked", depends_on=holders)
 
     is_up = timer()
     return {key: estimate_for(key) for key in keys}
@@ -62,12 +62,13 @@ class _Outcome(NamedTuple):
 class _Run:
     """One run, on a copy of its own."""
 
-    def __init__(self, pool: Pool, keys: Collection[str], *, do_unknown_end: bool) -> None:
+    def __init__(self, pool: Pool, keys: Collection[str], *, ends_open_ended: bool) -> None:
         self.outcomes: dict[str, _Outcome] = {}
         self.reached = self._start = pool.now
         """Every outcome before this time is known."""
-        self._keys, self._do_unknown_end = set(keys), do_unknown_end
-        self.unknown = [OpenEnded(w, pool.now) for w in pool.workloads.values() if self._is_open(w)]
+        self._keys, self._ends_open_ended = set(keys), ends_open_ended
+        at_start = filter(self._is_open_ended, pool.workloads.values())
+        self.open_ended = [OpenEnded(workload, pool.now) for workload in at_start]
         """The workloads with no known end that have come to a target so far."""
         self.forward = ForwardRun(pool.copy(), self._ends_at)
 
@@ -77,7 +78,7 @@ class _Run:
     def __exit__(self, *_: object) -> None:
         self.forward.pool.observe(None)  # Frees the copy now, and not at the next collection.
 
-    def go_on_until(self, until: int, is_up: Callable[[], bool]) -> None:
+    def run_until(self, until: int, is_up: Callable[[], bool]) -> None:
         pool = self.forward.pool
         for changes in self.forward.transactions():
             self.reached = pool.now
@@ -93,14 +94,14 @@ class _Run:
         if workload.key in self._keys and workload.phase not in PLACELESS:
             self._keys.remove(workload.key)
             self.outcomes[workload.key] = _Outcome(now, workload.phase != "released")
-        if self._is_open(workload):
-            self.unknown.append(OpenEnded(workload, now))
+        if self._is_open_ended(workload):
+            self.open_ended.append(OpenEnded(workload, now))
 
-    def _is_open(self, workload: Workload) -> bool:
+    def _is_open_ended(self, workload: Workload) -> bool:
         """Whether it is on a target, and nobody knows when it will end."""
         return workload.phase in PRESENT and has_no_known_end(workload, self._start)
 
     def _ends_at(self, workload: Workload) -> int | None:
-        if self._is_open(workload):
-            return self._start if self._do_unknown_end else None
+        if self._is_open_ended(workload):
+            return self._start if self._ends_open_ended else None
         return workload.ends_at

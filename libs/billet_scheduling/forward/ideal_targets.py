@@ -36,16 +36,17 @@ class _Guest(Struct, frozen=True, gc=False):
 
 
 class IdealTargets:
-    """Those that are stale at the start never report."""
+    """A target that is stale at the start of the run never reports."""
 
     def __init__(self, pool: Pool) -> None:
         self._pool = pool
         self._at_start = dict(pool.workloads)
         self._guests: dict[tuple[str, str], _Guest] = {}
-        """By target and key. It lacks those that have been listed since the start."""
+        """By target and key, the workloads that came during the run."""
         self._usage: dict[str, Amounts] = {}
         """What the last real report said that a workload uses, which it takes along if it moves."""
         self._reported = {key: _as_reported(w) for key, w in pool.workloads.items() if w.seen}
+        """The attempt and the size with which each workload is listed."""
         reaching = ((target, Amounts()) for target in pool.targets.values() if not target.removed)
         self._stores = {n: one.figures for n, one in store_accounts(pool, reaching).items()}
 
@@ -68,29 +69,31 @@ class IdealTargets:
             elif not home:
                 self._reported.pop(key, None)
         stores = dict(self._stores)
-        drafts = {
-            name: self._draft(pool.targets[name], going[name], coming[name])
+        reports = {
+            name: self._next_report(pool.targets[name], going[name], coming[name])
             for name in sorted({*going, *coming})
             if pool.live_target(name) and pool.targets[name].current
         }
         if self._stores != stores:
-            # All that reach a shared resource report it, or an old figure could count as the last.
+            # Every target that reaches one must report, or old figures could count as the latest.
             sharing = (t for t in pool.targets.values() if t.report.shared and t.current)
-            drafts = {t.name: t.report for t in sharing if not t.removed} | drafts
-        return [self._observation(name, report) for name, report in drafts.items()]
+            reports = {t.name: t.report for t in sharing if not t.removed} | reports
+        return [self._observation(name, report) for name, report in reports.items()]
 
     def _observation(self, name: str, report: Report) -> Observation:
-        # The clock stands still meanwhile, and a report must be later than what it tells of.
+        # The clock stands still, but a report must be dated after the changes that it shows.
         at = max(self._pool.now + 1, self._pool.targets[name].observed_at or 0)
         if report.shared:
             shared = {n: replace(self._stores[n], observed_at=at) for n in report.shared}
             report = replace(report, shared=shared)
         return Observation(name, at, report)
 
-    def _draft(self, target: Target, going: list[str], coming: list[Workload]) -> Report:
+    def _next_report(self, target: Target, going: list[str], coming: list[Workload]) -> Report:
         report, name = target.report, target.name
         for key in going:
-            guest = self._guests.pop((name, key), None) or self._first_seen(target, report, key)
+            guest = self._guests.pop((name, key), None) or self._guest_from_the_start(
+                target, report, key
+            )
             report = self._with(report, guest, -1)
         ready, details = set(report.ready).difference(going), _without(report.details, going)
         for workload in coming:
@@ -98,7 +101,7 @@ class IdealTargets:
             if groups and workload.pods:
                 pods = pinned(workload.pods, workload.hardware.models, self._pool.policy.models)
                 if not (bound := bind(target, groups, pods, unchecked_on(self._pool, target))):
-                    continue  # Billet found a cleverer way. Its reservation goes on holding it.
+                    continue  # Billet packs better than `bind`. It stays unlisted and reserved.
                 groups, nodes = bound
                 report = _with_added_nodes(report, groups)
             guest = self._guests[name, workload.key] = self._newcomer(report, workload, nodes)
@@ -132,7 +135,7 @@ class IdealTargets:
         }
         return _Guest(size, usage, shares, nodes)
 
-    def _first_seen(self, target: Target, report: Report, key: str) -> _Guest:
+    def _guest_from_the_start(self, target: Target, report: Report, key: str) -> _Guest:
         """What a real report counted for a workload. What it does not say is guessed."""
         pool, workload = self._pool, self._at_start.get(key)
         size = size_on(target, key, workload)
@@ -205,7 +208,7 @@ def _with_added_nodes(report: Report, groups: NodeGroups) -> Report:
 
 
 def _plus(figures: Amounts, size: Amounts, times: int) -> Amounts:
-    """None falls below 0, although a real report may have counted less than a workload's size."""
+    """It stops at 0, because a real report may have counted less than a workload's size."""
     return figures | {r: max(0, figures.get(r, 0) + amount * times) for r, amount in size.items()}
 
 

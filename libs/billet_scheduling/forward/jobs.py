@@ -74,6 +74,7 @@ class Splitter:
         return tuple(Request(id=job.id, resources=piece) for piece in pieces)
 
     def _pieces(self, size: Amounts) -> tuple[list[Amounts], bool]:
+        """The pieces on the kind of machine that takes the fewest, and whether that is a node."""
         key = tuple(needs_of(size).items())
         if key not in self._known:
             needs = {r: need for r, need in key if r not in self._unchecked}

@@ -27,7 +27,7 @@ class Fate(Struct, gc=False):
     job: Job
     submitted_at: int
     runs: list[tuple[int, int]] = []
-    """When each attempt began and ended. All but a last one that finished were evicted."""
+    """When each attempt began and ended. Each was evicted, except the last if it finished."""
     evictions: list[str] = []
     """The reason of each."""
     moves: int = 0
@@ -77,6 +77,7 @@ class _Replay:
 
     def _leave_waiting(self, key: str, wait: Wait) -> None:
         if fate := self._fate_of.get(key):
+            # The message names the gang that was made up for the job, and should name the job.
             gang = quoted(key.rpartition(".")[0])
             fate.stopped_by = wait.reason, wait.message.replace(gang, quoted(fate.job.id))
 

@@ -40,7 +40,7 @@ class ForwardRun:
     def __init__(self, pool: Pool, ends_at: EndsAt) -> None:
         self.pool, self._ends_at = pool, ends_at
         pool.begin(pool.now)
-        self._patience_us = _longest_pause(pool.policy)
+        self._longest_pause_us = _longest_pause(pool.policy)
         _stop_the_ageing_of_reports(pool)
         self.agenda, self._targets = Agenda(pool), IdealTargets(pool)
         self._ends, self._timers = _Deadlines(), _Deadlines()
@@ -52,33 +52,37 @@ class ForwardRun:
         spared = (workload.spared_until for workload in pool.workloads.values())
         distrusted = (target.ceiling_retry_at for target in pool.targets.values())
         self._last_change_at = max([pool.now, *spared, *distrusted])
+        """When a workload last arrived, started or stopped, or when a pause from before ends."""
+        self._last_due_at = pool.now
+        """When an arrival, an end or a timer was last due."""
+        self._repeats = IdleRepeats(self._longest_pause_us)
 
     def transactions(self, arrivals: Iterable[Arrival] = ()) -> Iterator[Changes]:
         """Run until nothing more can happen. The caller may look at the pool after each one."""
         pool, coming = self.pool, iter(arrivals)
         arrives_at, intents = next(coming, (NEVER, ()))
-        repeats, last_due_at = IdleRepeats(self._patience_us), pool.now
         yield from self._come_to_rest()
-        while True:
-            at = min(arrives_at, self._ends.earliest(), self._timers.earliest())
-            if at < NEVER:
-                changed_at = max(self._last_change_at, last_due_at)
-                self._round_at = repeats.next_round(
-                    self.agenda.index, self._round_at, changed_at, at
-                )
-            if at <= self._round_at:
-                last_due_at = at
-            # Some alarms repeat for as long as anything waits, so they alone keep no run going.
-            if at < NEVER or self._round_at <= self._last_change_at + self._patience_us:
-                at = min(at, self._round_at)
-            if at == NEVER:
-                return
+        while (at := self._next_time(arrives_at)) < NEVER:
             pool.begin(max(at, pool.now))
             yield from self._come_to_rest()
             if arrives_at <= pool.now:
                 yield self._round(intents)
                 yield from self._come_to_rest()
                 arrives_at, intents = next(coming, (NEVER, ()))
+
+    def _next_time(self, arrives_at: int) -> int:
+        """When an arrival, an end, a timer or a round is next due. `NEVER` ends the run."""
+        at = min(arrives_at, self._ends.earliest(), self._timers.earliest())
+        if at < NEVER:
+            changed_at = max(self._last_change_at, self._last_due_at)
+            index = self.agenda.index
+            self._round_at = self._repeats.next_round(index, self._round_at, changed_at, at)
+        if at <= self._round_at:
+            self._last_due_at = at
+            return at
+        # Some alarms repeat for as long as anything waits, so they alone keep no run going.
+        is_quiet = self._round_at > self._last_change_at + self._longest_pause_us
+        return NEVER if at == NEVER and is_quiet else self._round_at
 
     def _come_to_rest(self) -> Iterator[Changes]:
         """Every fact is in before the next round, so what ends together frees its room together."""

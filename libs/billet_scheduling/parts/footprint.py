@@ -7,7 +7,7 @@ from billet_scheduling.model.amounts import ONE, Amounts, add_to, larger
 from billet_scheduling.model.resource_models import pinned
 from billet_scheduling.model.sizes import held_on
 from billet_scheduling.model.target import NO_DETAILS, Report, Target
-from billet_scheduling.model.workload import Hardware, Pods, Workload
+from billet_scheduling.model.workload import Hardware, Pods, PodSet, Workload
 from billet_scheduling.parts.devices import share_of_each
 from billet_scheduling.parts.node_table import POD_SLOTS
 from billet_scheduling.state.pool import Pool
@@ -91,6 +91,11 @@ def not_on_devices(footprint: Footprint, resource: str, need: int) -> int:
     return max(0, need - ONE * len(footprint.devices.get(resource, ())))
 
 
+def largest_sets_first(pods: Pods) -> list[PodSet]:
+    """By the size of one pod."""
+    return sorted(pods, key=lambda one: -sum(amount for _, amount in one.needs))
+
+
 def with_bound_pods(footprint: Footprint, on_nodes: set[str]) -> tuple[Footprint, Footprint]:
     """A not-ready workload's footprint without its bound pods, and what must be given back for it.
 
@@ -99,7 +104,7 @@ def with_bound_pods(footprint: Footprint, on_nodes: set[str]) -> tuple[Footprint
     """
     held = {node: dict(amounts) for node, amounts in footprint.nodes.items()}
     unmatched, unbound = dict(footprint.nodes), []
-    for one in sorted(footprint.pods, key=lambda one: -sum(amount for _, amount in one.needs)):
+    for one in largest_sets_first(footprint.pods):
         needs = {r: amount for r, amount in one.needs if r in on_nodes} or {POD_SLOTS: ONE}
         count = one.count
         for node, amounts in held.items():
