@@ -6,7 +6,7 @@ Taken by cost alone, victims would be scattered, and hundreds might go before an
 from collections import defaultdict
 from itertools import zip_longest
 
-from billet_scheduling.model.amounts import Amounts
+from billet_scheduling.model.amounts import Amounts, beyond
 from billet_scheduling.model.workload import Pods, Workload
 from billet_scheduling.parts.footprint import PartName
 from billet_scheduling.select import fit
@@ -18,22 +18,19 @@ _Holders = list[tuple[Workload, Amounts]]
 def victims_by_part(
     room: Availability, target: str, needs: Amounts, pods: Pods, candidates: list[Workload]
 ) -> list[list[Workload]]:
-    """For each part that could take one more share or pod, who must go. The cheapest is first.
+    """For each part, the victims that would let it take one more share or pod, cheapest first.
 
-    The candidates come with the cheapest first too.
+    `candidates` must be in that order too.
     """
     occupancy = room.targets.parts.of[target]
     holders: defaultdict[PartName, _Holders] = defaultdict(list)
     for workload in candidates:
         for part, held in occupancy.footprint(workload.key).by_part().items():
             holders[part].append((workload, held))
-    each_kind = [
-        sorted(
-            filter(None, (_enough(on_it, gaps.get(part)) for part, on_it in holders.items())),
-            key=_cost,
-        )
-        for gaps in fit.gaps_on(room, target, needs, pods)
-    ]
+    each_kind = []
+    for gaps in fit.gaps_on(room, target, needs, pods):
+        on_each_part = (_enough(on_it, gaps.get(part)) for part, on_it in holders.items())
+        each_kind.append(sorted(filter(None, on_each_part), key=_cost))
     return [victims for in_turn in zip_longest(*each_kind) for victims in in_turn if victims]
 
 
@@ -45,12 +42,10 @@ def _enough(holders: _Holders, gap: Amounts | None) -> list[Workload]:
     for workload, held in holders:
         if any(map(held.get, lacking)):
             taken.append(workload)
-            lacking = {
-                r: left for r, lack in lacking.items() if (left := lack - held.get(r, 0)) > 0
-            }
+            lacking = beyond(lacking, held)
     if lacking:
         return []
-    alone = ([w] for w, held in holders if all(held.get(r, 0) >= lack for r, lack in gap.items()))
+    alone = ([w] for w, held in holders if not beyond(gap, held))
     return min([taken, *alone], key=_cost)
 
 

@@ -27,6 +27,7 @@ def combined_policies(index: PoolIndex, claim: Claim, bounds: list[Bound]) -> li
     tree, table, preempts = index.queues, index.evictable.table, preempt_policies(index, claim)
     if not (tree and preempts and preempts[0].candidates(table).any()):
         return []
+    # Each policy allows all that those before it do, so the last has every candidate.
     ordinary, in_quota = reclaim_policies_within(index, claim, bounds)
     if not (ordinary and (ordinary + in_quota)[-1].candidates(table).any()):
         return []

@@ -61,9 +61,8 @@ class _Consolidation(Struct, eq=False):
         if shape not in self.stuck:
             request = replace(workload.request, constraints=constraints)
             alike = replace(workload, request=request, skips={}, departures={})
-            if fit.fits(
-                self.room, needs, alike.pods, eligible_for(self.room, alike, ANYWHERE)
-            ).any():
+            eligible = eligible_for(self.room, alike, ANYWHERE)
+            if fit.fits(self.room, needs, alike.pods, eligible).any():
                 return False
             self.stuck.add(shape)
         return True

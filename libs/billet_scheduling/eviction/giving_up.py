@@ -24,7 +24,7 @@ class Bound(NamedTuple):
 
 
 def excess_in(trial: Trial, bound: Bound, kept: Amounts | None = None) -> Amounts:
-    """By how much a queue passes its bound after a trial's victims, apart from what is `kept`."""
+    """By how much a queue exceeds its bound once a trial's victims have gone, except `kept`."""
     tree, given_up = trial.index.queues, trial.given_up(bound.queue)
     assert tree
     add_to(given_up, kept or {}, -1)
@@ -32,7 +32,7 @@ def excess_in(trial: Trial, bound: Bound, kept: Amounts | None = None) -> Amount
 
 
 def is_needed_for(trial: Trial, victim: Victim, bound: Bound) -> bool:
-    """Whether a queue that is within its bound would pass it if this victim stayed."""
+    """Whether a queue that is within its bound would exceed it if this victim stayed."""
     tree, queue = trial.index.queues, victim.workloads[0].request.queue
     if not tree or bound.queue not in tree.path(queue) or excess_in(trial, bound):
         return False
@@ -59,16 +59,17 @@ class OwnBranch:
             return
         bounds = [own_share] if from_leaf else []
         yield bounds
-        able = [name for name in path[0 if may_preempt else 1 :] if tree.has_siblings(name)]
-        shares = [Bound(name, tree.share(name)) for name in able]
-        quotas = [Bound(name, tree.queues[name].quota) for name in able]
+        # Only `preempt` takes victims in the leaf, and only a queue with siblings can reclaim.
+        names = list(filter(tree.has_siblings, path if may_preempt else path[1:]))
+        shares = [Bound(name, tree.share(name)) for name in names]
+        quotas = [Bound(name, tree.queues[name].quota) for name in names]
         for more in (shares, quotas):
             if more := [one for one in more if self._may_restore(one, from_leaf, may_preempt)]:
                 bounds = sorted(bounds + more, key=lambda bound: path.index(bound.queue))
                 yield bounds
 
     def gives_up_too_much(self, trial: Trial, bounds: list[Bound]) -> bool:
-        """Whether a trial leaves a queue below one of these bounds, so another might do better."""
+        """Whether a trial takes more from a queue than its bound asks, so another may do better."""
         return any(
             trial.given_up(bound.queue).get(resource, 0) > excess
             for bound in bounds
@@ -86,8 +87,8 @@ class OwnBranch:
         needs, excess = self._needs, self._excess(bound, from_leaf)
         if not excess or any(needs[r] > bound.amounts.get(r, 0) for r in excess):
             return False
-        # A queue that is above the bound even without the claim has no guarantee to defend. So it
-        # gives up more than is claimed only as the last resort, together with `preempt`.
+        # A queue that is above the bound even without the claim would have to give up more than is
+        # claimed. It does so only as the last resort, together with `preempt`.
         return may_preempt or all(amount <= needs[r] for r, amount in excess.items())
 
     def _excess(self, bound: Bound, given_up: Amounts) -> Amounts:

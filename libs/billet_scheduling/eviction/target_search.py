@@ -14,7 +14,7 @@ from billet_scheduling.select.claims import Member
 from billet_scheduling.select.trial import Trial, Victim
 
 _FEW = 32
-"""With more candidates than this and parts to clear, the first order that works will do."""
+"""If parts must be cleared and there are more candidates, the first order that works is used."""
 _FIRST_PARTS_TRIED = 4
 
 
@@ -125,9 +125,8 @@ def room_for_several(
         room.free_parts(target, (workload.key for workload in left))
         count = fit.copies_in_parts(room, target, needs, member.workload.pods, room.widest, count)
     while count > 0:
-        if trial := TargetVictimSearch(start, picker, member, target, count).first_found(
-            candidates
-        ):
+        search = TargetVictimSearch(start, picker, member, target, count)
+        if trial := search.first_found(candidates):
             return trial
         count //= 2  # The policy protects some of the candidates.
     return None

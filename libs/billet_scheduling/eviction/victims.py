@@ -25,8 +25,9 @@ class Cost(NamedTuple):
     """What a set of victims costs. Lower is better, and an earlier field counts for more."""
 
     in_quota: int
+    """How many of them only `in_quota_reclaim` allows."""
     depths: tuple[int, int]
-    """The greatest and the least. Branches that part from the claimant's near the root go first."""
+    """The greatest and the least `Victim.depth`. A victim in a more distant queue costs less."""
     top_priority: int
     victims: int
     ages: list[int]
@@ -55,7 +56,7 @@ class VictimPicker(Struct, frozen=True):
     """It is set to when a workload that was passed over is worth another try."""
     effort: Effort
     refused_gangs: set[tuple[EvictionPolicy, str]] = set()
-    """A gang that may not be the first victim is met on many targets, and is slow to judge."""
+    """Gangs that a policy refused as the first victim. Judging them on each target is slow."""
 
     def with_first(self, count: int) -> Self:
         return replace(self, policies=self.policies[:count])

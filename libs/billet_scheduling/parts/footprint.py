@@ -80,7 +80,7 @@ def _shares(report: Report, size: Amounts, named: dict[str, tuple[str, ...]]) ->
     found = {}
     for resource, names in named.items():
         reported, share = report.devices.get(resource, {}), share_of_each(size.get(resource, 0))
-        # With no size to go by, the reported share must do. If that is 0, it cannot be true.
+        # If its size is unknown, it has the reported share. If that is 0 too, the whole device.
         if shares := {name: share or reported[name] or ONE for name in names if name in reported}:
             found[resource] = shares
     return found
@@ -99,8 +99,9 @@ def largest_sets_first(pods: Pods) -> list[PodSet]:
 def with_bound_pods(footprint: Footprint, on_nodes: set[str]) -> tuple[Footprint, Footprint]:
     """A not-ready workload's footprint without its bound pods, and what must be given back for it.
 
-    A pod is bound where the workload holds enough for it. Such a pod will not move, so it is not
-    laid out again. What is held on any other node cannot be told from the pods that are left.
+    A pod counts as bound on a node where the workload holds enough for it. It will not move, so it
+    is not laid out again. What the workload holds on other nodes may belong to the pods that are
+    left, so that is given back, or those pods would count twice.
     """
     held = {node: dict(amounts) for node, amounts in footprint.nodes.items()}
     unmatched, unbound = dict(footprint.nodes), []

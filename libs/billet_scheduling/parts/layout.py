@@ -3,9 +3,9 @@
 Billet binds no pod, so a layout only shows that there is a way. To make room for a newcomer, the
 pods in it may be laid out anew.
 
-Some may have no room: others took their nodes, or a nominee's victims have yet to leave. If that
-ruled the target out, one pending pod would close a whole cluster. So each such pod keeps only the
-node that is nearest to having room for it, as a nominated pod does in Kubernetes.
+Some pods may be *stuck*, with no room: others took their nodes, or a nominee's victims have yet to
+leave. If that ruled the target out, one pending pod would close a whole cluster. So each stuck pod
+keeps only the node that is nearest to having room for it, as a nominated pod does in Kubernetes.
 """
 
 from collections import Counter
@@ -22,7 +22,7 @@ from billet_scheduling.parts.packing import Columns, Counts
 _MOST_SHAPES_MOVED = 6
 """If more shapes than this compete with a newcomer, it must fit the room that they leave.
 
-The cluster's scheduler takes one pod at a time, so it would hardly find a cleverer way itself.
+The cluster's scheduler takes one pod at a time, so it is unlikely to find a better layout itself.
 """
 
 
@@ -47,6 +47,7 @@ def lay_out(
     everyone = promised + nominated
     if (left := packing.pack(table, free, everyone) if everyone else free) is not None:
         return Layout(free, everyone, left)
+    # Not all fit. Leave out the nominees, and the pods that would not fit even with no other shape.
     alone = +Counter({s: packing.copies(free, table.pod(s), n) for s, n in promised.items()})
     laid, left, left_over = alone, packing.pack(table, free, alone), Counter[PodSet]()
     if left is None:
@@ -56,8 +57,8 @@ def lay_out(
     stuck = everyone - laid
     rest = np.maximum(left - _kept_by_stuck_pods(table, left + releasing, stuck), 0)
     for pod in map(table.pod, left_over):
-        # The search may have missed a way. So on the nodes that such a pod could have had, a
-        # newcomer gets nothing of what it lacks there.
+        # The search may have missed a way to fit this pod. So on each node that it could have had,
+        # the resources that are now too low for it are closed to newcomers.
         cells = pod.rows[:, None], packing.with_room(free, pod)
         rest[cells] *= left[cells] >= pod.needs
     return Layout(free - (left - rest), laid, rest, stuck.total())
@@ -109,14 +110,14 @@ def _rivals_of(table: NodeTable, laid: Counts, pods: Counts) -> tuple[Counter[Po
 
 
 def _has_places_for(table: NodeTable, free: Room, shape: PodSet, everyone: Counts) -> bool:
-    """False if the pods that are at least as large as this one, on its nodes, are too many."""
+    """A quick test. Each pod that is at least as hard to fit takes a place of this shape."""
     pod = table.pod(shape)
     count = sum(n for other, n in everyone.items() if table.pod(other).is_as_hard_as(pod))
     return packing.copies(free, pod, count) == count
 
 
 def _kept_by_stuck_pods(table: NodeTable, coming: Room, stuck: Counts) -> Room:
-    """What they would take of the room that is coming, or else of the nodes that are nearest."""
+    """What they would take of the room that is coming, or else of the nodes nearest to fitting."""
     left, unplaced = packing.greedily(table, coming, packing.largest_first(table, stuck))
     is_kept = np.zeros(coming.shape[1], np.bool_)
     for shape, count in unplaced.items():

@@ -15,9 +15,9 @@ Room = NDArray[np.int64]
 """An amount for each resource and node, indexed in that order."""
 
 POD_SLOTS = "pods"
-"""Each pod takes 1 of this resource. A group that does not name it has no end of it."""
+"""Each pod takes 1 of this resource. A group that does not name it has no limit on pods."""
 SLOTS = 0
-"""Its row. Every pod takes some, so it also tells whether a node is empty."""
+"""The row of `POD_SLOTS`. Every pod takes some, so it also tells whether a node is empty."""
 _ENDLESS = limits.QUANTITY * ONE
 _MOST_ADDED_NODES = 2 * limits.NODES
 _CACHED_PODS = 1024

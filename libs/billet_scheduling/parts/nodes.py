@@ -30,7 +30,7 @@ def by_shape(pods: Pods, times: int = 1) -> Counter[PodSet]:
 
 
 class Nodes:
-    """A change gives a new one, so each keeps its layouts and its verdicts."""
+    """A change gives a new `Nodes`, so each can cache its layouts and its verdicts."""
 
     def __init__(self, table: NodeTable, widest: Basis) -> None:
         self.table, self._widest = table, widest
@@ -43,7 +43,7 @@ class Nodes:
         self._layouts: dict[Basis, Layout] = {}
         self._verdicts: dict[tuple[Pods, int, Basis], bool] = {}
         self._refused: tuple[tuple[Basis, Pod, int], ...] = ()
-        """Counts of pods that found no room. Nor will more or larger ones, until some is freed."""
+        """Counts of pods that found no room. Until room is freed, more or larger ones fail too."""
 
     def is_same_as(self, other: "Nodes") -> bool:
         return (
@@ -77,7 +77,7 @@ class Nodes:
         return new
 
     def expecting(self, once_released: "Nodes") -> Self:
-        """With the knowledge of which nodes are being freed, for the pods that are stuck."""
+        """A copy that knows which nodes are being freed, so that stuck pods can wait for those."""
         new = self._copy()
         new._once_released = once_released._free
         return new
@@ -100,12 +100,8 @@ class Nodes:
         key = pods, times, basis if self.table.can_grow else Basis.CURRENT
         if (verdict := self._verdicts.get(key)) is None:
             verdict = self._has_room_for(by_shape(pods, times), key[2])
-            if (
-                verdict
-                and self.layout(basis).stuck
-                and basis < self._widest
-                and self.table.can_grow
-            ):
+            may_grow = basis < self._widest and self.table.can_grow
+            if verdict and may_grow and self.layout(basis).stuck:
                 # Those that wait for a scale-up must still have a place once it has come.
                 verdict = self.has_room(pods, self._widest, times)
             if len(self._verdicts) == _CACHED_VERDICTS:
@@ -117,6 +113,7 @@ class Nodes:
         """How many workloads with these pods there is room for, up to `most`."""
         free, counts = self.layout(basis).free, by_shape(pods).items()
         each = (packing.copies(free, self.table.pod(s), n * most) // n for s, n in counts)
+        # A binary search, which tries the upper bound first because that is usually the answer.
         low, high = 0, min(each)
         middle = high
         while low < high:
@@ -147,9 +144,8 @@ class Nodes:
             return has_room(self.table, layout, counts)
         sets = [(self.table.pod(shape), count) for shape, count in counts.items()]
         for refused_basis, refused, fewest in self._refused:
-            if refused_basis == basis and any(
-                n >= fewest and p.is_as_hard_as(refused) for p, n in sets
-            ):
+            are_harder = (n >= fewest and pod.is_as_hard_as(refused) for pod, n in sets)
+            if refused_basis == basis and any(are_harder):
                 return False
         if not (verdict := has_room(self.table, layout, counts)) and len(sets) == 1:
             self._refused = (*self._refused[-_REMEMBERED_REFUSALS:], (basis, *sets[0]))
@@ -171,15 +167,17 @@ class Nodes:
 
     def _carried_over(self, old: "Nodes", basis: Basis) -> Layout | None:
         """The old layout, if it can be brought up to date without moving the pods in it."""
-        layout: Layout | None = old._layouts[basis]
+        layout = old._layouts[basis]
         gone, added = old.promised - self.promised, self.promised - old.promised
-        if old.nominated != self.nominated or (gone and old._layouts[basis].stuck):
+        has_other_room = self._free is not old._free
+        if old.nominated != self.nominated or (layout.stuck and (gone or has_other_room)):
             return None
-        if layout and gone:
+        if gone:
             layout = replace(layout, laid=layout.laid - gone, has_gaps=True)
-        if layout and self._free is not old._free:
+        if has_other_room:
             free = self._usable(self._free, basis)
             left = layout.left + free - layout.free
-            is_valid = not layout.stuck and left.min(initial=0) >= 0
-            layout = replace(layout, free=free, left=left) if is_valid else None
-        return extended(self.table, layout, added) if layout and added else layout
+            if left.min(initial=0) < 0:
+                return None
+            layout = replace(layout, free=free, left=left)
+        return extended(self.table, layout, added) if added else layout

@@ -29,7 +29,7 @@ def node_table_of(pool: Pool, target: Target) -> NodeTable | None:
 
 
 class Occupancy:
-    """It needs the target's reserved and not-ready workloads, and with devices all the listed."""
+    """Load the target's reserved and not-ready workloads; with devices, all it lists."""
 
     def __init__(self, pool: Pool, target: Target, table: NodeTable | None) -> None:
         self.releasing: Collection[str] = set()
@@ -97,8 +97,10 @@ class Occupancy:
         return Nodes(table, pool.policy.widest_basis).taking(given_back, -1).taking(unbound, 1)
 
     def _free_devices(self, resource: str) -> Amounts:
+        """What is free on each device, by the report and by the workloads that are on it."""
         pool, target, report = self._pool, self._target, self._target.report
         reported, reserved = report.devices[resource], pool.reservations[target.name]
+        # What the workloads on each device hold, by whether its reported share includes that yet.
         counted, uncounted = dict.fromkeys(reported, 0), dict.fromkeys(reported, 0)
         unnamed: list[tuple[bool, int, str]] = []
         for key in reserved.union(report.listed):
@@ -117,6 +119,8 @@ class Occupancy:
                 unnamed.append((footprint.is_nominee, rest, key))
         free = {n: ONE - max(share, counted[n]) - uncounted[n] for n, share in reported.items()}
 
+        # A listed workload on unknown devices may be the use that no other explains. For any other,
+        # guess its devices: the largest first, and nominees last.
         unexplained = sum(max(0, share - counted[name]) for name, share in reported.items())
         for _, need, key in sorted(unnamed, key=lambda one: (one[0], -one[1], one[2])):
             if key not in reserved and need <= unexplained:

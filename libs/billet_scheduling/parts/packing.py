@@ -27,7 +27,7 @@ _MOST_NODES_BACKTRACKED = 64
 _BACKTRACKING_STEPS = 600
 _SLACK = 1 + 1e-9
 _AFTER_ANY_OTHER = 1000
-"""It is added to a score, which is at most the number of resources."""
+"""Adding it puts a node last, since a score is at most the number of resources."""
 
 
 def with_room(free: Room, pod: Pod) -> Columns:
@@ -99,11 +99,9 @@ def greedily(table: NodeTable, free: Room, counts: Counts) -> tuple[Room, Counts
         room = _on_each(left, pod, nodes, count)
         taken = _in_turn(room, count)
         if free.shape[1] > len(table.names):
-            # Filling the largest of the nodes to add first may leave a smaller one out.
-            is_new = (nodes >= len(table.names)) & (
-                left[SLOTS, nodes] == table.capacity[SLOTS, nodes]
-            )
-            new = np.flatnonzero(is_new & (taken > 0))
+            # Of the nodes to add, fill the largest first, so that a smaller one may not be needed.
+            is_empty = left[SLOTS, nodes] == table.capacity[SLOTS, nodes]
+            new = np.flatnonzero((nodes >= len(table.names)) & is_empty & (taken > 0))
             new = new[(-room[new]).argsort(kind="stable")]
             taken[new] = _in_turn(room[new], int(taken[new].sum()))
         left[pod.rows[:, None], nodes] -= pod.needs * taken

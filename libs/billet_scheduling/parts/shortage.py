@@ -96,7 +96,7 @@ def _misfit_on_nodes(nodes: Nodes, counts: packing.Counts, basis: Basis) -> Misf
     usable = left[pod.rows].compress(pod.allowed[: left.shape[1]], 1)
     alone = np.minimum(usable // pod.needs, count).sum(1).tolist()
     short = [resource for resource, copies in zip(resources, alone, strict=True) if copies < count]
-    # If each resource would do by itself, it is that they are not free on the same nodes.
+    # If there is enough of each resource alone, name them all: they are free on different nodes.
     short = [resource for resource in short or resources if resource != POD_SLOTS] or [POD_SLOTS]
 
     def words() -> str:
