@@ -226,7 +226,7 @@ def a_restart_waits_its_turn(patch):
 
 @planted("losses", "failover", seed=13)
 def every_loss_is_survived(patch):
-    patch.setattr(losses, "_play", lambda index, catalogue, cases: [0] * len(cases))
+    patch.setattr(losses, "_test", lambda index, catalogue, cases: [0] * len(cases))
 
 
 @planted("overbooked", "store", seed=19)

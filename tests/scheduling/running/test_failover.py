@@ -8,7 +8,7 @@ from billet import queries
 from billet_scheduling.select.claims import claim_alone
 from billet_scheduling.select.failover.bound import surely_survived
 from billet_scheduling.select.failover.catalogue import catalogue_of
-from billet_scheduling.select.failover.losses import play_one_by_one, without_place
+from billet_scheduling.select.failover.losses import without_place, without_place_one_by_one
 from billet_scheduling.select.failover.outlook import Case, Outlook
 from billet_scheduling.select.find_targets import find_targets
 from billet_scheduling.select.scope import ANYWHERE
@@ -185,7 +185,7 @@ def test_side_by_side_and_the_bound_agree_with_placing_one_by_one():
             (o, d) for o in (now, *now.elsewhere(found, hosts[:2])) for d in catalogue.targets_in
         ]
         cases = [Case(o, catalogue.targets_in[d], o.line(catalogue, d)) for o, d in pairs]
-        counts = list(map(play_one_by_one, cases))
+        counts = list(map(without_place_one_by_one, cases))
         assert without_place(index, pairs) == counts, seed
         own = [
             (c, n)

@@ -1,13 +1,14 @@
 """A quick proof that a loss is survived, which spares most of the work in a pool with room.
 
-A workload finds no place only if those before it have spoiled every target that has room for it.
-There are two ways to see that they cannot, whatever the strategy:
+A workload finds no place only if those before it have filled or closed every target that had room
+for it. There are two ways to see that they cannot, whatever the strategy:
 
-- Each of them spoils one target at most, and they are fewer than those targets.
+- Each of them takes one target at most, and they are fewer than those targets.
 - They are smaller in all than what those targets have to spare beside it.
 
-Sizes and room are measured in *slots*. A slot is as large as the largest need in each resource. A
-workload takes its greatest share of one, and a target has its least number of them.
+Sizes and room are measured in *slots*. A slot is as large as the largest need in each resource. If
+that is 8 cpu and 32Gi, a workload of 2 cpu and 16Gi takes half a slot, by its larger share. A
+target with 16 cpu and 128Gi free has 2 slots, by its scarcer resource.
 """
 
 import numpy as np
@@ -30,6 +31,7 @@ def surely_survived(table: ShapeTable, cases: list[Case]) -> list[bool]:
     lengths = np.array([len(line) for line in lines])
     starts = np.cumsum(lengths) - lengths
     first, taken_before = np.repeat(starts, lengths), np.cumsum(taken) - taken
+    # The lines are joined end to end. These are the two ways above, for each workload in them.
     is_sure = np.arange(len(first)) - first < targets
     is_sure |= (taken_before - taken_before[first]) * SLACK + _ROUNDING < spare
     return list(map(bool, np.logical_and.reduceat(is_sure, starts)))
@@ -42,7 +44,7 @@ def _figures(table: ShapeTable, numbers: Ints, cases: list[Case]) -> tuple[Float
     taken, slots = (needs / slot).max(1, initial=0), _slots(table, slot, cases)
     closed = _closed_to(table, numbers, cases)
     targets, spare = np.zeros(len(numbers), np.int64), np.zeros(len(numbers))
-    kinds = np.where(table.is_bounded[numbers], table.kind_of[numbers], -1)
+    kinds = np.where(table.suits_bound[numbers], table.kind_of[numbers], -1)
     for kind in np.unique(kinds[kinds >= 0]).tolist():
         own = np.flatnonzero(kinds == kind)
         rooms = slots[needs[own[0]] > 0].min(0, initial=_MANY)
@@ -56,7 +58,7 @@ def _figures(table: ShapeTable, numbers: Ints, cases: list[Case]) -> tuple[Float
 
 
 def _slots(table: ShapeTable, slot: Ints, cases: list[Case]) -> Floats:
-    """By resource and target. No line needs more than one for each workload, and one to spare."""
+    """The free slots, by resource and target. They are cut off at more than any line can use."""
     room, most = cases[0].outlook.trial.room, 1 + max(len(case.line.restarts) for case in cases)
     found = room.table(table.resources, room.widest)
     largest = room.targets.columns.largest[room.widest, found.columns]
@@ -68,7 +70,7 @@ def _closed_to(table: ShapeTable, numbers: Ints, cases: list[Case]) -> Ints:
     """At most how many targets are lost, or are at the limit for each shape's group."""
     outlook = cases[0].outlook
     closed = np.full(len(numbers), max(len(case.lost) for case in cases))
-    for at in np.flatnonzero(table.is_special[numbers]).tolist():
+    for at in np.flatnonzero(table.has_own_rules[numbers]).tolist():
         asked = table.shapes[numbers[at]].constraints
         if asked.group is not None and asked.max_per_domain is not None:
             closed[at] += outlook.index.holders.size_of(asked.group) + len(outlook.arriving)

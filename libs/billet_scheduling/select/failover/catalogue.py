@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from functools import cached_property
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -56,7 +57,7 @@ class Catalogue:
                 self.targets_in.setdefault(domain, []).append(name)
         self._numbers: dict[tuple[object, ...], int] = {}
         self._eligible: dict[Constraints, Mask] = {}
-        self._pins: dict[Constraints, set[str | None]] = {}
+        self._allowed_domains: dict[Constraints, set[str | None]] = {}
         self._restarts: dict[str, list[Restart]] = {}
         self._lines: dict[str, Line] = {}
 
@@ -69,9 +70,7 @@ class Catalogue:
 
     def line(self, domain: str) -> Line:
         if domain not in self._lines:
-            self._lines[domain] = Line(
-                r for name in self.targets_in[domain] for r in self._on(name)
-            )
+            self._lines[domain] = Line(chain.from_iterable(map(self._on, self.targets_in[domain])))
         return self._lines[domain]
 
     def forget(self, target: str) -> None:
@@ -98,9 +97,9 @@ class Catalogue:
         key = (tuple(needs.items()), asked, request.gang is None)
         if key not in self._numbers:
             in_parts = needs.keys() & {*pool.policy.models, *self._room.devices().most}
-            is_plain = not (request.gang or asked.pods or in_parts)
+            fits_by_totals = not (request.gang or asked.pods or in_parts)
             self._numbers[key] = len(self._shapes)
-            self._shapes.append(Shape(needs, asked, is_plain, self._eligible_for(asked)))
+            self._shapes.append(Shape(needs, asked, fits_by_totals, self._eligible_for(asked)))
         return self._numbers[key]
 
     def _eligible_for(self, asked: Constraints) -> Mask:
@@ -113,13 +112,12 @@ class Catalogue:
         """Whether its own `selector` and `avoid` rule out every target outside the domain."""
         if not (asked.selector or asked.avoid):
             return False
-        if asked not in self._pins:
+        if asked not in self._allowed_domains:
             terms, names = Terms(asked, ANYWHERE), self._room.targets.names
             ruled_out = SELECTOR.rules_out(self._room, terms) | AVOID.rules_out(self._room, terms)
-            self._pins[asked] = {
-                self.domain_of.get(names[row]) for row in np.flatnonzero(~ruled_out)
-            }
-        return self._pins[asked] <= {domain}
+            allowed = (names[row] for row in np.flatnonzero(~ruled_out))
+            self._allowed_domains[asked] = set(map(self.domain_of.get, allowed))
+        return self._allowed_domains[asked] <= {domain}
 
 
 def catalogue_of(index: PoolIndex) -> Catalogue:

@@ -53,8 +53,10 @@ def search_safely(before: Outlook, find: Callable[[Unsafe], list[Assignment]]) -
                 continue
         if (domain := _first_worse(before, counts)) is None:
             return Outcome(found, tuple(unsafe.items()))
+        # Rule out the target that is in that domain, or else the last that was chosen.
         domain_of = catalogue_of(before.index).domain_of
         unsafe[next((name for name in used if domain_of.get(name) == domain), used[-1])] = domain
+    # It gives up. The targets that were not tested are ruled out with no domain.
     return Outcome([], tuple((dict.fromkeys(before.index.targets.names, "") | unsafe).items()))
 
 
@@ -89,7 +91,7 @@ def _search_for(start: Trial, claim: Claim, find: Find) -> Outcome:
     before, cover = Outlook.of(start), start.index.cover
     outcome = search_safely(before, lambda unsafe: find(start, _avoiding(claim, unsafe)))
     if cover and before.is_as_it_is and not start.room.is_hypothetical:
-        cover.answers[_key_of(claim)] = outcome.unsafe  # Saying why it waits needs it again.
+        cover.answers[_key_of(claim)] = outcome.unsafe  # `with_unsafe_targets` may want it next.
     return outcome
 
 
@@ -107,14 +109,20 @@ def _not_survived(outlook: Outlook) -> dict[str, int]:
 
 
 def _first_worse(before: Outlook, counts: dict[str, int]) -> str | None:
-    known = without_place(before.index, ((before, domain) for domain in counts)) if counts else []
-    return next((d for d, count in zip(counts, known, strict=True) if counts[d] > count), None)
+    if not counts:
+        return None
+    earlier = without_place(before.index, ((before, domain) for domain in counts))
+    return next((d for d, count in zip(counts, earlier, strict=True) if counts[d] > count), None)
 
 
 def _screen(
     before: Outlook, found: list[Assignment], domain: str, tested: set[str]
 ) -> dict[str, str]:
-    """The targets where they would make this loss worse, or else the loss of their own domain."""
+    """The targets where these workloads would make a loss worse, each with that loss's domain.
+
+    Each target is tested against the loss of `domain`. But if that is the domain of the target
+    that was `found`, each is tested against the loss of its own.
+    """
     index, (first, choice) = before.index, found[0]
     if index.targets.parts.of or any(to.hardware != NO_HARDWARE for _, to in found):
         return {}  # What it would get inside each target would have to be chosen first.
@@ -126,10 +134,10 @@ def _screen(
     is_own = domain_of.get(choice.target) == domain
     at_stake = {name: domain_of.get(name, domain) if is_own else domain for name in names}
 
-    # The counts from before the decision are played in the same batch, which costs little more.
+    # The counts from before the decision are found in the same batch, which costs little more.
     domains = sorted(set(at_stake.values()))
     outlooks = zip(before.elsewhere(found, names), at_stake.values(), strict=True)
     counts = without_place(index, (*outlooks, *((before, domain) for domain in domains)))
-    known = dict(zip(domains, counts[len(names) :], strict=True))
+    earlier = dict(zip(domains, counts[len(names) :], strict=True))
     after = zip(at_stake.items(), counts, strict=False)
-    return {name: domain for (name, domain), count in after if count > known[domain]}
+    return {name: domain for (name, domain), count in after if count > earlier[domain]}

@@ -20,14 +20,14 @@ def without_place(index: PoolIndex, losses: Iterable[tuple[Outlook, str]]) -> li
         Case(outlook, catalogue.targets_in[domain], outlook.line(catalogue, domain))
         for outlook, domain in losses
     ]
-    counts, open_ = [0] * len(cases), [at for at, case in enumerate(cases) if case.line.restarts]
-    if len(open_) > 1 and all(case.outlook is cases[0].outlook for case in cases):
-        are_sure = surely_survived(catalogue.table, [cases[at] for at in open_])
-        open_ = [at for at, is_sure in zip(open_, are_sure, strict=True) if not is_sure]
-    open_.sort(key=lambda at: -len(cases[at].line.restarts))
-    for at, count in zip(open_, _play(index, catalogue, [cases[at] for at in open_]), strict=True):
-        counts[at] = count
-    return counts
+    in_doubt = [at for at, case in enumerate(cases) if case.line.restarts]
+    if len(in_doubt) > 1 and all(case.outlook is cases[0].outlook for case in cases):
+        are_sure = surely_survived(catalogue.table, [cases[at] for at in in_doubt])
+        in_doubt = [at for at, is_sure in zip(in_doubt, are_sure, strict=True) if not is_sure]
+    in_doubt.sort(key=lambda at: -len(cases[at].line.restarts))
+    tested = _test(index, catalogue, [cases[at] for at in in_doubt])
+    counts = dict(zip(in_doubt, tested, strict=True))
+    return [counts.get(at, 0) for at in range(len(cases))]
 
 
 def without_place_by_domain(outlook: Outlook) -> dict[str, int]:
@@ -36,28 +36,30 @@ def without_place_by_domain(outlook: Outlook) -> dict[str, int]:
     return dict(zip(domains, counts, strict=True))
 
 
-def play_one_by_one(case: Case) -> int:
+def without_place_one_by_one(case: Case) -> int:
     waiting = [one.workload for one in case.line.restarts]
     return len(waiting) - len(restart(case.outlook.trial, waiting, tuple(case.lost)))
 
 
-def _play(index: PoolIndex, catalogue: Catalogue, cases: list[Case]) -> list[int]:
+def _test(index: PoolIndex, catalogue: Catalogue, cases: list[Case]) -> list[int]:
+    """The cases must come longest first. Those that allow it are tested side by side."""
     assert index.cover
     index.cover.steps += 1 + len(catalogue.targets_in) / 10
     if not cases:
         return []
     shapes, targets = catalogue.table, len(index.targets.names)
-    known = [at for at, case in enumerate(cases) if shapes.is_known[case.line.shapes].all()]
+    suited = [
+        at for at, case in enumerate(cases) if shapes.suits_side_by_side[case.line.shapes].all()
+    ]
     counts, at_once = dict[int, int](), max(1, _CELLS_AT_ONCE // targets)
-    for first in range(0, len(known), at_once):
-        some = known[first : first + at_once]
+    for first in range(0, len(suited), at_once):
+        some = suited[first : first + at_once]
         batch = [cases[at] for at in some]
         counts.update(zip(some, SideBySide(shapes, batch).without_place(), strict=True))
-        index.cover.steps += len(batch[0].line.restarts) * (
-            1 + len(some) * targets / _CELLS_PER_STEP
-        )
+        turns, cells = len(batch[0].line.restarts), len(batch) * targets
+        index.cover.steps += turns * (1 + cells / _CELLS_PER_STEP)
     for at, case in enumerate(cases):
         if at not in counts:
-            counts[at] = play_one_by_one(case)
+            counts[at] = without_place_one_by_one(case)
             index.cover.steps += len(case.line.restarts)
     return [counts[at] for at in range(len(cases))]

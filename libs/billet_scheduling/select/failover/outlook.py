@@ -24,7 +24,7 @@ class Outlook:
         """A workload that moves is both `leaving` and `arriving`. One that grows has its resize."""
         self.index, self.leaving, self.arriving, self.growing = index, leaving, arriving, growing
         self.base: Outlook | None = None
-        """One that differs from it only by lacking the last few of `arriving`."""
+        """The same outlook without its last arrivals. Several can share the trial of one base."""
 
     @classmethod
     def of(cls, trial: Trial) -> Self:

@@ -18,7 +18,7 @@ def turn_of(workload: Workload) -> tuple[int, int]:
 
 
 def as_restart(holder: Workload, size: Amounts) -> Workload:
-    """The workload as it would wait for a new place. What only passes with time is left out."""
+    """The workload as it would wait for a new place, with no gates, skips or departures."""
     request = replace(holder.request, resources=size, gates=())
     return Workload(key=holder.key, request=request, arrival=holder.arrival, phase="waiting")
 

@@ -23,10 +23,11 @@ class RoomByCase:
         largest = targets.columns.largest[basis, columns][:, None]
         is_in_doubt = (self._least > largest.min(2, keepdims=True)).any()
         self._largest = largest if is_in_doubt else None
+        """None if no shape is too large for any target, so that it need not be checked."""
         self._needs, self._is_needed = needs.astype(float), np.sign(needs).astype(float)
         self._weights: Floats = targets.columns.weight[basis, columns]
         self._is_checked = np.sign(self._weights)
-        self._is_usual = bool(self._is_needed.all() and self._is_checked.all() and resources)
+        self._is_uniform = bool(self._is_needed.all() and self._is_checked.all() and resources)
         """Every shape needs every resource, and every target checks them."""
         self._spare = self.available * self._weights[:, None]
         totals = totals_to_balance(rooms[0], basis)
@@ -42,7 +43,7 @@ class RoomByCase:
     def loads(self, shapes: Ints) -> Floats:
         """As in `ranking.spread_and_pack`, less 1."""
         taken, spare = self._needs.take(shapes, 0).dot(self._weights), self._spare[:, : len(shapes)]
-        if self._is_usual:
+        if self._is_uniform:
             loads: Floats = (taken - np.add.reduce(spare)) * (1 / len(spare))
             return loads
         is_needed = self._is_needed.take(shapes, 0)

@@ -24,7 +24,7 @@ _KNOWN_TOPICS = frozenset({Change.ELIGIBILITY, Change.GROUP_MOVED, Change.BUNDLE
 class Shape(Struct, frozen=True):
     needs: Amounts
     constraints: Constraints
-    is_plain: bool
+    fits_by_totals: bool
     """It is in no gang, and only the totals of a target decide whether it fits."""
     eligible: Mask
     """By the filters that do not depend on where other workloads are."""
@@ -49,11 +49,11 @@ class ShapeTable:
         """Which of the `steps` rank its targets."""
         self.own_criteria: list[list[Criterion]] = []
         """Those that come before the `steps`."""
-        self.is_special: Mask = np.zeros(0, np.bool_)
-        """It has filters or criteria that are asked one workload at a time."""
-        self.is_known: Mask = np.zeros(0, np.bool_)
+        self.has_own_rules: Mask = np.zeros(0, np.bool_)
+        """It has a group, a bundle or a preference, which are asked one workload at a time."""
+        self.suits_side_by_side: Mask = np.zeros(0, np.bool_)
         """`side_by_side` can place it."""
-        self.is_bounded: Mask = np.zeros(0, np.bool_)
+        self.suits_bound: Mask = np.zeros(0, np.bool_)
         """`bound` can tell that it has a place."""
         self.mask_of: Ints = np.zeros(0, np.int64)
         """Which of the `masks` has the targets that it may use."""
@@ -75,13 +75,13 @@ class ShapeTable:
         self.uses = np.concatenate(
             (self.uses, [[one in own for one in self.steps] for own in steps])
         )
-        is_known = [
+        suits_side_by_side = [
             _has_known_filters(shape) and own.issubset(self.steps)
             for shape, own in zip(shapes, steps, strict=True)
         ]
-        self.is_known = np.append(self.is_known, is_known)
-        self.is_special = np.append(self.is_special, list(map(_is_special, shapes)))
-        self.is_bounded = np.append(self.is_bounded, list(map(_is_bounded, shapes)))
+        self.suits_side_by_side = np.append(self.suits_side_by_side, suits_side_by_side)
+        self.has_own_rules = np.append(self.has_own_rules, list(map(_has_own_rules, shapes)))
+        self.suits_bound = np.append(self.suits_bound, list(map(_suits_bound, shapes)))
         self.mask_of = np.append(self.mask_of, list(map(self._number_of_mask, shapes)))
         kinds = ((id(shape.eligible), *shape.needs) for shape in shapes)
         numbers = [self._kinds.setdefault(kind, len(self._kinds)) for kind in kinds]
@@ -102,17 +102,16 @@ class ShapeTable:
 
 def _has_known_filters(shape: Shape) -> bool:
     topics = topics_of(Terms(shape.constraints, ANYWHERE))
-    return (
-        shape.is_plain and {t if isinstance(t, Change) else t[0] for t in topics} <= _KNOWN_TOPICS
-    )
+    changes = {topic if isinstance(topic, Change) else topic[0] for topic in topics}
+    return shape.fits_by_totals and changes <= _KNOWN_TOPICS
 
 
-def _is_special(shape: Shape) -> bool:
+def _has_own_rules(shape: Shape) -> bool:
     asked = shape.constraints
     return bool(asked.group or asked.bundle or asked.prefer)
 
 
-def _is_bounded(shape: Shape) -> bool:
+def _suits_bound(shape: Shape) -> bool:
     """Each member of its group closes at most one target to it, and nothing else closes any."""
     asked = shape.constraints
     is_by_target = asked.spread_by in (None, "name") and asked.max_per_domain != 0

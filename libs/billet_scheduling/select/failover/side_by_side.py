@@ -57,7 +57,7 @@ class SideBySide:
         uses = table.uses[lines]
         steps = [(at, uses[:, :, at].all()) for at in np.flatnonzero(uses.any((0, 1))).tolist()]
         special: defaultdict[int, list[int]] = defaultdict(list)
-        for turn, at in np.argwhere(table.is_special[lines]).tolist():
+        for turn, at in np.argwhere(table.has_own_rules[lines]).tolist():
             special[turn] += [at] if turn < lengths[at] else []
         placed, going_on = np.zeros(len(lengths), np.int64), len(lengths)
         for turn, numbers in enumerate(lines):
@@ -83,7 +83,11 @@ class SideBySide:
     def _place(
         self, turn: int, numbers: Ints, special: list[int], steps: list[tuple[int, np.bool_]]
     ) -> Mask:
-        """Place one workload in each case, and tell in which it found a place."""
+        """Place one workload in each case, and tell in which it found a place.
+
+        `numbers` has their shapes, and `special` the cases in which the shape has its own rules.
+        `steps` has the criteria that any workload uses, each with whether all of them do.
+        """
         table, cases = self._table, self._numbers[: len(numbers)]
         eligible = self._is_left[: len(numbers)]
         if len(table.masks) > 1 or special:
@@ -148,8 +152,8 @@ class SideBySide:
         if at not in self._members:
             outlook, lost, line = self._cases[at]
             trial = outlook.trial.fork()
-            special = (one for one in line.restarts if self._table.is_special[one.shape])
-            leave_out(trial, [one.workload for one in special], trial.assignments, lost)
+            members = (one for one in line.restarts if self._table.has_own_rules[one.shape])
+            leave_out(trial, [one.workload for one in members], trial.assignments, lost)
             self._members[at] = trial.room
         return self._members[at]
 

@@ -60,9 +60,9 @@ class HeldRoom:
         """Of each target's held room, the part that workloads which end in time will replace."""
         index, spare = self._index, {}
         # Billet does not choose a pod's node, so it could not keep one off those that are needed.
-        with_pods = {one.target for one in self._index.guarded if one.pods}
+        on_nodes = index.targets.parts.with_nodes & {w.target for w in index.guarded if w.pods}
         for target, held in self.on_target.items():
-            if self.loan and not (target in with_pods and target in index.targets.parts.with_nodes):
+            if self.loan and target not in on_nodes:
                 # Spare room is never taken back, so one that is overrunning cannot be counted on.
                 ends = expected_ends(index, target)
                 keys = (key for at, key, _ in ends if index.pool.now < at <= self.loan.until)

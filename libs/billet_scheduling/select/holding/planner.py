@@ -48,7 +48,7 @@ class Plan(NamedTuple):
     assignments: list[Assignment]
 
     def start(self, if_only_releasing: int) -> int:
-        """The planned start to announce. The time given stands in if it waits for no end."""
+        """The planned start to announce. If the plan waits for no end, it is the time given."""
         return if_only_releasing if self.at == _ONCE_RELEASED else self.at
 
 
@@ -85,8 +85,8 @@ class Planner:
             self.steps += len(claim.members)
             return find_targets(trial, claim)
 
-        # There is seldom a better plan than the one at hand, and a single try can tell.
-        if before < NEVER and not find(self._without(start, ends)):
+        # There is seldom a plan before the present one, and one try with all ends can tell.
+        if before < NEVER and not find(self._after(start, ends)):
             return None
         found = self._first_fit(start, ends, find)
         plan = found and self.on_these_targets(found.assignments)
@@ -106,7 +106,7 @@ class Planner:
             start = Trial(index, include_releasing=True).give_back(holding[target])
             ends = expected_ends(index, target)
             self.steps += len(here) + len(index.holders.on_target[target]) * _STEPS_TO_FREE_ONE
-            plan = self._first_fit(start, ends, partial(_side_by_side, here))
+            plan = self._first_fit(start, ends, partial(_all_on_their_target, here))
             if plan is None or not index.targets.open[index.targets.rows[target]]:
                 return None
             self.recheck.set(ends[0][0] + patience_us(index) if ends else NEVER)
@@ -121,19 +121,21 @@ class Planner:
         return not (occupancy and occupancy.guessed.keys() - self._index.nominees.starving)
 
     def _first_fit(self, start: Trial, ends: list[End], find: _Find) -> Plan | None:
+        """The plan that waits for the fewest of these ends."""
         if found := find(start):
             return Plan(_ONCE_RELEASED, found)
         too_few, enough, stride, best = 0, len(ends) + 1, 1, None
         while too_few + 1 < enough:
             count = (too_few + enough) // 2 if best else min(too_few + stride, len(ends))
-            trial = self._without(start, ends[too_few:count])
+            trial = self._after(start, ends[too_few:count])
             if found := find(trial):
                 enough, best = count, Plan(ends[count - 1][0], found)
             else:
                 start, too_few, stride = trial, count, 2 * stride
         return best
 
-    def _without(self, start: Trial, ends: list[End]) -> Trial:
+    def _after(self, start: Trial, ends: list[End]) -> Trial:
+        """A fork in which these workloads have ended."""
         self.steps += len(ends) * _STEPS_TO_FREE_ONE
         trial, workloads = start.fork(), start.pool.workloads
         keys: defaultdict[str, list[str]] = defaultdict(list)
@@ -153,7 +155,7 @@ def without_devices(one: Assignment) -> Assignment:
     return Assignment(one.workload, replace(one.choice, hardware=unnamed))
 
 
-def _side_by_side(wanted: list[Assignment], start: Trial) -> list[Assignment]:
+def _all_on_their_target(wanted: list[Assignment], start: Trial) -> list[Assignment]:
     """These workloads with their devices, if their one target has room for them all."""
     trial = start.fork()
 
@@ -173,7 +175,7 @@ def _side_by_side(wanted: list[Assignment], start: Trial) -> list[Assignment]:
 def _devices_to_hold(
     then: Availability, now: Availability, target: str, needs: Amounts
 ) -> dict[str, tuple[str, ...]]:
-    """Of the whole devices that will be free, those that are in use now. The rest need not idle."""
+    """Of the whole devices that will be free, the busiest now, so that idle ones stay usable."""
     parts, today = then.parts(target), now.parts(target)
     if parts is None or today is None:
         return {}
