@@ -75,8 +75,7 @@ async def bring_pool_back(session: Session, name: str, head: Head) -> None:
             # A timer that failed was put off in its row, and not in its document.
             if due and due > max(head.now, due_at(pool.workloads[key], pool.policy) or 0):
                 pool.put_workload(key, pool.workloads[key])
-        changes = pool.changes
-        if changes.state or changes.targets or changes.gangs or changes.workloads:
+        if pool.changes.has_records:
             statement = Statement(pool, revision, (), pool.now)
             store_records(statement, pool)
             await statement.run(session)

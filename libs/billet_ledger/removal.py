@@ -21,8 +21,8 @@ _UNRELEASED = """
 SELECT 'workload', workload, document FROM workloads
 WHERE pool = $1 AND workload > $2 AND phase <> 'released' ORDER BY workload LIMIT $3
 """
-# A table comes before those that repeat its documents, so that a writer which gets the lock between
-# two pages never misses a row of those. It cannot use the rows that are left over.
+# Each table of records is emptied before the look-up tables that point to it. So a writer that gets
+# the lock between two pages can still find every record that is left.
 _TABLES = "workloads reservations watches gangs queues targets listings tombstones stays"
 _DELETE_PAGE = [
     f"""

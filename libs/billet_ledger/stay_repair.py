@@ -30,7 +30,8 @@ async def repair_stays(database: Database) -> dict[str, int]:
     """Returns, for each pool that needed it, how many workloads' stays were repaired."""
     repaired = {}
     for (pool,) in await sql.fetch(database, select(pools.c.pool)):
-        found = await sql.fetch(database, _strays(pool)) + await sql.fetch(database, _lacking(pool))
+        found = await sql.fetch(database, _wrongly_open(pool))
+        found += await sql.fetch(database, _lacking(pool))
         keys = sorted({row["workload"] for row in found})
         for start in range(0, len(keys), _AT_A_TIME):
             async with locked(database, pool) as transaction:
@@ -39,7 +40,7 @@ async def repair_stays(database: Database) -> dict[str, int]:
     return repaired
 
 
-def _strays(pool: str) -> Select[Any]:
+def _wrongly_open(pool: str) -> Select[Any]:
     """The open stays that are over, each with the time when the next one began, if one has."""
     is_own = (workloads.c.pool == pool) & (workloads.c.workload == stays.c.workload)
     target = select(workloads.c.target).where(is_own, _IS_PRESENT).scalar_subquery()
@@ -72,8 +73,8 @@ async def _repair(transaction: Transaction, keys: list[str]) -> None:
     is_chosen = workloads.c.workload.in_(keys)
     load_rows(pool, await sql.read(session, pool.name, workloads, is_chosen))
 
-    strays = _strays(pool.name).where(stays.c.workload.in_(keys))
-    for key, number, next_began_at in await sql.fetch(session, strays):
+    wrongly_open = _wrongly_open(pool.name).where(stays.c.workload.in_(keys))
+    for key, number, next_began_at in await sql.fetch(session, wrongly_open):
         record = pool.workloads.get(key)
         left_at = next_began_at or (record and max(record.since, record.gone_at)) or pool.now
         is_it = (stays.c.pool == pool.name) & (stays.c.workload == key) & (stays.c.stay == number)

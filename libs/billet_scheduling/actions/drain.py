@@ -19,7 +19,7 @@ from billet_scheduling.index.shapes import ShapeGroup, scheduling_key
 from billet_scheduling.model.holds import held_needs
 from billet_scheduling.model.reasons import EvictionReason
 from billet_scheduling.model.workload import PRESENT, Workload
-from billet_scheduling.select.movers import MoveTerms, may_move_at, rest_of_gang, with_its_bundle
+from billet_scheduling.select.movers import MoveTerms, may_move_at, with_its_bundle, with_their_gang
 from billet_scheduling.select.moves import find_move, has_eligible_destination
 from billet_scheduling.select.thresholds import Thresholds
 from billet_scheduling.state.min_runtime import safe_until
@@ -37,6 +37,7 @@ class Drain(Action):
         self._draining: set[str] = set()
         """The targets whose workloads have been taken in."""
         self._moves: Counter[str] = Counter()
+        """How many workloads are moving off each of them."""
         self._protected: list[tuple[int, str]] = []
         """A heap of the workloads that may not be moved yet, with the time when they may."""
         self._groups: dict[Hashable, ShapeGroup] = {}
@@ -78,18 +79,20 @@ class Drain(Action):
         self._targets_due.discard(name)
 
     def _move_or_sleep(self, group: ShapeGroup, name: str) -> None:
-        workload = self._head(group)
-        movers = with_its_bundle(self.index, workload)
-        linked = [mover for unit in (movers, *rest_of_gang(self.index, movers)) for mover in unit]
+        movers = with_its_bundle(self.index, self._head(group))
+        linked = with_their_gang(self.index, movers)
         self.spend(len(linked))
         moves = find_move(self.index, movers, _TERMS)
-        # More than `max_moves` that must go together wait until nothing else is leaving.
-        from_here = sum(mover.target == name for mover, _ in moves)
-        if moves and (
-            not self._moves[name] or self._moves[name] + from_here <= self.pool.policy.max_moves
-        ):
+        under_way, more = self._moves[name], sum(mover.target == name for mover, _ in moves)
+        # If more than `max_moves` must go together, they do so when nothing else is leaving.
+        if moves and (not under_way or under_way + more <= self.pool.policy.max_moves):
             commit.move(self.index, moves, EvictionReason.DRAIN, f"target {name} is draining")
-            return
+        else:
+            self._sleep(group, linked)
+
+    def _sleep(self, group: ShapeGroup, linked: list[Workload]) -> None:
+        """`linked` is the group's first workload, with all that may have to move with it."""
+        workload = linked[0]
         topics = self.watch_filters(workload)
         if gang := workload.request.gang:
             topics.add((Change.GANG, gang.name))
@@ -99,7 +102,8 @@ class Drain(Action):
                 self.is_time(may_move_at(self.pool, mover, _TERMS))
         elif has_eligible_destination(self.index, workload):
             self._thresholds.add(group)
-            topics.update([Change.NODES] if workload.pods else [])
+            if workload.pods:
+                topics.add(Change.NODES)
         self._asleep.add(group)
         self._sleepers.sleep(group, topics)
 
@@ -152,9 +156,8 @@ class Drain(Action):
         needs = held_needs(workload)
         key = (workload.target, tuple(needs.items()), scheduling_key(workload))
         if (group := self._groups.get(key)) is None:
-            group = self._groups[key] = ShapeGroup(
-                next(self._numbers), key, workload.request, needs
-            )
+            group = ShapeGroup(next(self._numbers), key, workload.request, needs)
+            self._groups[key] = group
         insort(group.members, (workload.arrival, workload.key))
         self._group_of[workload.key] = group
         if group.members[0][1] == workload.key:

@@ -39,10 +39,10 @@ class GangRecords(Action):
             return None
         if len(members.placed) >= members.gang.size:
             return PlacedGang(name=name)
+        if old is None:
+            return None
         is_short = len(members.holding) < members.gang.size
-        return old and replace(
-            old, short_since=(old.short_since or self.pool.now) if is_short else None
-        )
+        return replace(old, short_since=(old.short_since or self.pool.now) if is_short else None)
 
     @property
     def is_waiting(self) -> bool:

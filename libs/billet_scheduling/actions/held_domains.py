@@ -1,9 +1,9 @@
 """Checking that a target which is held for a probe or a move still suits the workload's domains.
 
-An adoption, a drift or a new label may fill its group's domain, or move its gang or bundle. A
-probe's yes and a move's stop see only their own target, so they cannot tell. Placement sees the
-whole pool, and checks for them beforehand: it ends the probe, or notes that the move may not end
-there.
+An adoption, a drift or a new label may fill its group's domain, or move its gang or bundle.
+Placement sync cannot tell, because it loads only one target when a probe is answered or a moving
+workload stops. So placement checks beforehand: it ends the probe, or notes that the move may not
+end there.
 """
 
 from msgspec.structs import replace

@@ -1,6 +1,7 @@
-"""Probes that may not go on, and those whose `reserved` could not place the workload at once.
+"""Ending the probes that may not go on, and placing workloads whose probe has said `reserved`.
 
-That happens if their turn has passed, the pool is paused, or the target has changed.
+Placement sync usually places those at once. It leaves them to this action if the answer came too
+late, the pool is paused, or the target has changed.
 """
 
 from collections import deque
@@ -66,13 +67,12 @@ class Probes(Action):
         self.work_on(None)
 
     def _may_go_on(self, workload: Workload) -> bool:
-        start, held = Trial(self.index).give_back([workload]), workload.target or ""
-        if not may_keep_its_hold(
-            start, Claim([Member(workload, held_needs(workload))], 1, ANYWHERE)
-        ):
+        claim = Claim([Member(workload, held_needs(workload))], 1, ANYWHERE)
+        if not may_keep_its_hold(Trial(self.index).give_back([workload]), claim):
             return False
-        is_due = workload.probes[held] and not self.pool.state.paused
-        return not is_due or may_still_use(self.pool, workload, held)
+        held = workload.target or ""
+        could_be_placed = workload.probes[held] and not self.pool.state.paused
+        return not could_be_placed or may_still_use(self.pool, workload, held)
 
     def _best_of(self, workload: Workload, names: list[str]) -> Choice | None:
         self.spend(_STEPS_TO_JUDGE_AN_ANSWER)

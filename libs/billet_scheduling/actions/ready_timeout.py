@@ -56,13 +56,9 @@ class ReadyTimeout(Action):
         if self._timeout_us is None:
             return
         before = self._due_at.pop(old.key, None) if old else None
-        if (
-            new
-            and new.phase == "placed"
-            and new.placement
-            and new.placement.decision
-            and not new.has_run
-        ):
+        if new is None or new.phase != "placed" or new.has_run:
+            return
+        if new.placement and new.placement.decision:  # An adopted workload has no deadline.
             self._due_at[new.key] = at = max(new.placement.at + self._timeout_us, new.spared_until)
             if at != before:
                 heappush(self._earliest_first, (at, new.key))

@@ -11,7 +11,6 @@ from billet_scheduling.model.workload import HOLDING, Workload
 from billet_scheduling.select.rebalancing.loads import Loads
 from billet_scheduling.select.rebalancing.next_move import Move, MoveSearch, too_high
 
-_STEPS_TO_MEASURE_A_TARGET = 0.25
 _STEPS_TO_LOOK_AT_A_WORKLOAD = 0.005
 _REST_US_PER_STEP = 500
 _LONGEST_REST_US = 10 * SECOND
@@ -59,15 +58,14 @@ class Rebalance(Action):
         search = MoveSearch(self.index, policy, most)
         move = search.next_move(loads if is_time else None) if most > 0 else None
         self.alarm.set(search.retry.at)
-        steps = search.steps + (self.index.cover.take_steps() if self.index.cover else 0)
-        steps += len(pool.targets) * _STEPS_TO_MEASURE_A_TARGET
-        return move, steps + len(pool.workloads) * _STEPS_TO_LOOK_AT_A_WORKLOAD
+        return move, search.steps_taken() + len(pool.workloads) * _STEPS_TO_LOOK_AT_A_WORKLOAD
 
     def _is_time_to_even_out(self, high: tuple[str, ...], policy: RebalancePolicy) -> bool:
-        """It begins once a target has been too high for `after`, and ends once none has as long.
+        """Evening out begins once one target has been too high for `after`.
 
-        Both guard against noise. Short spikes on one target after another do not begin it. And if
-        it ended at the first report within the threshold, it would leave the gap just at that edge.
+        So short spikes on one target after another do not begin it. It ends once no target has been
+        too high for `after`. If it ended at the first good report, noise would leave the gap just
+        at the threshold.
         """
         state, now = self.pool.state, self.pool.now
         since, even_since = state.uneven_since, state.even_since

@@ -10,7 +10,7 @@ from billet_scheduling.index.changes import Change, Topic
 from billet_scheduling.index.shapes import ShapeGroup
 from billet_scheduling.model.amounts import beyond
 from billet_scheduling.model.workload import PRESENT, QUEUED, Wait, Workload
-from billet_scheduling.select.movers import MoveTerms, may_move_at, rest_of_gang, with_its_bundle
+from billet_scheduling.select.movers import MoveTerms, may_move_at, with_its_bundle, with_their_gang
 from billet_scheduling.select.resizes import decide_resize, given_up_at
 from billet_scheduling.state import resizing
 
@@ -53,9 +53,8 @@ class Resizes(Action):
         self.is_time(given_up_at(self.pool, workload))
         if workload.is_staying:
             movers = with_its_bundle(self.index, workload)
-            for unit in (movers, *rest_of_gang(self.index, movers)):
-                for mover in unit:
-                    self.is_time(may_move_at(self.pool, mover, MoveTerms()))
+            for mover in with_their_gang(self.index, movers):
+                self.is_time(may_move_at(self.pool, mover, MoveTerms()))
             self.watch_filters(workload)
 
     @property
@@ -74,8 +73,7 @@ class Resizes(Action):
             return  # A restart keeps its resize, which rejoins the line once it has a place.
         if (resize := new.next_resize) and not resize.is_set_aside:
             request, needs = replace(new.request, gang=None), beyond(resize.resources, new.size)
-            group = ShapeGroup(
-                next(self._numbers), new.key, request, needs, [(resize.arrival, new.key)]
-            )
+            members = [(resize.arrival, new.key)]
+            group = ShapeGroup(next(self._numbers), new.key, request, needs, members)
             self._groups[new.key] = group
             self.untried.add(group)

@@ -67,7 +67,7 @@ def _workload(pool: Pool, workload: Workload) -> Workload:
     def back(time: _Time) -> _Time:
         if time is None or time < now:
             return time
-        # Whether a departure came after the placement tells which attempt it belongs to.
+        # What came after the placement must stay after it: that tells a departure's attempt.
         return now - 1 if time <= placed_at else now
 
     def resize(one: Resize | None) -> Resize | None:

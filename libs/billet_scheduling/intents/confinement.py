@@ -11,7 +11,7 @@ from billet_scheduling.index.pool_index import PoolIndex
 from billet_scheduling.index.ties import ties_of
 from billet_scheduling.messages import ParsedMessage
 from billet_scheduling.model.workload import PLACELESS, Request, Workload
-from billet_scheduling.select.movers import rest_of_gang, with_its_bundle
+from billet_scheduling.select.movers import with_its_bundle, with_their_gang
 
 
 def check_confinement(index: PoolIndex, message: ParsedMessage) -> None:
@@ -22,7 +22,8 @@ def check_confinement(index: PoolIndex, message: ParsedMessage) -> None:
     old, is_listed = pool.workloads.get(key), key in pool.listed_on
     # Any queue may use a released ID again, unless a request would adopt what still runs there.
     may_take_id = old is None or (isinstance(command, Request) and old.phase == "released")
-    if not ((old and old.request.queue in queues) or (may_take_id and not is_listed)):
+    is_own = old is not None and old.request.queue in queues
+    if not is_own and (is_listed or not may_take_id):
         raise forbidden(f"workload {quoted(message.workload)} is not in {_named(queues)}")
     if isinstance(command, Request):
         _check_request(index, command, old, queues)
@@ -47,9 +48,8 @@ def _check_request(
 
 def _check_movers(index: PoolIndex, workload: Workload, queues: tuple[str, ...]) -> None:
     """A resize can become a move, and a move takes others along."""
-    movers = with_its_bundle(index, workload)
-    units = (movers, *rest_of_gang(index, movers))
-    if any(mover.request.queue not in queues for unit in units for mover in unit):
+    movers = with_their_gang(index, with_its_bundle(index, workload))
+    if any(mover.request.queue not in queues for mover in movers):
         raise forbidden(
             f"{quoted(workload.id)} moves together with a workload of another queue; "
             "ask an operator"

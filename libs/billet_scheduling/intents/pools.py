@@ -25,7 +25,8 @@ def configure(pool: Pool, policy: Policy) -> None:
     )
     resources = resources_in_use(pool).union(*named)
     if len(resources) > limits.RESOURCE_NAMES:
-        raise too_large(f"the pool would have {len(resources)} resource names; use up to 64")
+        most = limits.RESOURCE_NAMES
+        raise too_large(f"the pool would have {len(resources)} resource names; use up to {most}")
     _refuse_model_names(pool, policy)
     old = pool.policy
     confirm_config(pool, "pool", pool.name, change_between(old, policy))
@@ -49,7 +50,9 @@ def _refuse_model_names(pool: Pool, policy: Policy) -> None:
     for name in (*policy.default_resources, *policy.learn):
         if resource_of(name, policy.models):
             raise invalid(f"{quoted(name)} is a model, which has no default size; leave it out")
-    for workload in pool.workloads.values() if policy.models != pool.policy.models else ():
+    if policy.models == pool.policy.models:
+        return
+    for workload in pool.workloads.values():
         names = (name for name in workload.request.resources if resource_of(name, policy.models))
         if workload.phase != "released" and (name := next(names, "")):
             raise Rejected(

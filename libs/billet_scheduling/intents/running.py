@@ -8,14 +8,14 @@ from billet.subjects import workload_key
 from billet_scheduling.actions import commit
 from billet_scheduling.index.pool_index import PoolIndex
 from billet_scheduling.intents.refs import ref_of_kind, with_ref
-from billet_scheduling.intents.targets import unknown_target
+from billet_scheduling.intents.targets import existing_target
 from billet_scheduling.intents.workloads import refuse_model_names
 from billet_scheduling.messages.commands import ResizeRequest
 from billet_scheduling.model.amounts import Amounts
 from billet_scheduling.model.reasons import EvictionReason
 from billet_scheduling.model.sizes import asking_for
 from billet_scheduling.model.workload import PLACELESS, Resize, Workload
-from billet_scheduling.select.movers import MoveTerms, first_obstacle, with_its_bundle
+from billet_scheduling.select.movers import PAUSED_WORDS, MoveTerms, first_obstacle, with_its_bundle
 from billet_scheduling.select.moves import find_move, why_no_room
 from billet_scheduling.state import lifecycle, resizing
 from billet_scheduling.state.events import announce
@@ -52,15 +52,15 @@ def move(index: PoolIndex, asked: WorkloadMoveRequested, ref: str | None) -> Non
     if ref in workload.refs:
         announce(pool, workload)
         return
-    if asked.to is not None and not pool.live_target(asked.to):
-        raise unknown_target("to", asked.to)
+    if asked.to is not None:
+        existing_target(pool, "to", asked.to)
     workload = replace(workload, refs=with_ref(workload.refs, ref))
-    is_there = asked.to == workload.home if asked.to else workload.moving_to
-    if is_there and workload.phase not in PLACELESS:
+    has_nothing_to_do = asked.to == workload.home if asked.to else workload.moving_to is not None
+    if has_nothing_to_do and workload.phase not in PLACELESS:
         announce(pool, workload)
         return
     if pool.state.paused:
-        raise Rejected("not_movable", "the pool is paused; run `billet resume` to move anything")
+        raise Rejected("not_movable", PAUSED_WORDS)
     movers, terms = with_its_bundle(index, workload), MoveTerms(to=asked.to, is_requested=True)
     if obstacle := first_obstacle(pool, movers, terms):
         raise Rejected("not_movable", obstacle.words)

@@ -24,15 +24,14 @@ def configure(index: PoolIndex, config: TargetConfig) -> None:
     admit_resources(pool, config.ceiling, config.headroom, config.overcommit)
     old = pool.live_target(config.name)
     pool.put_target(replace(old, config=config) if old else Target(config=config))
-    for key in sorted(index.holders.on_target[config.name]) if pool.policy.models else ():
-        store_workload(pool, pool.workloads[key])  # A new label may give it another model.
+    if pool.policy.models:
+        for key in sorted(index.holders.on_target[config.name]):
+            store_workload(pool, pool.workloads[key])  # A new label may give it another model.
     confirm_config(pool, "target", config.name, change_between(old and old.config, config))
 
 
 def cordon(pool: Pool, message: TargetCordoned) -> None:
-    target = pool.live_target(message.name)
-    if target is None:
-        raise unknown_target("name", message.name)
+    target = existing_target(pool, "name", message.name)
     pool.put_target(replace(target, cordoned=message.cordoned, draining=message.drain))
     confirm_config(pool, "target", message.name)
 
@@ -40,8 +39,7 @@ def cordon(pool: Pool, message: TargetCordoned) -> None:
 def fail(index: PoolIndex, name: str, ref: str | None) -> None:
     """Have a dead target's workloads wait again, as if each had been stopped there."""
     pool = index.pool
-    if (target := pool.live_target(name)) is None:
-        raise unknown_target("name", name)
+    target = existing_target(pool, "name", name)
     confirm_config(pool, "target", name)
     if ref in target.failure_refs:
         return
@@ -91,6 +89,13 @@ def remove(index: PoolIndex, message: TargetRemoved) -> None:
         if name in workload.probes:
             workload = lifecycle.cancel_probes(pool, workload, [name])
         reconcile(pool, workload)
+
+
+def existing_target(pool: Pool, field: str, name: str) -> Target:
+    """The target that a message names in this field. Raises `Rejected` if there is none."""
+    if (target := pool.live_target(name)) is None:
+        raise unknown_target(field, name)
+    return target
 
 
 def unknown_target(field: str, name: str) -> Rejected:

@@ -122,9 +122,8 @@ def room_test(room: Availability, claim: Claim) -> Callable[[], bool]:
     def may_fit() -> bool:
         copies = fit.copies(room, smallest, claim.count) * eligible
         most = room.targets.labels.domains(label).sum_per_domain(copies) if label else copies.sum()
-        return bool(np.any(most >= claim.count)) and estimates.could_hold_in_all(
-            room, total, eligible
-        )
+        has_places = bool(np.any(most >= claim.count))
+        return has_places and estimates.could_hold_in_all(room, total, eligible)
 
     return may_fit
 
@@ -149,10 +148,8 @@ def _scopes_with_room(room: Availability, claim: Claim) -> Iterator[Scope]:
             copies = fit.copies(room, dict(needs), count) * eligible
             eligible &= domains.sum_per_domain(copies) >= count
     # Only the totals are asked here, since the first member's pods need not be those of the rest.
-    request = claim.first.request
-    first = replace(
-        claim.first, request=replace(request, constraints=replace(request.constraints, pods=()))
-    )
+    without_pods = replace(claim.first.request.constraints, pods=())
+    first = replace(claim.first, request=replace(claim.first.request, constraints=without_pods))
     while choice := choose_among(room, first, smallest, eligible):
         yield scope.beside(room.pool.targets[choice.target])
         eligible &= domains.codes != domains.codes[room.targets.rows[choice.target]]

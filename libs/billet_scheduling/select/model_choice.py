@@ -69,6 +69,7 @@ def choose_with_model(
             found.append(choice)
     if len(found) < 2 or is_ordered:
         return found[0] if found else None
+    # Rank the winners of each option against each other. On one target, the earlier option wins.
     basis = min(choice.decision.basis for choice in found)
     rows = trial.index.targets.rows
     by_row = {rows[c.target]: c for c in reversed(found) if c.decision.basis == basis}
@@ -103,9 +104,8 @@ def claims_by_model(index: PoolIndex, claim: Claim) -> list[Claim]:
         members = [Member(workload, next(filter(matches, own), own[0])) for workload, own in able]
         return replace(claim, members=members)
 
-    return [with_these(dict(models)) for models in islice(filter(None, wanted), _MOST_OPTIONS)] or [
-        with_these({})
-    ]
+    each_model = islice(filter(None, wanted), _MOST_OPTIONS)
+    return [with_these(dict(models)) for models in each_model] or [with_these({})]
 
 
 def with_any_model(index: PoolIndex, claim: Claim) -> Claim:

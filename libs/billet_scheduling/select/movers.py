@@ -13,6 +13,8 @@ from billet_scheduling.model.workload import Workload
 from billet_scheduling.state.min_runtime import safe_until
 from billet_scheduling.state.pool import Pool
 
+PAUSED_WORDS = "the pool is paused; run `billet resume` to move anything"
+
 
 class MoveTerms(Struct, frozen=True, kw_only=True):
     to: str | None = None
@@ -57,6 +59,11 @@ def rest_of_gang(index: PoolIndex, movers: list[Workload]) -> list[list[Workload
     return units
 
 
+def with_their_gang(index: PoolIndex, movers: list[Workload]) -> list[Workload]:
+    """These workloads, and then all that would have to follow them to another domain."""
+    return [*movers, *(mover for unit in rest_of_gang(index, movers) for mover in unit)]
+
+
 def keeps_its_models(pool: Pool, workload: Workload) -> bool:
     return accepts_all(workload.request.constraints, workload.hardware.models, pool.policy.models)
 
@@ -64,8 +71,8 @@ def keeps_its_models(pool: Pool, workload: Workload) -> bool:
 def may_move_at(pool: Pool, workload: Workload, terms: MoveTerms) -> int:
     if terms.is_requested or workload.placement is None:
         return 0
-    rested_at = workload.moved_at and workload.moved_at + terms.cooldown_us
-    return max(safe_until(pool, workload), rested_at)
+    cooldown_ends_at = workload.moved_at + terms.cooldown_us if workload.moved_at else 0
+    return max(safe_until(pool, workload), cooldown_ends_at)
 
 
 def first_obstacle(pool: Pool, movers: Iterable[Workload], terms: MoveTerms) -> Obstacle | None:
@@ -93,10 +100,12 @@ def _obstacle(pool: Pool, workload: Workload, terms: MoveTerms) -> Obstacle | No
         words = "a move keeps its model, which it does not accept; select that model, or stop it"
         return Obstacle(Cause.NO_ROOM, words)
     if (until := may_move_at(pool, workload, terms)) > pool.now:
-        cause = {
-            safe_until(pool, workload): "it is younger than the pool's min_runtime",
-            workload.spared_until: "it refused to stop",
-        }.get(until, "it moved within the cooldown")
+        if until == workload.spared_until:
+            cause = "it refused to stop"
+        elif until == safe_until(pool, workload):
+            cause = "it is younger than the pool's min_runtime"
+        else:
+            cause = "it moved within the cooldown"
         seconds = -(-(until - pool.now) // SECOND)
         return Obstacle(Cause.PROTECTED, f"{cause}; wait {seconds} s for it to be moved")
     return None

@@ -41,7 +41,7 @@ def decide_resize(index: PoolIndex, waiting: Workload) -> Granted | Wait:
     workload = with_resize_begun(waiting, pool.now)
     if not (growth := with_models(growth_of(workload), workload.hardware.models)):
         return Granted(workload)
-    # An earlier resize that is given up on has its growth back.
+    # This also gives back the growth of an earlier resize, which the new one takes over.
     start = Trial(index).give_back([waiting])
     size = with_models(charged_size(workload), workload.hardware.models)
     grown = {resource: size[resource] for resource in growth}
@@ -115,6 +115,7 @@ def _by_move(index: PoolIndex, workload: Workload, here: Wait) -> Granted | Wait
         return Granted(workload, moves)
     elsewhere = why_no_room(index, movers, terms)
     assert elsewhere
+    # Of the two reasons, give the one that `WaitReason` lists first.
     reasons = (here.reason, elsewhere.reason)
     reason = next(one for one in WaitReason if one in reasons)
     detail = Counter(here.detail) + Counter(elsewhere.detail)

@@ -7,6 +7,7 @@ from billet_scheduling.model.amounts import Amounts, in_words
 from billet_scheduling.model.reasons import WaitReason
 from billet_scheduling.model.wording import named
 from billet_scheduling.model.workload import Wait
+from billet_scheduling.select.no_fit import insufficient
 
 
 class FullStore(Struct, frozen=True):
@@ -22,7 +23,7 @@ class FullStore(Struct, frozen=True):
             f"and has {in_words(max(0, self.available))} free. To {verb} it, free some of that, "
             "or raise its overcommit"
         )
-        detail = {f"insufficient:{self.resource}": self.targets}
+        detail = {insufficient(self.resource): self.targets}
         return Wait(WaitReason.INSUFFICIENT_CAPACITY, message, detail)
 
 
@@ -30,10 +31,8 @@ def full_store(stores: StoreIndex, more: Amounts, taken: Amounts) -> FullStore |
     """The first that has no room for this much `more`, after what a trial has `taken`."""
     for resource, account in stores.by_name.items():
         needed, available = more.get(resource, 0), stores.free(resource)
-        if (
-            needed
-            and available is not None
-            and needed > (left := available - taken.get(resource, 0))
-        ):
+        if not needed or available is None:
+            continue
+        if needed > (left := available - taken.get(resource, 0)):
             return FullStore(resource, needed, left, account.targets)
     return None

@@ -2,9 +2,15 @@
 
 from billet import queries, subjects
 from billet_scheduling.index.pool_index import PoolIndex
-from billet_scheduling.intents.targets import unknown_target
+from billet_scheduling.intents.targets import existing_target
 from billet_scheduling.model.workload import PLACELESS, Workload
-from billet_scheduling.select.movers import Cause, MoveTerms, first_obstacle, with_its_bundle
+from billet_scheduling.select.movers import (
+    PAUSED_WORDS,
+    Cause,
+    MoveTerms,
+    first_obstacle,
+    with_its_bundle,
+)
 from billet_scheduling.select.moves import why_no_room
 from billet_scheduling.state.pool import Pool
 from billet_scheduling.views.current_waits import Waits
@@ -21,8 +27,7 @@ _WHY = {
 def drain_progress(index: PoolIndex, request: queries.DrainRequest) -> queries.Drain:
     pool, waits = index.pool, Waits(lambda: index)
     name = subjects.dotted_name(request.target)
-    if (target := pool.live_target(name)) is None:
-        raise unknown_target("target", name)
+    target = existing_target(pool, "target", name)
     leaving, staying = [], []
     for key in sorted(index.holders.on_target[name]):
         workload = pool.workloads[key]
@@ -59,7 +64,7 @@ def why_it_stays(index: PoolIndex, workload: Workload, name: str) -> tuple[Cause
     if not pool.policy.max_moves:
         return Cause.NOT_MOVABLE, "the pool's max_moves is 0; raise it"
     if pool.state.paused:
-        return Cause.PAUSED, "the pool is paused; run `billet resume` to move anything"
+        return Cause.PAUSED, PAUSED_WORDS
     if wait := why_no_room(index, movers, terms):
         return Cause.NO_ROOM, wait.message
     if obstacle:

@@ -18,7 +18,7 @@ _NOT_ALL = "these are only the first moves; ask again once they are done"
 
 
 def rebalancing(pool: Pool, request: queries.RebalanceRequest) -> queries.Rebalancing:
-    """It does not wait for `after` or `max_moves`. Each move holds both its ends, as a real one."""
+    """It does not wait for `after` or `max_moves`. Like a real move, each holds both targets."""
     index, policy = PoolIndex(pool), _policy(pool, request)
     before = after = Loads(index, policy.by)
     moves: list[queries.Move] = []
@@ -26,9 +26,7 @@ def rebalancing(pool: Pool, request: queries.RebalanceRequest) -> queries.Rebala
     while len(moves) < request.limit and steps < _MOST_STEPS and not is_complete:
         search = MoveSearch(index, policy, len(pool.workloads))
         move = search.next_move(after if pool.policy.strategy == "spread" else None)
-        steps += (
-            search.steps + len(pool.targets) / 4 + (index.cover.take_steps() if index.cover else 0)
-        )
+        steps += search.steps_taken()
         if move:
             commit.move(index, move.assignments, move.reason, move.rule)
             movers = [pool.workloads[workload.key] for workload, _ in move.assignments]

@@ -8,7 +8,7 @@ from billet import queries, subjects
 from billet.errors import invalid
 from billet.messages import TargetRemoved
 from billet_scheduling.actions import commit
-from billet_scheduling.intents.targets import remove, unknown_target
+from billet_scheduling.intents.targets import existing_target, remove
 from billet_scheduling.model.policy import Actions
 from billet_scheduling.model.workload import Workload
 from billet_scheduling.select.failover.restarts import as_restart, restart
@@ -41,10 +41,7 @@ def without(pool: Pool, request: queries.WithoutRequest) -> queries.Without:
 
 def live_targets(pool: Pool, field: str, stated: list[str]) -> list[str]:
     names = sorted(set(map(subjects.dotted_name, stated)))
-    for name in names:
-        if not pool.live_target(name):
-            raise unknown_target(field, name)
-    return names
+    return [existing_target(pool, field, name).name for name in names]
 
 
 def lose(dry_run: DryRun, names: list[str]) -> list[str]:

@@ -60,8 +60,8 @@ def by_group(workloads: list[Workload]) -> dict[str, list[Workload]]:
 def ends_crowded(pool: Pool, members: list[Workload], moves: dict[str, str]) -> bool:
     """Whether these moves, from key to target, would end where a member has too many beside it.
 
-    A placement asks only about the newcomer's own `max_per_domain`. That is not enough for a move
-    that Billet chooses, since it would then have to repair that move, perhaps for ever.
+    A placement checks only the newcomer's own `max_per_domain`. A move that Billet chooses must
+    keep that of the other members too, or Billet would repair its own moves, perhaps for ever.
     """
     domains = _crowded(pool, members, moves)
     return any(member.key in moves for domain in domains for member in domain.inside)
@@ -111,6 +111,5 @@ def _of_bundles(workloads: list[Workload]) -> Iterator[Breach]:
             bundles[bundle].append(workload)
     for bundle, members in bundles.items():
         if len(homes := sorted({member.home or "" for member in members})) > 1:
-            yield Breach(
-                "bundle", members, f"bundle {named(bundle)} is split over {some_of(homes)}"
-            )
+            words = f"bundle {named(bundle)} is split over {some_of(homes)}"
+            yield Breach("bundle", members, words)

@@ -50,6 +50,7 @@ class Loads:
         return np.array(cells, float).reshape(len(cells), len(self.resources)).T
 
     def _whole_of(self, target: Target) -> Amounts:
+        """What a load of 100% would be, in each resource that is measured."""
         report = target.report
         if self._is_by_usage:
             whole = {resource: report.capacity.get(resource, 0) for resource in report.usage}
@@ -86,11 +87,10 @@ class Loads:
 
     def _usage_of(self, workload: Workload, size: Amounts, on: str | None) -> Amounts:
         """Where no report says, it is taken to use as much of its size as the average workload."""
-        usual = {
+        usual = size | {
             r: amount * self._usage.get(r, 0) // requested
-            if (requested := self._requested.get(r))
-            else amount
             for r, amount in size.items()
+            if (requested := self._requested.get(r))
         }
         # If several targets list it, the one that is asked about is believed first.
         for name in sorted(self._pool.listed_on.get(workload.key, ()), key=lambda n: (n != on, n)):

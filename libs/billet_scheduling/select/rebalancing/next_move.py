@@ -1,4 +1,7 @@
-"""The search for one move: a repair, or else one that evens out the loads."""
+"""The search for one move: a repair, or else one that evens out the loads.
+
+A *unit* is a workload with the others of its bundle, which must move with it.
+"""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -11,7 +14,7 @@ from msgspec.structs import replace
 from billet_scheduling.index.columns import Floats, Mask
 from billet_scheduling.index.pool_index import PoolIndex
 from billet_scheduling.model.amounts import total_of
-from billet_scheduling.model.policy import RebalancePolicy
+from billet_scheduling.model.policy import Basis, RebalancePolicy
 from billet_scheduling.model.reasons import EvictionReason
 from billet_scheduling.model.time import Alarm
 from billet_scheduling.model.workload import Workload
@@ -31,11 +34,12 @@ from billet_scheduling.select.trial import Assignment
 
 _ROUNDING = 1e-9
 _NEARLY_AS_GOOD = 0.9
-"""A move that lowers the load by this share of the best move's gain is its near equal."""
+"""A move with this share of the best move's gain counts as equally good."""
 _MOST_SOURCES = 64
 _MOST_TRIES = 64
 _MOST_TRIES_FOR_ONE = 4
 _STEPS_TO_WEIGH_ONE = 0.25
+_STEPS_TO_MEASURE_A_TARGET = 0.25
 
 
 class Move(Struct, frozen=True):
@@ -46,27 +50,31 @@ class Move(Struct, frozen=True):
 
 class MoveSearch:
     def __init__(self, index: PoolIndex, policy: RebalancePolicy, most: int) -> None:
-        """At `most` this many workloads may go together."""
-        self.steps = 0.0
+        """`most` is how many workloads may move together."""
         self.retry = Alarm()
         """When a workload that it had to pass over may move."""
         self._index, self._pool, self._policy, self._most = index, index.pool, policy, most
         self._terms = MoveTerms(cooldown_us=policy.cooldown_us)
-        self._tries = 0
+        self._steps, self._tries = 0.0, 0
 
     def next_move(self, loads: Loads | None) -> Move | None:
         """Without `loads` it only repairs."""
         return self.repair() or (self.even_out(loads) if loads else None)
 
+    def steps_taken(self) -> float:
+        """The work of the search, with that of its failover tests and of measuring the loads."""
+        cover = self._index.cover
+        steps = self._steps + (cover.take_steps() if cover else 0)
+        return steps + len(self._pool.targets) * _STEPS_TO_MEASURE_A_TARGET
+
     def repair(self) -> Move | None:
-        """A move that mends a broken constraint. Who is in several of them is tried first."""
+        """A move that mends a broken constraint. A workload in several of them is tried first."""
         found = breaches(self._index)
         times = Counter(workload.key for breach in found for workload in breach.workloads)
         for breach in found:
             for movers, to in self._ways_to_mend(breach, times):
-                if self._may_move(movers) and (
-                    moves := self._try(movers, replace(self._terms, to=to))
-                ):
+                terms = replace(self._terms, to=to)
+                if self._may_move(movers) and (moves := self._try(movers, terms)):
                     return Move(moves, EvictionReason.REPAIR, breach.words)
         return None
 
@@ -96,10 +104,16 @@ class MoveSearch:
         yield from ((unit, None) for unit in units)
 
     def _relieve(self, loads: Loads, source: int, is_lower: Mask) -> Move | None:
+        """A move from one target to one that `is_lower`.
+
+        Its gain is the source's load now, less the higher of the two loads afterwards. Of the moves
+        that gain nearly the most, the smallest unit goes, to the target that ends up lowest.
+        """
         units, load = self._units_on(loads.names[source]), loads.loads[source]
         if not units:
             return None
         weights = loads.weights(units)
+        # The loads after a move: the source's by unit, and the destination's by unit and target.
         left = ((loads.used[:, source, None] - weights) * loads.points[:, source, None]).max(0)
         arrived = ((loads.used[:, None] + weights[:, :, None]) * loads.points[:, None]).max(0)
         gains: Floats = load - np.maximum(left[:, None], arrived)
@@ -112,31 +126,30 @@ class MoveSearch:
             terms = replace(self._terms, to=loads.names[to], may_take_gang=False)
             if moves := self._try(units[unit], terms):
                 return Move(moves, EvictionReason.REBALANCE, self._in_words(loads, source, to))
+            gains[unit, to] = 0
             failures[unit] += 1
-            gains[unit, to if failures[unit] < _MOST_TRIES_FOR_ONE else slice(None)] = 0
+            if failures[unit] == _MOST_TRIES_FOR_ONE:
+                gains[unit] = 0
         return None
 
     def _units_on(self, target: str) -> list[list[Workload]]:
         """The workloads there that may move, each alone or with its bundle."""
         units, seen = [], set[str]()
         keys = self._index.holders.on_target[target] & self._index.evictable.keys
-        self.steps += len(keys) * _STEPS_TO_WEIGH_ONE
+        self._steps += len(keys) * _STEPS_TO_WEIGH_ONE
         for key in sorted(keys):
             if key not in seen:
                 unit = with_its_bundle(self._index, self._pool.workloads[key])
                 seen.update(mover.key for mover in unit)
-                units += [unit] if self._may_move(unit) else []
+                if self._may_move(unit):
+                    units.append(unit)
         return units
 
     def _possible(self, units: list[list[Workload]], names: list[str]) -> Mask:
         """For each unit, those of these targets that are worth a try."""
-        rows, as_it_is = (
-            [self._index.targets.rows[name] for name in names],
-            Availability(self._index),
-        )
-        masks = []
+        rows, masks = [self._index.targets.rows[name] for name in names], []
         for unit in units:
-            room = as_it_is.fork()
+            room = Availability(self._index)
             for mover in unit:
                 room.leave_out(mover)
             masks.append(candidates_for(room, unit, Scope(may_probe=False))[rows])
@@ -149,7 +162,8 @@ class MoveSearch:
         return len(movers) <= self._most and not first_obstacle(self._pool, movers, self._terms)
 
     def _try(self, movers: list[Workload], terms: MoveTerms) -> list[Assignment]:
-        self.steps, self._tries = self.steps + 2 * len(movers), self._tries + 1
+        self._steps += 2 * len(movers)
+        self._tries += 1
         moves = find_move(self._index, movers, terms)
         return moves if len(moves) <= self._most and not self._ends_crowded(moves) else []
 
@@ -164,7 +178,7 @@ class MoveSearch:
 
     def _size_of(self, unit: list[Workload]) -> float:
         """Its shares of the pool's capacity, summed over the resources."""
-        totals = self._index.targets.totals[0]
+        totals = self._index.targets.totals[Basis.CURRENT]
         size = total_of(mover.size for mover in unit)
         return sum(amount / totals[r] for r, amount in sorted(size.items()) if r in totals)
 
