@@ -13,9 +13,8 @@ from billet_scheduling.eviction.target_search import TargetVictimSearch
 from billet_scheduling.eviction.victims import VictimPicker
 from billet_scheduling.facts import (
     departures,
-    probe_answers,
-    provisioning,
 )
+from billet_scheduling.facts.held_target import HeldTarget
 from billet_scheduling.index import labels
 from billet_scheduling.index.gangs import GangIndex
 from billet_scheduling.index.shapes import ShapeGroup
@@ -145,8 +144,7 @@ def a_workload_never_returns_to_a_target_that_it_is_leaving(patch):
 
 @planted("ineligible", seed=14)
 def a_late_step_is_not_checked(patch):
-    for module in (probe_answers, provisioning):
-        patch.setattr(module, "may_still_use", lambda *_: True)
+    patch.setattr(HeldTarget, "is_still_usable", lambda _: True)
 
 
 @planted("undone", seed=379)

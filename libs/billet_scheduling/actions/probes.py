@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from billet_scheduling.actions import commit
 from billet_scheduling.actions.action import Action, Context
-from billet_scheduling.facts.held_target import as_of_now, may_still_use
+from billet_scheduling.facts.held_target import HeldTarget
 from billet_scheduling.index.changes import Change, Topic
 from billet_scheduling.model.holds import held_needs
 from billet_scheduling.model.workload import PLACELESS, Workload
@@ -72,13 +72,15 @@ class Probes(Action):
             return False
         held = workload.target or ""
         could_be_placed = workload.probes[held] and not self.pool.state.paused
-        return not could_be_placed or may_still_use(self.pool, workload, held)
+        return not could_be_placed or HeldTarget(self.pool, workload, held).is_still_usable()
 
     def _best_of(self, workload: Workload, names: list[str]) -> Choice | None:
         self.spend(_STEPS_TO_JUDGE_AN_ANSWER)
         held, decision = workload.target or "", workload.probe_decision
-        if decision and held in names and may_still_use(self.pool, workload, held):
-            return Choice(held, *as_of_now(self.pool, workload, held, decision))
+        if decision and held in names:
+            target = HeldTarget(self.pool, workload, held)
+            if target.is_still_usable():
+                return Choice(held, *target.as_of_now(decision))
         # Try it on only these targets, as if none of them had said no before.
         skips = {name: skip for name, skip in workload.skips.items() if name not in names}
         claim = claim_alone(self.index, replace(workload, skips=skips), Scope(only=tuple(names)))

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from billet.errors import Rejected
 from billet.messages import ProbeAnswered
-from billet_scheduling.facts.held_target import as_of_now, may_still_use
+from billet_scheduling.facts.held_target import HeldTarget
 from billet_scheduling.model.reasons import SkipCause
 from billet_scheduling.model.workload import Workload
 from billet_scheduling.state import lifecycle
@@ -22,10 +22,10 @@ def apply_probe_answer(pool: Pool, workload: Workload, message: ProbeAnswered) -
         return workload
     is_reserved = message.answer == "reserved"
     is_held = workload.phase == "probing" and workload.target == target
-    if is_reserved and is_held and not pool.state.paused and may_still_use(pool, workload, target):
+    held = HeldTarget(pool, workload, target)
+    if is_reserved and is_held and not pool.state.paused and held.is_still_usable():
         assert workload.probe_decision
-        decided = as_of_now(pool, workload, target, workload.probe_decision)
-        return lifecycle.place(pool, workload, target, *decided)
+        return lifecycle.place(pool, workload, target, *held.as_of_now(workload.probe_decision))
     workload = replace(workload, probes=workload.probes | {target: is_reserved})
     if is_reserved:
         pool.wake_placement()  # Only placement can tell whether it still fits there.
