@@ -29,7 +29,10 @@ def node_table_of(pool: Pool, target: Target) -> NodeTable | None:
 
 
 class Occupancy:
-    """Load the target's reserved and not-ready workloads; with devices, all it lists."""
+    """The pool must have the target's reserved and not-ready workloads.
+
+    If the target has devices, it must have all the workloads that the target lists.
+    """
 
     def __init__(self, pool: Pool, target: Target, table: NodeTable | None) -> None:
         self.releasing: Collection[str] = set()
@@ -119,8 +122,8 @@ class Occupancy:
                 unnamed.append((footprint.is_nominee, rest, key))
         free = {n: ONE - max(share, counted[n]) - uncounted[n] for n, share in reported.items()}
 
-        # A listed workload on unknown devices may be the use that no other explains. For any other,
-        # guess its devices: the largest first, and nominees last.
+        # Reported use that no known workload explains may be that of a listed one whose devices are
+        # unknown. The devices of the rest are guessed: the largest first, and nominees last.
         unexplained = sum(max(0, share - counted[name]) for name, share in reported.items())
         for _, need, key in sorted(unnamed, key=lambda one: (one[0], -one[1], one[2])):
             if key not in reserved and need <= unexplained:
