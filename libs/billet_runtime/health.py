@@ -45,7 +45,8 @@ def cannot_listen(where: str, error: OSError | UnicodeError, setting: str) -> Bi
 
 def _split(address: str) -> tuple[str | None, int]:
     host, colon, port = address.strip().rpartition(":")
-    if not (colon and port.isascii() and port.isdigit() and 0 < int(port[:6]) < 65536):
+    is_number = port.isascii() and port.isdigit() and len(port) <= 6
+    if not (colon and is_number and 0 < int(port) < 65536):
         raise BilletError(
             f"BILLET_HEALTH_ADDRESS is {quoted(address)}; write it like 127.0.0.1:8081"
         )

@@ -85,7 +85,8 @@ async def test_readiness_follows_the_service_and_liveness_does_not():
 
 
 @pytest.mark.parametrize(
-    "address", ["8081", "localhost", ":http", "127.0.0.1:0", "127.0.0.1:65536"]
+    "address",
+    ["8081", "localhost", ":http", "127.0.0.1:0", "127.0.0.1:65536", "127.0.0.1:008081999"],
 )
 async def test_a_bad_health_address_gets_an_example(address):
     with pytest.raises(BilletError, match=r"write it like 127\.0\.0\.1:8081"):
