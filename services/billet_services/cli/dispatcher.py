@@ -9,14 +9,22 @@ import billet
 from billet import limits, subjects
 from billet.errors import quoted
 from billet_runtime.telemetry import logs
-from billet_services.cli.errors import BadInput, command, needs_extra
+from billet_services.cli.errors import BadInput, as_bad_input, command, needs_extra
 from billet_services.cli.long_running import until_a_signal
-from billet_services.cli.options import SECONDS, TARGET, nats_option, pairs, pool_option
+from billet_services.cli.options import (
+    SECONDS,
+    TARGET,
+    call_timeout_option,
+    nats_option,
+    pairs,
+    pool_option,
+)
 
 
 def _members(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> object:
-    lowered = tuple(n.lower() + eq + rest for n, eq, rest in (p.partition("=") for p in given))
-    members = pairs(context, option, lowered)
+    # A target's name ignores case, and a context's does not.
+    parts = (pair.partition("=") for pair in given)
+    members = pairs(context, option, tuple(name.lower() + eq + rest for name, eq, rest in parts))
     if len(members) > limits.ITEMS:
         raise click.BadParameter(f"a dispatcher has up to {limits.ITEMS} members")
     for name, kube_context in members.items():
@@ -86,14 +94,7 @@ def _members(context: click.Context, option: click.Parameter, given: tuple[str, 
     show_default=True,
     help="How long this dispatcher may be silent before one that stands by takes over.",
 )
-@click.option(
-    "--timeout",
-    "timeout_s",
-    type=SECONDS,
-    default="20s",
-    show_default=True,
-    help="How long any one call may take, to a cluster or to Billet.",
-)
+@call_timeout_option("How long any one call may take, to a cluster or to Billet.")
 @pool_option
 @nats_option
 async def dispatcher(
@@ -129,8 +130,6 @@ async def dispatcher(
         from billet_services.dispatcher.lease import Lease
         from billet_services.dispatcher.members import Fleet
 
-    if not timeout_s:
-        raise BadInput("--timeout must be more than 0, such as 20s")
     if not 1 <= lease_s <= 3600:
         raise BadInput("--lease must be from 1s to 1h, such as 15s")
     if members and target:
@@ -146,11 +145,9 @@ async def dispatcher(
     async with AsyncExitStack() as stack:
 
         async def api_of(file: str | None, context: str | None, flag: str) -> Api:
-            try:
+            with as_bad_input():
                 cluster = find_cluster(file, context, flag)
                 api = Api(cluster, timeout_s=timeout_s, caller="dispatcher")
-            except billet.Rejected as error:
-                raise BadInput(str(error)) from None
             return await stack.enter_async_context(aclosing(api))
 
         hub_api = await api_of(hub_file, hub, "--hub")

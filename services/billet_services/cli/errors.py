@@ -48,6 +48,17 @@ class Ambiguous(billet.BilletError):
 
 
 @contextmanager
+def as_bad_input(where: str = "") -> Iterator[None]:
+    """Wraps a check of the user's input, to raise `BadInput`. `where` begins the message."""
+    try:
+        yield
+    except BadInput:
+        raise
+    except billet.BilletError as error:
+        raise BadInput(f"{where}: {error}" if where else str(error)) from None
+
+
+@contextmanager
 def needs_extra(extra: str, feature: str) -> Iterator[None]:
     """Wraps the import of an optional feature, to say what to install if it fails."""
     try:
@@ -63,6 +74,9 @@ def command(function: Callable[..., Any], *, failed: Exit = Exit.FAILED) -> clic
 
     A failure prints its cause without a traceback. BILLET_DEBUG=1 lets an unexpected one through.
     `failed` is the exit code of a failure that has none of its own.
+
+    A command that reads standard input is a plain function that returns a coroutine for the rest
+    of its work. Inside the event loop, Ctrl-C would not end the wait for input.
     """
 
     @functools.wraps(function)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from datetime import datetime
+from pathlib import Path
 from typing import Any
 
 import click
@@ -13,12 +14,13 @@ from click.core import ParameterSource
 import billet
 from billet import limits, subjects
 from billet.client import DEFAULT_TIMEOUT_S
-from billet.errors import quoted
+from billet.errors import invalid, quoted
 from billet.messages import LabelMatch, Resources
 from billet_services.cli.errors import Exit, command
 from billet_services.formatting import printable
 
 Callback = Callable[..., Any]
+Decorator = Callable[[Callback], Callback]
 
 
 @dataclass(frozen=True)
@@ -54,10 +56,29 @@ class Parsed(click.ParamType[Any]):
             self.fail(printable(error), param, ctx)
 
 
+def _positive_seconds(text: str) -> float:
+    if not (microseconds := billet.parse_duration(text)):
+        raise invalid("it must be more than 0, such as 30s")
+    return microseconds / 1e6
+
+
 POOL = Parsed("pool", subjects.pool_name)
 TARGET = Parsed("target", subjects.dotted_name)
 SECONDS = Parsed("duration", lambda text: billet.parse_duration(text) / 1e6)
 """A duration such as `30s`, as a number of seconds."""
+POSITIVE_SECONDS = Parsed("duration", _positive_seconds)
+EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+
+
+def option_group(*options: Decorator) -> Decorator:
+    """One decorator for several options, which `--help` lists in this order."""
+
+    def add_all(function: Callback) -> Callback:
+        for option in reversed(options):
+            function = option(function)
+        return function
+
+    return add_all
 
 
 def pairs(
@@ -75,10 +96,14 @@ def pairs(
     return found
 
 
+def pairs_option(*names: str, metavar: str, meaning: str) -> Decorator:
+    return click.option(*names, metavar=metavar, multiple=True, callback=pairs, help=meaning)
+
+
 def in_local_time(
     _context: click.Context, _option: click.Parameter, text: str | None
 ) -> str | None:
-    """The server would take a time with no offset as UTC. It judges whatever is not a time."""
+    """Add the local offset, or the server would assume UTC. Other text is left for it to check."""
     try:
         return text and datetime.fromisoformat(text).astimezone().isoformat()
     except (ValueError, OverflowError):
@@ -97,13 +122,13 @@ def _label_match(
     return match
 
 
-def label_option(*names: str, meaning: str) -> Callable[[Callback], Callback]:
+def label_option(*names: str, meaning: str) -> Decorator:
     return click.option(
         *names, metavar="LABEL=VALUE", multiple=True, callback=_label_match, help=meaning
     )
 
 
-def files_option(*, required: bool) -> Callable[[Callback], Callback]:
+def files_option(*, required: bool) -> Decorator:
     return click.option(
         "-f",
         "--file",
@@ -113,6 +138,36 @@ def files_option(*, required: bool) -> Callable[[Callback], Callback]:
         multiple=True,
         help="YAML documents, a JSON array or JSON Lines; a folder of such files; or `-` for "
         "standard input. Repeatable.",
+    )
+
+
+def call_timeout_option(meaning: str) -> Decorator:
+    """`--timeout` for a command that keeps running, which one call with no limit could stall."""
+    return click.option(
+        "--timeout",
+        "timeout_s",
+        type=POSITIVE_SECONDS,
+        default="20s",
+        show_default=True,
+        help=meaning,
+    )
+
+
+def listen_options(default_port: int, warning: str) -> Decorator:
+    return option_group(
+        click.option(
+            "--host",
+            default="127.0.0.1",
+            show_default=True,
+            help=f"The address to listen on. {warning}",
+        ),
+        click.option(
+            "--port",
+            type=click.IntRange(0, 65535),
+            default=default_port,
+            show_default=True,
+            help="The port to listen on; 0 takes a free one.",
+        ),
     )
 
 
@@ -146,18 +201,16 @@ timeout_option = click.option(
     show_default=True,
     help="How long to wait for an answer; 0 is for ever.",
 )
-resources_option = click.option(
+resources_option = pairs_option(
     "-r",
     "--resource",
     "resources",
     metavar="NAME=QUANTITY",
-    multiple=True,
-    callback=pairs,
-    help="A part of its size, such as cpu=2 or memory=4Gi. Repeatable.",
+    meaning="A part of its size, such as cpu=2 or memory=4Gi. Repeatable.",
 )
 
-
-_CONSTRAINTS = (
+# These say where a workload may go. Each is named after its field in a request.
+constraint_options = option_group(
     label_option(
         "-l", "--selector", meaning="A label that its target must have. Repeat a label for any-of."
     ),
@@ -171,14 +224,8 @@ _CONSTRAINTS = (
 )
 
 
-def constraint_options(function: Callback) -> Callback:
-    """Add the options that say where a workload may go, each named after its field."""
-    for option in reversed(_CONSTRAINTS):
-        function = option(function)
-    return function
-
-
-_PODS = (
+# `with_pods` turns these into a request's fields.
+pod_options = option_group(
     click.option(
         "--pods",
         type=click.IntRange(1, limits.PODS),
@@ -197,13 +244,6 @@ _PODS = (
         help="Accept a taint of a pod's node.",
     ),
 )
-
-
-def pod_options(function: Callback) -> Callback:
-    """Add the options that ask for pods. `with_pods` turns them into a request's fields."""
-    for option in reversed(_PODS):
-        function = option(function)
-    return function
 
 
 def with_pods(

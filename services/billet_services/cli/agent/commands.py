@@ -2,8 +2,8 @@
 
 import functools
 import re
-from collections.abc import Iterable, Iterator
-from contextlib import aclosing, contextmanager
+from collections.abc import Iterable
+from contextlib import aclosing
 from dataclasses import replace
 from pathlib import Path
 
@@ -21,10 +21,9 @@ from billet_services.agents.snapshot import Amounts
 from billet_services.cli.agent.probe_template import read_template
 from billet_services.cli.agent.proxmox_options import ProxmoxCluster, proxmox_options
 from billet_services.cli.agent.runner import Runner, runner_options
-from billet_services.cli.errors import BadInput, command, needs_extra
-from billet_services.cli.options import TARGET, Parsed, pairs
+from billet_services.cli.errors import BadInput, as_bad_input, command, needs_extra
+from billet_services.cli.options import EXISTING_FILE, TARGET, Parsed, pairs_option
 
-_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 _KEY = r"[A-Za-z0-9][-A-Za-z0-9_./]{0,316}"
 _VALUE = r"[-A-Za-z0-9_.]{0,63}"
 
@@ -97,12 +96,10 @@ def _namespace(text: str) -> str:
     help="A node label to report, besides the well-known ones and your own. Repeatable.",
 )
 @click.option("--group-label", metavar="KEY", help="The node label that names a node's group.")
-@click.option(
+@pairs_option(
     "--group-max",
     metavar="GROUP=NODES",
-    multiple=True,
-    callback=pairs,
-    help="A node group's maximum size, for the ceiling. Repeatable.",
+    meaning="A node group's maximum size, for the ceiling. Repeatable.",
 )
 @click.option(
     "--group-node",
@@ -133,7 +130,7 @@ def _namespace(text: str) -> str:
 )
 @click.option(
     "--probe-template",
-    type=_FILE,
+    type=EXISTING_FILE,
     help="A Pod whose labels, tolerations, image and so on every placeholder gets.",
 )
 @runner_options
@@ -190,7 +187,7 @@ async def kubernetes(
     if (node_label or group_node_label) and len(scope.named_labels()) > limits.ITEMS:
         raise BadInput(f"a node group has up to {limits.ITEMS} labels; name fewer")
     template = read_template(probe_template) if probe_template else Template()
-    with _as_bad_input():
+    with as_bad_input():
         api = Api(find_cluster(kubeconfig, context), timeout_s=runner.timeout_s)
     placeholders = Placeholders(
         scope.placeholder_owner,
@@ -267,11 +264,3 @@ def _with_new_nodes(
         if unknown := named.keys() - groups.max_nodes.keys():
             raise BadInput(f"{flag} names {quoted(min(unknown))}; give its --group-max too")
     return replace(groups, node_labels=labels_of, node_taints=taints_of)
-
-
-@contextmanager
-def _as_bad_input() -> Iterator[None]:
-    try:
-        yield
-    except billet.BilletError as error:
-        raise BadInput(str(error)) from None

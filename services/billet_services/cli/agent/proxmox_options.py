@@ -7,12 +7,11 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import click
 
-import billet
 from billet.connection import setting
 from billet_services.agents.proxmox.identity import Identity
 from billet_services.agents.proxmox.tags import RESTART
-from billet_services.cli.errors import BadInput
-from billet_services.cli.options import Callback
+from billet_services.cli.errors import BadInput, as_bad_input
+from billet_services.cli.options import EXISTING_FILE, Callback
 
 if TYPE_CHECKING:
     from billet_services.agents.proxmox.api import Api
@@ -26,14 +25,12 @@ class ProxmoxCluster:
     restart_containers: bool
 
     def api(self, timeout_s: float) -> "Api":
-        """It needs the extra `proxmox`."""
+        """Call it within `needs_extra`: the import needs the extra `proxmox`."""
         from billet_services.agents.proxmox.api import Api
 
-        try:
+        with as_bad_input():
             token = setting("BILLET_PROXMOX_TOKEN") or ""
             return Api(self.urls, token, ca_file=self.ca_file, timeout_s=timeout_s)
-        except billet.BilletError as error:
-            raise BadInput(str(error)) from None
 
 
 def proxmox_options(function: Callback) -> Callback:
@@ -44,11 +41,11 @@ def proxmox_options(function: Callback) -> Callback:
         required=True,
         multiple=True,
         metavar="URL",
-        help="Any host, such as https://pve.example.com:8006. Repeat it, to outlast that host.",
+        help="Any host, such as https://pve.example.com:8006. Repeat it, in case one is down.",
     )
     @click.option(
         "--ca-file",
-        type=click.Path(exists=True, dir_okay=False, path_type=Path),
+        type=EXISTING_FILE,
         help="Trust this CA, such as a copy of pve-root-ca.pem.",
     )
     @click.option(

@@ -15,13 +15,19 @@ import msgspec
 import billet
 from billet import subjects
 from billet._transport.sender import encoded
-from billet.errors import invalid
 from billet_runtime.telemetry import logs
 from billet_scheduling.messages import read_message
 from billet_services.agents.reporting import Collector, Reporter
 from billet_services.cli.errors import Exit
 from billet_services.cli.long_running import until_a_signal
-from billet_services.cli.options import Callback, Parsed, nats_option, pairs, pool_option
+from billet_services.cli.options import (
+    POSITIVE_SECONDS,
+    Callback,
+    call_timeout_option,
+    nats_option,
+    pairs,
+    pool_option,
+)
 from billet_services.cli.output.terminal import print_json, warn
 from billet_services.formatting import printable
 
@@ -103,12 +109,6 @@ class _StderrHandler(logging.Handler):
         warn(f"{record.levelname.lower()}: {logs.without_secrets(record.getMessage())}")
 
 
-def _positive_seconds(text: str) -> float:
-    if not (microseconds := billet.parse_duration(text)):
-        raise invalid("it must be more than 0, such as 30s")
-    return microseconds / 1e6
-
-
 def _labels(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> object:
     """Check the labels as Billet will, since a bad one would get every report rejected."""
     labels = pairs(context, option, given)
@@ -122,7 +122,6 @@ def _labels(context: click.Context, option: click.Parameter, given: tuple[str, .
 
 def runner_options(function: Callback) -> Callback:
     """Add the shared options, and pass them as one `runner`."""
-    duration = Parsed("duration", _positive_seconds)
 
     @click.option(
         "--label",
@@ -135,19 +134,12 @@ def runner_options(function: Callback) -> Callback:
     @click.option(
         "--interval",
         "interval_s",
-        type=duration,
+        type=POSITIVE_SECONDS,
         default="30s",
         show_default=True,
         help="How often to report.",
     )
-    @click.option(
-        "--timeout",
-        "timeout_s",
-        type=duration,
-        default="20s",
-        show_default=True,
-        help="How long any one call may take, to the fleet or to Billet.",
-    )
+    @call_timeout_option("How long any one call may take, to the fleet or to Billet.")
     @click.option("--once", is_flag=True, help="Report once, and exit: with 1 if none is current.")
     @click.option("--dry-run", is_flag=True, help="As --once, but print JSON and send nothing.")
     @pool_option

@@ -9,9 +9,9 @@ from billet._transport.event_consumers import ConsumerInUse, retire_migrator
 from billet.provisioner import run_migrator
 from billet_runtime.telemetry import logs
 from billet_services.cli.agent.proxmox_options import ProxmoxCluster, proxmox_options
-from billet_services.cli.errors import BadInput, command, needs_extra
+from billet_services.cli.errors import command, needs_extra
 from billet_services.cli.long_running import until_a_signal
-from billet_services.cli.options import SECONDS, nats_option, pool_option
+from billet_services.cli.options import call_timeout_option, nats_option, pool_option
 
 
 @command
@@ -23,14 +23,7 @@ from billet_services.cli.options import SECONDS, nats_option, pool_option
     show_default=True,
     help="How many migrations may run at once, in the whole cluster.",
 )
-@click.option(
-    "--timeout",
-    "timeout_s",
-    type=SECONDS,
-    default="20s",
-    show_default=True,
-    help="How long one call to Proxmox may take. A migration may take any time.",
-)
+@call_timeout_option("How long one call to Proxmox may take. A migration may take any time.")
 @pool_option
 @nats_option
 async def proxmox(
@@ -47,8 +40,6 @@ async def proxmox(
     export BILLET_PROXMOX_TOKEN='billet-migrator@pve!migrator=SECRET'
     billet migrator proxmox --url https://pve.example.com:8006
     """
-    if not timeout_s:
-        raise BadInput("--timeout must be more than 0, such as 20s")
     with needs_extra("proxmox", "this migrator"):
         from billet_services.migrator.proxmox.migrator import Migrator
 

@@ -1,6 +1,5 @@
 """`billet api`."""
 
-from pathlib import Path
 from typing import Any
 
 import click
@@ -8,27 +7,13 @@ import uvloop
 
 from billet_services.cli.errors import command, needs_extra
 from billet_services.cli.operate.tokens import tokens_option
-from billet_services.cli.options import nats_option, timeout_option
+from billet_services.cli.options import EXISTING_FILE, listen_options, nats_option, timeout_option
 from billet_services.cli.output.terminal import say
 from billet_services.embedded.web_servers import API
 
-_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
-
 
 @command
-@click.option(
-    "--host",
-    default="127.0.0.1",
-    show_default=True,
-    help="The address to listen on. Any but loopback needs --tokens or --no-tokens.",
-)
-@click.option(
-    "--port",
-    type=click.IntRange(0, 65535),
-    default=API.default_port,
-    show_default=True,
-    help="The port to listen on; 0 takes a free one.",
-)
+@listen_options(API.default_port, "Any but loopback needs --tokens or --no-tokens.")
 @tokens_option(required=False)
 @click.option(
     "--no-tokens", is_flag=True, help="Let whoever reaches the address do everything, in any pool."
@@ -40,8 +25,8 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
     multiple=True,
     help="Without tokens, a name besides localhost by which it may be reached. Repeatable.",
 )
-@click.option("--tls-cert", type=_FILE, help="Serve HTTPS, with this certificate.")
-@click.option("--tls-key", type=_FILE, help="The certificate's key.")
+@click.option("--tls-cert", type=EXISTING_FILE, help="Serve HTTPS, with this certificate.")
+@click.option("--tls-key", type=EXISTING_FILE, help="The certificate's key.")
 @nats_option
 @timeout_option
 def api(timeout_s: float, **given: Any) -> None:

@@ -6,7 +6,7 @@ import click
 
 from billet.errors import invalid
 from billet_services.cli.errors import command, needs_extra
-from billet_services.cli.options import Parsed, nats_option, pool_option
+from billet_services.cli.options import Parsed, listen_options, nats_option, pool_option
 from billet_services.cli.output.terminal import say
 from billet_services.embedded.web_servers import CONSOLE
 
@@ -24,19 +24,7 @@ def _grafana_url(text: str) -> str:
 
 
 @command
-@click.option(
-    "--host",
-    default="127.0.0.1",
-    show_default=True,
-    help="The address to listen on. There is no login: whoever reaches it can read.",
-)
-@click.option(
-    "--port",
-    type=click.IntRange(0, 65535),
-    default=CONSOLE.default_port,
-    show_default=True,
-    help="The port to listen on; 0 takes a free one.",
-)
+@listen_options(CONSOLE.default_port, "There is no login: whoever reaches it can read.")
 @click.option(
     "--grafana",
     "grafana_url",

@@ -1,14 +1,13 @@
 """`billet token`: the bearer tokens of the HTTP API."""
 
 import secrets
-from collections.abc import Callable
 from pathlib import Path
 from typing import get_args
 
 import click
 from msgspec import UNSET, to_builtins
 
-from billet import BilletError, Rejected, subjects
+from billet import BilletError, subjects
 from billet_services.api.tokens import (
     EVERY_POOL,
     Grant,
@@ -18,8 +17,8 @@ from billet_services.api.tokens import (
     new_token,
     read_grants,
 )
-from billet_services.cli.errors import BadInput, command
-from billet_services.cli.options import TARGET, Callback, Parsed, json_option
+from billet_services.cli.errors import BadInput, as_bad_input, command
+from billet_services.cli.options import TARGET, Decorator, Parsed, json_option
 from billet_services.cli.output.tables import print_table
 from billet_services.cli.output.terminal import print_json, say, warn
 
@@ -27,7 +26,7 @@ _NAME = Parsed("name", subjects.dotted_name)
 _POOLS = Parsed("pool", lambda text: text if text == EVERY_POOL else subjects.pool_name(text))
 
 
-def tokens_option(*, required: bool) -> Callable[[Callback], Callback]:
+def tokens_option(*, required: bool) -> Decorator:
     return click.option(
         "--tokens",
         metavar="FILE",
@@ -85,13 +84,13 @@ def create(
         targets=list(targets) or UNSET,
         sha256=hash_of(secret),
     )
-    try:
+    with as_bad_input():
         grant.check()
-    except Rejected as error:
-        raise BadInput(str(error)) from None
     with changing_grants(tokens) as grants:
         if any(other.name == grant.name for other in grants):
-            raise BadInput(f"{tokens} has a token named {grant.name}; revoke it, or name this anew")
+            raise BadInput(
+                f"{tokens} has a token named {grant.name}; revoke it, or use another name"
+            )
         grants.append(grant)
     if as_json:
         print_json(to_builtins(grant) | {"token": secret})

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
@@ -12,7 +12,7 @@ import click
 
 from billet.connection import has_login, redacted, setting
 from billet_services.cli.errors import Exit, command
-from billet_services.cli.options import Callback
+from billet_services.cli.options import Decorator
 from billet_services.cli.output.terminal import say, warn
 from billet_services.embedded.data_folder import DEFAULT_DATA_DIR, RESTORED
 from billet_services.embedded.errors import StartError
@@ -29,7 +29,7 @@ DEFAULT_NATS_PORT = 4222
 _POLL_INTERVAL_S = 1.0
 
 
-def _port_option(server: WebServer) -> Callable[[Callback], Callback]:
+def _port_option(server: WebServer) -> Decorator:
     return click.option(
         f"--{server.command}-port",
         type=click.IntRange(0, 65535),

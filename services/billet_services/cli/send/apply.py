@@ -53,7 +53,6 @@ def apply(paths: tuple[str, ...], prune: bool, options: Options) -> object:
       workload: vm-1
       resources: {cpu: 2, memory: 4Gi}
     """
-    # Read before the event loop starts, so that Ctrl-C ends a wait for standard input.
     entries = read_files(paths, options.pool)
     if prune:
         check_as_configuration(entries, prune=True)

@@ -35,7 +35,6 @@ def failover(target: str, yes: bool, ref: str | None, options: Options) -> objec
     Billet cannot tell a dead host from one that it only does not hear from. Make sure that it is
     off, and stays off, or its workloads will run twice. It counts as down until its next report.
     """
-    # The question is asked outside the event loop, so that Ctrl-C ends the wait for an answer.
     confirmed = None if yes else _confirm(target, options)
     return _fail_over(target, confirmed, ref, options)
 

@@ -15,7 +15,7 @@ from billet_services.cli.options import (
     client_command,
     constraint_options,
     label_option,
-    pairs,
+    pairs_option,
     pod_options,
     ref_option,
     resources_option,
@@ -50,13 +50,11 @@ _DURATION = Parsed("duration", lambda text: duration_in_words(billet.parse_durat
 @click.option("--duration", type=_DURATION, help="How long it is expected to run, such as 2h.")
 @click.option("--wait-timeout", type=_DURATION, help="Release it if it has had no place by then.")
 @click.option("--running-on", metavar="TARGET", help="Adopt it there; do not schedule it.")
-@click.option(
+@pairs_option(
     "-m",
     "--metadata",
     metavar="KEY=VALUE",
-    multiple=True,
-    callback=pairs,
-    help="Handed to the provisioner.",
+    meaning="Handed to the provisioner.",
 )
 @ref_option
 async def place(options: Options, wait: bool, ref: str | None, **fields: Any) -> Exit:

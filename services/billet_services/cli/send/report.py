@@ -9,7 +9,7 @@ import msgspec
 
 import billet
 from billet.errors import invalid, quoted
-from billet_services.cli.errors import BadInput
+from billet_services.cli.errors import BadInput, as_bad_input
 from billet_services.cli.files import capacity_report
 from billet_services.cli.files.documents import Document, read_documents
 from billet_services.cli.files.messages import Entry, entries_of, warn_of_ignored_fields
@@ -77,10 +77,8 @@ def _read(path: str, target: str, pool: str) -> Entry:
             "give one, or send several with `billet apply`"
         )
     [document] = documents
-    try:
+    with as_bad_input(f"{file}:{document.line}"):
         body = {**_fields_of(document.value, target), "type": _TYPE, "target": target}
-    except billet.Rejected as error:
-        raise BadInput(f"{file}:{document.line}: {error}") from None
     [entry] = entries_of([replace(document, value=body)], file, pool)
     return entry
 

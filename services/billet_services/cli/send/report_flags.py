@@ -5,22 +5,18 @@ import click
 from billet import limits
 from billet.errors import Rejected, invalid, quoted
 from billet.quantities import format_quantity, parse_quantity
-from billet_services.cli.errors import BadInput
+from billet_services.cli.errors import as_bad_input
 from billet_services.cli.files.documents import Document
 from billet_services.cli.files.messages import Entry, entry_of
-from billet_services.cli.options import Callback, pairs
+from billet_services.cli.options import option_group, pairs_option
 
 _Shares = dict[str, dict[str, str]]
 
 
-def _pairs_option(*names: str, metavar: str, meaning: str) -> Callback:
-    return click.option(*names, metavar=metavar, multiple=True, callback=pairs, help=meaning)
-
-
-_OPTIONS = (
-    _pairs_option("--capacity", metavar="NAME=QUANTITY", meaning="What it has. Repeatable."),
-    _pairs_option("--requested", metavar="NAME=QUANTITY", meaning="What its guests have taken."),
-    _pairs_option(
+report_options = option_group(
+    pairs_option("--capacity", metavar="NAME=QUANTITY", meaning="What it has. Repeatable."),
+    pairs_option("--requested", metavar="NAME=QUANTITY", meaning="What its guests have taken."),
+    pairs_option(
         "--devices",
         "device_counts",
         metavar="RESOURCE=COUNT",
@@ -34,17 +30,11 @@ _OPTIONS = (
         multiple=True,
         help="One device, and the share of it in use: gpu 0 0.4.",
     ),
-    _pairs_option("--label", "labels", metavar="LABEL=VALUE", meaning="A label of the target."),
+    pairs_option("--label", "labels", metavar="LABEL=VALUE", meaning="A label of the target."),
     click.option("--ready", metavar="ID", multiple=True, help="A workload that runs there."),
     click.option("--finished", metavar="ID", multiple=True, help="One that has ended there."),
     click.option("--failed", metavar="ID", multiple=True, help="One that has failed there."),
 )
-
-
-def report_options(function: Callback) -> Callback:
-    for option in reversed(_OPTIONS):
-        function = option(function)
-    return function
 
 
 def stated_report(
@@ -61,7 +51,7 @@ def stated_report(
     failed: tuple[str, ...],
 ) -> Entry:
     """The devices give their resource's totals, unless those are stated. Raises `BadInput`."""
-    try:
+    with as_bad_input():
         devices = _devices(device_counts, named_devices)
         body = {
             "type": "capacity.reported",
@@ -75,8 +65,6 @@ def stated_report(
             "failed": list(failed),
         }
         return entry_of(Document(body, line=1), "<flags>", pool)
-    except Rejected as error:
-        raise BadInput(str(error)) from None
 
 
 def _devices(counts: dict[str, str], named: tuple[tuple[str, str, str], ...]) -> _Shares:

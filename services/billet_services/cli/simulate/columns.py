@@ -6,9 +6,9 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from billet import limits
-from billet.errors import Rejected, quoted
+from billet.errors import quoted
 from billet.quantities import parse_quantity
-from billet_services.cli.errors import BadInput
+from billet_services.cli.errors import BadInput, as_bad_input
 from billet_services.cli.simulate import slurm
 from billet_services.cli.simulate.tables import Table, plain_name
 
@@ -139,11 +139,9 @@ class Columns:
         found = {}
         for resource, stated in self.stated_resources.items():
             column, _, each = stated.partition("*")
-            try:
+            with as_bad_input(f"-r {resource}={stated}"):
                 if (at := self._find(column)) is not None:
                     found[resource] = at, parse_quantity(each) if each else None
-            except Rejected as error:
-                raise BadInput(f"-r {resource}={stated}: {error}") from None
         return found
 
     def _fault(self, cause: str) -> BadInput:

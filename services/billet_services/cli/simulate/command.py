@@ -11,12 +11,12 @@ from billet.quantities import parse_quantity
 from billet_services.cli.errors import BadInput
 from billet_services.cli.files.folders import files_at
 from billet_services.cli.options import (
-    Callback,
     Options,
     Parsed,
     client_command,
     in_local_time,
-    pairs,
+    option_group,
+    pairs_option,
 )
 from billet_services.cli.output.terminal import print_json
 from billet_services.cli.simulate.columns import Layout
@@ -35,12 +35,9 @@ _COLUMNS = {
     "priority": "Its priority.",
     "preemptible": "Whether it may be evicted.",
 }
-
-
-def _column_options(function: Callback) -> Callback:
-    for name, meaning in reversed(_COLUMNS.items()):
-        function = click.option(f"--{name}", metavar="COLUMN", help=meaning)(function)
-    return function
+_column_options = option_group(
+    *(click.option(f"--{name}", metavar="COLUMN", help=text) for name, text in _COLUMNS.items())
+)
 
 
 def _check_output(html: Path, inputs: list[str]) -> None:
@@ -72,14 +69,12 @@ def _check_output(html: Path, inputs: list[str]) -> None:
     help="Also run it with these options added, side by side. Repeatable.",
 )
 @_column_options
-@click.option(
+@pairs_option(
     "-r",
     "--resource",
     "resources",
     metavar="NAME=COLUMN",
-    multiple=True,
-    callback=pairs,
-    help="A part of its size, such as gpu=num_gpu or 'memory=mem_mib*1Mi'. Repeatable.",
+    meaning="A part of its size, such as gpu=num_gpu or 'memory=mem_mib*1Mi'. Repeatable.",
 )
 @click.option("--unit", type=_UNIT, help="Of times that are plain numbers. Default: s.")
 @click.option("--submit-unit", type=_UNIT, help="Of --submit, --start and --end, if another.")

@@ -9,14 +9,19 @@ from typing import Any, Self
 import click
 
 from billet import limits
-from billet.errors import Rejected, invalid, quoted
+from billet.errors import invalid, quoted
 from billet.messages import PoolConfigured
 from billet_scheduling.model.time import MINUTE
 from billet_scheduling.state.pool import Pool
-from billet_services.cli.errors import BadInput
+from billet_services.cli.errors import BadInput, as_bad_input
 from billet_services.cli.files.documents import Document, parse_documents
 from billet_services.cli.files.messages import Entry, entry_of, read_files
-from billet_services.cli.options import Callback, Parsed, files_option, pairs
+from billet_services.cli.options import (
+    Parsed,
+    files_option,
+    option_group,
+    pairs_option,
+)
 from billet_services.formatting import assignments, counted
 
 _POOL = "simulation"
@@ -39,7 +44,8 @@ def _nodes(text: str) -> Nodes:
     return Nodes(int(found[1]), dict(pair.split("=") for pair in found[2].split(",")))
 
 
-_OPTIONS = (
+# There is one for each field of `Setup` except its name.
+setup_options = option_group(
     files_option(required=False),
     click.option(
         "--nodes",
@@ -48,24 +54,15 @@ _OPTIONS = (
         multiple=True,
         help="Add targets that are alike, such as 120:gpu=8,cpu=64. Repeatable.",
     ),
-    click.option(
+    pairs_option(
         "--set",
         "settings",
         metavar="FIELD=VALUE",
-        multiple=True,
-        callback=pairs,
-        help="Set a field of the policy, such as strategy=pack. Repeatable.",
+        meaning="Set a field of the policy, such as strategy=pack. Repeatable.",
     ),
     click.option("--no-durations", is_flag=True, help="Tell Billet no job's duration."),
     click.option("--all-preemptible", is_flag=True, help="Make every job preemptible."),
 )
-
-
-def setup_options(function: Callback) -> Callback:
-    """Add an option for each field of `Setup`, but its name."""
-    for option in reversed(_OPTIONS):
-        function = option(function)
-    return function
 
 
 @dataclass(frozen=True)
@@ -183,7 +180,5 @@ def _reports_of(fleet: tuple[Nodes, ...], taken: set[str | None]) -> list[Entry]
 
 
 def _entry(message: dict[str, Any], where: str) -> Entry:
-    try:
+    with as_bad_input(where):
         return entry_of(Document(message, 0), where, _POOL)
-    except Rejected as error:
-        raise BadInput(f"{where}: {error}") from None
