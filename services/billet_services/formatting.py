@@ -101,6 +101,11 @@ def timestamp(time: datetime, zone: tzinfo | None = None) -> str:
     return f"{time.astimezone(zone):%Y-%m-%d %H:%M:%S}"
 
 
+def zoned_timestamp(time: datetime, zone: tzinfo | None) -> str:
+    """As `timestamp`, followed by the zone's name if one is given."""
+    return timestamp(time, zone) + (f" {zone}" if zone else "")
+
+
 def words(code: str) -> str:
     """A reason or a cause. What follows a colon is a user's resource name, and stays as it is."""
     if code == "model":

@@ -10,7 +10,7 @@ import billet
 from billet import queries
 from billet.questions import When
 from billet_services.formatting import in_order
-from billet_services.stay_wording import group_name
+from billet_services.wording.history import group_name
 
 _ROWS_AT_A_TIME = 50_000
 _FORMULA_SIGNS = ("=", "+", "-", "@")

@@ -10,7 +10,7 @@ from billet_scheduling.model.time import NEVER, to_datetime
 from billet_scheduling.views.forecast import fleet_of, forecast, whole_days
 from billet_scheduling.views.periods import DAY, HOUR, last_day
 from billet_scheduling.views.usage import Page, UsageSums
-from billet_services.stay_wording import doubts, verdict
+from billet_services.wording.history import doubts, verdict
 from tests.support.sandbox import START_US, Sandbox
 
 TODAY = to_datetime(START_US).date()

@@ -4,7 +4,7 @@ import pytest
 
 from billet_scheduling.views.stays import stay_shown
 from billet_scheduling.views.timeline import timeline_of
-from billet_services.stay_wording import how_it_ended
+from billet_services.wording.history import how_it_ended
 from tests.support.sandbox import parsed
 from tests.support.stays import SandboxWithHistory
 

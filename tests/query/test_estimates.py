@@ -5,7 +5,7 @@ import json
 from datetime import datetime, timedelta
 
 from billet_services.api.access import visible_reply
-from billet_services.starts import start_in_words
+from billet_services.wording.starts import start_in_words
 
 POOL = """
 - {type: capacity.reported, target: a, capacity: {gpu: 8}}

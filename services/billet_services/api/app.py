@@ -21,6 +21,7 @@ from billet import (
 from billet import limits as contract
 from billet.errors import quoted, too_large
 from billet.queries.catalogue import QUERIES, read_request
+from billet_scheduling.model.workload import PRESENT
 from billet_services.api import access, inputs, limits, openapi
 from billet_services.api.calls import Api, Call
 from billet_services.api.event_stream import stream_events
@@ -31,7 +32,6 @@ Method = Literal["GET", "PUT", "POST", "DELETE"]
 Handler = Callable[[Call], Awaitable[Response[bytes]]]
 
 _POOL = "/v1/pools/{pool:str}"
-_WITH_A_PLACE = ("placed", "running", "evicting")
 
 
 async def put_workload(call: Call) -> Response[bytes]:
@@ -52,7 +52,7 @@ async def put_workload(call: Call) -> Response[bytes]:
             call.check_again()
         else:
             state = await client.place(message, ref=call.ref)
-    status = HTTPStatus.OK if state.phase in _WITH_A_PLACE else HTTPStatus.ACCEPTED
+    status = HTTPStatus.OK if state.phase in PRESENT else HTTPStatus.ACCEPTED
     return _event_reply(call, state, status)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from billet.queries import TargetView, Usage
-from billet_services.standing import RealUse, real_use
+from billet_services.wording.targets import RealUse, real_use
 
 FULL = 0.9
 BLOCK = 100

@@ -10,9 +10,11 @@ import jinja2
 from litestar import Request, Response
 from markupsafe import Markup
 
-from billet_services import charts, formatting, standing, starts, stay_wording
+from billet_scheduling.model.workload import PRESENT
+from billet_services import charts, formatting
 from billet_services.console import axes, bars, fleet_map, urls, usage_charts, usage_form
 from billet_services.console.short_names import short_names
+from billet_services.wording import explanations, history, starts, targets, workloads
 
 _REASONS = {
     "queued": "In line, and not yet tried.",
@@ -90,12 +92,17 @@ _TEMPLATES.globals.update(
     bars=bars,
     fleet_map=fleet_map,
     hardware=formatting.hardware,
-    standing=standing,
-    starts=starts,
-    stay_wording=stay_wording,
     usage_charts=usage_charts,
     usage_form=usage_form,
+    wording={
+        "explanations": explanations,
+        "history": history,
+        "starts": starts,
+        "targets": targets,
+        "workloads": workloads,
+    },
     UTC=UTC,
+    PRESENT=PRESENT,
     PAGE_ROWS=urls.PAGE_ROWS,
     REASONS=_REASONS,
     WHY_INTERRUPTED=_WHY_INTERRUPTED,

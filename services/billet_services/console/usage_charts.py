@@ -10,7 +10,7 @@ from billet_services import charts
 from billet_services.console.axes import amount_axis, time_axis, utc
 from billet_services.console.short_names import short_names
 from billet_services.formatting import in_order, printable, shortened
-from billet_services.stay_wording import group_name
+from billet_services.wording.history import group_name
 
 NAMED = charts.COLOURS - 1
 """How many groups a chart tells apart. The last colour is for the sum of the rest."""

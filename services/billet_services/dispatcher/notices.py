@@ -9,9 +9,9 @@ from billet.events import (
     WorkloadReleased,
     WorkloadWaiting,
 )
-from billet_services import standing
 from billet_services.dispatcher import marks
 from billet_services.dispatcher.steps import Facts, Run, Stage
+from billet_services.wording.workloads import why_released
 
 _RELEASED = "Released"
 _LONGEST = 1000
@@ -91,7 +91,7 @@ def refused(member: str, words: str) -> Notice:
 
 
 def released(event: WorkloadReleased, how_to_resume: str) -> Notice:
-    why = standing.why_released(event.reason, failed=False) or "an operator asked for that"
+    why = why_released(event.reason, failed=False) or "an operator asked for that"
     message = f"Billet released it ({event.reason}: {why}), so it is suspended; {how_to_resume}"
     return Notice(_RELEASED, message, is_warning=True)
 

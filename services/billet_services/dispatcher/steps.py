@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 from billet.events import AnyWorkloadEvent, WorkloadEvicting, WorkloadPlaced, WorkloadReleased
 from billet.messages import WorkloadRequested
+from billet_scheduling.model.workload import PRESENT
 from billet_services.dispatcher import marks
 from billet_services.dispatcher.batch_job import Job
 from billet_services.dispatcher.requests import is_placement_for
-from billet_services.standing import HAS_A_PLACE
 
 
 class Stage(Enum):
@@ -159,7 +159,7 @@ def _with_no_run(facts: Facts) -> Step:
         return Step.REQUEST
     if isinstance(state, WorkloadPlaced):
         return Step.START
-    return Step.SAY_STOPPED if state.phase in (*HAS_A_PLACE, "lost") else Step.SHOW
+    return Step.SAY_STOPPED if state.phase in (*PRESENT, "lost") else Step.SHOW
 
 
 def _is_live(state: AnyWorkloadEvent | None) -> bool:
@@ -167,4 +167,4 @@ def _is_live(state: AnyWorkloadEvent | None) -> bool:
 
 
 def _is_placed_on(state: AnyWorkloadEvent | None, member: str) -> bool:
-    return state is not None and state.phase in HAS_A_PLACE and state.target == member
+    return state is not None and state.phase in PRESENT and state.target == member

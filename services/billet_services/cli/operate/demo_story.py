@@ -15,7 +15,7 @@ from rich.text import Text
 import billet
 from billet_services.cli.read.targets import show_targets
 from billet_services.formatting import counted, printable
-from billet_services.starts import start_in_brief
+from billet_services.wording.starts import start_in_brief
 
 Kind = TypeVar("Kind", bound=billet.WorkloadEvent)
 

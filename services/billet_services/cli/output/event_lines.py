@@ -2,9 +2,16 @@
 
 from billet import events
 from billet_scheduling.views.advice import IF_LOST, IF_OVERDUE
-from billet_services import standing
 from billet_services.cli.output.terminal import print_json, say
 from billet_services.formatting import added_nodes, assignments, counted, hardware
+from billet_services.wording.workloads import (
+    IF_NOT_READY,
+    WHY_EVICTED,
+    plan_in_words,
+    why_lost,
+    why_overdue,
+    why_released,
+)
 
 
 def sentence(event: events.AnyEvent) -> str:
@@ -31,7 +38,7 @@ def _about_workload(event: events.AnyWorkloadEvent) -> str:
         case events.WorkloadProbing():
             return f"is probing {event.target}: that target is asked whether it can take it"
         case events.WorkloadNominated(guarded=True):
-            plan = standing.plan_in_words(event.planned_start)
+            plan = plan_in_words(event.planned_start)
             return f"is nominated on {event.target}, where room is held for it; {plan}"
         case events.WorkloadNominated():
             return f"is nominated on {event.target}, where room is being made; wait for that"
@@ -52,14 +59,14 @@ def _about_workload(event: events.AnyWorkloadEvent) -> str:
             readiness = ", but not ready" if event.not_ready else ""
             return f"is running on {event.target}{readiness}{_open_resize(event)}"
         case events.WorkloadNotReady():
-            return f"is no longer ready on {event.target}. {standing.IF_NOT_READY}"
+            return f"is no longer ready on {event.target}. {IF_NOT_READY}"
         case events.WorkloadOverdue():
-            return f"is overdue: {standing.why_overdue(event.target)}. {IF_OVERDUE}"
+            return f"is overdue: {why_overdue(event.target)}. {IF_OVERDUE}"
         case events.WorkloadEvicting():
             how = f"moving from {event.target} to {event.to}"
             how = how if event.to else f"being evicted from {event.target}"
             claimant = f", for {event.for_workload}" if event.for_workload else ""
-            why = f": {words}" if (words := standing.WHY_EVICTED.get(event.reason)) else ""
+            why = f": {words}" if (words := WHY_EVICTED.get(event.reason)) else ""
             size = f" to become {assignments(event.resources)}" if event.reason == "resize" else ""
             return f"is {how}{size} ({event.reason}{claimant}){why or _what_it_gets(event)}"
         case events.WorkloadResizeWaiting():
@@ -70,9 +77,9 @@ def _about_workload(event: events.AnyWorkloadEvent) -> str:
         case events.WorkloadResized():
             return f"has the size {assignments(event.resources) or 'none'} on {event.target}"
         case events.WorkloadLost():
-            return f"is lost: {standing.why_lost(event.target)}. {IF_LOST}"
+            return f"is lost: {why_lost(event.target)}. {IF_LOST}"
         case events.WorkloadReleased():
-            why = standing.why_released(event.reason, failed=event.failed)
+            why = why_released(event.reason, failed=event.failed)
             if event.wait_reason:
                 why += f"; last waiting ({event.wait_reason}): {event.message}"
             return f"is released ({event.reason})" + (f": {why}" if why else "")

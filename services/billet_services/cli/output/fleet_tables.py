@@ -8,7 +8,7 @@ from billet_services.cli.output import tables
 from billet_services.cli.output.tables import Cell
 from billet_services.cli.output.usage_bars import bar
 from billet_services.formatting import age, amount, amount_available, assignments
-from billet_services.standing import RealUse, losses_in_words, worst_losses
+from billet_services.wording.targets import RealUse, losses_in_words, worst_losses
 
 _SEE_ALL = "--all lists them"
 

@@ -6,7 +6,7 @@ import billet
 from billet import limits, queries
 from billet_services.cli.optional_query import optional_query
 from billet_services.cli.output.terminal import warn
-from billet_services.standing import slip_in_words
+from billet_services.wording.explanations import slip_in_words
 
 
 def print_warnings(slips: list[queries.Slip]) -> None:

@@ -9,7 +9,7 @@ from billet_services.cli.output.tables import Cell
 from billet_services.cli.output.terminal import print_json
 from billet_services.cli.output.warnings import print_warnings
 from billet_services.cli.read.ids import whole_id
-from billet_services.cli.read.workloads import note, print_headline
+from billet_services.cli.read.workloads import print_headline
 from billet_services.formatting import (
     amount_available,
     amount_needed,
@@ -18,8 +18,14 @@ from billet_services.formatting import (
     tally,
     timestamp,
 )
-from billet_services.standing import causes_in_words, deciding_splits, place_in_queue
-from billet_services.starts import start_in_words
+from billet_services.wording.explanations import (
+    causes_in_words,
+    deciding_splits,
+    place_in_queue,
+    quota_in_words,
+)
+from billet_services.wording.starts import start_in_words
+from billet_services.wording.workloads import note
 
 _LISTED = 15
 
@@ -72,13 +78,6 @@ def _print_explanation(why: queries.Explanation, limit: int | None, *, is_filter
         tables.print_text(f"it was adopted {where}, so Billet made no choice", "  ")
     if why.phase != "released" and why.total:
         _print_targets(why, is_filtered=is_filtered)
-
-
-def quota_in_words(quota: queries.QuotaStop) -> str:
-    held = amount_needed(quota.held, quota.resource)
-    bound = amount_available(quota.bound, quota.resource, quota.held)
-    firm = " that is not preemptible" if quota.kind == "quota" else ""
-    return f"queue {quota.queue} has a {quota.kind} of {bound} {quota.resource}, holds {held}{firm}"
 
 
 def _print_eviction(eviction: queries.Evicted, *, is_under_way: bool) -> None:

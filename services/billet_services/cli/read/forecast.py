@@ -10,7 +10,7 @@ from billet_services.cli.output.tables import Cell
 from billet_services.cli.output.terminal import print_json
 from billet_services.cli.read.periods import check_times
 from billet_services.formatting import amount, counted, in_order
-from billet_services.stay_wording import (
+from billet_services.wording.history import (
     doubts,
     largest_domain,
     trend_in_words,

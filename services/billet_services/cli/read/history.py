@@ -13,7 +13,7 @@ from billet_services.cli.output.tables import Cell
 from billet_services.cli.output.terminal import print_json, warn
 from billet_services.cli.read.ids import whole_id
 from billet_services.formatting import age, assignments, hardware, printable, timestamp, words
-from billet_services.stay_wording import how_it_ended
+from billet_services.wording.history import how_it_ended
 
 _HEADERS = ("BEGAN", "HOW", "TARGET", "QUEUE", "SIZE", ">WAITED", ">READY IN", ">LASTED", "ENDED")
 

@@ -11,17 +11,15 @@ from billet_services.cli.output import tables
 from billet_services.cli.output.config_changes import print_changes
 from billet_services.cli.output.tables import Cell
 from billet_services.cli.output.usage_bars import bar, print_legend
-from billet_services.cli.read.explain import quota_in_words
-from billet_services.cli.read.workloads import note
 from billet_services.formatting import amount_available, counted, hardware, size, tally
-from billet_services.standing import (
+from billet_services.wording.explanations import (
     IF_FAILOVER,
     IF_FRAGMENTED,
     causes_in_words,
-    phase_in_words,
-    plan_in_words,
-    states_in_words,
+    quota_in_words,
 )
+from billet_services.wording.targets import states_in_words
+from billet_services.wording.workloads import note, phase_in_words, plan_in_words
 
 _CHANGES_LISTED = 30
 _WORKLOADS_LISTED = 30

@@ -11,7 +11,7 @@ from billet_services.cli.output.tables import Cell
 from billet_services.cli.output.terminal import print_json
 from billet_services.cli.output.warnings import print_warnings
 from billet_services.formatting import amount, amount_available, amount_needed, assignments
-from billet_services.standing import SHARED_ROOM
+from billet_services.wording.explanations import SHARED_ROOM
 
 _HEADERS = (
     *("QUEUE", ">PRIO", ">WEIGHT", "RESOURCE", ">QUOTA", ">LIMIT"),

@@ -8,7 +8,7 @@ from billet import queries
 from billet_services.cli.output import tables
 from billet_services.cli.output.tables import Cell
 from billet_services.formatting import amount, amount_available, assignments, in_order, split
-from billet_services.standing import ceiling_in_words, main_splits, pods_in_words
+from billet_services.wording.targets import ceiling_in_words, main_splits, pods_in_words
 
 _GROUPS_LISTED = 10
 

@@ -16,7 +16,7 @@ from billet_services.cli.output.usage_bars import bar, print_legend
 from billet_services.cli.output.warnings import print_warnings
 from billet_services.cli.read.target_parts import print_parts, print_splits
 from billet_services.formatting import amount, counted, tally
-from billet_services.standing import RealUse, real_use, states_in_words
+from billet_services.wording.targets import RealUse, real_use, states_in_words
 
 _MAX_LISTED = 40
 _FULLEST = 15

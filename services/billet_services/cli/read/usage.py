@@ -13,8 +13,8 @@ from billet_services.cli.output.tables import Cell
 from billet_services.cli.output.terminal import print_json, warn
 from billet_services.cli.read.periods import check_times
 from billet_services.formatting import age, amount, assignments, in_order, printable, timestamp
-from billet_services.stay_wording import group_name
 from billet_services.usage_export import usage_csv, whole_report
+from billet_services.wording.history import group_name
 
 _ROWS_IN_A_TABLE = 50
 

@@ -14,7 +14,6 @@ from billet_services.cli.output.terminal import print_json
 from billet_services.cli.output.warnings import check_for_slips
 from billet_services.cli.read.ids import whole_id
 from billet_services.formatting import (
-    added_nodes,
     age,
     assignments,
     counted,
@@ -24,8 +23,14 @@ from billet_services.formatting import (
     timestamp,
     words,
 )
-from billet_services.standing import headline, if_leaving, next_steps, remarks, why_released
-from billet_services.starts import start_in_brief
+from billet_services.wording.starts import start_in_brief
+from billet_services.wording.workloads import (
+    headline,
+    if_leaving,
+    next_steps,
+    note,
+    reason_in_words,
+)
 
 _LISTED = 100
 _NODES_LISTED = 8
@@ -126,29 +131,12 @@ def _print_list(found: queries.Found | queries.Line) -> None:
         tables.print_text(f"{count:,} {words(problem)}; {advice}", colour="yellow")
 
 
-def note(row: queries.WorkloadView) -> str:
-    """Why a workload waits or is being evicted, or what else its phase leaves unsaid."""
-    return ", ".join(filter(None, (_reason_of(row), remarks(row))))
-
-
-def _reason_of(row: queries.WorkloadView) -> str:
-    if row.phase == "evicting":
-        claimant = f" for {row.for_workload}" if row.for_workload else ""
-        return f"{f'moving to {row.to}, ' if row.to else ''}{row.reason}{claimant}: {row.message}"
-    if row.needs_scale_up:
-        return "the target must scale up" + (
-            f" by {added_nodes(row.scale_up)}" if row.scale_up else ""
-        )
-    released = why_released(row.reason, failed=row.failed) if row.phase == "released" else None
-    return ": ".join(filter(None, (row.reason, released, row.message)))
-
-
 def print_headline(row: queries.WorkloadView) -> None:
     given = hardware(row.devices, row.models)
     tables.print_bold(headline(row) + (f": {given}" if given else ""))
     # The headline says how it came to be `placed`, and `next_steps` what is wrong with it.
     is_drifted = row.phase == "running" and row.arrived_by == "drift"
-    if more := f"drifted from {row.came_from}" if is_drifted else _reason_of(row):
+    if more := f"drifted from {row.came_from}" if is_drifted else reason_in_words(row):
         tables.print_text(more, "  ")
     if row.from_report and row.phase != "released":
         tables.print_text("nobody requested it; its size and constraints follow the reports", "  ")

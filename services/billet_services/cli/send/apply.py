@@ -25,7 +25,7 @@ from billet_services.cli.output.event_lines import print_event
 from billet_services.cli.output.terminal import say, warn
 from billet_services.cli.output.warnings import check_for_slips
 from billet_services.formatting import counted, tally
-from billet_services.standing import headline, phase_counts
+from billet_services.wording.workloads import headline, phase_counts
 
 _LONG_FILE = 200
 """Past this many messages, progress takes the place of a line for each answer."""

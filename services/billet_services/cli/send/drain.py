@@ -11,7 +11,7 @@ from billet_services.cli.errors import Exit
 from billet_services.cli.options import TARGET, Options, client_command
 from billet_services.cli.output import tables
 from billet_services.cli.output.terminal import print_json, warn
-from billet_services.standing import drain_summary
+from billet_services.wording.targets import drain_summary
 
 _POLL_INTERVAL_S = 0.5
 _LISTED = 50

@@ -13,8 +13,8 @@ from billet_services.cli.optional_query import optional_query
 from billet_services.cli.options import TARGET, Options, client_command, ref_option
 from billet_services.cli.output import tables
 from billet_services.cli.output.terminal import is_at_a_terminal, print_json, say, warn
-from billet_services.cli.read.workloads import note
 from billet_services.formatting import age, counted, tally, timestamp
+from billet_services.wording.workloads import note
 
 _LISTED = 50
 

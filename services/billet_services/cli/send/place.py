@@ -8,6 +8,7 @@ import click
 
 import billet
 from billet_scheduling.model.time import duration_in_words
+from billet_scheduling.model.workload import PRESENT
 from billet_services.cli.errors import Exit
 from billet_services.cli.options import (
     Options,
@@ -24,7 +25,6 @@ from billet_services.cli.options import (
 from billet_services.cli.output.event_lines import print_event, sentence
 from billet_services.cli.output.terminal import warn
 from billet_services.cli.output.warnings import check_for_slips
-from billet_services.standing import HAS_A_PLACE
 
 _DURATION = Parsed("duration", lambda text: duration_in_words(billet.parse_duration(text)))
 
@@ -71,7 +71,7 @@ async def place(options: Options, wait: bool, ref: str | None, **fields: Any) ->
     ref = uuid.uuid4().hex if ref is None else ref
     async with options.connect() as client:
         state = await client.place(request, ref=ref)
-        if must_wait := wait and state.phase not in (*HAS_A_PLACE, "released"):
+        if must_wait := wait and state.phase not in (*PRESENT, "released"):
             warn(sentence(state))
         else:
             print_event(state, as_json=options.json)
@@ -83,7 +83,7 @@ async def place(options: Options, wait: bool, ref: str | None, **fields: Any) ->
             except TimeoutError:
                 state = await client.place(request, ref=ref)
             print_event(state, as_json=options.json)
-    return Exit.OK if state.phase in HAS_A_PLACE else Exit.NOT_PLACED
+    return Exit.OK if state.phase in PRESENT else Exit.NOT_PLACED
 
 
 def _request(

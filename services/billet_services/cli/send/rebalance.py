@@ -17,7 +17,7 @@ from billet_services.cli.output.fleet_tables import print_broken, print_moves
 from billet_services.cli.output.terminal import print_json, warn
 from billet_services.cli.output.usage_bars import load_bar
 from billet_services.formatting import counted
-from billet_services.standing import not_moved
+from billet_services.wording.workloads import not_moved
 
 _LISTED = 40
 

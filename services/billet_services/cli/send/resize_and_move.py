@@ -7,6 +7,7 @@ import click
 
 import billet
 from billet import queries
+from billet_scheduling.model.workload import PRESENT
 from billet_services.cli.errors import BadInput, Exit
 from billet_services.cli.optional_query import optional_query
 from billet_services.cli.options import (
@@ -20,7 +21,7 @@ from billet_services.cli.output.event_lines import print_event, sentence
 from billet_services.cli.output.terminal import print_json, say, warn
 from billet_services.cli.output.warnings import check_for_slips
 from billet_services.formatting import assignments
-from billet_services.standing import HAS_A_PLACE, headline, not_moved, refusal_since, remarks
+from billet_services.wording.workloads import headline, not_moved, refusal_since, remarks
 
 _MEBIBYTE = billet.parse_quantity("1Mi")
 
@@ -56,11 +57,11 @@ async def resize(
         await check_for_slips(client, [workload])
         if not wait:
             is_waiting = isinstance(answer, billet.WorkloadResizeWaiting)
-            return Exit.NOT_PLACED if is_waiting or answer.phase not in HAS_A_PLACE else Exit.OK
+            return Exit.NOT_PLACED if is_waiting or answer.phase not in PRESENT else Exit.OK
         shown, has_ended = await _wait_for(client, workload, options)
     size = assignments(shown.resources)
     _print_outcome(shown, f"{headline(shown)}, with {size}", options)
-    if not has_ended or shown.phase not in HAS_A_PLACE:
+    if not has_ended or shown.phase not in PRESENT:
         return Exit.NOT_PLACED
     if not _has(shown, resources):
         why = refusal_since(shown, answer.time) or "another request has replaced it"
@@ -116,7 +117,7 @@ async def move(
             return Exit.OK
         shown, has_ended = await _wait_for(client, workload, options)
     _print_outcome(shown, headline(shown), options)
-    if not has_ended or shown.phase not in HAS_A_PLACE:
+    if not has_ended or shown.phase not in PRESENT:
         return Exit.NOT_PLACED
     if isinstance(answer, billet.WorkloadEvicting) and shown.target != answer.to:
         raise billet.BilletError(not_moved(shown, answer))

@@ -1,32 +1,25 @@
-"""How the CLI and the console say where a workload, a target or a drain stands."""
+"""Where a workload stands and what to do about it, in words."""
 
 from collections import Counter
-from collections.abc import Iterable
 from datetime import datetime, tzinfo
-from typing import NamedTuple
 
 from billet import WorkloadEvicting, queries
 from billet_scheduling.views.advice import IF_LISTED_TWICE, IF_LOST, IF_OVERDUE
-from billet_services.formatting import assignments, counted, in_order, percent, tally, timestamp
-
-_ARRIVALS = {"adoption": "adopted", "drift": "drifted", "move": "moved"}
-_DRAIN_GROUPS = {"turn": "yet to move", "protected": "yet to move", "left": "leaving"}
-_ON_EVERY_NODE = ("cpu", "memory", "pods", "ephemeral-storage", "hugepages-")
-
-HAS_A_PLACE = ("placed", "running", "evicting")
-
-SHARED_ROOM = (
-    "That leaves out room that no queue can get: what is free on cordoned or unhealthy targets, "
-    "and what is held outside the queues"
+from billet_services.formatting import (
+    added_nodes,
+    assignments,
+    in_order,
+    zoned_timestamp,
 )
+
 IF_NOT_READY = "Check on its target whether it is switched on and healthy"
-IF_FAILOVER = "More is free, but the pool's survive_loss_of keeps it in reserve"
-IF_FRAGMENTED = "More is free in all, but split over devices or nodes in pieces that are too small"
 WHY_EVICTED = {
     "not_ready": "no report showed it ready within ready_timeout",
     "overrun": "it borrowed held room, and did not end in time",
 }
-"""For the reasons whose code does not say it all."""
+"""For the reasons that their code alone does not explain."""
+
+_ARRIVALS = {"adoption": "adopted", "drift": "drifted", "move": "moved"}
 _RELEASES = {
     "finished": "its target reported that it has finished",
     "refused": "its provisioner refused it for good; see why with `billet show`",
@@ -36,18 +29,8 @@ _RELEASES = {
 }
 
 
-class RealUse(NamedTuple):
-    used: queries.Number
-    capacity: queries.Number
-    """As reported, with no overcommit or headroom."""
-
-    @property
-    def share(self) -> str:
-        return percent(self.used / self.capacity) if self.capacity else "-"
-
-
 def phase_in_words(row: queries.WorkloadView) -> str:
-    """Its phase, except that one which Billet did not place on its target is not "placed"."""
+    """Its phase, with `adopted`, `drifted` or `moved` for `placed` if that is how it arrived."""
     return _ARRIVALS.get(row.arrived_by or "", row.phase) if row.phase == "placed" else row.phase
 
 
@@ -78,6 +61,23 @@ def remarks(row: queries.WorkloadView) -> str:
     said += ["not ready" if row.not_ready else "", "overdue" if row.overdue else ""]
     said.append(f"in room held for {row.held_for}" if row.held_for else "")
     return ", ".join(filter(None, (*said, *resizes, _listed_twice(row))))
+
+
+def note(row: queries.WorkloadView) -> str:
+    """Why a workload waits or is being evicted, or what else its phase leaves unsaid."""
+    return ", ".join(filter(None, (reason_in_words(row), remarks(row))))
+
+
+def reason_in_words(row: queries.WorkloadView) -> str:
+    if row.phase == "evicting":
+        claimant = f" for {row.for_workload}" if row.for_workload else ""
+        move = f"moving to {row.to}, " if row.to else ""
+        return f"{move}{row.reason}{claimant}: {row.message}"
+    if row.needs_scale_up:
+        nodes = f" by {added_nodes(row.scale_up)}" if row.scale_up else ""
+        return f"the target must scale up{nodes}"
+    released = why_released(row.reason, failed=row.failed) if row.phase == "released" else None
+    return ": ".join(filter(None, (row.reason, released, row.message)))
 
 
 def _resize_in_brief(row: queries.WorkloadView, resize: queries.ResizeView) -> str:
@@ -111,15 +111,11 @@ def _listed_twice(row: queries.WorkloadView) -> str:
     return f"listed by {' and '.join(row.listed_twice)}" if row.listed_twice else ""
 
 
-def _moment(time: datetime, zone: tzinfo | None) -> str:
-    return timestamp(time, zone) + (f" {zone}" if zone else "")
-
-
 def plan_in_words(planned_start: datetime | None, zone: tzinfo | None = None) -> str:
-    """For a guarded workload."""
+    """The planned start of a guarded workload."""
     if planned_start is None:
         return "it has no planned start, since no known durations free enough room"
-    return f"its planned start is {_moment(planned_start, zone)}"
+    return f"its planned start is {zoned_timestamp(planned_start, zone)}"
 
 
 def _about_time(row: queries.WorkloadView, zone: tzinfo | None) -> list[str]:
@@ -128,11 +124,13 @@ def _about_time(row: queries.WorkloadView, zone: tzinfo | None) -> list[str]:
         plan = plan_in_words(row.planned_start, zone)
         said.append(f"It has waited too long, so room is held for it; {plan}.")
     if row.expires_at:
-        said.append(f"It is released if it has no place by {_moment(row.expires_at, zone)}.")
+        said.append(
+            f"It is released if it has no place by {zoned_timestamp(row.expires_at, zone)}."
+        )
     if row.held_for and row.ends_at and row.phase != "evicting":
         said.append(
             f"It has borrowed room that is held for {row.held_for}, "
-            f"and may be evicted if it runs past {_moment(row.ends_at, zone)}."
+            f"and may be evicted if it runs past {zoned_timestamp(row.ends_at, zone)}."
         )
     return said
 
@@ -164,7 +162,7 @@ def next_steps(row: queries.WorkloadView, zone: tzinfo | None = None) -> list[st
 
 
 def if_leaving(shown: queries.Shown) -> str:
-    """After a failover, the copy on the target that it leaves may be the only one."""
+    """Advice about a target that it is leaving. After a failover, its only copy may be there."""
     is_spare = shown.phase == "released" or shown.target in shown.reality.ready_on
     advice = "delete it" if is_spare else "it may be the only copy"
     return f"waiting for a report that shows it gone; if it is still there, {advice}"
@@ -190,113 +188,5 @@ def why_overdue(target: str | None) -> str:
 
 
 def why_released(reason: str | None, *, failed: bool) -> str:
-    """It is empty where the code says it all."""
+    """Empty for a reason that needs no explanation."""
     return "its target reported that it has failed" if failed else _RELEASES.get(reason or "", "")
-
-
-def slip_in_words(slip: queries.Slip) -> str:
-    others = f" and {counted(slip.others, 'other')}" if slip.others else ""
-    return f"{slip.kind} {slip.name}{others}: {slip.message}"
-
-
-def causes_in_words(causes: dict[str, int], ruled_out: list[queries.RuledOut]) -> dict[str, int]:
-    """The counts of `causes`, with a filter's words in place of its code."""
-    worded = {one.cause for one in ruled_out}
-    others = {cause: count for cause, count in causes.items() if cause not in worded}
-    return others | {one.message: one.count for one in ruled_out}
-
-
-def place_in_queue(why: queries.Explanation) -> str:
-    """What follows its place in the pool's line, if other queues have workloads in that too."""
-    if why.queue_position is None or why.queue_in_line == why.in_line:
-        return ""
-    return f", and number {why.queue_position:,} of {why.queue_in_line:,} in queue {why.queue}"
-
-
-def states_in_words(target: queries.TargetView) -> list[str]:
-    """Its states, with a drain that has finished as `drained`."""
-    return ["drained" if s == "draining" and target.drained else s for s in target.states]
-
-
-def real_use(targets: Iterable[queries.TargetView]) -> dict[str, RealUse]:
-    """For each resource, what is in use and the capacity, summed over those that report its use."""
-    totals: dict[str, RealUse] = {}
-    for target in targets:
-        for name, used in target.usage.items():
-            before = totals.get(name, RealUse(0, 0))
-            totals[name] = RealUse(
-                before.used + used, before.capacity + target.capacity.get(name, 0)
-            )
-    return totals
-
-
-def deciding_splits(verdict: queries.Verdict) -> list[queries.Split]:
-    """Those that rule the target out, or the main ones if it fits."""
-    if not verdict.causes:
-        return main_splits(verdict.split)
-    return [one for one in verdict.split if f"fragmented:{one.resource}" in verdict.causes]
-
-
-def main_splits(splits: list[queries.Split]) -> list[queries.Split]:
-    """Those of GPUs and the like. Where there are none, those of cpu and memory."""
-    special = [one for one in splits if not one.resource.startswith(_ON_EVERY_NODE)]
-    return special or [one for one in splits if one.resource in ("cpu", "memory")]
-
-
-def pods_in_words(target: queries.TargetView) -> str:
-    """The room that a cluster's figures keep for pods which no node has yet."""
-    if not target.unbound_pods:
-        return ""
-    text = f"Room is kept for {counted(target.unbound_pods, 'pod')} that no node has yet."
-    if target.stuck_pods:
-        text += f" No node has room today for {target.stuck_pods:,} of them."
-    return text
-
-
-def ceiling_in_words(target: queries.TargetView, zone: tzinfo | None = None) -> str:
-    if target.ceiling_retry_at is None:
-        return ""
-    until = _moment(target.ceiling_retry_at, zone)
-    return f"A scale-up did not come, so its ceiling is not counted until {until}."
-
-
-def losses_in_words(fleet: queries.Targets) -> str:
-    """Which losses the pool would survive. It is empty without `survive_loss_of`."""
-    if not fleet.losses:
-        return ""
-    noun = "target" if fleet.survive_loss_of == "name" else fleet.survive_loss_of
-    survived = sum(loss.survives for loss in fleet.losses)
-    if survived == len(fleet.losses):
-        return f"The pool would survive the loss of any one {noun}."
-    cases = f"{survived:,} of {counted(len(fleet.losses), 'case')}"
-    return f"The pool would survive the loss of one {noun} in {cases}."
-
-
-def loss_of(target: queries.TargetView, fleet: queries.Targets) -> str:
-    """What the loss of a target's domain would mean. It is empty if that was not judged."""
-    label = fleet.survive_loss_of or ""
-    domain = target.name if label == "name" else target.labels.get(label)
-    loss = next((one for one in fleet.losses if one.domain == domain), None)
-    if loss is None:
-        return ""
-    what = "it" if label == "name" else f"{label} {domain}"
-    if loss.survives:
-        return f"The pool would survive losing {what}."
-    return f"Losing {what} would leave {counted(loss.without_place, 'workload')} with no place."
-
-
-def worst_losses(fleet: queries.Targets) -> list[queries.Loss]:
-    """Those that the pool would not survive, with the most workloads at stake first."""
-    failing = (loss for loss in fleet.losses if not loss.survives)
-    return sorted(failing, key=lambda loss: (-loss.without_place, loss.domain))
-
-
-def drain_summary(drain: queries.Drain) -> str:
-    if drain.is_empty:
-        return f"{drain.target} is drained"
-    causes = [one.cause for one in drain.staying] + [one.cause for one in drain.listed]
-    counts = Counter({"leaving": len(drain.leaving)})
-    counts.update(_DRAIN_GROUPS.get(cause, "cannot move") for cause in causes if cause != "unknown")
-    counts["that Billet does not know"] = drain.unknown
-    state = "is draining" if drain.draining else "is no longer draining"
-    return f"{drain.target} {state}: {tally(+counts)}"

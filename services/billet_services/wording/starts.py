@@ -1,4 +1,4 @@
-"""How the CLI and the console say when a workload will start."""
+"""When a workload will start, in words."""
 
 from datetime import datetime, tzinfo
 
@@ -6,11 +6,17 @@ from billet import queries
 from billet_scheduling.model.wording import some_of
 from billet_services.formatting import counted, time_span, timestamp
 
+_WHY_NOT_IN_BRIEF = {
+    "expires": "expires first",
+    "blocked": "not as things are",
+    "too_far": "not worked out",
+    "failed": "not worked out",
+}
 _WHY_NOT = {
-    "expires": ("expires first", "it would not start before its wait_timeout runs out"),
-    "blocked": ("not as things are", "no workload's end would let it start"),
-    "too_far": ("not worked out", "its start is further ahead than could be worked out in time"),
-    "failed": ("not worked out", "a rule failed on the way; the query service's log says where"),
+    "expires": "it would not start before its wait_timeout runs out",
+    "blocked": "no workload's end would let it start",
+    "too_far": "its start is further ahead than could be worked out in time",
+    "failed": "a rule failed on the way; the query service's log says where",
 }
 
 
@@ -21,7 +27,7 @@ def start_in_brief(row: queries.Upcoming, now: datetime) -> str:
         return f"in {time_span(seconds)}" if seconds >= 1 else "now"
     if row.depends_on_total:
         return f"depends on {_named(row, 2)}"
-    return _WHY_NOT.get(row.no_estimate or "", ("", ""))[0]
+    return _WHY_NOT_IN_BRIEF.get(row.no_estimate or "", "")
 
 
 def start_in_words(row: queries.Upcoming, now: datetime, zone: tzinfo | None = None) -> str:
@@ -37,12 +43,12 @@ def start_in_words(row: queries.Upcoming, now: datetime, zone: tzinfo | None = N
         else:
             why = f"which {has} " + (f"overrun {its} duration" if True in kinds else "no duration")
         return f"no estimated start: it depends on {_named(row, len(row.depends_on))}, {why}"
-    why = _WHY_NOT.get(row.no_estimate or "", ("", ""))[1]
-    return why and f"no estimated start: {why}"
+    why = _WHY_NOT.get(row.no_estimate or "", "")
+    return f"no estimated start: {why}" if why else ""
 
 
 def _named(row: queries.Upcoming, most: int) -> str:
-    """A token that is confined to queues is told only how many the other queues have."""
+    """What it depends on. A token confined to queues gets only a count of other queues' ones."""
     names = [one.workload for one in row.depends_on[:most]]
     total = row.depends_on_total
     return some_of(names, total=total) if names else counted(total, "workload")

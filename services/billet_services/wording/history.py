@@ -1,4 +1,4 @@
-"""How the CLI and the console write stays and forecasts."""
+"""Stays, usage and forecasts, in words."""
 
 from billet import queries
 from billet_services.formatting import amount, counted, words
@@ -46,7 +46,7 @@ def when_it_runs_out(forecast: queries.ResourceForecast, run_out: queries.RunOut
 
 
 def largest_domain(label: str) -> str:
-    """What the reserve makes room to lose."""
+    """The failure domain whose loss the failover reserve covers."""
     return f"the largest {'target' if label == 'name' else label}"
 
 
@@ -60,7 +60,7 @@ def verdict(forecast: queries.Forecast) -> str:
 
 
 def doubts(forecast: queries.Forecast) -> list[str]:
-    """A sentence for each resource that a count of targets does not settle."""
+    """A sentence for each resource that may run out even with the advised number of targets."""
     return [doubt for one in forecast.resources if (doubt := _doubt_about(one, forecast))]
 
 
