@@ -119,9 +119,10 @@ class Job(Struct, frozen=True):
             "spec": _merged(spec, {"suspend": True, "template": _template(pods)}),
         }
 
+    # The methods below give merge patches, of the Job or of its status.
+
     @staticmethod
     def suspending() -> Json:
-        """This method and those below give merge patches, of the Job or of its status."""
         return {"spec": {"suspend": True}}
 
     @staticmethod
@@ -202,8 +203,8 @@ def _merged(fields: Mapping[str, Any], patch: Json) -> Json:
     for key, value in patch.items():
         if value is None:
             result.pop(key, None)
+        elif isinstance(value, dict):
+            result[key] = _merged(result.get(key) or {}, value)
         else:
-            result[key] = (
-                _merged(result.get(key) or {}, value) if isinstance(value, dict) else value
-            )
+            result[key] = value
     return result

@@ -34,18 +34,18 @@ class Cluster:
 
     def __init__(self, api: Api) -> None:
         self.api = api
-        self._turns = asyncio.Semaphore(_CALLS_AT_ONCE)
+        self._slots = asyncio.Semaphore(_CALLS_AT_ONCE)
 
     async def get(self, path: str, kind: type[T]) -> T:
-        async with self._turns:
+        async with self._slots:
             return await self.api.get(path, kind)
 
     async def write(self, method: str, path: str, body: Json, kind: type[T]) -> T:
-        async with self._turns:
+        async with self._slots:
             return await self.api.write(method, path, body, kind)
 
     async def patch(self, job: Job, patch: Json, annotations: Mapping[str, str | None] = {}) -> Job:
-        """This and the next two get 409 if the object has changed since it was read."""
+        """This, `patch_status` and `delete` get 409 if the object has changed since it was read."""
         metadata = {"resourceVersion": job.metadata.resource_version, "annotations": annotations}
         return await self.write("PATCH", job.path, patch | {"metadata": metadata}, Job)
 
@@ -62,7 +62,7 @@ class Cluster:
         await self.write("DELETE", path, options, Raw)
 
     async def marked_with(self, job_id: JobId, path: str, kind: type[T]) -> list[T]:
-        async with self._turns:
+        async with self._slots:
             return await self.api.list_all(path, kind, f"{marks.JOB_UID}={job_id.uid}")
 
 
@@ -81,7 +81,7 @@ class LivePods:
         )
 
     def orphans(self, job_id: JobId) -> list[Metadata]:
-        """Those that nothing else will stop, as after `kubectl delete --cascade=orphan`."""
+        """The pods that nothing else will stop, as after `kubectl delete --cascade=orphan`."""
         pods = (pod.metadata for pod in self.mirror.of(job_id))
         return [pod for pod in pods if not pod.controller and not pod.deletion_timestamp]
 

@@ -28,7 +28,7 @@ from billet_services.dispatcher.steps import CHECKED_STEPS, Asking, Facts, Step,
 from billet_services.formatting import printable
 
 _ASK_AGAIN_S = 60.0
-"""After a rejection, whose cause may lie in the pool and not in the Job."""
+"""A rejected request is sent again after this long, since the cause may lie in the pool."""
 
 _log = logging.getLogger(__name__)
 
@@ -64,7 +64,7 @@ class Dispatcher:
 
     @property
     def is_ready(self) -> bool:
-        """Also while it stands by, or an upgrade would wait for ever for its new pod."""
+        """True while it stands by too, or an upgrade would wait for ever for the new pod."""
         return self._hub.is_listed and self._client.connection.is_connected
 
     async def run(self) -> None:
@@ -88,7 +88,7 @@ class Dispatcher:
             self._wake(job_id)
 
     async def _reconcile(self, job_id: JobId) -> None:
-        """A `BilletError` has it tried again."""
+        """If this raises a `BilletError`, the work queue calls it again."""
         try:
             await self._advance(job_id)
         except Refused as refusal:
@@ -122,20 +122,19 @@ class Dispatcher:
     def _facts_of(self, job_id: JobId) -> Facts:
         job, queue = self._hub.job(job_id), self._hub.queue_of(job_id.namespace)
         if job and not (queue or job.manager or marks.is_requested(job.metadata)):
-            job = None  # On one cluster: any suspended Job of a namespace with no queue.
+            job = None  # On one cluster, suspended Jobs in namespaces with no queue are not ours.
         where = self._mode.whereabouts(job_id, job, self._placed_on(job_id))
         facts = partial(Facts, job=job, state=self._states.of(job_id), where=where)
-        if job is None:
+        if job is None or job.ending:
             return facts()
-        if job.ending:
-            return facts(is_kept=where.run is not None and self._mode.is_kept(job))
         if self._mode.is_held(job):
             return facts(is_held=True)
         return facts(asking=self._asking_of(job_id, job, queue))
 
     def _asking_of(self, job_id: JobId, job: Job, queue: str | None) -> Asking:
+        if cause := self._mode.why_it_cannot_run(job):
+            return Asking(problem=cause)
         try:
-            self._mode.check(job)
             request = request_of(job, queue, self._hub.id, self._mode.targets)
         except billet.Rejected as problem:
             return Asking(problem=str(problem))
@@ -157,7 +156,7 @@ class Dispatcher:
                 await mode.resume(run)
             case Step.CONFIRM if run and state:
                 attempt = state.attempt if isinstance(state, WorkloadPlaced) else None
-                await self._say(
+                await self._send(
                     billet.WorkloadProvisioned(
                         workload=state.workload, target=run.member, attempt=attempt
                     )
@@ -167,17 +166,17 @@ class Dispatcher:
             case Step.STOP if job and run:
                 await mode.stop(run)
                 if isinstance(state, WorkloadEvicting):
-                    await self._hub.tell(job, notices.evicted(state))
+                    await self._hub.add_event(job, notices.evicted(state))
             case Step.REFUSE_TO_STOP if state:
                 await self._refuse(state, "pods of it have succeeded, so it has come up")
             case Step.REMOVE_STRAYS:
                 await mode.remove_strays(job_id, job)
             case Step.REMOVE_ENDED if job and run:
                 await mode.remove_ended(job, run)
-            case Step.FORGET if job:
-                await mode.forget(job)
-            case Step.SAY_STOPPED if state:
-                await self._say_stopped(state)
+            case Step.REMOVE_RECORD if job:
+                await mode.remove_record(job)
+            case Step.SEND_STOPPED if state:
+                await self._send_stopped(state)
             case Step.UNMARK if job:
                 await self._hub.patch(job, {}, {marks.ID: None})
             case Step.RELEASE:
@@ -191,7 +190,7 @@ class Dispatcher:
 
     async def _request(self, job_id: JobId, request: WorkloadRequested) -> None:
         try:
-            await self._say(request)
+            await self._send(request)
             self._sent[job_id] = _Sent(request)
         except billet.Rejected as rejection:
             # `immutable` means that the earlier request has just got a place. Its event follows.
@@ -205,34 +204,34 @@ class Dispatcher:
         self._wake(job_id)
 
     async def _mark(self, job_id: JobId, job: Job) -> None:
-        # The others can only be those of another Job, whose manifest was saved and used again.
+        # Any other marks came with a manifest that was saved from another Job, so remove them.
         others = dict.fromkeys((marks.MEMBER, marks.RUN, marks.STATUS, marks.WORKLOAD))
         await self._hub.patch(job, {}, others | {marks.ID: str(job_id)})
         for words in caveats_of(job):
-            await self._hub.tell(job, notices.caveat(words))
+            await self._hub.add_event(job, notices.caveat(words))
 
     async def _start(self, job: Job, placed: WorkloadPlaced) -> None:
         try:
             await self._mode.start(job, placed)
         except Declined as declined:
             notice = notices.refused(placed.target or "", printable(declined))
-            await self._hub.tell(job, notice)
+            await self._hub.add_event(job, notice)
             answer = await self._refuse(placed, notice.short_message)
             if not (answer and answer.phase == "waiting"):
                 # An eviction began meanwhile, so the refusal was read as "it will not stop".
-                await self._say_stopped(placed)
+                await self._send_stopped(placed)
 
     async def _fail(self, job: Job, why: notices.Notice) -> None:
         if status := job.status_of_failure(why.reason, why.short_message, datetime.now(UTC)):
             await self._hub.show(await self._hub.patch_status(job, status), why)
 
     async def _refuse(self, order: AnyWorkloadEvent, words: str) -> AnyWorkloadEvent | None:
-        return await self._say(
+        return await self._send(
             billet.WorkloadRefused(workload=order.workload, attempt=order.attempt, message=words)
         )
 
-    async def _say_stopped(self, state: AnyWorkloadEvent) -> None:
-        await self._say(billet.WorkloadStopped(workload=state.workload, attempt=state.attempt))
+    async def _send_stopped(self, state: AnyWorkloadEvent) -> None:
+        await self._send(billet.WorkloadStopped(workload=state.workload, attempt=state.attempt))
 
     async def _release(self, job_id: JobId, job: Job | None) -> None:
         if job is None:
@@ -242,7 +241,7 @@ class Dispatcher:
                 _log.warning("%s is not of this hub, and is left alone; check --hub", job_id)
                 self._states.drop(job_id)
                 return
-        await self._say(billet.WorkloadDeleted(workload=str(job_id)))
+        await self._send(billet.WorkloadDeleted(workload=str(job_id)))
 
     async def _show(self, job_id: JobId, facts: Facts) -> None:
         job, where = facts.job, facts.where
@@ -251,12 +250,14 @@ class Dispatcher:
                 self._states.drop(job_id)
                 self._sent.pop(job_id, None)
             return
-        if status := self._mode.status_of(job, where.run):
+        if status := self._mode.status_patch(job, where.run):
             await self._hub.patch_status(job, status)
         elif notice := notices.notice_of(facts, self._mode.how_to_resume):
             await self._hub.show(job, notice)
 
-    async def _say(self, message: WorkloadMessage | ProvisioningMessage) -> AnyWorkloadEvent | None:
+    async def _send(
+        self, message: WorkloadMessage | ProvisioningMessage
+    ) -> AnyWorkloadEvent | None:
         """Send it, and take in the answer. If it is outdated, a newer event is on its way."""
         try:
             answer = await self._client.send(message)

@@ -99,13 +99,13 @@ class Hub:
         patch: Json | None = None,
         annotations: Mapping[str, str | None] = {},
     ) -> None:
-        """Events expire within hours, so the latest notice also stands in an annotation."""
+        """Add an event, and also put the notice in an annotation, since events expire in hours."""
         if patch or annotations or str(notice) != job.metadata.annotations.get(marks.STATUS):
             await self.patch(job, patch or {}, {**annotations, marks.STATUS: str(notice)})
-            await self.tell(job, notice)
+            await self.add_event(job, notice)
 
-    async def tell(self, job: Job, notice: Notice) -> None:
-        """Add an event to the Job. If that fails, it is logged and not tried again."""
+    async def add_event(self, job: Job, notice: Notice) -> None:
+        """A failure is logged, and not tried again."""
         metadata, now = job.metadata, datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
         _log.info("%s/%s: %s", metadata.namespace, metadata.name, notice)
         event = {

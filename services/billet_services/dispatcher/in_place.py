@@ -7,22 +7,21 @@ So here a Job joins the line by being created suspended, in a namespace that has
 import asyncio
 from collections.abc import Callable, Iterable, Sequence
 
-from billet.errors import invalid
 from billet.events import WorkloadPlaced
 from billet.provisioner import Declined
 from billet_services.agents.kubernetes.api import Refused
 from billet_services.dispatcher import marks
-from billet_services.dispatcher.batch_job import Job, Json, PodMarks
+from billet_services.dispatcher.batch_job import Job, PodMarks
 from billet_services.dispatcher.cluster import LivePods, Wake
 from billet_services.dispatcher.hub import Hub
 from billet_services.dispatcher.marks import JobId
-from billet_services.dispatcher.mode import without_record
+from billet_services.dispatcher.mode import Mode, without_record
 from billet_services.dispatcher.notices import Notice
 from billet_services.dispatcher.requests import pins_of
 from billet_services.dispatcher.steps import Run, Stage, Whereabouts
 
 
-class InPlace:
+class InPlace(Mode):
     how_to_resume = f"to run it, remove its {marks.HOLD}"
 
     def __init__(self, hub: Hub, targets: Sequence[str], wake: Wake) -> None:
@@ -45,12 +44,13 @@ class InPlace:
         hold = (marks.setting(job.metadata, marks.HOLD) or "false").lower()
         return hold != "false" or not job.pods or _is_suspended_by_its_owner(job)
 
-    def check(self, job: Job) -> None:
-        if job.manager:
-            raise invalid(
-                "this dispatcher serves one cluster, where a Job with spec.managedBy cannot run; "
-                "create it again without that field, and with `suspend: true`"
-            )
+    def why_it_cannot_run(self, job: Job) -> str | None:
+        if not job.manager:
+            return None
+        return (
+            "this dispatcher serves one cluster, where a Job with spec.managedBy cannot run; "
+            "create it again without that field, and with `suspend: true`"
+        )
 
     def whereabouts(self, job_id: JobId, job: Job | None, placed_on: str | None) -> Whereabouts:
         has_strays = bool(self._pods.orphans(job_id)) or _was_resumed_by_another(job)
@@ -67,12 +67,6 @@ class InPlace:
         else:
             stage = Stage.RUNNING
         return Whereabouts(Run(record.member, stage, job), has_strays)
-
-    def is_kept(self, job: Job) -> bool:
-        return False
-
-    def status_of(self, job: Job, run: Run | None) -> Json | None:
-        return None
 
     async def refresh(self, job_id: JobId, job: Job | None, placed_on: str | None) -> None:
         await self._pods.refresh(job_id)
@@ -103,9 +97,6 @@ class InPlace:
                 raise Declined(refusal.words) from None
             raise
 
-    async def resume(self, run: Run) -> None:
-        raise AssertionError("one write records a Job and resumes it")
-
     async def stop(self, run: Run) -> None:
         assert run.copy
         await self._hub.patch(run.copy, Job.suspending(), {marks.STOPPING: "true"})
@@ -117,9 +108,9 @@ class InPlace:
 
     async def remove_ended(self, job: Job, run: Run) -> None:
         """The Job stays, but reports need not list it any more."""
-        await self.forget(job)
+        await self.remove_record(job)
 
-    async def forget(self, job: Job) -> None:
+    async def remove_record(self, job: Job) -> None:
         annotations = without_record(job) | {marks.WORKLOAD: None, marks.STOPPING: None}
         if _is_suspended_by_its_owner(job):
             annotations[marks.HOLD] = "true"
@@ -130,7 +121,7 @@ class InPlace:
 
 
 def _was_resumed_by_another(job: Job | None) -> bool:
-    """While it waited. Only the admission policy can prevent that."""
+    """Whether someone resumed it while it had no place. Only the admission policy prevents that."""
     if job is None or job.manager or job.is_suspended or job.ending:
         return False
     return marks.record_on(job.metadata) is None

@@ -45,7 +45,7 @@ class Lease:
         self._changed_at = 0.0
         """When the record was last seen to change. Clocks differ, so its own time is not used."""
         self._held_until = 0.0
-        self._said = ""
+        self._last_logged = ""
 
     @property
     def is_held(self) -> bool:
@@ -60,11 +60,13 @@ class Lease:
             except (CollectionFailed, TimeoutError) as error:
                 is_race = isinstance(error, Refused) and error.status == HTTPStatus.CONFLICT
                 if not is_race:
-                    self._say(f"cannot use the hub's Lease: {str(error) or 'it does not answer'}")
+                    self._log_once(
+                        f"cannot use the hub's Lease: {str(error) or 'it does not answer'}"
+                    )
             await asyncio.sleep(self._duration_s / _TRIES_IN_A_TERM)
 
     async def give_up(self) -> None:
-        """Spare the next dispatcher its wait, if the hub answers at once."""
+        """Free the Lease, so that the next dispatcher need not wait for it to expire."""
         if self.is_held:
             self._held_until = 0
             try:
@@ -81,12 +83,12 @@ class Lease:
         is_free = not spec.holder_identity or began > self._changed_at + spec.lease_duration_seconds
         if spec.holder_identity != self._identity and not is_free:
             self._held_until = 0
-            self._say(f"standing by: {spec.holder_identity} is the active dispatcher")
+            self._log_once(f"standing by: {spec.holder_identity} is the active dispatcher")
             return
         await self._write(self._identity)
         was_held, self._held_until = self.is_held, began + self._duration_s
         if not was_held:
-            self._said = ""
+            self._last_logged = ""
             on_taken()
 
     async def _read(self) -> None:
@@ -109,7 +111,7 @@ class Lease:
         }
         await self._api.write("PUT", _PATH, body, _Record)
 
-    def _say(self, words: str) -> None:
-        if words != self._said:
+    def _log_once(self, words: str) -> None:
+        if words != self._last_logged:
             _log.warning("%s", words)
-        self._said = words
+        self._last_logged = words

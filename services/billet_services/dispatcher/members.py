@@ -8,7 +8,7 @@ A Job never runs in two places, because its hub records the one copy that may ru
 3. Only then is the copy resumed, by a write that fails if the copy has changed or was replaced.
 4. The record is removed only when the member has shown that the copy and its pods are gone.
 
-So a call that arrives late, or comes from a dispatcher that has lost its turn, can at worst leave
+So a call that arrives late, or comes from a dispatcher that has lost its lease, can at worst leave
 a suspended copy. Any copy that the hub does not record is deleted.
 """
 
@@ -29,7 +29,7 @@ from billet_services.dispatcher.batch_job import Job, Json, PodMarks
 from billet_services.dispatcher.cluster import Cluster, LivePods, Wake, wake_marked
 from billet_services.dispatcher.hub import Hub
 from billet_services.dispatcher.marks import JobId
-from billet_services.dispatcher.mode import without_record
+from billet_services.dispatcher.mode import Mode, without_record
 from billet_services.dispatcher.notices import Notice
 from billet_services.dispatcher.requests import pins_of
 from billet_services.dispatcher.steps import Run, Stage, Whereabouts
@@ -47,7 +47,7 @@ class Fleet:
     apis: Mapping[str, Api]
     """By the name of the member's target."""
     lost: Collection[str] = ()
-    """Former members on which, by an operator's word, nothing runs."""
+    """Former members on which an operator has said that nothing runs."""
     keep_complete_s: float = 0
     keep_failed_s: float = 0
 
@@ -66,7 +66,7 @@ class _Member:
         )
 
     @property
-    def is_seen(self) -> bool:
+    def is_listed(self) -> bool:
         return self.copies.is_listed and self.pods.mirror.is_listed
 
     def strays(self, job_id: JobId, record: marks.Record | None) -> list[Job]:
@@ -81,7 +81,7 @@ class _Member:
         await self.pods.refresh(job_id)
 
 
-class Members:
+class Members(Mode):
     how_to_resume = "to run it, set spec.suspend to false"
 
     def __init__(self, hub: Hub, fleet: Fleet, wake: Wake) -> None:
@@ -106,37 +106,35 @@ class Members:
         members = self._members.values()
         return {job_id for m in members for job_id in (*m.copies.groups, *m.pods.mirror.groups)}
 
-    def _seen(self) -> list[_Member]:
-        return [member for member in self._members.values() if member.is_seen]
+    def _listed(self) -> list[_Member]:
+        return [member for member in self._members.values() if member.is_listed]
 
     def is_held(self, job: Job) -> bool:
         return job.is_suspended or not job.pods
 
-    def check(self, job: Job) -> None:
-        pass
-
     def whereabouts(self, job_id: JobId, job: Job | None, placed_on: str | None) -> Whereabouts:
         record = marks.record_on(job.metadata) if job else None
-        seen = self._seen()
-        copies = [copy for member in seen for copy in member.strays(job_id, record)]
+        listed = self._listed()
+        copies = [copy for member in listed for copy in member.strays(job_id, record)]
         has_strays = any(not copy.metadata.deletion_timestamp for copy in copies) or any(
-            member.pods.orphans(job_id) for member in seen
+            member.pods.orphans(job_id) for member in listed
         )
-        if record:
-            return Whereabouts(self._run_of(job_id, record), has_strays)
-        # A deleted Job has taken its record along, so Billet's word says where it may still run.
+        if job and record:
+            return Whereabouts(self._run_of(job, record), has_strays)
+        # A deleted Job's record is gone with it, so only Billet knows where it may still run.
         last = self._members.get(placed_on or "")
-        may_run = job is None and last is not None and not last.is_seen
-        has_pods = any(member.pods.mirror.of(job_id) for member in seen)
+        may_run = job is None and last is not None and not last.is_listed
+        has_pods = any(member.pods.mirror.of(job_id) for member in listed)
         return Whereabouts(None, has_strays, is_clearing=bool(copies) or has_pods or may_run)
 
-    def _run_of(self, job_id: JobId, record: marks.Record) -> Run:
+    def _run_of(self, job: Job, record: marks.Record) -> Run:
+        job_id = JobId.of(job.metadata)
         name, member = record.member, self._members.get(record.member)
         if name in self._fleet.lost:
             return Run(name, Stage.GONE)
         if member is None:
             return Run(name, Stage.UNKNOWN, trouble="the dispatcher has no such --member any more")
-        if not member.is_seen:
+        if not member.is_listed:
             # The failure itself is only logged, since it names the member's address.
             has_failed = member.copies.has_failed or member.pods.mirror.has_failed
             trouble = "the dispatcher cannot read that cluster" if has_failed else None
@@ -147,10 +145,11 @@ class Members:
         if copy.metadata.deletion_timestamp:
             return Run(name, Stage.STOPPING)
         if copy.ending:
-            return Run(name, Stage.ENDED, copy)
+            return Run(name, Stage.ENDED, copy, is_kept=self._is_kept(job))
         return Run(name, Stage.STARTING if copy.is_suspended else Stage.RUNNING, copy)
 
-    def is_kept(self, job: Job) -> bool:
+    def _is_kept(self, job: Job) -> bool:
+        """Whether an ended Job's copy is to stay for now. If so, a timer wakes the Job later."""
         if not (ending := job.ending) or not ending.time:
             return False
         fleet, job_id = self._fleet, JobId.of(job.metadata)
@@ -159,21 +158,23 @@ class Members:
         if not keep_s or (left_s := keep_s - age.total_seconds()) <= 0:
             return False
         if job_id not in self._timers:
-            self._timers[job_id] = asyncio.get_running_loop().call_later(left_s, self._ring, job_id)
+            self._timers[job_id] = asyncio.get_running_loop().call_later(
+                left_s, self._on_timer, job_id
+            )
         return True
 
-    def _ring(self, job_id: JobId) -> None:
+    def _on_timer(self, job_id: JobId) -> None:
         del self._timers[job_id]
         self._wake(job_id)
 
-    def status_of(self, job: Job, run: Run | None) -> Json | None:
+    def status_patch(self, job: Job, run: Run | None) -> Json | None:
         if run and run.stage is Stage.UNKNOWN:
             return None
         return job.status_following(run.copy if run else None, datetime.now(UTC))
 
     async def refresh(self, job_id: JobId, job: Job | None, placed_on: str | None) -> None:
         record = marks.record_on(job.metadata) if job else None
-        for member in self._seen():
+        for member in self._listed():
             is_named = member.name in (placed_on, record and record.member)
             if is_named or member.copies.of(job_id) or member.pods.mirror.of(job_id):
                 await member.refresh(job_id)
@@ -245,7 +246,7 @@ class Members:
 
     async def remove_strays(self, job_id: JobId, job: Job | None) -> None:
         record = marks.record_on(job.metadata) if job else None
-        for member in self._seen():
+        for member in self._listed():
             await member.pods.remove_orphans(job_id)
             for copy in member.strays(job_id, record):
                 if not copy.metadata.deletion_timestamp:
@@ -254,7 +255,7 @@ class Members:
     async def remove_ended(self, job: Job, run: Run) -> None:
         await self.stop(run)
 
-    async def forget(self, job: Job) -> None:
+    async def remove_record(self, job: Job) -> None:
         await self._hub.patch(job, {}, without_record(job))
 
     async def hold(self, job: Job, notice: Notice) -> None:

@@ -39,7 +39,7 @@ class Notice(NamedTuple):
 
 
 def notice_of(facts: Facts, how_to_resume: str) -> Notice | None:
-    """How a Job stands when there is nothing to do. None leaves the last notice standing."""
+    """How a Job stands when there is nothing to do. With None, the last notice stays."""
     job, state, run = facts.job, facts.state, facts.where.run
     if job is None:
         return None
@@ -80,7 +80,7 @@ def _of_a_run(run: Run) -> Notice | None:
 
 
 def evicted(order: WorkloadEvicting) -> Notice:
-    """It leaves out the claimant, whose name is another team's business."""
+    """It leaves out the claimant, which may belong to another team."""
     why = ": ".join(filter(None, (order.reason, _EVICTIONS.get(order.reason))))
     message = f"it is stopped on {order.target}, and goes back in line ({why})"
     return Notice("Evicted", message, is_warning=True)

@@ -100,7 +100,7 @@ def _as_written(job: Job) -> Iterator[Pods]:
 
 
 def _deadline_of(job: Job) -> int | None:
-    """One of years only stands for none, and may be past Billet's limit."""
+    """A deadline of over a year is meant as none, and may be past Billet's limit on durations."""
     return job.deadline_s if job.deadline_s and job.deadline_s <= _YEAR_S else None
 
 

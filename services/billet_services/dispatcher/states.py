@@ -24,12 +24,12 @@ class States:
         self._client, self._lease, self._wake = client, lease, wake
         self._states: dict[JobId, AnyWorkloadEvent] = {}
         self._is_outdated = asyncio.Event()
-        self._read_at: int | None = None
-        """The number of reconnections to NATS when they were read. Events may be lost in one."""
+        self._reconnects_when_read: int | None = None
+        """Events may be lost in a reconnection to NATS, so the states are read again after one."""
 
     @property
     def is_current(self) -> bool:
-        is_read = self._read_at == self._client.connection.reconnects
+        is_read = self._reconnects_when_read == self._client.connection.reconnects
         return is_read and self._lease.is_held and not self._is_outdated.is_set()
 
     def of(self, job_id: JobId) -> AnyWorkloadEvent | None:
@@ -73,7 +73,7 @@ class States:
         self._is_outdated.clear()
         reconnects = self._client.connection.reconnects
         # Billet may have been restored from a backup, so nothing that was known before is kept.
-        self._read_at, self._states = None, {}
+        self._reconnects_when_read, self._states = None, {}
         async for state in self._client.workloads():
             self.take(state)
-        self._read_at = reconnects
+        self._reconnects_when_read = reconnects

@@ -32,12 +32,14 @@ class Run(NamedTuple):
     """On one cluster, the Job itself."""
     trouble: str | None = None
     """Why the stage is unknown."""
+    is_kept: bool = False
+    """It has ended, and its copy is to stay for a while, for its logs."""
 
 
 class Whereabouts(NamedTuple):
     run: Run | None = None
     has_strays: bool = False
-    """Something of it runs, or could, that the hub does not record: as after it was deleted."""
+    """A copy or a pod that the hub does not record runs or could run, as after a deletion."""
     is_clearing: bool = False
     """There is no run, but pods or a copy of one are still on their way out."""
 
@@ -58,14 +60,12 @@ class Facts(NamedTuple):
     is_held: bool = False
     """Its owner does not want it to run now."""
     asking: Asking = Asking()
-    is_kept: bool = False
-    """It has ended, and its copy is to stay for a while, for its logs."""
 
 
 class Step(Enum):
     REQUEST = auto()
     MARK = auto()
-    """Note on the Job that it was requested, so that a release by anyone else can be told."""
+    """Note on the Job that it was requested, so that a release by someone else is recognised."""
     START = auto()
     RESUME = auto()
     CONFIRM = auto()
@@ -75,9 +75,8 @@ class Step(Enum):
     REFUSE_TO_STOP = auto()
     REMOVE_STRAYS = auto()
     REMOVE_ENDED = auto()
-    FORGET = auto()
-    """Take the record of a run that is gone off the Job."""
-    SAY_STOPPED = auto()
+    REMOVE_RECORD = auto()
+    SEND_STOPPED = auto()
     UNMARK = auto()
     RELEASE = auto()
     HOLD = auto()
@@ -86,7 +85,7 @@ class Step(Enum):
     """It had no place in time."""
 
 
-CHECKED_STEPS = {Step.STOP, Step.REMOVE_STRAYS, Step.FORGET, Step.SAY_STOPPED, Step.RELEASE}
+CHECKED_STEPS = {Step.STOP, Step.REMOVE_STRAYS, Step.REMOVE_RECORD, Step.SEND_STOPPED, Step.RELEASE}
 """These stop work or give up room, so they are taken only on fresh reads. A watch may lag."""
 
 
@@ -106,7 +105,7 @@ def _with_a_run(facts: Facts, run: Run) -> Step:
         case Stage.UNKNOWN | Stage.STOPPING:
             return Step.SHOW
         case Stage.GONE:
-            return Step.FORGET
+            return Step.REMOVE_RECORD
         case Stage.ENDED:
             return _after_the_end(facts, run)
     if _is_wrongly_taken_for_stuck(state, run) and not facts.is_held:
@@ -115,7 +114,7 @@ def _with_a_run(facts: Facts, run: Run) -> Step:
         return Step.STOP
     if run.stage is Stage.STARTING:
         return Step.RESUME if _is_placed_on(state, run.member) else Step.STOP
-    # What really runs wins over a Billet that was restored from a backup, or told of a failover.
+    # After a restore or a failover, Billet may be wrong about a Job that runs. It is told so.
     if state is None:
         return Step.REQUEST if facts.asking.request else Step.SHOW
     is_confirmed = _is_placed_on(state, run.member) and not isinstance(state, WorkloadPlaced)
@@ -134,7 +133,7 @@ def _after_the_end(facts: Facts, run: Run) -> Step:
         return Step.SHOW
     if _is_live(facts.state):
         return Step.RELEASE
-    return Step.SHOW if facts.is_kept else Step.REMOVE_ENDED
+    return Step.SHOW if run.is_kept else Step.REMOVE_ENDED
 
 
 def _with_no_run(facts: Facts) -> Step:
@@ -144,11 +143,11 @@ def _with_no_run(facts: Facts) -> Step:
         return give_up
     is_marked = marks.is_requested(job.metadata)
     if not request or (isinstance(state, WorkloadPlaced) and not is_placement_for(state, request)):
-        # The mark goes first, or the release would be taken for someone else's.
+        # Remove the mark before releasing, or the release would look like someone else's.
         return Step.UNMARK if is_marked else give_up
     if isinstance(state, WorkloadReleased) and state.reason == "expired":
         return Step.FAIL
-    # A report can only have been wrong to say `finished`, since the Job has not ended.
+    # The Job has not ended, so a report that said `finished` was wrong. It is requested again.
     if isinstance(state, WorkloadReleased) and state.reason != "finished" and is_marked:
         return Step.HOLD
     if state is None or state.phase == "released":
@@ -159,7 +158,7 @@ def _with_no_run(facts: Facts) -> Step:
         return Step.REQUEST
     if isinstance(state, WorkloadPlaced):
         return Step.START
-    return Step.SAY_STOPPED if state.phase in (*PRESENT, "lost") else Step.SHOW
+    return Step.SEND_STOPPED if state.phase in (*PRESENT, "lost") else Step.SHOW
 
 
 def _is_live(state: AnyWorkloadEvent | None) -> bool:
