@@ -1,1 +1,1 @@
-"""`billet simulate`: reading traces and setups, and telling what became of the jobs."""
+"""`billet simulate`: reading traces and setups, and reporting what became of the jobs."""

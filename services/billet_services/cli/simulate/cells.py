@@ -16,31 +16,28 @@ from billet_scheduling.model.time import SECOND, to_microseconds
 
 UNITS_US = {"ms": 1000, "s": SECOND, "m": 60 * SECOND, "h": 3600 * SECOND, "d": 86400 * SECOND}
 
-_GROUP_SPACE = re.compile(r"(?<=\d)[ '\u2019](?=\d{3}(?!\d))")
-_EITHER_WAY = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
-_NUMBERS = {
-    mark: re.compile(
-        rf"[-+]?(?=[{mark}]?\d)(\d{{0,30}}|[1-9]\d{{0,2}}([{other}]\d{{3}}){{1,9}})"
-        rf"([{mark}]\d{{0,30}})?([eE][-+]?\d{{1,2}})?",
+
+def _number_pattern(decimal: str, thousands: str) -> re.Pattern[str]:
+    return re.compile(
+        rf"[-+]?(?=[{decimal}]?\d)(\d{{0,30}}|[1-9]\d{{0,2}}([{thousands}]\d{{3}}){{1,9}})"
+        rf"([{decimal}]\d{{0,30}})?([eE][-+]?\d{{1,2}})?",
         re.ASCII,
     )
-    for mark, other in (".,", ",.")
-}
+
+
+_GROUP_SPACE = re.compile(r"(?<=\d)[ '\u2019](?=\d{3}(?!\d))")
+_EITHER_WAY = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+_NUMBERS = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
+"""By the decimal mark."""
 _CLOCK = re.compile(r"(?:(\d+)(?:-| days?,? ))?(\d+):([0-5]\d)(?::([0-5]\d(?:[.,]\d+)?))?")
-_DAYS = {
+_ORDERED_DAYS = {
     "dmy": ("%d/%m/%Y", "%d/%m/%y", "%d-%m-%Y", "%d.%m.%Y", "%d.%m.%y"),
     "mdy": ("%m/%d/%Y", "%m/%d/%y", "%m-%d-%Y"),
-    "": (
-        "%Y-%m-%d",
-        "%Y/%m/%d",
-        "%d %b %Y",
-        "%d-%b-%Y",
-        "%d-%b-%y",
-        "%d %B %Y",
-        "%b %d %Y",
-        "%B %d %Y",
-    ),
 }
+_UNAMBIGUOUS_DAYS = (
+    *("%Y-%m-%d", "%Y/%m/%d"),
+    *("%d %b %Y", "%d-%b-%Y", "%d-%b-%y", "%d %B %Y", "%b %d %Y", "%B %d %Y"),
+)
 _TIMES = (" %H:%M:%S", " %H:%M", " %I:%M:%S %p", " %I:%M %p", " %H:%M:%S.%f", "")
 _BOOLEANS = dict.fromkeys(("true", "yes", "y", "1", "x"), True) | dict.fromkeys(
     ("false", "no", "n", "0", ""), False
@@ -70,7 +67,7 @@ def number(text: str, mark: str | None) -> Decimal | None:
             f"{quoted(text)} may be about {plain[:-4]} or in the thousands; "
             "say which mark is the decimal one, with `--decimal .` or `--decimal ,`"
         )
-    mark, other = ",." if mark == "," else ".,"
+    mark, other = (",", ".") if mark == "," else (".", ",")
     if _NUMBERS[mark].fullmatch(plain):
         return Decimal(plain.replace(other, "").replace(mark, "."))
     if _NUMBERS[other].fullmatch(plain):
@@ -119,7 +116,8 @@ def date_reader(texts: Sequence[str], order: str | None) -> Callable[[str], int]
     day_first, month_first = (partial(_date_us, _forms(one)) for one in ("dmy", "mdy"))
     if order:
         return day_first if order == "dmy" else month_first
-    for text in {text.partition(" ")[0]: text for text in texts}.values():
+    one_for_each_day = {text.partition(" ")[0]: text for text in texts}
+    for text in one_for_each_day.values():
         readers = [read for read in (day_first, month_first) if _is_read(read, text)]
         if len(readers) == 1:
             return readers[0]
@@ -136,7 +134,7 @@ def date_reader(texts: Sequence[str], order: str | None) -> Callable[[str], int]
 
 
 def _forms(order: str) -> list[str]:
-    return [day + time for day in (*_DAYS[order], *_DAYS[""]) for time in _TIMES]
+    return [day + time for day in (*_ORDERED_DAYS[order], *_UNAMBIGUOUS_DAYS) for time in _TIMES]
 
 
 def _date_us(forms: list[str], text: str) -> int:

@@ -48,24 +48,25 @@ class Layout:
     """What the user said of a trace. The rest is found by the usual names."""
 
     columns: dict[str, str] = field(default_factory=dict)
-    """By the keys of `_USUAL_NAMES`."""
+    """The column of each role. The roles are the keys of `_USUAL_NAMES`."""
     resources: dict[str, str] = field(default_factory=dict)
-    """Each one's column, which may be followed by `*` and the quantity that 1 stands for."""
+    """Each resource's column, which may be followed by `*` and the quantity that 1 stands for."""
     unit: str | None = None
     submit_unit: str | None = None
     decimal: str | None = None
     dates: str | None = None
 
     def is_header(self, names: Collection[str]) -> bool:
-        return any(_among(names, self.columns.get(r), _USUAL_NAMES[r]) for r in _USUAL_NAMES)
+        return any(_column_in(names, self.columns.get(r), _USUAL_NAMES[r]) for r in _USUAL_NAMES)
 
 
 def resource_options(resources: dict[str, str]) -> str:
-    """As they would be typed. Advice gives them all, since one `-r` turns the usual names off."""
+    """The `-r` options for these. Advice lists all, since any `-r` turns the usual names off."""
     return " ".join(f"-r {shlex.quote(f'{name}={column}')}" for name, column in resources.items())
 
 
-def _among(names: Collection[str], stated: str | None, usual: tuple[str, ...]) -> str | None:
+def _column_in(names: Collection[str], stated: str | None, usual: tuple[str, ...]) -> str | None:
+    """The stated column, or else the first with a usual name, which may end in a unit."""
     if stated:
         return plain_name(stated) if plain_name(stated) in names else None
     found = (n for one in usual for n in sorted(names) if one in (n, _UNIT_ENDING.sub("", n)))
@@ -86,7 +87,7 @@ class Columns:
         self.stated_resources = layout.resources or self._usual_resources()
         """In the form of `Layout.resources`."""
         self.resources = self._resource_columns()
-        """Each one's column, and the amount that 1 stands for in it, if that was stated."""
+        """Each resource's column, and the amount that 1 stands for in it, if that was stated."""
         if layout.columns.get("end") and not layout.columns.get("duration"):
             self.roles.pop("duration", None)
         if "submit" not in self.roles:
@@ -106,7 +107,7 @@ class Columns:
         return ", ".join(f"{role}={self._table.header[1][at]}" for role, at in used.items())
 
     def unit_of(self, role: str) -> str | None:
-        """What is said of one column comes before `--unit`, which is said of them all."""
+        """A unit for this column alone, from an option or its name, overrides `--unit`."""
         name, layout = self.names[self.roles[role]], self._layout
         if role == "submit" and layout.submit_unit:
             return layout.submit_unit
@@ -117,7 +118,7 @@ class Columns:
     def _find(self, stated: str | None, usual: tuple[str, ...] = ()) -> int | None:
         if stated == "":
             return None
-        name = _among(self.names, stated, usual)
+        name = _column_in(self.names, stated, usual)
         if name is None and stated:
             raise self._fault(f"there is no column {quoted(stated)}")
         if name and self.names.count(name) > 1:

@@ -19,11 +19,12 @@ from billet_services.cli.options import (
     pairs_option,
 )
 from billet_services.cli.output.terminal import print_json
+from billet_services.cli.simulate.cells import UNITS_US
 from billet_services.cli.simulate.columns import Layout
-from billet_services.cli.simulate.setups import Fleets, Setup, setup_options, variation
+from billet_services.cli.simulate.setups import PoolBuilder, Setup, setup_options, variation
 
 _MOST_SETUPS = 8
-_UNIT = click.Choice(["ms", "s", "m", "h", "d"])
+_UNIT = click.Choice(list(UNITS_US))
 _COLUMNS = {
     "submit": "When a job arrives: a date, or a time from any start.",
     "duration": "How long it runs.",
@@ -44,7 +45,7 @@ def _check_output(html: Path, inputs: list[str]) -> None:
     if not html.parent.is_dir():
         raise BadInput(f"cannot write {html}: there is no folder {html.parent}")
     for file in inputs:
-        with suppress(OSError):  # One that does not exist is not the other.
+        with suppress(OSError):  # One of the two does not exist.
             if html.samefile(file):
                 raise BadInput(f"--html would overwrite the input {file}; give another file name")
 
@@ -76,11 +77,23 @@ def _check_output(html: Path, inputs: list[str]) -> None:
     metavar="NAME=COLUMN",
     meaning="A part of its size, such as gpu=num_gpu or 'memory=mem_mib*1Mi'. Repeatable.",
 )
-@click.option("--unit", type=_UNIT, help="Of times that are plain numbers. Default: s.")
-@click.option("--submit-unit", type=_UNIT, help="Of --submit, --start and --end, if another.")
-@click.option("--decimal", type=click.Choice([".", ","]), help="If the file does not show it.")
-@click.option("--dates", type=click.Choice(["dmy", "mdy"]), help="If the file does not show it.")
-@click.option("--size-by", metavar="RESOURCE", help="Tells sizes apart. Default: the scarcest.")
+@click.option("--unit", type=_UNIT, help="The unit of times that are numbers. Default: s.")
+@click.option(
+    "--submit-unit", type=_UNIT, help="The unit of --submit, --start and --end, if it differs."
+)
+@click.option(
+    "--decimal",
+    type=click.Choice([".", ","]),
+    help="The decimal mark, if the file does not show it.",
+)
+@click.option(
+    "--dates",
+    type=click.Choice(["dmy", "mdy"]),
+    help="The order of day and month, if the file does not show it.",
+)
+@click.option(
+    "--size-by", metavar="RESOURCE", help="Class jobs by their size in this. Default: the scarcest."
+)
 @click.option(
     "--sizes",
     metavar="N,N,...",
@@ -120,7 +133,8 @@ def simulate(
     # These load NumPy, and `billet --help` imports this module.
     from billet_services.cli.simulate.page import page
     from billet_services.cli.simulate.pool_history import read_history
-    from billet_services.cli.simulate.run import print_comparison, run
+    from billet_services.cli.simulate.printing import print_comparison
+    from billet_services.cli.simulate.run import run
     from billet_services.cli.simulate.traces import Trace, read_trace
 
     if len(variations) >= _MOST_SETUPS:
@@ -135,18 +149,20 @@ def simulate(
     if (since or until) and not history:
         raise click.UsageError("--since and --until choose a part of --history")
 
-    async def ask() -> tuple[Trace, list[dict[str, Any]]]:
+    async def read_live_pool() -> tuple[Trace, list[dict[str, Any]]]:
         async with options.connect() as client:
             return await read_history(client, since, until)
 
     base = Setup(**others)
     setups = [base, *map(base.varied, variations)]
     if html:
-        _check_output(
-            html, [path or "-", *(f for s in setups for p in s.paths for f in files_at(p))]
-        )
-    trace, live = asyncio.run(ask()) if path is None else (read_trace(path, layout), [])
-    comparison = run(trace, setups, Fleets(live), size_by, sizes or ())
+        files = [file for setup in setups for given in setup.paths for file in files_at(given)]
+        _check_output(html, [path or "-", *files])
+    if path is None:
+        trace, live = asyncio.run(read_live_pool())
+    else:
+        trace, live = read_trace(path, layout), []
+    comparison = run(trace, setups, PoolBuilder(live), size_by, sizes or ())
     if options.json:
         print_json(comparison)
     else:

@@ -18,14 +18,14 @@ def only_jobs_that_ran(table: Table, columns: Columns) -> Table:
     named = {name: at for at, name in enumerate(columns.names)} | columns.roles
     id_at = named.get("jobid", named.get("id"))
     ids = set() if id_at is None else {row[id_at] for _, row in table.rows}
-    telling = {n: named[n] for n in ("state", "alloctres") if n in named} | {
-        role: at for role, at in columns.roles.items() if role in ("duration", "start", "end")
-    }
+    # The columns that show whether a job ran.
+    checked = {name: at for name, at in named.items() if name in ("state", "alloctres")}
+    checked |= {r: at for r, at in columns.roles.items() if r in ("duration", "start", "end")}
     rows, steps, others = [], 0, Counter[str]()
     for line, row in table.rows:
         if id_at is not None and slurm.is_step(row[id_at], ids):
             steps += 1
-        elif why := _why_left_out({name: row[at].lower() for name, at in telling.items()}):
+        elif why := _why_left_out({name: row[at].lower() for name, at in checked.items()}):
             others[why] += 1
         else:
             rows.append((line, row))
@@ -35,7 +35,7 @@ def only_jobs_that_ran(table: Table, columns: Columns) -> Table:
 
 
 def _why_left_out(job: dict[str, str]) -> str | None:
-    """A job that failed in its first second also took no time, so that alone says too little."""
+    """Taking no time is not enough to be left out: a job may fail in its first second."""
     has_no_start = job.get("start") in _NO_TIME
     if "duration" in job:
         took_no_time = not re.search("[1-9]", job["duration"])

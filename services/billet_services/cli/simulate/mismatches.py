@@ -34,7 +34,7 @@ def refuse_mismatches(trace: Trace, pool: Pool, where: str) -> None:
 
 
 def advise_on_queues(replayed: Replayed, pool: Pool) -> None:
-    """The rules' own advice is for a live pool."""
+    """Replace the rules' advice on an unknown queue, which is meant for a live pool."""
     for fate in replayed.fates:
         if fate.stopped_by and fate.stopped_by[0] == WaitReason.UNKNOWN_QUEUE:
             fate.stopped_by = WaitReason.UNKNOWN_QUEUE, _unknown_queue(fate.job.queue, pool)
@@ -51,7 +51,7 @@ def _unknown_queue(name: str, pool: Pool) -> str:
 
 
 def _resources_of(pool: Pool) -> set[str]:
-    """Those that some target has, could grow to have, or does not check."""
+    """The resources that some target has, could grow to have, or does not check."""
     found: set[str] = set()
     for target in (t for t in pool.targets.values() if not t.removed):
         account = account_of(pool, target)

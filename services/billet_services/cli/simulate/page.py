@@ -56,7 +56,7 @@ def page(comparison: Comparison) -> str:
     summary = ([name, *figures] for name, figures in wording.summary(comparison))
     stopped = "".join(f"<li>{_text(line)}</li>" for line in wording.unfinished(comparison))
     sections = {
-        "Summary": _table(["", *names], summary, names=1),
+        "Summary": _table(["", *names], summary, row_headers=1),
         "Over time, from the first arrival": _over_time(comparison),
         f"Waits by size, in {comparison.resource}": _waits(comparison, wording.by_size(comparison)),
         "Waits by queue": _waits(comparison, wording.by_queue(comparison)),
@@ -126,12 +126,12 @@ def _waits(comparison: Comparison, groups: list[wording.Group]) -> str:
     means = [(name, [one.mean_s for one in waits]) for name, waits in drawn]
     longest = [(name, [one.longest_s for one in waits]) for name, waits in drawn]
     pair = _pair(
-        *(
-            (title, charts.bar_chart(title, names, bars, wording.span))
-            for title, bars in (("Mean wait", means), ("Longest wait", longest))
-        )
+        ("Mean wait", charts.bar_chart("Mean wait", names, means, wording.span)),
+        ("Longest wait", charts.bar_chart("Longest wait", names, longest, wording.span)),
     )
-    table = _table(["", "", *wording.WAIT_HEADERS], wording.wait_rows(comparison, groups), names=2)
+    table = _table(
+        ["", "", *wording.WAIT_HEADERS], wording.wait_rows(comparison, groups), row_headers=2
+    )
     return f"{pair}<details><summary>All figures</summary>{table}</details>"
 
 
@@ -140,13 +140,13 @@ def _pair(*titled: tuple[str, str]) -> str:
     return f'<div class="pair">{cells}</div>'
 
 
-def _table(headers: Sequence[str], rows: Iterable[Sequence[str]], names: int) -> str:
-    """The first `names` cells of a row say what it is about."""
+def _table(headers: Sequence[str], rows: Iterable[Sequence[str]], row_headers: int) -> str:
+    """The first `row_headers` cells of each row are headers."""
     head = "".join(f'<th scope="col">{_breakable(header)}</th>' for header in headers)
     body = "".join(
         "<tr>"
-        + "".join(f'<th scope="row">{_breakable(cell)}</th>' for cell in row[:names])
-        + "".join(f"<td>{_text(cell)}</td>" for cell in row[names:])
+        + "".join(f'<th scope="row">{_breakable(cell)}</th>' for cell in row[:row_headers])
+        + "".join(f"<td>{_text(cell)}</td>" for cell in row[row_headers:])
         + "</tr>"
         for row in rows
     )

@@ -49,13 +49,13 @@ def jobs_of(stays: Iterable[queries.Stay], since: int, now: int) -> list[Job]:
     for key, own in by_workload.items():
         together[(own[0].gang, own[0].began_at) if own[0].gang else key].append(own)
     jobs = [(_job_of(members, since, now), members[0][0]) for members in together.values()]
-    # Those that were running at the start come first, so that they get their room back.
+    # The jobs that were running at the start come first, so that they get their room back.
     jobs.sort(key=lambda pair: (to_microseconds(pair[1].began_at) > since, pair[1].arrival))
     return [job for job, _ in jobs]
 
 
 def _job_of(members: Sequence[list[queries.Stay]], since: int, now: int) -> Job:
-    """What it had run before the period counts neither for its length nor for its duration."""
+    """The time that it ran before the period is taken off its length and its stated duration."""
     first, asked = members[0][0], members[0][-1].request
     requests = tuple(_request_of(own[-1]) for own in members)
     run_before_us = max(0, since - to_microseconds(first.began_at))

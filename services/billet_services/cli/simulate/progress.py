@@ -29,10 +29,10 @@ def progress(name: str, jobs: int) -> Iterator[Callable[[], None]]:
 class _Lines:
     def __init__(self, name: str, jobs: int) -> None:
         self._name, self._jobs, self._finished = name, jobs, 0
-        self._told_at = time.monotonic()
+        self._printed_at = time.monotonic()
 
     def advance(self) -> None:
         self._finished += 1
-        if time.monotonic() > self._told_at + _LINE_EVERY_S:
-            self._told_at = time.monotonic()
+        if time.monotonic() > self._printed_at + _LINE_EVERY_S:
+            self._printed_at = time.monotonic()
             warn(f"{self._name}: {self._finished:,} of {self._jobs:,} jobs have finished")

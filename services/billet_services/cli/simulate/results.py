@@ -23,8 +23,8 @@ _MOST_SIZES = 9
 _HOUR = 3600 * SECOND
 
 
-class Waits(Struct, kw_only=True):
-    """From a job's arrival to its first start. The figures are None if none of them started."""
+class WaitStats(Struct, kw_only=True):
+    """How long some jobs waited for their first start. The times are None if none started."""
 
     jobs: int
     started: int
@@ -34,12 +34,12 @@ class Waits(Struct, kw_only=True):
     longest_s: float | None = None
 
 
-class SizeWaits(Struct, kw_only=True):
+class SizeClass(Struct, kw_only=True):
     """`least` and `most` are the sizes of the smallest and the largest job in the class."""
 
     least: Number
     most: Number
-    waits: Waits
+    waits: WaitStats
 
 
 class Unfinished(Struct, kw_only=True):
@@ -47,7 +47,7 @@ class Unfinished(Struct, kw_only=True):
 
     reason: str
     message: str
-    """That of the first."""
+    """What the first of these jobs was told."""
     jobs: list[str]
 
 
@@ -62,9 +62,9 @@ class Outcome(Struct, kw_only=True):
     """From the first arrival until the last job ended."""
     use: dict[str, float]
     """The share of each resource that the jobs held, on average over the span."""
-    waits: Waits
-    by_size: list[SizeWaits]
-    by_queue: dict[str, Waits]
+    waits: WaitStats
+    by_size: list[SizeClass]
+    by_queue: dict[str, WaitStats]
     evictions: dict[str, int]
     """By reason. A gang counts once."""
     lost_hours: Figures
@@ -81,7 +81,7 @@ class Comparison(Struct, kw_only=True):
     source: str
     jobs: int
     resource: str
-    """The main one, by which the jobs' sizes are told apart."""
+    """The main resource, by which the jobs' sizes are told apart."""
     step_s: float
     setups: list[Outcome]
 
@@ -109,8 +109,8 @@ def _outcome(name: str, run: Replayed, resource: str, edges: list[int], step_us:
     lost = _resource_time((fate.job, fate.runs[: len(fate.evictions)]) for fate in fates)
     by_size = _grouped(fates, lambda f: bisect_right(edges, f.job.size.get(resource, 0)) - 1)
     by_queue = _grouped(fates, lambda fate: fate.job.queue)
-    stopped = [(fate.job.id, fate.stopped_by) for fate in fates if fate.stopped_by]
-    messages = dict(why for _, why in reversed(stopped))
+    holding = [(*one, f.job.size.get(resource, 0) / ONE) for f in fates for one in f.runs]
+    waiting = [(*one, 1.0) for fate in fates for one in _times_in_line(fate)]
     return Outcome(
         name=name,
         targets=run.targets,
@@ -118,38 +118,41 @@ def _outcome(name: str, run: Replayed, resource: str, edges: list[int], step_us:
         finished=sum(fate.is_finished for fate in fates),
         span_s=span_us / SECOND,
         use={r: held[r] / span_us / has for r, has in run.capacity.items() if r in held},
-        waits=_waits(fates),
-        by_size=[_size_waits(by_size[at], resource) for at in sorted(by_size)],
-        by_queue={queue: _waits(by_queue[queue]) for queue in sorted(by_queue)},
+        waits=_wait_stats(fates),
+        by_size=[_size_class(by_size[at], resource) for at in sorted(by_size)],
+        by_queue={queue: _wait_stats(by_queue[queue]) for queue in sorted(by_queue)},
         evictions=dict(Counter(reason for fate in fates for reason in fate.evictions)),
         lost_hours=figures({r: amount // _HOUR for r, amount in lost.items()}),
         moves=sum(fate.moves for fate in fates),
-        unfinished=[
-            Unfinished(
-                reason=reason,
-                message=message,
-                jobs=[id_ for id_, why in stopped if why[0] == reason],
-            )
-            for reason, message in sorted(messages.items())
-        ],
-        held=_means(
-            [(*one, f.job.size.get(resource, 0) / ONE) for f in fates for one in f.runs], step_us
-        ),
-        waiting=_means([(*one, 1) for fate in fates for one in _times_in_line(fate)], step_us),
+        unfinished=_unfinished(fates),
+        held=_means(holding, step_us),
+        waiting=_means(waiting, step_us),
     )
 
 
-def _size_waits(fates: Sequence[Fate], resource: str) -> SizeWaits:
+def _unfinished(fates: Sequence[Fate]) -> list[Unfinished]:
+    by_reason: dict[str, Unfinished] = {}
+    for fate in fates:
+        if fate.stopped_by:
+            reason, message = fate.stopped_by
+            group = by_reason.setdefault(
+                reason, Unfinished(reason=reason, message=message, jobs=[])
+            )
+            group.jobs.append(fate.job.id)
+    return [by_reason[reason] for reason in sorted(by_reason)]
+
+
+def _size_class(fates: Sequence[Fate], resource: str) -> SizeClass:
     sizes = [fate.job.size.get(resource, 0) for fate in fates]
-    return SizeWaits(least=number(min(sizes)), most=number(max(sizes)), waits=_waits(fates))
+    return SizeClass(least=number(min(sizes)), most=number(max(sizes)), waits=_wait_stats(fates))
 
 
-def _waits(fates: Sequence[Fate]) -> Waits:
+def _wait_stats(fates: Sequence[Fate]) -> WaitStats:
     waits = [(fate.runs[0][0] - fate.submitted_at) / SECOND for fate in fates if fate.runs]
     if not waits:
-        return Waits(jobs=len(fates), started=0)
+        return WaitStats(jobs=len(fates), started=0)
     median, p95 = np.percentile(waits, (50, 95)).round(3).tolist()
-    return Waits(
+    return WaitStats(
         jobs=len(fates),
         started=len(waits),
         mean_s=round(sum(waits) / len(waits), 3),
@@ -179,14 +182,14 @@ def _resource_time(runs: Iterable[tuple[Job, list[tuple[int, int]]]]) -> Amounts
 
 
 def _times_in_line(fate: Fate) -> Iterable[tuple[int, int]]:
-    """Those that ended in a start. A job that never fits would only blur the picture."""
+    """Its waits that ended in a start. A job that never fits would raise the whole chart."""
     joined = [fate.submitted_at, *(end for _, end in fate.runs)]
     return zip(joined, (start for start, _ in fate.runs), strict=False)
 
 
-def _means(spells: list[tuple[int, int, float]], step_us: int) -> list[float]:
-    """The mean sum in each step, of weights that each count from a start to an end."""
-    starts, ends, weights = np.array(spells or [(0, 0, 0)], float).T
+def _means(intervals: list[tuple[int, int, float]], step_us: int) -> list[float]:
+    """For each step, the mean total weight of the intervals, each a (start, end, weight)."""
+    starts, ends, weights = np.array(intervals or [(0, 0, 0)], float).T
     times, changes = np.concatenate([starts, ends]), np.concatenate([weights, -weights])
     order = times.argsort(kind="stable")
     times, levels = times[order], changes[order].cumsum()

@@ -74,25 +74,23 @@ class Setup:
     no_durations: bool = False
     all_preemptible: bool = False
 
-    def _in_words(self, before_nodes: str) -> str:
-        return ", ".join(
-            [
-                *(Path(path).name for path in self.paths),
-                *(
-                    f"{before_nodes}{counted(one.count, 'node')} of {assignments(one.capacity)}"
-                    for one in self.nodes
-                ),
-                *(f"{name}={value}" for name, value in self.settings.items()),
-                *["no durations"] * self.no_durations,
-                *["all preemptible"] * self.all_preemptible,
-            ]
-        )
+    def _in_words(self, *, adds_nodes: bool) -> str:
+        parts = [Path(path).name for path in self.paths]
+        sign = "+" if adds_nodes else ""
+        for one in self.nodes:
+            parts.append(f"{sign}{counted(one.count, 'node')} of {assignments(one.capacity)}")
+        parts += (f"{name}={value}" for name, value in self.settings.items())
+        if self.no_durations:
+            parts.append("no durations")
+        if self.all_preemptible:
+            parts.append("all preemptible")
+        return ", ".join(parts)
 
     def varied(self, more: "Setup") -> Self:
-        """This setup with more options. Their `--nodes` stand in place of its own."""
+        """This setup with more options. Their `--nodes` replace its own."""
         return replace(
             self,
-            name=more._in_words("" if self.nodes else "+") or self.name,
+            name=more._in_words(adds_nodes=not self.nodes) or self.name,
             paths=self.paths + more.paths,
             nodes=more.nodes or self.nodes,
             settings=self.settings | more.settings,
@@ -114,7 +112,7 @@ def variation(options: str) -> Setup:
         ) from None
 
 
-class Fleets:
+class PoolBuilder:
     """Makes each setup's pool. A file is read once, since it may be standard input."""
 
     def __init__(self, live: list[dict[str, Any]]) -> None:
@@ -148,7 +146,7 @@ class Fleets:
 
 
 def _as_played(entry: Entry) -> dict[str, Any]:
-    """A report is taken as of the start, and its target is open with no operator to let it in."""
+    """Reports are dated at the start. New targets are not cordoned: nobody could uncordon them."""
     if isinstance(entry.message, PoolConfigured):
         return entry.document | {"new_targets": "schedulable"}
     return replace(entry, is_undated=bool(entry.target)).document

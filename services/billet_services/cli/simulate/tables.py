@@ -23,7 +23,7 @@ _SWF_FIELDS = (
     *("executable", "queue", "partition", "preceding_job", "think_time"),
 )
 _SWF_PARTS_OF_JOBS = ("2", "3", "4")
-"""The statuses of lines that tell of a part of a job, which also has a line of its own."""
+"""A line with one of these statuses covers a part of a job. Another line has the whole job."""
 _SWF_LINE = re.compile(r"\s*(?:-?[\d.]+\s+){17}-?[\d.]+\s*")
 
 
@@ -44,27 +44,38 @@ def plain_name(name: str) -> str:
 
 
 def read_table(path: str, is_header: Callable[[Collection[str]], bool]) -> Table:
-    """A CSV's header is its first row whose plain names pass the test, or else its widest."""
+    """`is_header` is given a row's plain names, and says whether they could be the header."""
     file, text = name_of(path), read_text(path)
     lines = text.split("\n")
     first = next((line for line in lines if line.strip()[:1] not in ("", ";")), "")
     if path.lower().removesuffix(".gz").endswith(".swf") or _SWF_LINE.fullmatch(first):
         return _swf_table(file, lines)
-    candidates = []
-    for delimiter in _DELIMITERS:
-        # Each line is read alone, so that a stray quote in a title does not swallow the header.
-        for number, line in enumerate(lines[:_MOST_ROWS_ABOVE_THE_HEADER]):
-            for _, cells in _csv_rows(file, line, delimiter, number, strict=False):
-                names = set(map(plain_name, cells))
-                candidates.append((not is_header(names), -len(cells), number, delimiter))
-    if not candidates:
-        raise BadInput(f"{file} is empty; give a CSV with a header, and a row for each job")
-    *_, above, delimiter = min(candidates)
+    above, delimiter = _find_header(file, lines, is_header)
     header, *rows = _csv_rows(file, "\n".join(lines[above:]), delimiter, above, strict=True)
     has_totals = bool(rows) and plain_name(next(filter(None, rows[-1][1]))) in _TOTALS
     rows = rows[:-1] if has_totals else rows
     jobs = [_as_wide_as(file, header, row) for row in rows if row[1] != header[1]]
     return Table(file, header, jobs, delimiter, ("its row of totals",) if has_totals else ())
+
+
+def _find_header(
+    file: str, lines: list[str], is_header: Callable[[Collection[str]], bool]
+) -> tuple[int, str]:
+    """The number of lines above the header, and the delimiter.
+
+    The header is the widest row that passes `is_header`, or else the widest of all.
+    """
+    candidates = []
+    for delimiter in _DELIMITERS:
+        # Each line is read alone, so that a stray quote in a title does not swallow the header.
+        for above, line in enumerate(lines[:_MOST_ROWS_ABOVE_THE_HEADER]):
+            for _, cells in _csv_rows(file, line, delimiter, above, strict=False):
+                names = set(map(plain_name, cells))
+                candidates.append((not is_header(names), -len(cells), above, delimiter))
+    if not candidates:
+        raise BadInput(f"{file} is empty; give a CSV with a header, and a row for each job")
+    *_, above, delimiter = min(candidates)
+    return above, delimiter
 
 
 def _csv_rows(file: str, text: str, delimiter: str, above: int, *, strict: bool) -> Iterator[Row]:

@@ -110,7 +110,7 @@ class _Reader:
         columns = {*roles, *(at for at, _ in self._columns.resources.values())}
         plain = (at for at in sorted(columns) if self._columns.names[at] not in slurm.TRES_COLUMNS)
         texts = [text for at in plain for text in self._texts(at)]
-        # Programs write `1.234` with no thought of thousands. Only a spreadsheet writes semicolons.
+        # In a program's output, `1.234` is never in the thousands. Semicolons mean a spreadsheet.
         is_plain = self._table.delimiter != ";" and not any("," in text for text in texts)
         return "." if is_plain else cells.decimal_mark(texts)
 
@@ -165,7 +165,7 @@ class _Reader:
             raise invalid(f"{quoted(text)} is not a time; {advice}") from None
 
     def _check_that_they_are_seconds(self, at: int, times_us: list[int]) -> None:
-        """Read as seconds, these would give a wrong result that looks right."""
+        """Refuse times that look like another unit. As seconds, they would give a false result."""
         second = cells.UNITS_US["s"]
         least, most = min(times_us) / second, max(times_us) / second
         has_fractions = any(time_us % second for time_us in times_us)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from billet_services import formatting
-from billet_services.cli.simulate.results import Comparison, Outcome, SizeWaits, Waits
+from billet_services.cli.simulate.results import Comparison, Outcome, SizeClass, WaitStats
 
 WAIT_HEADERS = ("Jobs", "Mean", "Median", "p95", "Longest")
 _IDS_SHOWN = 3
@@ -14,7 +14,7 @@ class Group(NamedTuple):
     """Some jobs, with their waits under each setup."""
 
     name: str
-    waits: list[Waits]
+    waits: list[WaitStats]
 
 
 def span(seconds: float | None) -> str:
@@ -78,15 +78,13 @@ def wait_rows(comparison: Comparison, groups: list[Group]) -> Iterator[list[str]
 
 def unfinished(comparison: Comparison) -> Iterator[str]:
     for setup in comparison.setups:
+        prefix = f"{setup.name}: " if len(comparison.setups) > 1 else ""
         for one in setup.unfinished:
             ids = ", ".join(one.jobs[:_IDS_SHOWN]) + (", ..." if one.jobs[_IDS_SHOWN:] else "")
-            yield (
-                (f"{setup.name}: " if len(comparison.setups) > 1 else "")
-                + f"{formatting.counted(len(one.jobs), 'job')} ({ids}), "
-                f"{formatting.words(one.reason)}: {one.message}"
-            )
+            jobs = formatting.counted(len(one.jobs), "job")
+            yield f"{prefix}{jobs} ({ids}), {formatting.words(one.reason)}: {one.message}"
 
 
-def _size(sizes: SizeWaits, resource: str) -> str:
+def _size(sizes: SizeClass, resource: str) -> str:
     ends = (formatting.amount(size, resource) for size in (sizes.least, sizes.most))
     return " to ".join(dict.fromkeys(ends))
