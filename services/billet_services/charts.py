@@ -1,6 +1,6 @@
 """Charts as HTML with inline SVG. They need no script, and no inline style: serve `STYLE`.
 
-Lengths across are percentages and text is never scaled, so a chart reads the same at any width.
+Horizontal lengths are percentages and text is never scaled, so a chart reads the same at any width.
 All text is escaped here.
 """
 
@@ -80,9 +80,9 @@ class Axis:
     ticks: Sequence[float]
     words: Words
     exact_words: Words | None = None
-    """For the figures under the pointer, if `words` is too coarse."""
+    """For tooltips, if `words` is too coarse."""
     cuts_off: bool = False
-    """Upwards, it ends at its last tick, and whatever lies above is not drawn."""
+    """For a vertical axis: it ends at its last tick, and whatever lies above is not drawn."""
 
 
 def round_ticks(largest: float, most: int = 4, unit: float = 1) -> list[float]:
@@ -101,19 +101,20 @@ def line_chart(
     bands: Sequence[Band] = (),
     marks: Sequence[tuple[float, str]] = (),
 ) -> str:
-    """`title` is for screen readers: put a heading above the chart. `marks` name places across."""
+    """Only screen readers get `title`. Each of `marks` is a vertical line, with a label."""
     edges = [edge for band in bands for edge in (band.lower, band.upper)]
     plot = _Plot(x, y, [*(one.points for one in series), *edges])
     shapes = [plot.path([*b.lower, *reversed(b.upper)], f"band series-{b.colour}") for b in bands]
     for one, colour in zip(series, _colours(series), strict=True):
-        shapes.append(plot.path(one.points, f"line {colour}{' dashed' * one.is_dashed}"))
+        dashed = " dashed" if one.is_dashed else ""
+        shapes.append(plot.path(one.points, f"line {colour}{dashed}"))
     return plot.figure(title, series, shapes, bands=bands, marks=marks)
 
 
 def stacked_chart(
     title: str, series: Sequence[Series], x: Axis, y: Axis, height: int = _PLOT_HEIGHT
 ) -> str:
-    """Areas on top of each other, the first lowest. Every series has the same positions across."""
+    """Areas on top of each other, the first lowest. Every series has the same x values."""
     floor = [(at, 0.0) for at, _ in series[0].points] if series else []
     edges = list(accumulate((one.points for one in series), _on_top, initial=floor))
     plot = _Plot(x, y, edges)
@@ -177,6 +178,13 @@ class _Plot:
         marks: Sequence[tuple[float, str]] = (),
         height: int = _PLOT_HEIGHT,
     ) -> str:
+        parts = [*self._axes(), *(self._mark(at, name) for at, name in marks)]
+        cut = ' class="cut"' if self._y.cuts_off else ""
+        parts += [f'<svg{cut} viewBox="0 0 100 100" preserveAspectRatio="none">', *shapes, "</svg>"]
+        parts += self._slots(series, bands)
+        return _figure(_legend(series, bands), f'class="plot" height="{height}"', title, parts)
+
+    def _axes(self) -> list[str]:
         parts = []
         for tick in self._y.ticks:
             y = f"{self._down(tick):.2f}%"
@@ -189,20 +197,18 @@ class _Plot:
                 f'<text x="{self._across(tick):.2f}%" y="100%" dy="17" text-anchor="middle">'
                 f"{escape(self._x.words(tick))}</text>"
             )
-        for at, name in marks:
-            x, is_right = f"{self._across(at):.2f}%", self._across(at) > 50
-            parts.append(
-                f'<line class="edge" x1="{x}" x2="{x}" y2="100%"/><text x="{x}" y="100%" dy="-5" '
-                f'dx="{-4 if is_right else 4}" text-anchor="{"end" if is_right else "start"}">'
-                f"{escape(name)}</text>"
-            )
-        cut = ' class="cut"' * self._y.cuts_off
-        parts += [f'<svg{cut} viewBox="0 0 100 100" preserveAspectRatio="none">', *shapes, "</svg>"]
-        parts += self._slots(series, bands)
-        return _figure(_legend(series, bands), f'class="plot" height="{height}"', title, parts)
+        return parts
+
+    def _mark(self, at: float, name: str) -> str:
+        x = f"{self._across(at):.2f}%"
+        dx, anchor = (-4, "end") if self._across(at) > 50 else (4, "start")
+        return (
+            f'<line class="edge" x1="{x}" x2="{x}" y2="100%"/><text x="{x}" y="100%" dy="-5" '
+            f'dx="{dx}" text-anchor="{anchor}">{escape(name)}</text>'
+        )
 
     def _slots(self, series: Sequence[Series], bands: Sequence[Band]) -> list[str]:
-        """Strips that tell the figures under the pointer."""
+        """Invisible vertical strips, each with the figures at its position as a tooltip."""
         values = [(one.name, dict(one.points)) for one in series]
         ranges = [(band.name, dict(band.lower), dict(band.upper)) for band in bands]
         places = sorted({at for _, by_place in values for at in by_place})

@@ -9,7 +9,7 @@ from billet_services import charts, formatting
 DAY_S = 86400
 
 _MOST_TICKS = 5
-"""More would touch on a phone."""
+"""With more, their labels would overlap on a phone."""
 _STEPS_S = (
     *(60 * minutes for minutes in (1, 5, 15, 30, 60, 3 * 60, 6 * 60, 12 * 60)),
     *(DAY_S * days for days in (1, 2, 4, 7, 14)),
@@ -19,7 +19,7 @@ _A_MONDAY_S = 4 * DAY_S
 
 
 def time_axis(first_s: float, last_s: float, exact_words: charts.Words) -> charts.Axis:
-    """Round times of UTC between two, in seconds since 1970."""
+    """An axis with ticks at round times in UTC. All times are in seconds since 1970."""
     step_s = next((one for one in _STEPS_S if (last_s - first_s) / one < _MOST_TICKS), None)
     if step_s is None:
         ticks = [at for at in _months(first_s, last_s) if at >= first_s]
@@ -41,7 +41,7 @@ def amount_axis(largest: float, resource: str, *, cuts_off: bool = False) -> cha
 
 
 def roughly(value: float, resource: str) -> str:
-    """A sum or a mean, with no more digits than tell: `1,523`, `12.3`, `0.25`, `<0.001`."""
+    """A sum or a mean, to three digits or the nearest whole: `1,523`, `12.3`, `0.25`, `<0.001`."""
     if 0 < value < 0.001:
         return "<0.001"
     return formatting.amount(round(value) if value >= 100 else float(f"{value:.3g}"), resource)

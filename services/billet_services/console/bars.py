@@ -53,18 +53,12 @@ def _scaled(
     if whole <= 0:
         return Bar([("free", 0, 100)], [])
 
-    def place(amount: Number) -> float:
+    def percent(amount: Number) -> float:
         return round(min(100, 100 * amount / whole), 1)
 
-    return Bar(
-        [
-            (
-                kind,
-                min(place(start), 100 - _THINNEST),
-                max(_THINNEST, place(min(end, whole) - start)),
-            )
-            for kind, start, end in spans
-            if end > start
-        ],
-        [(kind, place(amount)) for kind, amount in ticks],
-    )
+    drawn = []
+    for kind, start, end in spans:
+        if end > start:
+            width = max(_THINNEST, percent(min(end, whole) - start))
+            drawn.append((kind, min(percent(start), 100 - _THINNEST), width))
+    return Bar(drawn, [(kind, percent(amount)) for kind, amount in ticks])

@@ -1,4 +1,4 @@
-"""Chooses which resources a table shows. One that is short is never left out."""
+"""Chooses which resources a table shows. One that is running short is never left out."""
 
 from collections.abc import Iterable
 
@@ -10,15 +10,17 @@ _USUAL_COLUMNS = 4
 
 
 def of_fleet(summary: Summary, fleet: Fleet, line: Line, chosen: str) -> list[str]:
-    """Those that fill a target, that the head of the line asks for, or that the viewer chose."""
+    """The resources that fill a target, that the head of the line needs, or that were chosen."""
     totals = summary.resources
     asked_for = {name for row in line.workloads for name in row.resources}
-    in_use_first = sorted(in_order(totals), key=lambda name: not share_of(totals[name], True))
+    in_use_first = sorted(
+        in_order(totals), key=lambda name: not share_of(totals[name], to_ceiling=True)
+    )
     return _columns({*fleet.full, *asked_for, chosen} & totals.keys(), in_use_first)
 
 
 def of_verdicts(explanation: Explanation) -> list[str]:
-    """Those that the workload needs, and that one of the listed targets has too little of."""
+    """The resources that the workload needs, above all those that a listed target is short of."""
     needs = explanation.needs
     short = {
         name
@@ -30,7 +32,7 @@ def of_verdicts(explanation: Explanation) -> list[str]:
 
 
 def of_queues(tree: Queues, chosen: str) -> str | None:
-    """The one that the viewer chose, or else the one of which the queues want the largest share."""
+    """The chosen resource, or else the one of which the queues want the largest share."""
 
     def wanted(name: str) -> float:
         demand = sum(queue.demand.get(name, 0) for queue in tree.queues if not queue.depth)

@@ -13,8 +13,10 @@ BLOCK = 100
 """Up to this many targets are named tiles. More are drawn in square blocks of this many."""
 MARKS = ("open", "full", "reserved", "stale", "unhealthy", "cordoned", "draining")
 
-_SIDE = 10
-_PITCH = 12
+_LAYERS = ("open", "level", "full", "stale", "unhealthy", "cordoned", "draining", "reserved")
+"""From the bottom up. `level` shows how full an open target is."""
+_CELLS_IN_A_ROW = 10
+_CELL_SPACING = 12
 _MOST_GROUPS = 24
 _DIGITS = re.compile(r"([0-9]+)")
 _URGENCY = {"unhealthy": 0, "stale": 1, "draining": 2, "cordoned": 3}
@@ -135,25 +137,25 @@ def share_of(usage: Usage, to_ceiling: bool) -> float:
     return taken / bound if bound > 0 else float(taken > 0)
 
 
-def lay_out(fleet: Fleet, focus: MapOptions) -> Map:
+def lay_out(fleet: Fleet, options: MapOptions) -> Map:
     tiles = fleet.tiles
-    if terms := focus.search.lower().split():
+    if terms := options.search.lower().split():
         tiles = [tile for tile in tiles if _matches(tile.target, terms)]
-    if focus.resource:
+    if options.resource:
         tiles = [
-            tile_of(tile.target, to_ceiling=fleet.to_ceiling, resource=focus.resource)
+            tile_of(tile.target, to_ceiling=fleet.to_ceiling, resource=options.resource)
             for tile in tiles
-            if focus.resource in tile.target.resources
+            if options.resource in tile.target.resources
         ]
     counts = count_marks(tiles)
-    by = focus.by if focus.by in fleet.groupings else None
+    by = options.by if options.by in fleet.groupings else None
     members: defaultdict[str, list[Tile]] = defaultdict(list)
     for tile in tiles:
-        if not focus.mark or focus.mark in tile.marks:
+        if not options.mark or options.mark in tile.marks:
             members[tile.target.labels.get(by, "") if by else ""].append(tile)
-    if focus.block:
-        start = (focus.block - 1) * BLOCK
-        groups = [Group(focus.group, members[focus.group][start : start + BLOCK])]
+    if options.block:
+        start = (options.block - 1) * BLOCK
+        groups = [Group(options.group, members[options.group][start : start + BLOCK])]
     else:
         values = sorted(members, key=lambda value: (not value, _natural_order(value)))
         groups = [Group(value, members[value]) for value in values]
@@ -172,16 +174,15 @@ def outlines(block: Sequence[Tile]) -> dict[str, str]:
     Cells are sorted by state and fullness, because in the order of their names no pattern shows.
     """
     block = sorted(block, key=lambda tile: (_urgency(tile), not tile.is_reserved, -tile.share))
-    paths: dict[str, list[str]] = {"open": [], "level": [], **{mark: [] for mark in MARKS[1:]}}
-    paths["reserved"] = paths.pop("reserved")  # Drawn last, so that it is on top.
+    paths: dict[str, list[str]] = {layer: [] for layer in _LAYERS}
     for place, tile in enumerate(block):
-        row, column = divmod(place, _SIDE)
-        x, y = column * _PITCH, row * _PITCH
+        row, column = divmod(place, _CELLS_IN_A_ROW)
+        x, y = column * _CELL_SPACING, row * _CELL_SPACING
         for mark in tile.marks:
             paths[mark].append(f"M{x} {y}{_SHAPES[mark]}")
         if tile.share and tile.status == "open":
             paths["level"].append(f"M{x + 5} {y + 10}v-{max(1, int(tile.share * 10))}")
-    return {status: "".join(parts) for status, parts in paths.items() if parts}
+    return {layer: "".join(parts) for layer, parts in paths.items() if parts}
 
 
 def shape_of(mark: str) -> str:

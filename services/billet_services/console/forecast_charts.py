@@ -9,8 +9,7 @@ from billet_services import charts
 from billet_services.console.axes import amount_axis, time_axis, utc
 from billet_services.formatting import in_order, printable
 
-_HISTORY, _RESERVE, _CEILING = 0, 1, 6
-"""The colours of the lines."""
+_HISTORY_COLOUR, _RESERVE_COLOUR, _CEILING_COLOUR = 0, 1, 6
 _HEADROOM = 1.1
 
 
@@ -34,19 +33,19 @@ def forecast_chart(forecast: Forecast, one: ResourceForecast) -> Markup | None:
         for curve in ("low", "expected", "high")
     )
     days, limit = sorted(dict(peaks + expected)), one.at_ceiling.limit
-    series, bands = [charts.Series("Ceiling", [(day, limit) for day in days], _CEILING)], []
+    series, bands = [charts.Series("Ceiling", [(day, limit) for day in days], _CEILING_COLOUR)], []
     if reserve := one.keeping_reserve:
         level = [(day, reserve.limit) for day in days]
-        series.append(charts.Series("Less the reserve", level, _RESERVE, is_dashed=True))
-    series.append(charts.Series("Busiest hour", peaks, _HISTORY))
+        series.append(charts.Series("Less the reserve", level, _RESERVE_COLOUR, is_dashed=True))
+    series.append(charts.Series("Busiest hour", peaks, _HISTORY_COLOUR))
     if len(ahead) > 1:
-        series.append(charts.Series("Trend", expected, _HISTORY, is_dashed=True))
-        bands.append(charts.Band(low, high, _HISTORY))
+        series.append(charts.Series("Trend", expected, _HISTORY_COLOUR, is_dashed=True))
+        bands.append(charts.Band(low, high, _HISTORY_COLOUR))
     x = time_axis(days[0], days[-1], lambda at: str(utc(at).date()))
     title = f"{printable(one.resource)}: the busiest hour of each day, and its trend"
     until = forecast.until and _seconds(forecast.until)
     marks = [(until, str(forecast.until))] if until and until <= days[-1] else []
-    # Far above the ceiling, the range would squeeze all that matters into a strip.
+    # Far above the ceiling, the range would flatten the rest of the chart, so cut it off.
     y = amount_axis(max(limit, *one.peaks) * _HEADROOM, one.resource, cuts_off=True)
     return Markup(charts.line_chart(title, series, x, y, bands, marks))
 

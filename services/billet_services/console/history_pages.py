@@ -57,14 +57,14 @@ async def usage(context: PageContext) -> Content:
 
 
 def _fault_in_form(error: Rejected) -> Content:
-    """It is shown below the form, which keeps what was typed."""
+    """Show bad input below the form, which keeps what was typed. Raise any other rejection."""
     if error.reason not in ("invalid", "too_large"):
         raise error
     return {"fault": str(error)}
 
 
 async def _usage(client: Client, choice: UsageChoice) -> tuple[PeriodChoice, UsageReport]:
-    """With no period chosen, a pool that is younger than the usual one gets a shorter one."""
+    """With no period chosen, use the shortest that has all the usage of the last 30 days."""
     period = choice.period or recent(_USUAL_PERIOD)
     while True:
         report = await _report(client, choice, period)
@@ -94,6 +94,7 @@ async def _report(client: Client, choice: UsageChoice, period: PeriodChoice) -> 
 
 
 def _shortest_with_all_of(report: UsageReport) -> str | None:
+    """The name of the shortest recent period that reaches back to the report's first usage."""
     by_step = zip(report.steps, *report.total.series.values(), strict=True)
     first = next((start for start, *held in by_step if any(held)), None)
     enough = (name for name, length in RECENT.items() if first and report.until - first <= length)
@@ -118,14 +119,14 @@ async def forecast(context: PageContext) -> Content:
     content: Content = {"forecast": None, "fault": None}
     try:
         until = date_in(context.query, "until")
-        told = await context.sources.sums.ask(context.summary.pool, Client.forecast, until=until)
+        reply = await context.sources.sums.ask(context.summary.pool, Client.forecast, until=until)
     except Rejected as error:
         return content | _fault_in_form(error)
-    if told is None:
+    if reply is None:
         return content
-    ranked = most_pressing_first(told)
-    charts = {one.resource: forecast_chart(told, one) for one in ranked[:_FORECASTS_DRAWN]}
-    return content | {"forecast": told, "ranked": ranked, "charts": charts}
+    ranked = most_pressing_first(reply)
+    charts = {one.resource: forecast_chart(reply, one) for one in ranked[:_FORECASTS_DRAWN]}
+    return content | {"forecast": reply, "ranked": ranked, "charts": charts}
 
 
 async def evictions(context: PageContext) -> Content:

@@ -10,14 +10,12 @@ from billet import BilletError, Client, Rejected, subjects
 from billet.errors import invalid, quoted
 from billet.events import Phase
 from billet.queries import (
-    Concern,
     Fill,
     FillRequest,
     Found,
     Line,
     Problem,
     Slip,
-    Stay,
     Stays,
     Targets,
     Upcoming,
@@ -40,7 +38,7 @@ _EVICTIONS_SHOWN = 5
 
 
 async def fleet(context: PageContext) -> Content:
-    focus = MapOptions(
+    options = MapOptions(
         search=context.text("q"),
         mark=choice_in(context.query, "show", MARKS),
         resource=context.query.get("resource", ""),
@@ -49,43 +47,42 @@ async def fleet(context: PageContext) -> Content:
         block=number_in(context.query, "block"),
     )
     offset = offset_in(context.query)
-    (whole, pool), concerns, line, tree, evictions = await asyncio.gather(
+    (whole, pool), status, line, tree, evictions = await asyncio.gather(
         context.ask(_whole_fleet, context.to_ceiling),
-        context.ask(_concerns),
+        context.ask(_if_supported, Client.status, limit=_AFFECTED_SHOWN),
         context.ask(_without_estimates, Client.line, limit=_WAITING_SHOWN),
         context.ask(Client.queues),
-        context.ask(_recent_evictions),
+        context.ask(
+            _if_supported, Client.stays, since="7d", interrupted=True, limit=_EVICTIONS_SHOWN
+        ),
     )
-    warnings = await context.ask(_warnings, (), settings=True)
+    concerns = status.concerns if status else []
+    warnings = await _warnings(context, (), settings=True)
     return {
         "concerns": concerns,
         "fleet": whole,
         "pool": pool,
-        "focus": focus,
-        "map": lay_out(whole, focus),
-        "columns": columns.of_fleet(context.summary, whole, line, focus.resource),
-        "shared_resource": columns.of_queues(tree, focus.resource),
+        "options": options,
+        "map": lay_out(whole, options),
+        "columns": columns.of_fleet(context.summary, whole, line, options.resource),
+        "shared_resource": columns.of_queues(tree, options.resource),
         "offset": offset,
         "line": line,
         "tree": tree,
-        "evictions": evictions,
+        "evictions": evictions.stays if evictions else [],
         # An action that was set aside is among the concerns.
         "warnings": [slip for slip in warnings if not (concerns and slip.code == "set_aside")],
     }
 
 
-async def _concerns(client: Client) -> list[Concern]:
+async def _if_supported(
+    client: Client, question: Callable[..., Awaitable[Answer]], *args: Any, **kwargs: Any
+) -> Answer | None:
+    """None if the query is rejected, as it is by an earlier version of Billet that lacks it."""
     try:
-        return (await client.status(limit=_AFFECTED_SHOWN)).concerns
+        return await question(client, *args, **kwargs)
     except Rejected:
-        return []  # An earlier version of Billet does not have this query.
-
-
-async def _recent_evictions(client: Client) -> list[Stay]:
-    try:
-        return (await client.stays(since="7d", interrupted=True, limit=_EVICTIONS_SHOWN)).stays
-    except Rejected:
-        return []  # An earlier version of Billet does not have this query.
+        return None
 
 
 async def _without_estimates(
@@ -105,12 +102,14 @@ async def _estimates(
     *args: Hashable,
     **kwargs: Hashable,
 ) -> dict[str, Upcoming]:
-    """The latest, by workload. A page does not wait long for them, and does without if it must."""
+    """The latest estimates, by workload. Empty if they fail, or have not come in time."""
     try:
-        told = await context.sources.estimates.ask(context.summary.pool, question, *args, **kwargs)
+        reply = await context.sources.estimates.ask(context.summary.pool, question, *args, **kwargs)
     except BilletError:
         return {}
-    rows = told.workloads if isinstance(told, Line) else [told] if told else []
+    if reply is None:
+        return {}
+    rows = reply.workloads if isinstance(reply, Line) else [reply]
     return {row.workload: row for row in rows}
 
 
@@ -118,11 +117,8 @@ def _ids_in(listed: Line | Found) -> tuple[str, ...]:
     return tuple(row.workload for row in listed.workloads)
 
 
-async def _warnings(client: Client, ids: tuple[str, ...], **others: Any) -> list[Slip]:
-    try:
-        return await client.warnings(ids, **others)
-    except Rejected:
-        return []  # An earlier version of Billet does not have this query.
+async def _warnings(context: PageContext, ids: tuple[str, ...], **others: Hashable) -> list[Slip]:
+    return await context.ask(_if_supported, Client.warnings, ids, **others) or []
 
 
 async def _whole_fleet(client: Client, to_ceiling: bool) -> tuple[Fleet, Targets]:
@@ -141,7 +137,7 @@ async def target(context: PageContext) -> Content:
     tile = tile_of(view, to_ceiling=context.to_ceiling)
     found = await context.ask(Client.find, target=name, offset=offset, limit=PAGE_ROWS)
     drain = await context.ask(Client.drain_progress, name) if view.state == "draining" else None
-    warnings = await context.ask(_warnings, _ids_in(found), targets=(name,))
+    warnings = await _warnings(context, _ids_in(found), targets=(name,))
     return {
         "target": view,
         "tile": tile,
@@ -168,7 +164,7 @@ async def waiting(context: PageContext) -> Content:
         "nominated": nominated,
         "estimates": estimates,
         "offset": offset,
-        "warnings": await context.ask(_warnings, _ids_in(line)),
+        "warnings": await _warnings(context, _ids_in(line)),
     }
 
 
@@ -189,7 +185,7 @@ async def workloads(context: PageContext) -> Content:
         "phases": PHASES,
         "problems": PROBLEMS,
         "offset": offset,
-        "warnings": await context.ask(_warnings, _ids_in(found)),
+        "warnings": await _warnings(context, _ids_in(found)),
     }
 
 
@@ -239,7 +235,7 @@ async def queues(context: PageContext) -> Content:
 
 async def fit(context: PageContext) -> Content:
     sizes, summary = fit_form.sizes_in(context.query), context.summary
-    # No target's name has a space, so no target's figures are worked out.
+    # Only the shared resources are needed. No name has a space, so this matches no target.
     shared = [one.name for one in (await context.ask(Client.targets, " ")).shared]
     content: Content = {
         "sizes": sizes,

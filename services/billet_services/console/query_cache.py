@@ -49,7 +49,8 @@ class _Entry:
     expires_at: float = 0
 
     def is_usable(self, now: float) -> bool:
-        if not self.task.done() or self.next_run_at - now > MIN_INTERVAL_S:
+        is_next_run_far_off = self.next_run_at - now > MIN_INTERVAL_S
+        if not self.task.done() or is_next_run_far_off:
             return True
         is_quiet = self.watch is not None and not self.watch.has_changed
         return is_quiet and now < self.expires_at

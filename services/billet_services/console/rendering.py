@@ -33,7 +33,7 @@ _WHY_INTERRUPTED = {
     "lost": "its target stopped reporting it",
     "target_failed": "its target was declared to have failed",
 }
-"""For the ends of a stay that come with no words of their own."""
+"""For the ways in which a stay can end with no message."""
 
 MEDIA_TYPES = {
     "console.css": "text/css",

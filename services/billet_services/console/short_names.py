@@ -11,7 +11,7 @@ class _Name:
     def __init__(self, text: str, limit: int) -> None:
         self._is_path = "/" in text
         self.parts = text.split("/")[::-1] if self._is_path else text.split(".")
-        """The most telling part comes first."""
+        """The part that best identifies it comes first."""
         lengths = accumulate(len(part) + 1 for part in self.parts)
         self.kept = {0, *(place for place, end in enumerate(lengths) if end <= limit + 1)}
 

@@ -15,10 +15,11 @@ from billet_services.web.bus import Bus
 Answer = TypeVar("Answer")
 
 _REST_PER_DURATION = 10
+"""A query waits this many times its own duration before it runs again."""
 _LONGEST_REST_S = 600.0
 _RETRY_S = 2.0
 _UNWATCHED_S = 30.0
-"""An answer that has been due to be renewed for this long is dropped: nobody looks at it."""
+"""An answer is dropped if it has been due for this long and no page has asked for it."""
 _TIMEOUT_S = 180.0
 _MAX_CONCURRENT_QUERIES = 4
 _MAX_ENTRIES = 32
@@ -38,7 +39,7 @@ class _Entry:
 
 
 class SlowQueries:
-    """A query rests for at least `rest_s`. A page waits `patience_s` for its first answer."""
+    """`rest_s` is the least time between runs. Pages wait up to `patience_s` for a first answer."""
 
     def __init__(self, bus: Bus, *, rest_s: float, patience_s: float) -> None:
         self._bus, self._rest_s, self._patience_s = bus, rest_s, patience_s

@@ -18,7 +18,7 @@ _NAME_LENGTH = 32
 
 
 def resource_to_show(report: UsageReport, summary: Summary, chosen: str) -> str | None:
-    """The one that the viewer chose, or else the one of which the largest share was held."""
+    """The chosen resource, or else the one of which the largest share was held."""
     hours = report.total.hours
 
     def share(name: str) -> float:
@@ -35,7 +35,7 @@ def ranked(report: UsageReport, resource: str | None) -> list[UsageRow]:
 def usage_chart(
     report: UsageReport, named: Sequence[UsageRow], resource: str, height: int
 ) -> Markup:
-    """What each of the `named` groups held, and all the others. A group's colour is its place."""
+    """What each `named` group held, and the rest together. Colours follow the order of `named`."""
     starts = [step.timestamp() for step in report.steps]
     ends = [*starts[1:], report.until.timestamp()]
     steps = {(start + end) / 2: (start, end) for start, end in zip(starts, ends, strict=True)}

@@ -28,7 +28,7 @@ _MOST_STEPS = 100
 
 @dataclass(frozen=True)
 class PeriodChoice:
-    """Its ends are as the query takes them. A recent one stays the same while time goes on."""
+    """Its ends are as the query takes them. A recent one is relative, so it can be a cache key."""
 
     name: str
     """One of `PERIODS`, or empty if it was given by dates."""

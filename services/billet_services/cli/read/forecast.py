@@ -37,29 +37,29 @@ async def forecast(until: str | None, options: Options) -> None:
     """
     check_times(lambda now: last_day(until, now))
     async with options.connect() as client:
-        told = await client.forecast(until=until)
+        reply = await client.forecast(until=until)
     if options.json:
-        print_json(told)
-    elif told.resources:
-        _print_forecast(told)
+        print_json(reply)
+    elif reply.resources:
+        _print_forecast(reply)
     else:
         tables.print_text(f"no target of pool {options.pool} has reported any capacity")
 
 
-def _print_forecast(told: queries.Forecast) -> None:
-    by_name = {one.resource: one for one in told.resources}
+def _print_forecast(reply: queries.Forecast) -> None:
+    by_name = {one.resource: one for one in reply.resources}
     tables.print_table(_HEADERS, (_row(by_name[name]) for name in in_order(by_name)))
     click.echo()
-    days = counted(len(told.days), "whole day")
-    if len(told.days) < told.days_needed:
-        tables.print_text(f"There is history of {days}. A forecast needs {told.days_needed}.")
+    days = counted(len(reply.days), "whole day")
+    if len(reply.days) < reply.days_needed:
+        tables.print_text(f"There is history of {days}. A forecast needs {reply.days_needed}.")
         return
     tables.print_text(f"The trend is that of the busiest hour of each of the last {days}.")
-    if told.survive_loss_of:
-        tables.print_text(f"The reserve is room to lose {largest_domain(told.survive_loss_of)}.")
-    if told.until:
-        tables.print_text(verdict(told))
-    for doubt in doubts(told):
+    if reply.survive_loss_of:
+        tables.print_text(f"The reserve is room to lose {largest_domain(reply.survive_loss_of)}.")
+    if reply.until:
+        tables.print_text(verdict(reply))
+    for doubt in doubts(reply):
         tables.print_text(doubt)
 
 
