@@ -32,6 +32,12 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def first_few(names: Sequence[object], most: int = 3) -> str:
+    """`a, b, c and 9 more`."""
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(map(str, names[:most])) + more
+
+
 def tally(counts: Mapping[str, int]) -> str:
     """`12 running, 3 waiting`."""
     ranked = sorted(counts.items(), key=lambda pair: -pair[1])
@@ -52,7 +58,7 @@ def amount(value: Number, resource: str, rounding: str = ROUND_HALF_EVEN) -> str
 
 
 def amount_needed(value: Number, resource: str) -> str:
-    """Rounded up. Beside `amount_available`, too little then never reads as enough."""
+    """Rounded up, so that an `amount_available` that is too little never looks like enough."""
     return amount(value, resource, ROUND_CEILING)
 
 

@@ -100,7 +100,7 @@ def _without_sizes(report: CapacityReported) -> CapacityReported:
 
 
 def _with_sizes_that_fit(bare: CapacityReported, full: CapacityReported) -> CapacityReported:
-    """Those on the most nodes come first, since a wrong size matters most for the largest."""
+    """Workloads on the most nodes come first, since a wrong size matters most for them."""
     details = dict(bare.details)
     room = limits.MESSAGE_BYTES - _size(replace(bare, details={"": WorkloadDetails()} | details))
     for workload, one in sorted(full.details.items(), key=lambda each: -len(each[1].nodes)):

@@ -7,7 +7,7 @@ _REJECTED_S = 60
 
 
 def offset_s(reading: float, before: float, after: float) -> float:
-    """How far another clock is ahead of ours at least, if it was read between our two times."""
+    """The least that another clock is ahead of ours, if it was read between these two times."""
     return reading - min(max(reading, before), after)
 
 

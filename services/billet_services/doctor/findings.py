@@ -23,8 +23,3 @@ def warning(check: str, found: str, fix: str) -> Finding:
 def failed(check: str, found: object, fix: str | None = None) -> Finding:
     """Leave out `fix` for one of Billet's own errors, whose message already has it."""
     return Finding(check, "failed", f"{found}; {fix}" if fix else str(found))
-
-
-def some_of(names: list[str], most: int = 3) -> str:
-    more = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + more

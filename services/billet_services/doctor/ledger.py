@@ -20,9 +20,10 @@ from billet_scheduling.state.pool import Pool
 from billet_services.doctor import reservations
 from billet_services.doctor.clocks import offset_s
 from billet_services.doctor.faults import judge_faults
-from billet_services.doctor.findings import Finding, failed, ok, some_of, warning
+from billet_services.doctor.findings import Finding, failed, ok, warning
 from billet_services.embedded.binaries import OLDEST_POSTGRES
 from billet_services.embedded.service import SERVICES
+from billet_services.formatting import first_few
 
 _STUCK_US = 30 * SECOND
 _AHEAD_US = 5 * SECOND
@@ -76,7 +77,7 @@ async def check_services(session: Session) -> Finding:
 async def check_outbox(database: Database) -> Finding:
     ages_us = await outbox.ages_us(database)
     if stuck := [pool for pool, age_us in ages_us.items() if age_us > _STUCK_US]:
-        found = f"events of {some_of(stuck)} have waited {max(ages_us.values()) // SECOND:,} s"
+        found = f"events of {first_few(stuck)} have waited {max(ages_us.values()) // SECOND:,} s"
         return failed("outbox", found, "check NATS, and that the services run")
     return ok("outbox", "no event is stuck")
 
@@ -95,7 +96,7 @@ async def check_pools(database: Database, *, repair: bool) -> AsyncIterator[Find
             yield finding
         if faults := audit.faults():
             all_correct = False
-            found = f"in pool {name}, {some_of(list(faults.values()))}"
+            found = f"in pool {name}, {first_few(list(faults.values()))}"
             if repair:
                 await reservations.repair(database, name, list(faults))
                 yield warning("reservations", found, "this is now repaired")
@@ -113,10 +114,10 @@ def judge_pool(pool: Pool) -> Iterator[Finding]:
         fix = "the pool works, but until the clock has caught up, a restore could use a seq twice"
         yield warning("clocks", found, fix)
     if early := [t.name for t in targets if (t.observed_at or 0) > pool.now + _AHEAD_US]:
-        found = f"in pool {name}, the reports of {some_of(sorted(early))} are dated ahead"
+        found = f"in pool {name}, the reports of {first_few(sorted(early))} are dated ahead"
         yield warning("clocks", found, "run NTP where their agents are")
     yield from judge_faults(pool)
-    stale = some_of(sorted(target.name for target in targets if not pool.is_fresh(target)))
+    stale = first_few(sorted(target.name for target in targets if not pool.is_fresh(target)))
     if pool.state.paused and stale:
         found = f"{name} is paused, with no fresh report of {stale}"
         yield warning("pools", found, "wait for those")

@@ -151,7 +151,9 @@ class SnapshotBuilder:
             self._add_node_groups()
         self._listings.write_to(snapshot)
         if self._scope.hosted_control_planes:
-            _set_aside(snapshot, _less(snapshot.requested, accounts.requested_by_workloads()))
+            _leave_out_system_pods(
+                snapshot, _minus(snapshot.requested, accounts.requested_by_workloads())
+            )
         return snapshot
 
     def _add_node_groups(self) -> None:
@@ -181,7 +183,7 @@ class SnapshotBuilder:
         )
         if node:
             self._accounts.charge(node, requests, is_workload=bool(workload))
-        elif is_here if workload else _awaits_a_node(pod):
+        elif is_here or (not workload and _awaits_a_node(pod)):
             is_held_back = bool(pod.spec.scheduling_gates) or pod.is_unschedulable
             needs = PodNeeds.of(pod.spec, requests)
             self._pending[PendingPod(needs, bool(workload), is_held_back)] += 1
@@ -190,7 +192,7 @@ class SnapshotBuilder:
         if pod.metadata.deletion_timestamp:
             return State.IDLE  # It was stopped before its end.
         if controller := pod.metadata.controller:
-            # Its Job says whether the work is over, and how. Any other may start a new pod.
+            # A Job says itself whether the work is over. Another controller may start a new pod.
             return State.FINISHED if controller.uid in self._finished_jobs else State.IDLE
         return State.FAILED if pod.status.phase == "Failed" else State.FINISHED
 
@@ -241,7 +243,7 @@ def _job_state(job: Job, workload: str, live_pods: int) -> State:
 
 def _may_run_again(job: Job, workload: str) -> bool:
     controller, is_deleted = job.metadata.controller, bool(job.metadata.deletion_timestamp)
-    # An ID that ends with the Job's UID, as the dispatcher's do, passes to no later Job.
+    # No later Job can have an ID that ends with this Job's UID, as the dispatcher's IDs do.
     if controller is None or workload.endswith(f"/{job.metadata.uid}"):
         # Deleting a Job, as an eviction does, stops its pods, and that can make it fail.
         return is_deleted and job.failed
@@ -249,16 +251,16 @@ def _may_run_again(job: Job, workload: str) -> bool:
     return controller.kind == "CronJob" or job.failed or is_deleted
 
 
-def _set_aside(snapshot: Snapshot, system: Amounts) -> None:
+def _leave_out_system_pods(snapshot: Snapshot, system: Amounts) -> None:
     """Take what system pods request out of both supply and demand, which leaves the same room.
 
     `learn` divides the demand by the number of workloads, and would charge those pods to each.
     """
-    snapshot.capacity = _less(snapshot.capacity, system)
-    snapshot.ceiling = _less(snapshot.ceiling, system)
-    snapshot.requested = _less(snapshot.requested, system)
-    snapshot.usage = _less(snapshot.usage, system)
+    snapshot.capacity = _minus(snapshot.capacity, system)
+    snapshot.ceiling = _minus(snapshot.ceiling, system)
+    snapshot.requested = _minus(snapshot.requested, system)
+    snapshot.usage = _minus(snapshot.usage, system)
 
 
-def _less(total: Amounts, part: Amounts) -> Amounts:
+def _minus(total: Amounts, part: Amounts) -> Amounts:
     return {name: max(0, amount - part.get(name, 0)) for name, amount in total.items()}

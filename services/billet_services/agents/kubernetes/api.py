@@ -103,7 +103,7 @@ class Api:
         return [item async for page in pages for item in page.items or ()]
 
     async def list_if_served(self, api: str, resource: str, kind: type[T]) -> list[T] | None:
-        """None if the cluster lacks the API. Asking needs no permission, so none can hide it."""
+        """None if the cluster lacks the API. Finding that out needs no permission."""
         try:
             await self._call("GET", f"/apis/{api}")
         except NotFound:

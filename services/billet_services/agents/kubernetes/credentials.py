@@ -56,7 +56,7 @@ class Credentials:
             return self._issued[1]
 
     def forget(self, refused: Credential) -> None:
-        """Have the plugin run again, unless another call has had it do so already."""
+        """Drop a refused credential so that the plugin runs again, unless a newer one has come."""
         if self._issued and self._issued[1] is refused:
             self._issued = None
 
@@ -94,7 +94,7 @@ def _stated(user: User) -> Credential:
 
 
 def _token(user: User) -> str:
-    """That of `tokenFile`, or else `token`."""
+    """The content of `tokenFile`, or else `token`."""
     if user.token_file:
         try:
             return Path(user.token_file).read_text().strip() or user.token

@@ -59,10 +59,8 @@ class ExecPlugin:
             raise CollectionFailed(
                 f"{self._name} printed no ExecCredential; check it with kubectl"
             ) from None
-        has_certificate, has_key = (
-            bool(issued.client_certificate_data),
-            bool(issued.client_key_data),
-        )
+        has_certificate = bool(issued.client_certificate_data)
+        has_key = bool(issued.client_key_data)
         if has_certificate != has_key or not (issued.token or has_certificate):
             raise CollectionFailed(
                 f"{self._name} gave neither a token nor a certificate with its key; check it "
@@ -86,9 +84,9 @@ class ExecPlugin:
                     os.killpg(process.pid, signal.SIGKILL)
                 await process.wait()
         if process.returncode:
-            last_words = errors.decode(errors="replace").strip()[-400:]
+            last_errors = errors.decode(errors="replace").strip()[-400:]
             raise CollectionFailed(
-                f"{self._name} exited with {process.returncode}: {quoted(last_words, 500)}"
+                f"{self._name} exited with {process.returncode}: {quoted(last_errors, 500)}"
             )
         return output
 

@@ -14,7 +14,7 @@ from billet_services.agents.snapshot import Amounts, Snapshot, State, add, quant
 
 
 class Part(IntEnum):
-    """Only a workload's parts of the highest kind say where it is."""
+    """A kind of object that belongs to a workload. The highest kind it has says where it is."""
 
     NAMESPACE = 0
     ENDED_JOB = 1

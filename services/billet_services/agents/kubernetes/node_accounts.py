@@ -63,24 +63,17 @@ class NodeAccounts:
         if account := self.by_name.get(node_name):
             account.charge(requests, is_workload=is_workload)
             add(account.bound, requests)
-        elif (node := self._nodes.selected.get(node_name)) and state_of(
-            node
-        ) is NodeState.NOT_READY:
+            return
+        node = self._nodes.selected.get(node_name)
+        if node and state_of(node) is NodeState.NOT_READY:
             # The ceiling has this node or its replacement, where the pod will run.
             add(self._on_future_nodes.get(self._nodes.groups.group_of(node), {}), requests)
 
     def lay_out(self, pending: Counter[PendingPod]) -> None:
         """Charge each pending pod to the first node that has room for it, workloads' pods first."""
         for pod in sorted(pending, key=lambda pod: not pod.is_workload):
-            requests, left = dict(pod.needs.requests), pending[pod]
-            for name in () if pod.is_held_back else self._nodes.open_to(pod.needs):
-                account = self.by_name[name]
-                while left and pod.needs.fits(account.allocatable, account.requested):
-                    account.charge(requests, is_workload=pod.is_workload)
-                    left -= 1
-                if not left:
-                    break
-            else:
+            left = pending[pod] if pod.is_held_back else self._charge_to_nodes(pod, pending[pod])
+            if left:
                 self._charge_without_node(pod, left)
 
     def capacity(self) -> Amounts:
@@ -112,6 +105,18 @@ class NodeAccounts:
             assumed = {name: account.requested.get(name, 0) for name in _MEASURED}
             add(total, account.capped(assumed if account.usage is None else account.usage))
         return total
+
+    def _charge_to_nodes(self, pod: PendingPod, count: int) -> int:
+        """Returns how many of these pods found no room."""
+        requests = dict(pod.needs.requests)
+        for name in self._nodes.open_to(pod.needs):
+            account = self.by_name[name]
+            while count and pod.needs.fits(account.allocatable, account.requested):
+                account.charge(requests, is_workload=pod.is_workload)
+                count -= 1
+            if not count:
+                break
+        return count
 
     def _charge_without_node(self, pod: PendingPod, count: int) -> None:
         requests = dict(pod.needs.requests)

@@ -64,15 +64,15 @@ _OF_THE_PLATFORM = any_of(*(f"{sub}{name}/*" for name in _PLATFORM_DOMAINS for s
 _PER_NODE = any_of("*hostname", "*instance-id", "*/node", "*nodename", "*node-name")
 
 _FEW_VALUES = 16
-"""A label with no more values is never taken for one that each node has its own of."""
+"""A label with up to this many values never counts as unique to each node."""
 _MOST_ADDED_GROUPS = 128
-"""By all of users' own labels. Each group repeats its labels, which takes room in the report."""
+"""How many groups users' own labels may add. Each group takes room in the report."""
 
 
 class ChosenLabels(NamedTuple):
     keys: list[str]
     left_out: list[str]
-    """Those that a user would expect among `keys`."""
+    """The labels that a user would expect among `keys`, and that are not."""
 
 
 def is_per_node(key: str) -> bool:

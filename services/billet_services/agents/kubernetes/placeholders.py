@@ -104,14 +104,16 @@ class Placeholders:
     selector: Selector = field(default_factory=Selector)
     template: Template = field(default_factory=Template)
     target_labels: Mapping[str, str] = field(default_factory=dict)
-    """To Billet every node has these, but not to Kubernetes."""
+    """Billet takes every node to have the target's labels. Kubernetes does not know them."""
 
     def manifests(
         self, probe: WorkloadProbing, existing: Collection[int] = ()
     ) -> Iterator[dict[str, Any]]:
-        """One for each pod, or else one of the whole size, less the numbers that exist."""
+        """One for each pod, or else one of the whole size. Numbers in `existing` are skipped."""
         sets: Sequence[PodSet] = probe.pods or (PodSet(resources=dict(probe.resources)),)
-        specs = [spec for pods in sets for spec in [self._spec(pods)] * pods.count]
+        specs = []
+        for pods in sets:
+            specs += [self._spec(pods)] * pods.count
         for number, spec in enumerate(specs, 1):
             if number not in existing:
                 metadata = self._metadata(probe, number)
@@ -183,9 +185,9 @@ def workload_of(placeholder: Pod) -> str:
 
 
 def usable(placeholders: Iterable[Pod], probe: WorkloadProbing | None) -> dict[int, Pod]:
-    """By number, the live ones that ask what the probe does; with no probe, what the first does.
+    """The live placeholders that were made for this probe's size, by number.
 
-    A waiting workload may have changed its size.
+    A waiting workload may have changed its size. With no probe, the first one's size is taken.
     """
     question = _question(probe) if probe else None
     found: dict[int, Pod] = {}

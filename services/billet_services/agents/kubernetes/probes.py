@@ -21,6 +21,7 @@ from billet import ProbeAnswered, ProbeCancelled, WorkloadEvent, WorkloadProbing
 from billet.errors import quoted
 from billet.messages import ProbeAnswer
 from billet.subjects import workload_key
+from billet_scheduling.model.workload import PLACELESS
 from billet_services.agents.kubernetes.api import Api, Refused
 from billet_services.agents.kubernetes.mirror import Mirror
 from billet_services.agents.kubernetes.objects import Pod
@@ -34,7 +35,6 @@ from billet_services.agents.kubernetes.placeholders import (
 )
 from billet_services.agents.kubernetes.work_queue import WorkQueue, until_done
 
-_UNPLACED_PHASES = ("waiting", "probing", "nominated")
 _WRITES_AT_ONCE = 16
 _CATCH_UP_EVERY_S = 300.0
 PARTLY_BOUND_S = 30.0
@@ -123,7 +123,7 @@ class Prober:
             return
         if isinstance(event, WorkloadProbing) and event.target == self._target:
             self._probes[key] = _Probe(event.workload, event, event.seq)
-        elif isinstance(event, WorkloadEvent) and event.phase in _UNPLACED_PHASES:
+        elif isinstance(event, WorkloadEvent) and event.phase in PLACELESS:
             if probe:
                 probe.seq = event.seq
         else:
@@ -139,9 +139,9 @@ class Prober:
         while True:
             reconnects, began = connection.reconnects, time.monotonic()
             await until_done("cannot read the pool's workloads", self._catch_up)
-            while reconnects == connection.reconnects and not (  # noqa: ASYNC110 (it has no event)
-                self._probes and time.monotonic() - began > _CATCH_UP_EVERY_S
-            ):
+            while reconnects == connection.reconnects:
+                if self._probes and time.monotonic() - began > _CATCH_UP_EVERY_S:
+                    break
                 await asyncio.sleep(1)
 
     async def _catch_up(self) -> None:
@@ -215,7 +215,7 @@ class Prober:
         self._pods.remove(pod)
 
     def _time_if_partly_bound(self, key: str, pods: Collection[Pod]) -> None:
-        """The time runs on through a new probe of the workload, which keeps the placeholders."""
+        """Start or cancel the timer. A new probe keeps the placeholders, and so the timer too."""
         is_stuck = answer_of(pods) in ("gated", "unschedulable")
         if is_stuck and any(pod.spec.node_name for pod in pods):
             if key not in self._partly_bound:

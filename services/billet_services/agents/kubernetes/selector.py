@@ -50,7 +50,7 @@ def can_all_match(requirements: Sequence[Requirement]) -> bool:
 
 
 def _can_all_allow(requirements: Sequence[Requirement]) -> bool:
-    """If any value will do, then so will none, a named one, one next to that, or a new one."""
+    """It is enough to try no value, each named one, the numbers beside those, and a new one."""
     named = [value for each in requirements for value in each.values]
     numbers = [int(value) for value in named if _INTEGER.fullmatch(value)]
     neighbours = [str(number + step) for number in numbers for step in (-1, 1)]

@@ -1,7 +1,7 @@
 """Taints and tolerations as Billet spells them: `key=value`, or `key` if there is no value. Pure.
 
-The effect is left out, since both that are reported keep new pods off. The value is not, or a
-team's toleration of `dedicated=ml` would open every team's nodes. A toleration of any value is
+The effect is left out, since NoSchedule and NoExecute both keep new pods off. The value is kept, or
+a team's toleration of `dedicated=ml` would open every team's nodes. A toleration of any value is
 `key=*`, and one of every taint is `*`.
 """
 
@@ -11,7 +11,7 @@ from billet_services.agents.kubernetes.objects import Node, Toleration
 
 
 def taints_of(node: Node) -> frozenset[str]:
-    """Those that keep pods off. System taints are left to the node's state."""
+    """The taints that keep pods off. System taints are left to the node's state."""
     return frozenset(
         _spelled(taint.key, taint.value)
         for taint in node.spec.taints

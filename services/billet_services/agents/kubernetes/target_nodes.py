@@ -80,7 +80,7 @@ class TargetNodes:
 
 
 def _best_suited(needs: PodNeeds, kinds: list[_NodeKind]) -> list[_NodeKind]:
-    """Those that a pod tolerates, and fits when they are empty; or else the closest to that.
+    """The kinds that a pod tolerates and would fit if empty. A test that none passes is skipped.
 
     A pod that no node can hold must still be listed somewhere, or its workload would count as lost.
     """

@@ -23,6 +23,7 @@ from billet_services.agents.snapshot import (
     quantities,
     whole_mebibytes,
 )
+from billet_services.formatting import first_few
 
 _CHECK_PVESTATD = "if it lasts, check that pvestatd runs on the host"
 _RUNNING = ("running", "inmigrate", "finish-migrate", "postmigrate")
@@ -125,7 +126,7 @@ class Accounting:
         size = _listed_size(guest) | self._stores.size_of(guest)
         if guest.type == "lxc" and guest.vmid not in self._configs:
             del size["cpu"]  # The list may show its host's CPUs.
-        # What it uses is no size: it would be resized with every report.
+        # Its use must not count as its size, or every report would resize it.
         return size if self._has_cpu_limit(guest) else size | {"cpu": 0}
 
     def _usage_of(self, guest: Resource) -> Amounts:
@@ -161,6 +162,5 @@ def _cores_in_use(resource: Resource) -> int:
     return max(0, round(resource.cpu * (resource.maxcpu or 0) * 1000))
 
 
-def _named(vmids: Sequence[int], most: int = 5) -> str:
-    more = f" and {len(vmids) - most} more" if len(vmids) > most else ""
-    return f"guest{'s' * (len(vmids) > 1)} {', '.join(map(str, vmids[:most]))}{more}"
+def _named(vmids: Sequence[int]) -> str:
+    return f"{'guests' if len(vmids) > 1 else 'guest'} {first_few(vmids, 5)}"

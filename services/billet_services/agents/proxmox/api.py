@@ -14,6 +14,8 @@ import msgspec
 
 from billet._transport.tls import client_context
 from billet.errors import invalid, quoted
+from billet_services.agents.proxmox.permissions import Permissions
+from billet_services.agents.proxmox.resources import Resource
 from billet_services.agents.snapshot import CollectionFailed
 
 T = TypeVar("T")
@@ -78,6 +80,12 @@ class Api:
             if refusal.status not in _NOT_OFFERED:
                 raise
             return None
+
+    async def resources(self) -> list[Resource]:
+        return await self.get("cluster/resources", Reply[list[Resource]])
+
+    async def permissions(self) -> Permissions:
+        return await self.get("access/permissions", Reply[Permissions])
 
     async def post(self, path: str, form: Mapping[str, str], kind: type[Reply[T]]) -> T:
         """It is sent once, since one that got no answer may still have been carried out."""

@@ -80,8 +80,10 @@ async def _ha_rules(api: Api) -> list[_HaRule]:
 
 def _add(rules: ClusterRules, rule: _HaRule) -> None:
     """Its resources read like `vm:100,ct:101`."""
+    if rule.disable:
+        return
     numbers = (sid.rpartition(":")[2] for sid in rule.resources.split(","))
-    for vmid in () if rule.disable else map(int, filter(str.isdecimal, numbers)):
+    for vmid in map(int, filter(str.isdecimal, numbers)):
         if rule.type == "node-affinity":
             rules.preferred_hosts[vmid] = _of_highest_priority(rule.nodes)
         else:
@@ -89,7 +91,7 @@ def _add(rules: ClusterRules, rule: _HaRule) -> None:
 
 
 def _of_highest_priority(nodes: str) -> set[str]:
-    """They read like `pve-1:2,pve-2:2,pve-3`."""
+    """`nodes` reads like `pve-1:2,pve-2:2,pve-3`."""
     parts = (node.strip().lower().partition(":") for node in nodes.split(","))
     priorities = {host: int(number) if number.isdecimal() else 0 for host, _, number in parts}
     highest = max(priorities.values())

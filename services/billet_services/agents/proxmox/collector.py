@@ -13,7 +13,7 @@ from billet_services.agents.proxmox.config_cache import ConfigCache
 from billet_services.agents.proxmox.health import ClusterEntry, HaStatus
 from billet_services.agents.proxmox.identity import Identity
 from billet_services.agents.proxmox.mobility import Mobility
-from billet_services.agents.proxmox.permissions import GRANT, Permissions, hidden_guests
+from billet_services.agents.proxmox.permissions import GRANT, hidden_guests
 from billet_services.agents.proxmox.resources import Resource, guests_in, hosts_in, online_hosts
 from billet_services.agents.proxmox.stores import MOST_STORES, Stores
 from billet_services.agents.snapshot import Collected, CollectionFailed, Snapshot
@@ -45,14 +45,13 @@ class Collector:
         """The guests that were waited for in vain. They do not hold up later rounds."""
 
     async def collect(self) -> Mapping[str, Collected]:
-        resources = await self._resources()
+        resources = await self._api.resources()
         if not (hosts := hosts_in(resources)):
             raise CollectionFailed(
                 "Proxmox lists no host; check that pve-cluster runs behind --url"
             )
         self.targets = sorted(host.node.lower() for host in hosts)
-        permissions = await self._api.get("access/permissions", Reply[Permissions])
-        if cause := hidden_guests(permissions):
+        if cause := hidden_guests(await self._api.permissions()):
             raise CollectionFailed(cause)
 
         resources = await self._wait_for_new_guests(resources)
@@ -74,9 +73,6 @@ class Collector:
             first.warnings.update(_cluster_warnings(mobility, knows_quorum=status is not None))
         return seen
 
-    async def _resources(self) -> list[Resource]:
-        return await self._api.get("cluster/resources", Reply[list[Resource]])
-
     async def _wait_for_new_guests(self, resources: list[Resource]) -> list[Resource]:
         """Fill in the guests that are too new for Proxmox to know their name and size.
 
@@ -87,7 +83,7 @@ class Collector:
             if time.monotonic() >= deadline:
                 break
             await asyncio.sleep(LOOK_AGAIN_EVERY_S)
-            later = [entry for entry in await self._resources() if entry.vmid in awaited]
+            later = [entry for entry in await self._api.resources() if entry.vmid in awaited]
             resources = [entry for entry in resources if entry.vmid not in awaited] + later
         self._stayed_unknown = _unknown_guests(resources)
         return resources
@@ -121,6 +117,6 @@ def _cluster_warnings(mobility: Mobility, *, knows_quorum: bool) -> Iterator[str
 
 
 def _unknown_guests(resources: Sequence[Resource]) -> set[int]:
-    """Those on online hosts. No figures can be expected from any other."""
+    """The guests that have no size yet, on online hosts. Other hosts send no figures."""
     online = online_hosts(resources)
     return {g.vmid for g in guests_in(resources) if g.lacks_size and g.node in online}

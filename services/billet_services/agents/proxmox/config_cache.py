@@ -1,4 +1,4 @@
-"""Keeping the guests' configurations at hand.
+"""A cache of the guests' configurations.
 
 Proxmox's list of resources has no guest's disks or devices, and shows a container with no limit on
 CPUs as having all its host's. Only the configuration tells, and that takes a call for each guest.
@@ -28,7 +28,7 @@ class _Reading:
 
 
 class ConfigCache:
-    """Remembers what it has read, so that a round makes few calls and outlasts a failed one."""
+    """Remembers what it has read, so that a round makes few calls and survives a failed one."""
 
     def __init__(self, api: Api) -> None:
         self._api = api

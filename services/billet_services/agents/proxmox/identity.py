@@ -22,10 +22,6 @@ class Identity:
         return sorted({tag[len(self.tag_prefix) :] for tag in tags_of(guest) if self.is_id(tag)})
 
     def is_id(self, tag: str) -> bool:
-        has_prefix = tag.lower().startswith(self.tag_prefix.lower())
-        return (
-            self.by == "tag"
-            and has_prefix
-            and tag != tag[: len(self.tag_prefix)]
-            and not is_rule(tag)
-        )
+        if self.by != "tag" or is_rule(tag):
+            return False
+        return tag.lower().startswith(self.tag_prefix.lower()) and len(tag) > len(self.tag_prefix)

@@ -19,7 +19,7 @@ _COPIES_SNAPSHOTS = ("zfspool", "btrfs")
 class Verdict(NamedTuple):
     request: ListedRequest
     obstacle: str | None
-    """What keeps it from moving, if that is lasting and nobody asked for it."""
+    """What keeps it from moving, unless that is temporary or what its tags ask for."""
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class Mobility:
         return guest.moves_by_restart and not (self.restart_containers or tags.may_restart)
 
     def _is_all_seen(self, guest: Resource, config: GuestConfig) -> bool:
-        """The collector warns once for the cluster of what the token may not see."""
+        """Whether the token can see all that could tie it. If not, the collector has warned."""
         if guest.is_under_ha and self.rules.ha_failure:
             return False
         return all(volume.store in self.stores.by_name for volume in config.volumes)

@@ -67,10 +67,8 @@ class Stores:
     def add_to(self, snapshot: Snapshot, host: str) -> None:
         for store, entry in self._available[host].items():
             name, capacity = _resource(store), whole_mebibytes(entry.maxdisk)
-            requested, usage = (
-                self._promised[self._place(store, host)] * 1000,
-                whole_mebibytes(entry.disk),
-            )
+            requested = self._promised[self._place(store, host)] * 1000
+            usage = whole_mebibytes(entry.disk)
             if entry.shared:
                 snapshot.shared[name] = SharedAmounts(capacity, requested, usage)
             else:

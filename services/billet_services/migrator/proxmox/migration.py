@@ -76,7 +76,7 @@ class Migration:
                 _log.warning("guest %d: looking whether it began, since %s", self._vmid, failure)
 
     async def follow(self) -> None:
-        """Return once nothing more will happen. It outlasts any outage of the API."""
+        """Return once nothing more will happen. It keeps trying through any outage of the API."""
         began, pause_s, logged = time.monotonic(), _FIRST_PAUSE_S, ""
         while True:
             try:
@@ -101,6 +101,6 @@ class Migration:
 
     async def _look_up(self) -> dict[str, str]:
         """Note where the guest is, and return each host's status."""
-        resources = await self._api.get("cluster/resources", Reply[list[Resource]])
+        resources = await self._api.resources()
         self.guest = next((one for one in guests_in(resources) if one.vmid == self._vmid), None)
         return {host.node: host.status for host in hosts_in(resources)}

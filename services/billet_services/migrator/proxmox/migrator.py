@@ -7,9 +7,9 @@ from billet import BilletError, Declined, WorkloadEvicting
 from billet.errors import quoted
 from billet.provisioner import OutcomeUnknown
 from billet.subjects import workload_key
-from billet_services.agents.proxmox.api import Api, Reply
+from billet_services.agents.proxmox.api import Api
 from billet_services.agents.proxmox.identity import Identity
-from billet_services.agents.proxmox.permissions import Permissions, has_on_all
+from billet_services.agents.proxmox.permissions import has_on_all
 from billet_services.agents.proxmox.resources import Resource, guests_in, hosts_in
 from billet_services.agents.proxmox.tags import RESTART, rules_in, tags_of
 from billet_services.agents.snapshot import CollectionFailed
@@ -26,7 +26,7 @@ class Migrator:
 
     async def check_token(self) -> None:
         """Raise if it could migrate nothing, or could not see the tasks that others start."""
-        permissions = await self._api.get("access/permissions", Reply[Permissions])
+        permissions = await self._api.permissions()
         lacking = [
             f"{privilege} on /vms"
             for privilege in ("VM.Audit", "VM.Migrate")
@@ -42,7 +42,7 @@ class Migrator:
             )
 
     async def migrate(self, move: WorkloadEvicting) -> None:
-        """Returns once the guest is on `move.to`, and raises `Declined` if it stays away."""
+        """Returns once the guest is on `move.to`, and raises `Declined` if it does not arrive."""
         name = f"{quoted(move.workload)} from {move.target} to {move.to}"
         try:
             await self._migrate(move, name)
@@ -53,7 +53,7 @@ class Migrator:
             raise OutcomeUnknown(f"{failure}; it will be tried again") from None
 
     async def _migrate(self, move: WorkloadEvicting, name: str) -> None:
-        resources = await self._api.get("cluster/resources", Reply[list[Resource]])
+        resources = await self._api.resources()
         source, destination = _host(resources, move.target), _host(resources, move.to)
         guest = self._guest(resources, move.workload)
         migration = Migration(self._api, guest.vmid, source, destination)
