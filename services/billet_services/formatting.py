@@ -88,8 +88,12 @@ def assignments(values: Mapping[str, object], separator: str = " ") -> str:
 
 
 def age(then: datetime, now: datetime) -> str:
+    return rough_span((now - then).total_seconds())
+
+
+def rough_span(exact_s: float) -> str:
     """`90s`, `5m`, `36h`. As in kubectl, a unit is used once there are two of it."""
-    seconds = max(0, int((now - then).total_seconds()))
+    seconds = max(0, int(exact_s))
     for unit, length_s in (("d", 86400), ("h", 3600), ("m", 60)):
         if seconds >= 2 * length_s:
             return f"{seconds // length_s}{unit}"

@@ -30,7 +30,8 @@ async def remove_or_place(
             await place(replace(batch, deliveries=list(run)))
             continue
         for delivery in run:
-            if await _begin(writer, alone := replace(batch, deliveries=[delivery])):
+            alone = replace(batch, deliveries=[delivery])
+            if await _begin(writer, alone):
                 await caches.cache_of(batch.pool).clear()
                 await _release_workloads(writer, replace(batch, deliveries=()))
                 await _delete_rows_and_answer(writer, alone)

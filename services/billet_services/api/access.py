@@ -34,7 +34,7 @@ _QUERIES_WHEN_CONFINED = (
     "stays",
     "usage",
 )
-"""The replies of all others name or count workloads without saying whose they are."""
+"""The other queries name or count workloads without their queues, so they cannot be filtered."""
 
 
 def has_pool(grant: Grant | None, pool: str) -> bool:
@@ -52,7 +52,7 @@ def check_reading(grant: Grant | None) -> None:
 
 
 def allowed_message(grant: Grant | None, message: Message, target: str) -> Message:
-    """The message as it may be sent. Billet itself holds it to the token's queues."""
+    """The message as it may be sent. Placement enforces the token's queues."""
     if grant is None:
         return message
     roles = [role for role, kinds in _MAY_SEND.items() if isinstance(message, kinds)]

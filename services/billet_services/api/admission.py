@@ -32,7 +32,7 @@ class ByToken:
 
 @dataclass(frozen=True)
 class WithoutTokens:
-    """A browser would let any site send requests to this address, so those are told apart."""
+    """A browser lets any site send requests to this address, so such requests are refused."""
 
     takes_any_address: bool
     names: frozenset[str]

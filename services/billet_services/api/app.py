@@ -49,7 +49,7 @@ async def put_workload(call: Call) -> Response[bytes]:
                     state = await client.place(
                         message, ref=call.ref, wait=True, longest_wait_s=wait_s
                     )
-            call.check_again()
+            call.check_token_again()
         else:
             state = await client.place(message, ref=call.ref)
     status = HTTPStatus.OK if state.phase in PRESENT else HTTPStatus.ACCEPTED

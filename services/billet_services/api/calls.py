@@ -90,14 +90,17 @@ class Call:
         except Unavailable as error:
             raise MayStillBeApplied(str(error)) from None
 
-    def check_again(self) -> None:
+    def check_token_again(self) -> None:
         """A token may be revoked or changed while its request lasts."""
         if self.api.admission.admit(self.request.headers) != self.grant:
             raise Unavailable("the token's rights have changed; send the request again")
 
     @contextlib.asynccontextmanager
     async def until_interrupted(self, *meanwhile: Task) -> AsyncIterator[None]:
-        """Raises `Unavailable` once the caller has left, or the API stops. Read the body first."""
+        """Raises `Unavailable` in the block once the caller has left, or the API stops.
+
+        `meanwhile` runs beside the block. Read the body first, since this discards what arrives.
+        """
         try:
             async with asyncio.TaskGroup() as group:
                 beside = (self._raise_once_left, self._raise_once_stopping, *meanwhile)

@@ -49,20 +49,20 @@ async def stream_events(call: Call, send: Any) -> None:
 class _Stream:
     def __init__(self, call: Call, send: Any, start: int | None) -> None:
         self._call, self._send = call, send
-        self._untold_id = start
-        """How far the stream has come, if no event that was sent says so."""
+        self._unsent_id = start
+        """The latest `seq`, if no event has carried it to the reader. The next comment does."""
 
     async def run(self, events: AsyncIterator[AnyEvent], *, follow: bool) -> None:
         """Raises `TimeoutError` if the reader takes nothing for too long."""
         try:
-            if self._untold_id is not None:
+            if self._unsent_id is not None:
                 await self._comment("following")
             async with self._call.until_interrupted(self._keep_alive):
                 async for event in events:
                     is_visible = access.may_see(self._call.grant, event)
-                    self._untold_id = None if is_visible else event.seq
+                    self._unsent_id = None if is_visible else event.seq
                     if is_visible:
-                        self._call.check_again()
+                        self._call.check_token_again()
                         await self._write(_framed(event))
         except BilletError as error:
             await self._comment(" ".join(str(error).split()))
@@ -74,11 +74,11 @@ class _Stream:
         """Proxies close a connection that stays silent."""
         while True:
             await asyncio.sleep(limits.KEEP_ALIVE_S)
-            self._call.check_again()
+            self._call.check_token_again()
             await self._comment("keep-alive")
 
     async def _comment(self, text: str) -> None:
-        seq, self._untold_id = self._untold_id, None
+        seq, self._unsent_id = self._unsent_id, None
         await self._write((f": {text}\n" + ("\n" if seq is None else f"id: {seq}\n\n")).encode())
 
     async def _write(self, chunk: bytes, *, is_last: bool = False) -> None:

@@ -19,7 +19,7 @@ COMMANDS = {
     "status": "read.status:status",
     "targets": "read.targets:targets",
     "workloads": "read.workloads:workloads",
-    "show": "read.workloads:show",
+    "show": "read.show:show",
     "history": "read.history:history",
     "usage": "read.usage:usage",
     "forecast": "read.forecast:forecast",

@@ -28,5 +28,6 @@ async def until_a_signal(
         if is_ready and (address := os.environ.get("BILLET_HEALTH_ADDRESS")):
             running.append(tasks.create_task(health.serve(address, ready=ready)))
         await stopped.wait()
+        # `cancel` returns False once a task is done.
         while running := [task for task in running if task.cancel()]:
             await asyncio.wait(running, timeout=_CANCEL_AGAIN_S)

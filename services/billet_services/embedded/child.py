@@ -163,7 +163,7 @@ class Child(abc.ABC):
                 _spawner.submit(spawn).result()
             except OSError as error:
                 raise StartError(f"cannot run {command[0]}: {error.strerror}") from None
-            except subprocess.SubprocessError:  # All that is told of an error in `prepare`.
+            except subprocess.SubprocessError:  # This is all that Popen reports of `prepare`.
                 raise StartError(f"cannot write {self._id_file}") from None
 
 

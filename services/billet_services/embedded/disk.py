@@ -16,7 +16,7 @@ FIX = "free some space there"
 
 
 def full_disk(folder: Path) -> str | None:
-    """Words that say which disk is full, or None if there is room."""
+    """A message that says which disk is full, or None if there is room."""
     # Either server's data may be on a disk of its own.
     for place in (folder, folder / "postgres", folder / "nats"):
         try:

@@ -45,7 +45,7 @@ def embedded_billet(
     """
     folder = folder.absolute()
     with naming_a_full_disk(folder), locked_folder(folder), contextlib.ExitStack() as stack:
-        ports = web_ports()  # Only now, or a second `billet up` would complain of the first's.
+        ports = web_ports()  # After the lock, so that a second `billet up` is told of that first.
         env: dict[str, str] = {}
         servers: list[Child] = []
         if isinstance(nats, str):

@@ -28,7 +28,7 @@ CONSOLE = WebServer("console", "the console", 8080, ("jinja2", "litestar", "uvic
 def ports_for(
     asked: Mapping[WebServer, int | None], *, has_login: bool, warn: Callable[[str], None]
 ) -> dict[str, int]:
-    """The port of each that can be served. One whose port was asked for raises if it cannot."""
+    """The port of each server that can run. Any other gets a warning, or raises if given a port."""
     ports = {}
     for server, port in asked.items():
         try:

@@ -23,7 +23,7 @@ _log = logging.getLogger(__name__)
 
 _EACH_PART_S = 2.0
 _IN_ALL_S = 10.0
-"""It includes the wait for the pool's other estimates."""
+"""For a whole query, with its wait for the pool's other estimates."""
 
 
 async def answer(
@@ -51,7 +51,7 @@ async def answer(
 
 
 def _timer(given_up_at: float) -> Callable[[], bool]:
-    """A part stops well before the whole is given up, so that what it has found is not lost."""
+    """The time limit of one part. It ends well before the query's, so that its results are kept."""
     now = time.monotonic()
     ends_at = now + min(_EACH_PART_S, (given_up_at - now) / 2)
 

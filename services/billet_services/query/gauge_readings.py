@@ -79,6 +79,8 @@ def _read_shared(reading: Reading, stores: list[Shared]) -> None:
 
 
 def _read_capacity(reading: Reading, resource: str, use: Usage, room: float) -> None:
+    if not use.checked:
+        return
     parts = {
         "used": use.used + use.starting,
         "reserved": use.reserved,
@@ -86,7 +88,7 @@ def _read_capacity(reading: Reading, resource: str, use: Usage, room: float) -> 
         "room": max(0, room),
         "ceiling": use.ceiling,
     }
-    for part, amount in parts.items() if use.checked else ():
+    for part, amount in parts.items():
         # Some targets may have a resource of their own under the name of a shared one.
         series = reading.series(f"capacity.{part}", resource=resource)
         reading.values[series] = reading.values.get(series, 0.0) + amount

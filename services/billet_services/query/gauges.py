@@ -23,12 +23,12 @@ from billet_services.query.snapshots import Snapshot, Snapshots
 
 _LONGEST_PERIOD_S = 15.0
 _REPEAT_S = 120.0
-"""A value that stands still is sent this often, within Prometheus's five minutes of memory."""
+"""An unchanged value is sent again this often, since Prometheus drops it after five minutes."""
 _REST_PER_WORK = 30
 """However large a pool is, reading it takes about a thirtieth of the time at most."""
 # Pools and replicas lock single numbers, so a pair cannot collide with them. The timeout ends the
 # session of a holder that has frozen.
-_TAKE_TURN = """
+_TAKE_LOCK = """
 SELECT pg_try_advisory_lock(7, 1), set_config('idle_session_timeout', '120s', false)
 """
 
@@ -47,7 +47,7 @@ async def export(process: Process, snapshots: Snapshots) -> None:
             tasks.create_task(_repeat(period_s, partial(_measure_streams, process)))
             tasks.create_task(_repeat(period_s, fleet.measure))
     finally:
-        fleet.give_up_turn()
+        fleet.release_lock()
 
 
 async def _repeat(period_s: float, measure: Callable[[], Awaitable[None]]) -> None:
@@ -79,11 +79,11 @@ class _Fleet:
     def __init__(self, snapshots: Snapshots) -> None:
         self._database = snapshots.database
         self._snapshots = snapshots
-        self._turn: asyncpg.Connection[Any] | None = None
+        self._lock_session: asyncpg.Connection[Any] | None = None
         self._pools: dict[str, _PoolGauges] = {}
 
     async def measure(self) -> None:
-        if not await self._has_turn():
+        if not await self._holds_lock():
             return
         ages_us = await outbox.ages_us(self._database)
         metrics.record_gauge("outbox.age", (), max(ages_us.values(), default=0) / SECOND)
@@ -95,19 +95,19 @@ class _Fleet:
                 self._pools[name] = _PoolGauges(self._snapshots, name)
             await _logging_errors(partial(self._pools[name].measure, revision))
 
-    def give_up_turn(self) -> None:
-        if self._turn:
-            self._turn.terminate()
-        self._turn = None
+    def release_lock(self) -> None:
+        if self._lock_session:
+            self._lock_session.terminate()
+        self._lock_session = None
         self._pools.clear()
 
-    async def _has_turn(self) -> bool:
+    async def _holds_lock(self) -> bool:
         try:
             with as_outage():
-                self._turn = self._turn or await self._database.connect()
-                return bool(await self._turn.fetchval(_TAKE_TURN))
+                self._lock_session = self._lock_session or await self._database.connect()
+                return bool(await self._lock_session.fetchval(_TAKE_LOCK))
         except outages.OUTAGES:
-            self.give_up_turn()
+            self.release_lock()
             raise
 
 
@@ -144,12 +144,12 @@ class _PoolGauges:
     def _send(self) -> None:
         now = time.monotonic()
         values = self._reading.after(now - self._read_at)
-        if repeats := now >= self._repeat_at:
+        if sends_all := now >= self._repeat_at:
             self._repeat_at = now + _REPEAT_S
         # Nothing tells Prometheus that a pushed series has ended, so it ends with a 0.
         for series in self._sent.keys() - values.keys():
             metrics.record_gauge(*series, 0)
         for series, value in values.items():
-            if repeats or value != self._sent.get(series):
+            if sends_all or value != self._sent.get(series):
                 metrics.record_gauge(*series, value)
         self._sent = values

@@ -26,9 +26,7 @@ def reaches_the_archive(request: queries.FindRequest) -> bool:
 
 
 async def find(snapshots: Snapshots, pool: str, request: queries.FindRequest) -> bytes:
-    """Postgres is read after the copy in memory, so an ID that is requested again between the two
-    is missing from this one answer.
-    """
+    """Memory is read first, then Postgres. An ID that is requested again in between is missed."""
     found, search = await snapshots.read(pool, partial(_find_in_memory, request))
     rows = dict(zip(search.in_memory, found.workloads, strict=True))
     # A released workload's row needs nothing of its pool.
@@ -60,7 +58,7 @@ async def find(snapshots: Snapshots, pool: str, request: queries.FindRequest) ->
 
 
 def _find_in_memory(request: queries.FindRequest, at: Snapshot) -> tuple[queries.Found, Search]:
-    """Any of those before the end of the page may be on it."""
+    """Find all up to the end of the page, since archived rows shift which of them are on it."""
     end = None if request.limit is None else request.offset + request.limit
     found = workloads.find(at.pool, replace(request, offset=0, limit=end), at.waits())
     queue = request.queue and request.queue.lower()

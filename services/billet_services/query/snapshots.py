@@ -74,18 +74,18 @@ class Snapshots(PoolCaches[Snapshot]):
     async def searching(self, pool: str) -> AsyncIterator[Session]:
         """A connection for a search of all of a pool's rows, which may take seconds.
 
-        Each pool searches with one at a time, and half of them are left for other queries.
+        A pool runs one search at a time, and half of the connections are left for other queries.
         """
-        own_turn = self._searching.setdefault(pool, asyncio.Lock())
-        async with own_turn, self._search_slots, self.database.session() as session:
+        pool_lock = self._searching.setdefault(pool, asyncio.Lock())
+        async with pool_lock, self._search_slots, self.database.session() as session:
             yield session
 
     @contextlib.asynccontextmanager
     async def summing(self, pool: str) -> AsyncIterator[Session]:
-        """The same for a pool's stays. That may take minutes, so one is left for searches."""
-        own_turn = self._summing.setdefault(pool, asyncio.Lock())
+        """As `searching`, for stays. Sums may take minutes, so they leave one slot for searches."""
+        pool_lock = self._summing.setdefault(pool, asyncio.Lock())
         async with (
-            own_turn,
+            pool_lock,
             self._sum_slots,
             self._search_slots,
             self.database.session() as session,
@@ -144,7 +144,7 @@ class Snapshots(PoolCaches[Snapshot]):
             return await self._in_thread(work, _LONGEST_READ_S)
 
     async def _load(self, cache: PoolCache[Snapshot]) -> None:
-        """It goes on if the asker leaves, or a pool that loads slowly would never be answered."""
+        """The load goes on if the asker leaves, or a pool that loads slowly would never load."""
 
         async def load() -> None:
             try:

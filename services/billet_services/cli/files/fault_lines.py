@@ -6,7 +6,7 @@ from billet.errors import Rejected, quoted
 from billet_services.cli.files.documents import Document, FieldPath
 
 _NESTED_FIELDS = ("devices", "node_groups", "details", "shared", "pods", "rebalance")
-"""One of these can run to thousands of lines, so the line on which it begins is no help."""
+"""These can be thousands of lines long, so the fault is looked for inside them."""
 
 
 def line_of(error: Rejected, document: Document) -> int:

@@ -150,12 +150,9 @@ def _unknown_fields(body: dict[str, Any], kind: type[Message]) -> tuple[str, ...
 
 def _with_example(error: Rejected, document: Document) -> str:
     field = re.split(r"\W", error.message, maxsplit=1)[0]
-    if field not in _SHAPES or _kind_of(document.value) not in (
-        CapacityReported,
-        WorkloadRequested,
-    ):
-        return str(error)
-    return str(error).replace("see the wire reference", f"write it like {_SHAPES[field]}")
+    if field in _SHAPES and _kind_of(document.value) in (CapacityReported, WorkloadRequested):
+        return str(error).replace("see the wire reference", f"write it like {_SHAPES[field]}")
+    return str(error)
 
 
 def _with_idle_devices(value: object) -> object:

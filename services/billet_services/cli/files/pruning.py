@@ -34,9 +34,8 @@ class Pruning(NamedTuple):
 
 def check_as_configuration(entries: list[Entry], *, prune: bool) -> None:
     """Check files that stand for a pool's configuration. Raises `BadInput`."""
-    if not any(
-        isinstance(e.message, Configuring if prune else Configuring | Removing) for e in entries
-    ):
+    needed = Configuring if prune else Configuring | Removing
+    if not any(isinstance(entry.message, needed) for entry in entries):
         harm = "--prune would remove all that the pool has" if prune else "nothing can be compared"
         raise BadInput(
             f"the files configure no pool, target or queue, so {harm}; "
@@ -71,14 +70,12 @@ def pruning_for(entries: list[Entry], config: queries.Config) -> Pruning:
         for entry in entries
         if isinstance(entry.message, Configuring | Removing)
     }
-    targets, queues = (
-        [
-            m
-            for m in config.messages
-            if m["type"] == f"{kind}.configured" and (kind, m["name"]) not in latest
-        ]
-        for kind in ("target", "queue")
-    )
+
+    def left_out(kind: str) -> list[dict[str, Any]]:
+        configured = (m for m in config.messages if m["type"] == f"{kind}.configured")
+        return [m for m in configured if (kind, m["name"]) not in latest]
+
+    targets, queues = left_out("target"), left_out("queue")
     kept = list(latest.values())
     if faults := list(_orphans(kept, {queue["name"] for queue in queues})):
         raise BadInput(*faults)
@@ -116,7 +113,7 @@ async def check_that_nothing_moves(
 def _resets(
     targets: list[dict[str, Any]], kept: list[Entry]
 ) -> tuple[list[TargetConfigured], list[TargetConfigured]]:
-    """Those to send before the files, and after. A shard must be given up before it is taken."""
+    """The resets to send before the files, and after. A shard must be free before it is taken."""
     left = {t.get("shard", t["name"]): t["name"] for t in targets if t.keys() > {"type", "name"}}
 
     def freeing(shard: str) -> list[TargetConfigured]:
@@ -131,7 +128,7 @@ def _resets(
 def _removals(
     queues: list[dict[str, Any]], kept: list[Entry]
 ) -> tuple[list[QueueRemoved], list[QueueRemoved]]:
-    """Those to send before the files, and after. A child must go before its parent."""
+    """The removals to send before the files, and after. A child must go before its parent."""
     going = {e.message.name.lower() for e in kept if isinstance(e.message, QueueRemoved)}
     for queue in queues:  # Parents come first.
         if queue.get("parent") in going:

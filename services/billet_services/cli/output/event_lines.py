@@ -44,8 +44,8 @@ def _about_workload(event: events.AnyWorkloadEvent) -> str:
             return f"is nominated on {event.target}, where room is being made; wait for that"
         case events.WorkloadPlaced():
             shard = f" (shard {event.shard})" if event.shard != event.target else ""
-            scale_up = ", which must scale up first" if event.needs_scale_up else ""
-            scale_up += f" by {added_nodes(event.scale_up)}" if scale_up and event.scale_up else ""
+            nodes = f" by {added_nodes(event.scale_up)}" if event.scale_up else ""
+            scale_up = f", which must scale up first{nodes}" if event.needs_scale_up else ""
             loan = f", in room held for {event.held_for}" if event.held_for else ""
             return f"is placed on {event.target}{shard}{loan}{scale_up}{_what_it_gets(event)}"
         case events.WorkloadConfirmed():
@@ -63,8 +63,9 @@ def _about_workload(event: events.AnyWorkloadEvent) -> str:
         case events.WorkloadOverdue():
             return f"is overdue: {why_overdue(event.target)}. {IF_OVERDUE}"
         case events.WorkloadEvicting():
-            how = f"moving from {event.target} to {event.to}"
-            how = how if event.to else f"being evicted from {event.target}"
+            how = f"being evicted from {event.target}"
+            if event.to:
+                how = f"moving from {event.target} to {event.to}"
             claimant = f", for {event.for_workload}" if event.for_workload else ""
             why = f": {words}" if (words := WHY_EVICTED.get(event.reason)) else ""
             size = f" to become {assignments(event.resources)}" if event.reason == "resize" else ""

@@ -69,12 +69,10 @@ class CommandResult:
         found: dict[str, list[str]] = {}
         for line in filter(str.strip, self.devices_text.splitlines()):
             resource, _, listed = line.partition("=")
-            names = [name.strip() for name in listed.split(",")]
-            if not (resource.strip() and all(names)):
+            resource, names = resource.strip(), [name.strip() for name in listed.split(",")]
+            if not (resource and all(names)):
                 raise invalid(f"${_DEVICES_FILE} has {quoted(line)}; write lines like gpu=2,3")
-            found[resource.strip()] = list(
-                dict.fromkeys([*found.get(resource.strip(), ()), *names])
-            )
+            found[resource] = list(dict.fromkeys([*found.get(resource, ()), *names]))
         for resource, names in found.items():
             is_valid = all(
                 n.isprintable() and len(n) <= limits.NAME_LENGTH for n in (resource, *names)

@@ -61,6 +61,6 @@ async def _about(
     async for event in stream:
         named = subjects.workload_key(getattr(event, "workload", None) or "")
         if named == exact and isinstance(event, billet.WorkloadEvent):
-            wanted = exact  # A workload with just this ID was requested since the command began.
+            wanted = exact  # A workload with exactly this ID has been requested meanwhile.
         if named == wanted:
             yield event

@@ -9,7 +9,7 @@ from billet_services.cli.output.tables import Cell
 from billet_services.cli.output.terminal import print_json
 from billet_services.cli.output.warnings import print_warnings
 from billet_services.cli.read.ids import whole_id
-from billet_services.cli.read.workloads import print_headline
+from billet_services.cli.read.show import print_headline
 from billet_services.formatting import (
     amount_available,
     amount_needed,

@@ -65,6 +65,7 @@ def _print_forecast(reply: queries.Forecast) -> None:
 
 def _row(one: queries.ResourceForecast) -> list[Cell]:
     resource, reserve, to_add = one.resource, one.keeping_reserve, one.first_limit.targets_to_add
+    target_size = amount(one.target_size or 0, resource)
     return [
         resource,
         amount(one.taken, resource),
@@ -73,7 +74,5 @@ def _row(one: queries.ResourceForecast) -> list[Cell]:
         when_it_runs_out(one, one.at_ceiling),
         amount(reserve.limit, resource) if reserve else "",
         when_it_runs_out(one, reserve) if reserve else "",
-        f"{counted(to_add, 'target')} of {amount(one.target_size or 0, resource)}"
-        if to_add
-        else "",
+        f"{counted(to_add, 'target')} of {target_size}" if to_add else "",
     ]

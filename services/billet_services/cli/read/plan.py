@@ -31,6 +31,7 @@ from billet_services.cli.output.rejections import print_rejections
 from billet_services.cli.output.terminal import print_json
 from billet_services.cli.output.warnings import print_warnings
 from billet_services.cli.read import plan_output
+from billet_services.cli.read.fill_output import print_fill
 
 Reply = TypeVar("Reply")
 
@@ -120,7 +121,7 @@ def plan(
         if options.json:
             print_json(reply)
         elif isinstance(reply, queries.Fill):
-            plan_output.print_fill(reply, shape.get("pods", []), without)
+            print_fill(reply, shape.get("pods", []), without)
         else:
             plan_output.print_plan(reply, show_all=show_all)
         print_warnings(reply.warnings)

@@ -1,23 +1,17 @@
 """Plans, as `billet plan` prints them."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import chain
 
 import click
 
-from billet import PodSet, queries
+from billet import queries
 from billet_services.cli.output import tables
 from billet_services.cli.output.config_changes import print_changes
 from billet_services.cli.output.tables import Cell
 from billet_services.cli.output.usage_bars import bar, print_legend
-from billet_services.formatting import amount_available, counted, hardware, size, tally
-from billet_services.wording.explanations import (
-    IF_FAILOVER,
-    IF_FRAGMENTED,
-    causes_in_words,
-    quota_in_words,
-)
+from billet_services.formatting import amount_available, counted, hardware, tally
 from billet_services.wording.targets import states_in_words
 from billet_services.wording.workloads import note, phase_in_words, plan_in_words
 
@@ -88,6 +82,7 @@ def _note(outcome: queries.Outcome) -> str:
 
 
 def _severity(outcome: queries.Outcome) -> int:
+    """Any outcome that is not in the list comes last."""
     word = _outcome_in_words(outcome)
     return (*_MOST_SEVERE_FIRST, word).index(word)
 
@@ -155,49 +150,3 @@ def _taken(usage: queries.Usage | None) -> str:
     if usage is None or not usage.limit:
         return "-"
     return f"{(usage.used + usage.starting + usage.reserved) / usage.limit:.1%}"
-
-
-def print_fill(fill: queries.Fill, pods: Sequence[PodSet], without: Sequence[str]) -> None:
-    each = size(fill.resources, pods)
-    scaled = (
-        "" if fill.now == fill.at_ceiling else f", and {_count(fill.at_ceiling)} at the ceiling"
-    )
-    when = f"without {', '.join(without)}" if without else "now"
-    tables.print_bold(f"Room for {_count(fill.now)} more of {each} {when}{scaled}.")
-    click.echo()
-    rooms = (fill.now, fill.at_ceiling)
-    rows: list[list[Cell]] = [["fit", *map(_count, rooms)]]
-    for model in fill.now.by_model | fill.at_ceiling.by_model:
-        rows.append([f"  on {model}", *(f"{room.by_model.get(model, 0):,}" for room in rooms)])
-    rows += [
-        ["runs out first", *(room.limited_by or "-" for room in rooms)],
-        ["targets with room", *(f"{room.targets:,}" for room in rooms)],
-    ]
-    is_fragmented = any((room.limited_by or "").startswith("fragmented:") for room in rooms)
-    for resource in fill.now.by_resource if len(fill.resources) > 1 or is_fragmented else ():
-        rows.append([f"by {resource} alone", *(f"{r.by_resource[resource]:,}" for r in rooms)])
-    tables.print_table(("", ">NOW", ">AT THE CEILING"), rows)
-    homeless = sum(one.phase == "waiting" and bool(one.target_before) for one in fill.workloads)
-    notes = [
-        without
-        and homeless
-        and f"{counted(homeless, 'workload')} would have no place; leave out --fill to list them.",
-        any(room.limited_by == "failover" for room in rooms) and f"{IF_FAILOVER}.",
-        fill.causes
-        and f"Targets ruled out: {tally(causes_in_words(fill.causes, fill.ruled_out))}.",
-        not fill.causes
-        and not fill.eligible
-        and "The pool has no targets. Add one with `billet agent` or `billet report`.",
-        is_fragmented and f"{IF_FRAGMENTED}.",
-        fill.quota and f"The tightest bound: {quota_in_words(fill.quota)}.",
-        scaled and fill.fit_against == "current" and "This pool places only what fits now.",
-        fill.paused and "The pool is paused, and places nothing until `billet resume`.",
-    ]
-    if any(notes):
-        click.echo()
-    for text in filter(None, notes):
-        tables.print_text(str(text))
-
-
-def _count(room: queries.Room) -> str:
-    return "any number" if room.count is None else f"{room.count:,}"

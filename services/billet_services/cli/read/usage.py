@@ -1,7 +1,6 @@
 """`billet usage`: resource-hours in a period, by queue or by another grouping."""
 
 import sys
-from datetime import timedelta
 
 import click
 
@@ -12,7 +11,14 @@ from billet_services.cli.output import tables
 from billet_services.cli.output.tables import Cell
 from billet_services.cli.output.terminal import print_json, warn
 from billet_services.cli.read.periods import check_times
-from billet_services.formatting import age, amount, assignments, in_order, printable, timestamp
+from billet_services.formatting import (
+    amount,
+    assignments,
+    in_order,
+    printable,
+    rough_span,
+    timestamp,
+)
 from billet_services.usage_export import usage_csv, whole_report
 from billet_services.wording.history import group_name
 
@@ -28,7 +34,10 @@ _ROWS_IN_A_TABLE = 50
     "Default: 30 days before --until.",
 )
 @click.option(
-    "--until", metavar="TIME", callback=in_local_time, help="It is not included. Default: now."
+    "--until",
+    metavar="TIME",
+    callback=in_local_time,
+    help="The end, which is not included. Default: now.",
 )
 @click.option(
     "--by",
@@ -85,13 +94,17 @@ def _print_table(report: queries.UsageReport) -> None:
     resources = in_order(report.total.hours)
 
     def cells(name: str, row: queries.UsageRow) -> list[Cell]:
-        waits = (row.waits.median_s, row.waits.p95_s) if row.waits else ()
+        waits = ["", "", ""]
+        if row.waits:
+            waits = [
+                f"{row.waits.count:,}",
+                *map(rough_span, (row.waits.median_s, row.waits.p95_s)),
+            ]
         lost = {r: amount(row.lost_hours[r], r) for r in in_order(row.lost_hours)}
         return [
             name,
             *(amount(row.hours[r], r) if r in row.hours else "-" for r in resources),
-            f"{row.waits.count:,}" if row.waits else "",
-            *([age(report.since, report.since + timedelta(seconds=s)) for s in waits] or ["", ""]),
+            *waits,
             f"{row.evictions:,}" if row.evictions else "",
             assignments(lost),
         ]

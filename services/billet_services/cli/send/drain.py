@@ -34,8 +34,9 @@ async def drain(target: str, wait: bool, options: Options) -> Exit:
         while wait and _is_under_way(progress):
             if longest_wait_s is not None and time.monotonic() - started >= longest_wait_s:
                 break
-            if last_summary != (last_summary := drain_summary(progress)):
-                warn(last_summary)
+            if (summary := drain_summary(progress)) != last_summary:
+                warn(summary)
+                last_summary = summary
             await asyncio.sleep(_POLL_INTERVAL_S)
             progress = await client.drain_progress(target)
     if options.json:
@@ -63,7 +64,7 @@ def _print(progress: queries.Drain) -> None:
     tables.print_text(drain_summary(progress))
     rows = [(row.workload, row.cause, row.why) for row in progress.staying]
     rows += [(row.workload, row.cause, row.why) for row in progress.listed]
-    rows.sort(key=lambda row: row[1] == "turn")
+    rows.sort(key=lambda row: row[1] == "turn")  # Those that only wait for their turn come last.
     moves = [
         (row.workload, "leaving", f"moving to {row.to}" if row.to else f"evicted: {row.message}")
         for row in progress.leaving

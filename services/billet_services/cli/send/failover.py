@@ -40,7 +40,7 @@ def failover(target: str, yes: bool, ref: str | None, options: Options) -> objec
 
 
 def _confirm(name: str, options: Options) -> _Sighting:
-    """Returns the target as the user was told of it."""
+    """Ask the user. Returns the target as it was when they were asked."""
     if not is_at_a_terminal():
         raise BadInput(
             "failover asks whether the target is down, and there is no terminal; add --yes"
@@ -90,7 +90,7 @@ async def _fail_over(
     name: str, confirmed: _Sighting | None, ref: str | None, options: Options
 ) -> None:
     async with options.connect() as client:
-        # The question may have stood for a long time.
+        # The user may have taken a long time to answer.
         if confirmed and _has_come_back(confirmed, await _look_at(client, name)):
             raise billet.BilletError(f"{name} has just reported again, so nothing was changed")
         if options.json:
