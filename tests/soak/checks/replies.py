@@ -43,7 +43,9 @@ def _fault_of(sent, record):
     if status >= 400:
         is_expected = (status, body.get("reason")) in _REFUSALS.get(kind, ())
         return None if is_expected else "it should not have been refused"
-    if body.get("ref") != sent.ref:
+    # A request that is answered with `queued` gets the workload's next event as its reply.
+    is_later_state = kind == "workload.requested" and body["workload"] == sent.body["workload"]
+    if body.get("ref") != sent.ref and not is_later_state:
         return "it answers another message"
     if kind == "workload.requested" and (status == 200) != (body["phase"] in PRESENT):
         return "the status does not go with the phase"
