@@ -7,18 +7,17 @@ import argparse
 import asyncio
 import json
 import os
-import statistics
 import tempfile
 from pathlib import Path
 
 from benchmarks import (
+    by_turns,
     devices,
     dispatcher,
     estimates,
     evictions,
     failover,
     fleets,
-    floor,
     history,
     http_api,
     kube_fit,
@@ -28,12 +27,15 @@ from benchmarks import (
     nodes,
     rebalancing,
     released,
-    replay,
+    steady,
 )
+from tests.support.old_commit import NoHistory
 from tests.support.servers import Deployment
 
 MEASURES = (
     "speed",
+    "steady",
+    "backlog",
     "kube-scheduler",
     "kube-fit",
     "dispatcher",
@@ -55,35 +57,13 @@ MEASURES = (
 )
 
 
-async def speed(folder: Path, trace: fleets.Trace, strategy: str, runs: int) -> dict:
-    """Billet and the floor by turns, so that both meet the same noise. Medians of the runs."""
-    results = {"billet": [], "floor": []}
-    few = trace.first(replay.LATENCY_PODS).pods
-    with Deployment(folder / "billet") as billet, Deployment(folder / "floor") as bare:
-        billet.start()
-        bare.start_servers()
-        await floor.add_streams(bare.nats_url)
-        urls = bare.nats_url, bare.database_url
-        for _ in range(runs):
-            results["floor"].append(
-                await floor.measure(*urls, trace.pods, replay.burst)
-                | await floor.measure(*urls, few, replay.one_by_one)
-            )
-            results["billet"].append(
-                await replay.measure_burst(billet.nats_url, trace, strategy)
-                | await replay.measure_latency(billet.nats_url, trace, strategy)
-            )
-    return {
-        name: {key: statistics.median(run[key] for run in each) for key in each[0]}
-        | {"placed_per_s_by_run": [run["placed_per_s"] for run in each]}
-        for name, each in results.items()
-    }
-
-
-async def measure(name: str, folder: Path, trace: fleets.Trace, strategy: str, runs: int) -> dict:
+async def measure(name: str, folder: Path, trace: fleets.Trace, args: argparse.Namespace) -> dict:
+    strategy, runs = args.strategy, args.runs
     match name:
         case "speed":
-            return await speed(folder, trace, strategy, runs)
+            return await by_turns.speed(folder, trace, strategy, runs, args.beside)
+        case "steady" | "backlog":
+            return await by_turns.life_cycles(folder, steady.LOADS[name], runs, args.beside)
         case "kube-scheduler":
             return kube_scheduler.measure(folder, trace)
         case "kube-fit":
@@ -125,7 +105,10 @@ def main() -> None:
         "--pods", type=Path, help="CSV: name, cpu_milli, memory_mib, num_gpu, gpu_milli, gpu_spec"
     )
     parser.add_argument("--strategy", choices=("spread", "pack", "balance"), default="spread")
-    parser.add_argument("--runs", type=int, default=3, help="of speed, tracing and history")
+    parser.add_argument("--runs", type=int, default=3, help="of each measure that has several")
+    parser.add_argument(
+        "--beside", metavar="COMMIT", help="run speed, steady and backlog by turns with that commit"
+    )
     args = parser.parse_args()
     if unknown := set(args.measures) - set(MEASURES):
         parser.error(f"{min(unknown)} is not a measure; use {', '.join(MEASURES)}")
@@ -138,7 +121,10 @@ def main() -> None:
     for name in args.measures or MEASURES:
         load = round(os.getloadavg()[0], 2)
         with tempfile.TemporaryDirectory(prefix="billet-bench-") as folder:
-            result = asyncio.run(measure(name, Path(folder), trace, args.strategy, args.runs))
+            try:
+                result = asyncio.run(measure(name, Path(folder), trace, args))
+            except NoHistory as error:
+                parser.error(f"--beside: {error}")
         print(json.dumps({"measure": name, "load_before": load} | result), flush=True)
 
 

@@ -19,6 +19,7 @@ from tests.soak.checks.coverage import ENOUGH_MINUTES
 from tests.soak.churn import churn
 from tests.soak.rig import SOUND_CLUSTER, nats_version
 from tests.soak.run import LONG_RUN_MINUTES, Soak, verdict
+from tests.support.old_commit import NoHistory
 
 say = partial(print, flush=True)
 
@@ -75,7 +76,7 @@ def main(seed, minutes, nodes, chosen, way, is_churn):
         run = deal_faults(folder, seed, minutes, int(nodes), chosen)
     try:
         violations = uvloop.run(run)
-    except upgrade.NoHistory as error:
+    except NoHistory as error:
         raise click.ClickException(str(error)) from None
     say(verdict(violations))
     if violations:

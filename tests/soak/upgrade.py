@@ -3,7 +3,6 @@
 import asyncio
 import subprocess
 import time
-from pathlib import Path
 
 from billet_services.embedded.child import stop_all
 from tests.soak.client import Client
@@ -11,20 +10,16 @@ from tests.soak.life_cycles import judge
 from tests.soak.life_cycles.process import LifeCycles
 from tests.soak.rig import Rig, side_by_side
 from tests.soak.run import PATIENCE_S
+from tests.support import old_commit
 from tests.support.servers import BILLET, run_billet
 
 RELEASE = "a5f9ab5"
 STALLED = "work goes on before and after the upgrade"
 UNHEALTHY = "`billet doctor` finds nothing wrong afterwards"
 
-_PACKAGES = ("libs", "services", "migrations")
 _FEWEST_LIFE_CYCLES = 100
 _QUERY_TIMEOUT_S = 30
 _REFUSAL = "Misconfigured: the database has schema"
-
-
-class NoHistory(Exception):
-    pass
 
 
 async def stop_first(rig):
@@ -49,7 +44,7 @@ WAYS = {"stop-first": stop_first, "rolling": rolling}
 
 async def upgrade(folder, way, *, for_s, say=print, **rig_options):
     """Work for `for_s` on each version, and return the violations. Raises `NoHistory`."""
-    old_path = _unpack_release(folder / RELEASE)
+    old_path = old_commit.unpack(RELEASE, folder / RELEASE)
     old_billet = ("env", f"PYTHONPATH={old_path}", *BILLET)
     async with (
         Rig(folder, command=old_billet, with_api=False, **rig_options) as rig,
@@ -76,18 +71,6 @@ async def upgrade(folder, way, *, for_s, say=print, **rig_options):
             found.append(("doctor", UNHEALTHY, doctor.stdout))
         say(judge.summary(users.journal()))
         return found
-
-
-def _unpack_release(folder):
-    """Returns the PYTHONPATH of its packages. They run on today's dependencies."""
-    folder.mkdir(parents=True)
-    archive = ["git", "-C", Path(__file__).parents[2], "archive", RELEASE, *_PACKAGES]
-    try:
-        packed = subprocess.run(archive, capture_output=True, check=True).stdout
-    except (OSError, subprocess.CalledProcessError):
-        raise NoHistory(f"it needs git, and a clone that has the commit {RELEASE}") from None
-    subprocess.run(["tar", "-x", "-C", folder], input=packed, check=True)
-    return ":".join(str(folder / package) for package in _PACKAGES)
 
 
 async def _work(users, for_s):
