@@ -58,14 +58,15 @@ def _amount(text: str, round_up: bool) -> int:
     if not found:
         raise invalid(f"{quoted(text)} is not a quantity; write it like 2, 500m or 16Gi")
     sign, digits, exponent, suffix = found.groups()
+    factor: int | Fraction
     if exponent:
         # A wider exponent gives the same answer, and its power could take very long to work out.
         factor = Fraction(10) ** max(-_WIDEST_EXPONENT, min(_WIDEST_EXPONENT, int(exponent)))
     elif suffix in _SUFFIXES:
-        factor = Fraction(_SUFFIXES[suffix])
+        factor = _SUFFIXES[suffix]
     else:
         raise invalid(f"{quoted(text)} has no clear unit; {_unit_advice(digits, suffix)}")
-    exact = (Fraction(digits) if "." in digits else int(digits)) * factor * 1000
+    exact = (Fraction(digits) if "." in digits else int(digits)) * 1000 * factor
     if sign == "-" and exact:
         raise invalid(f"{quoted(text)} is negative; a quantity must be 0 or more")
     if exact > limits.QUANTITY * 1000:

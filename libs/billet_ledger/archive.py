@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator
 
 from msgspec import Struct
 
-from billet_ledger.database import Session
+from billet_ledger.database import Session, storable
 from billet_ledger.records import decode
 from billet_scheduling.model.workload import Workload
 
@@ -48,9 +48,5 @@ class Search(Struct, frozen=True, kw_only=True):
 
     @property
     def _arguments(self) -> tuple[object, ...]:
-        return self.pool, self.part, _storable(self.keys), _storable(self.queues), self.in_memory
-
-
-def _storable(names: list[str] | None) -> list[str] | None:
-    """No name has a NUL, and Postgres refuses text with one."""
-    return names and [name for name in names if "\0" not in name]
+        keys, queues = (names and storable(names) for names in (self.keys, self.queues))
+        return self.pool, self.part, keys, queues, self.in_memory

@@ -1,7 +1,7 @@
 """A service's connections to Postgres, and the schema that they expect."""
 
 import contextlib
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import asyncpg
@@ -100,6 +100,11 @@ class Database:
             raise
         self._has_connected = True
         return connection
+
+
+def storable(names: Iterable[str]) -> list[str]:
+    """Those worth looking up. No stored name has a NUL, and Postgres refuses text with one."""
+    return [name for name in names if "\0" not in name]
 
 
 async def _no_reset(_: object) -> None:

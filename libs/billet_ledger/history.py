@@ -24,7 +24,7 @@ from sqlalchemy import (
 from sqlalchemy.dialects.postgresql import ARRAY
 
 from billet_ledger import sql
-from billet_ledger.database import NOW, Database, Session
+from billet_ledger.database import NOW, Database, Session, storable
 from billet_ledger.tables import IS_EVICTED, IS_INTERRUPTED, pools, stays, workloads
 from billet_scheduling.model.amounts import Amounts
 from billet_scheduling.model.resource_models import Models
@@ -55,8 +55,7 @@ class Selection(Struct, frozen=True):
         chosen = select(*columns).where(stays.c.pool == self.pool)
         if self.queues is None:
             return chosen
-        # No name has a NUL, and Postgres refuses text with one.
-        names = [name for name in self.queues if "\0" not in name]
+        names = storable(self.queues)
         return chosen.where(stays.c.queue == any_(literal(names, ARRAY(Text))))
 
     def during(self, period: Period, *columns: Any) -> Select[Any]:

@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.json import Decoder
 
 from billet.errors import quoted
-from billet_ledger.database import NOW, Outage, Session
+from billet_ledger.database import NOW, Outage, Session, storable
 from billet_scheduling.messages.recall import NO_RECALL, Recall
 from billet_scheduling.model.gang import PlacedGang
 from billet_scheduling.model.pool import PoolState
@@ -96,7 +96,7 @@ async def read_head(
     session: Session, pool: str, stream: str | None = None, recall: Recall = NO_RECALL
 ) -> Head:
     """The pool's head, with its lease on that stream and some archived workloads, in one trip."""
-    keys = [key for key in recall.keys if "\0" not in key]  # No ID has one. Postgres refuses it.
+    keys = storable(recall.keys)
     [row] = await session.fetch(_HEAD, pool, stream, keys, recall.targets, MOST_DEPARTURES)
     return Head(*row)
 

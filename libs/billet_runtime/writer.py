@@ -81,7 +81,7 @@ class Write:
     ) -> None:
         """Run a rule on the messages, in a thread. Raises `RuleFailed`.
 
-        After `for_s`, `hurry` is called again and again, and the messages soon end.
+        After `for_s`, `hurry` is called at each tick, and the rule soon gets no more messages.
         """
         run = self.writer.rules.run
         taken = await run(self.turn, self.transaction, rule, self.messages, for_s, hurry)
@@ -194,6 +194,13 @@ class Writer:
             if culprit:
                 subject = culprit.message.subject
                 self.report_failure(batch.pool, "message", cause, subject=subject)
+        await self._apply_around(handle, batch, culprit, cause)
+
+    async def _apply_around(
+        self, handle: Handler, batch: Batch, culprit: Delivery | None, cause: str
+    ) -> None:
+        """Reject the culprit, and apply what comes before and after it. With none, each half."""
+        deliveries = batch.deliveries
         at = deliveries.index(culprit) if culprit else len(deliveries) // 2
         if at:
             await self.apply(handle, replace(batch, deliveries=deliveries[:at]))

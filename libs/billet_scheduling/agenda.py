@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from billet_scheduling.actions.action import Action, AtWork, Context
 from billet_scheduling.actions.allocate import Allocate
 from billet_scheduling.actions.backfill import Backfill
+from billet_scheduling.actions.coming_room import ComingRoom
 from billet_scheduling.actions.drain import Drain
 from billet_scheduling.actions.gang_records import GangRecords
 from billet_scheduling.actions.held_domains import HeldDomains
@@ -58,18 +59,19 @@ class Agenda:
         self.starvation = StarvationGuard(context)
         self.allocate.starving_ahead_of = self.starvation.starving_ahead_of
         self.replan = Replan(context)
+        evicting = context, self.allocate, records, ComingRoom(self.index)
         optional: dict[str, Callable[[], Action]] = {
             Allocate.name: lambda: self.allocate,
-            Consolidation.name: lambda: Consolidation(context, self.allocate, records),
-            Reclaim.name: lambda: Reclaim(context, self.allocate, records),
-            Preempt.name: lambda: Preempt(context, self.allocate, records),
+            Consolidation.name: lambda: Consolidation(*evicting),
+            Reclaim.name: lambda: Reclaim(*evicting),
+            Preempt.name: lambda: Preempt(*evicting),
             StaleGangs.name: lambda: StaleGangs(context, records),
         }
         names = self.pool.policy.actions.names
         chosen = [optional[name]() for name in names]
         if self.index.queues and Reclaim.name in names and Preempt.name in names:
             after_both = 1 + max(names.index(Reclaim.name), names.index(Preempt.name))
-            chosen.insert(after_both, ReclaimAndPreempt(context, self.allocate, records))
+            chosen.insert(after_both, ReclaimAndPreempt(*evicting))
         self.in_order = [*chosen, Drain(context), self.starvation]
         if self.pool.policy.starvation_after_us is not None:
             self.in_order.insert(chosen.index(self.allocate) + 1, Backfill(context))
@@ -101,7 +103,7 @@ class Agenda:
 
     def run(self, action: Action, work: Callable[[], bool] | None = None) -> bool:
         """Run an action, or some other `work` of its own, and note meanwhile that it is at work."""
-        if not self.may_run(action):
+        if (self._left_out_once or self.pool.state.faults) and not self.may_run(action):
             return work is None
         self.at_work.action = action.name
         outcome = work() if work else action.run()

@@ -6,10 +6,8 @@ from functools import partial
 from msgspec.structs import replace
 
 from billet.errors import Rejected
-from billet_scheduling.actions.action import Action
 from billet_scheduling.actions.set_aside import Failure, set_aside
 from billet_scheduling.agenda import Agenda
-from billet_scheduling.index.shapes import ShapeGroup
 from billet_scheduling.intents.apply import apply_intent
 from billet_scheduling.intents.confinement import check_confinement
 from billet_scheduling.intents.place_at_once import place_at_once
@@ -17,6 +15,7 @@ from billet_scheduling.messages import ParsedMessage
 from billet_scheduling.messages.answers import answer, reject
 from billet_scheduling.model.fault import ROUND
 from billet_scheduling.model.time import NEVER
+from billet_scheduling.starving_first import allocate_behind_starving, choose_again_if_timed_out
 from billet_scheduling.state.faults import note_success
 
 
@@ -54,7 +53,7 @@ def run_round(
 
 def _settle(agenda: Agenda) -> bool:
     """Run the actions until none has anything left to do. False if one ran out of steps first."""
-    run = partial(_run, agenda)
+    run = agenda.run
     # 1. Take in what changed, and give up on what did not come up in time.
     agenda.refresh()
     run(agenda.learn_sizes)
@@ -65,15 +64,14 @@ def _settle(agenda: Agenda) -> bool:
         are_served = run(agenda.nominees)
         seq_before = agenda.pool.seq
         are_served = are_served and run(agenda.replan)
-        if timed_out := agenda.starvation.withdraw_if_timed_out():
-            _choose_again_for(agenda, *timed_out)
+        choose_again_if_timed_out(agenda)
         are_served &= run(agenda.held_domains) and run(agenda.probes)
 
         # 3. Run the pool's actions in order. One that runs out of steps holds back those after it,
         #    except `allocate`, so that a plain request never waits for a search for victims.
-        is_settled = is_current and are_served and all(map(run, agenda.in_order))
+        is_settled = is_current and are_served and _run_in_order(agenda)
         if not is_settled:
-            run(agenda.allocate)
+            allocate_behind_starving(agenda)
             break
 
         # 4. What one action did may help an earlier one, so go round again until nothing happens.
@@ -86,40 +84,12 @@ def _settle(agenda: Agenda) -> bool:
     return is_settled
 
 
-def _run(agenda: Agenda, action: Action) -> bool:
-    """Before `allocate` lets a workload pass one that is starving, that one gets its turn."""
-    is_done, guard = agenda.run(action), agenda.starvation
-    while ahead := agenda.allocate.stopped_for:
-        agenda.allocate.stopped_for = []
-        for group in ahead:
-            has_steps = all(one.has_steps for one in (guard, *agenda.making_room))
-            if agenda.index.nominees.starving or not has_steps:
-                break
-            if group.members and not _find_victims_for(agenda, group):
-                agenda.run(guard, partial(guard.guard, group))
-        is_done = agenda.run(action)
-    return is_done
-
-
-def _choose_again_for(agenda: Agenda, group: ShapeGroup, was_planned: bool) -> None:
-    """Its nomination ran out. Look for victims for it, or else guard a starving claim anew."""
-    guard = agenda.starvation
-    if _find_victims_for(agenda, group):
-        return
-    if was_planned:
-        # It keeps its turn, unless one with a higher priority is guarded in its place.
-        for higher in guard.outranking(group):
-            agenda.run(agenda.allocate, partial(agenda.allocate.place_out_of_turn, higher))
-            if guard.has_steps and agenda.run(guard, partial(guard.guard, higher)):
-                return
-        if agenda.run(guard, partial(guard.guard, group)):
-            return
-    agenda.run(guard)
-
-
-def _find_victims_for(agenda: Agenda, group: ShapeGroup) -> bool:
-    actions = agenda.making_room if agenda.index.evictable.keys else []
-    return any(agenda.run(one, partial(one.make_room_for, group)) for one in actions)
+def _run_in_order(agenda: Agenda) -> bool:
+    for action in agenda.in_order:
+        is_allocate = action is agenda.allocate
+        if not (allocate_behind_starving(agenda) if is_allocate else agenda.run(action)):
+            return False
+    return True
 
 
 def _is_idle(agenda: Agenda) -> bool:

@@ -36,7 +36,12 @@ def the_last_reason_is_lost(patch):
 
 @planted("starving", "durations gangs", seed=16)
 def a_gang_is_not_guarded(patch):
-    wrap(patch, StarvationGuard, "guard", lambda real, s, g: not g.request.gang and real(s, g))
+    wrap(
+        patch,
+        StarvationGuard,
+        "hold_room_for",
+        lambda real, s, g: not g.request.gang and real(s, g),
+    )
 
 
 @planted("planned_start", "durations", seed=17)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from billet_scheduling.actions import freed_room
 from billet_scheduling.actions.action import Action
 from billet_scheduling.actions.allocate import Allocate
 from billet_scheduling.eviction import search
@@ -49,6 +50,11 @@ def test_the_sweep_that_large_gangs_use_keeps_the_rules_too(monkeypatch):
     monkeypatch.setattr(search, "_LARGEST_COMPARED_GANG", 0)
     judged = sum((billet.checker.tally for billet in play(Judged, range(30))), Counter())
     assert judged["preempt"] and judged["reclaim"]
+
+
+def test_the_screen_that_long_lines_use_keeps_the_rules_too(monkeypatch):
+    monkeypatch.setattr(freed_room, "_SHORT_LINE", 0)
+    assert sum(billet.checker.tally["placed"] for billet in play(Judged, range(20))) > 50
 
 
 @pytest.mark.parametrize(

@@ -24,6 +24,7 @@ next round. One step is about the work of choosing one target.
 from abc import ABC, abstractmethod
 from collections import defaultdict, deque
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import ClassVar, TypeVar
 
 from msgspec import Struct
@@ -32,10 +33,13 @@ from billet_scheduling.index.changes import Change, Listener, Topic
 from billet_scheduling.index.pool_index import PoolIndex
 from billet_scheduling.model.time import Alarm
 from billet_scheduling.model.workload import Workload
-from billet_scheduling.select.filters import recheck_at, topics_for
+from billet_scheduling.select.filters import recheck_at, topics_of
+from billet_scheduling.select.filters.filter import terms_of
+from billet_scheduling.select.scope import scope_of
 
 _Item = TypeVar("_Item")
 
+_MOST_TERMS = 256
 _OF_TARGETS: set[Topic] = {Change.ROOM, Change.RELEASING, Change.ELIGIBILITY, Change.STORES}
 _OF_POOL: set[Topic] = {Change.QUEUES, Change.DEFAULT_SIZE, Change.PAUSE, Change.TIME}
 MAY_GIVE_ROOM = frozenset(_OF_TARGETS | _OF_POOL | {Change.HOLD_ENDED, Change.HOLD_BEGAN})
@@ -72,6 +76,7 @@ class Action(Listener, ABC):
         self.index, self.pool, self.alarm = context.index, context.index.pool, context.alarm
         self.is_due = True
         self._steps_spent, self._at_work = context.steps_spent, context.at_work
+        self._topics_of_terms = lru_cache(_MOST_TERMS)(topics_of)
         context.actions.append(self)
         context.index.listen(self)
 
@@ -120,6 +125,7 @@ class Action(Listener, ABC):
 
     def watch_filters(self, workload: Workload) -> set[Topic]:
         """What can change its filters' verdicts. If time can, this also sets the alarm."""
-        topics = topics_for(self.index, workload)
+        terms = terms_of(workload, scope_of(self.index, workload), self.pool.now)
+        topics = set(self._topics_of_terms(terms))
         self.alarm.set(recheck_at(topics, self.pool.now))
         return topics

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from billet_scheduling.actions import commit
 from billet_scheduling.actions.action import Action, Context
+from billet_scheduling.actions.freed_room import FreedRoom
 from billet_scheduling.actions.resizes import Resizes
 from billet_scheduling.actions.sleepers import Sleepers
 from billet_scheduling.index.changes import Change, Rise, Topic
@@ -21,9 +22,9 @@ from billet_scheduling.select.filters.failover import FAILOVER
 from billet_scheduling.select.find_targets import find_targets
 from billet_scheduling.select.gang_packing import room_test
 from billet_scheduling.select.no_fit import Blocked
+from billet_scheduling.select.no_fit_cache import NoFitCache
 from billet_scheduling.select.score_cache import ScoreCache
 from billet_scheduling.select.serving_order import in_order
-from billet_scheduling.select.thresholds import Thresholds
 from billet_scheduling.select.trial import Assignment, Trial
 from billet_scheduling.select.try_claim import try_claim
 from billet_scheduling.select.wait_reasons import why_waiting
@@ -50,7 +51,7 @@ class Allocate(Action):
         super().__init__(context)
         self.resizes = Resizes(context)
         self.untried: set[ShapeGroup] = set()
-        """The groups that are new, or that something has woken since they were last tried."""
+        """The groups that are new, or that something other than freed room has woken."""
         self.waits: dict[ShapeGroup, Wait] = {}
         """Why each group had to wait when it was last tried."""
         self.on_blocked: list[Callable[[ShapeGroup], None]] = []
@@ -66,34 +67,47 @@ class Allocate(Action):
         self._gangs_to_test: set[ShapeGroup] = set()
         self._room_tests: dict[ShapeGroup, Callable[[], bool]] = {}
         """Trying a large gang is slow, so it is woken for new room only if it passes its test."""
-        self._thresholds = Thresholds()
+        self._freed = FreedRoom(self.index)
         self._as_it_is = Trial(self.index)
         self._find_targets = partial(find_targets, cache=ScoreCache(self.index))
+        self._no_fits = NoFitCache()
 
     def run(self) -> bool:
         while self._gangs_to_test and self.has_steps:
             self._wake_if_it_may_fit(self._gangs_to_test.pop())
-        while (self.untried or self.resizes.untried) and self.has_steps:
-            line = self.untried | self.resizes.untried
-            self.spend(len(line) * _STEPS_TO_SORT_ONE)
-            for group in in_order(self.index, line):
-                has_woken_others = False
-                if group in self.untried:
-                    self._try_group(group)
-                elif group in self.resizes.untried:
-                    self.work_on(self.index.waiting.head(group))
-                    self.resizes.serve(group)
-                    self.spend(_STEPS_TO_TRY_A_RESIZE)
-                    # Its bundle may have moved to where one that was passed over now fits.
-                    has_woken_others = not self.untried <= line
-                else:
-                    line.discard(group)
-                self.work_on(None)
-                if self.stopped_for:
-                    return False
-                if not self.has_steps or has_woken_others:
-                    break
-        return not (self.untried or self.resizes.untried or self._gangs_to_test)
+        while self._has_line and self.has_steps and not self.stopped_for:
+            self._serve_line()
+        return not (self._has_line or self._gangs_to_test)
+
+    @property
+    def _has_line(self) -> bool:
+        return bool(self.untried or self._freed.woken or self.resizes.untried)
+
+    def _serve_line(self) -> None:
+        """Try the groups that are awake, in order, until the steps run out or others wake."""
+        line, woken = self.untried | self._freed.woken | self.resizes.untried, self._freed.woken
+        self.spend(len(line) * _STEPS_TO_SORT_ONE)
+        for group in in_order(self.index, line):
+            has_woken_others = False
+            if group in self.untried or (group in woken and self._freed.may_help(group)):
+                self._try_group(group)
+            elif group in woken:
+                self.spend()
+                line -= self._freed.take_unhelped() - self.untried
+            elif group in self.resizes.untried:
+                self.work_on(self.index.waiting.head(group))
+                self.resizes.serve(group)
+                self.spend(_STEPS_TO_TRY_A_RESIZE)
+                # Its bundle may have moved to where one that was passed over now fits.
+                has_woken_others = not self.untried | woken <= line
+            else:
+                line.discard(group)
+            self.work_on(None)
+            if self.stopped_for or has_woken_others or not self.has_steps:
+                return
+        for groups in (self.untried, woken):
+            if not groups:
+                groups.clear()  # An emptied set keeps its size, and is as slow to loop over.
 
     def try_now(self, claim: Claim) -> list[Assignment]:
         return try_claim(self._as_it_is, claim, self._find_targets)
@@ -111,13 +125,17 @@ class Allocate(Action):
 
     def announce_untried(self) -> None:
         """Send an event for each workload that joined the line in this round and has had none."""
-        wait, fault = QUEUED, self.pool.state.faults.get(self.name)
+        for key in sorted(self._never_answered):
+            announce(self.pool, replace(self.pool.workloads[key], wait=self._why_untried()))
+        if self.resizes.untried:
+            self.resizes.run()
+
+    def _why_untried(self) -> Wait:
+        fault = self.pool.state.faults.get(self.name)
         if fault and fault.until > self.pool.now:
             message = f"nothing is placed: {fault.words}. To try now, {HOW_TO_RETRY}"
-            wait = Wait(WaitReason.SET_ASIDE, message)
-        for key in sorted(self._never_answered):
-            announce(self.pool, replace(self.pool.workloads[key], wait=wait))
-        self.resizes.run()
+            return Wait(WaitReason.SET_ASIDE, message)
+        return QUEUED
 
     def _try_group(self, group: ShapeGroup) -> None:
         self.work_on(self.index.waiting.head(group))
@@ -130,7 +148,7 @@ class Allocate(Action):
                 commit.place(self.index, assignments)
             return
         self.spend(len(claim.members) + len(self.index.nominees.starving) * _STEPS_TO_SORT_ONE)
-        blocked = why_waiting(self._as_it_is, claim)
+        blocked = why_waiting(self._as_it_is, claim, self._no_fits)
         groups = self.index.waiting.with_its_gang(group) if len(claim.members) > 1 else [group]
         for tried in groups:
             if self._tell(tried, blocked):
@@ -172,23 +190,23 @@ class Allocate(Action):
             topics.append(Change.HOLD_ENDED)
         elif is_short:
             topics += self.watch_filters(self.index.waiting.head(group))
-            topics += (
-                [Change.COVER]
-                if FAILOVER.cause in wait.detail or (gang and self.index.cover)
-                else []
-            )
+            if FAILOVER.cause in wait.detail or (gang and self.index.cover):
+                topics.append(Change.COVER)
             if gang or not self.index.stores.by_name.keys().isdisjoint(group.needs):
                 topics.append(Change.STORES)
             if gang is None:
-                self._thresholds.add(group)
-                topics += [Change.NODES] if group.request.constraints.pods else []
+                self._freed.watch(group)
+                if group.request.constraints.pods:
+                    topics.append(Change.NODES)
             elif leads:
                 topics.append((Change.GANG_MOVED, gang.name))
                 self._gangs_short.add(group)
         self.untried.discard(group)
+        self._freed.woken.discard(group)
         self._sleepers.sleep(group, topics)
-        for callback in self.on_blocked if is_short and self.index.evictable.keys else ():
-            callback(group)
+        if is_short and self.index.evictable.keys:
+            for callback in self.on_blocked:
+                callback(group)
 
     def _wake_if_it_may_fit(self, group: ShapeGroup) -> None:
         self.spend()
@@ -212,7 +230,7 @@ class Allocate(Action):
             self._gangs_short.clear()
 
     def room_freed(self, rises: list[Rise]) -> None:
-        self.untried.update(self._thresholds.crossed_by(rises))
+        self._freed.wake_for(rises)
 
     def joined_group(self, group: ShapeGroup, workload: Workload) -> None:
         self._need_event[group].add((workload.arrival, workload.key))
@@ -227,10 +245,10 @@ class Allocate(Action):
             for groups in (self.untried, self._gangs_short, self._gangs_to_test):
                 groups.discard(group)
             self._sleepers.forget(group)
-            self._thresholds.discard(group)
+            self._freed.forget(group)
 
     def needs_changed(self, group: ShapeGroup) -> None:
-        self._thresholds.discard(group)
+        self._freed.forget(group)
         self.untried.add(group)
 
     def workload_changed(self, old: Workload | None, new: Workload | None) -> None:

@@ -108,7 +108,7 @@ class Drain(Action):
         self._sleepers.sleep(group, topics)
 
     def _head(self, group: ShapeGroup) -> Workload:
-        return self.pool.workloads[group.members[0][1]]
+        return self.pool.workloads[group.first_key]
 
     # Keeping the groups.
 
@@ -160,7 +160,7 @@ class Drain(Action):
             self._groups[key] = group
         insort(group.members, (workload.arrival, workload.key))
         self._group_of[workload.key] = group
-        if group.members[0][1] == workload.key:
+        if group.first_key == workload.key:
             self._put_in_line(group)
 
     # Sleeping and waking.

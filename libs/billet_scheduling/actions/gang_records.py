@@ -21,6 +21,8 @@ class GangRecords(Action):
         """Those that have changed since `stalegangeviction` last looked."""
 
     def run(self) -> bool:
+        if not self.changed:
+            return True
         for name in sorted(self.changed):
             if (record := self._record_of(name)) != self.pool.gangs.get(name):
                 self.pool.put_gang(name, record)
@@ -49,4 +51,6 @@ class GangRecords(Action):
         return bool(self.index.gangs.members)
 
     def notice(self, topics: set[Topic]) -> None:
-        self.changed.update(t[1] for t in topics if isinstance(t, tuple) and t[0] is Change.GANG)
+        if Change.GANG in topics:
+            named = (topic for topic in topics if isinstance(topic, tuple))
+            self.changed.update(name for change, name in named if change is Change.GANG)

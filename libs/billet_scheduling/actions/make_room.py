@@ -8,13 +8,14 @@ from msgspec.structs import replace
 from billet_scheduling.actions import commit
 from billet_scheduling.actions.action import MAY_GIVE_ROOM, Action, Context
 from billet_scheduling.actions.allocate import Allocate
+from billet_scheduling.actions.coming_room import ComingRoom
 from billet_scheduling.actions.gang_records import GangRecords
 from billet_scheduling.eviction.candidates import victims_could_help
 from billet_scheduling.eviction.combined import combined_policies
 from billet_scheduling.eviction.consolidation import consolidation_policies
 from billet_scheduling.eviction.giving_up import Bound, OwnBranch
 from billet_scheduling.eviction.policy import EvictionPolicy
-from billet_scheduling.eviction.preempt import preempt_policies
+from billet_scheduling.eviction.preempt import outranks_a_victim, preempt_policies
 from billet_scheduling.eviction.reclaim import reclaim_policies
 from billet_scheduling.eviction.search import VictimSearch
 from billet_scheduling.eviction.victims import Cost, cost
@@ -41,32 +42,41 @@ class MakeRoom(Action):
     relieves_limits = False
     """It also evicts to bring a queue under its limit, and not only for room."""
 
-    def __init__(self, context: Context, allocate: Allocate, gang_records: GangRecords) -> None:
+    def __init__(
+        self, context: Context, allocate: Allocate, gang_records: GangRecords, coming: ComingRoom
+    ) -> None:
         super().__init__(context)
         self.claimants: set[ShapeGroup] = set()
         """The groups that it has yet to try."""
         self._allocate, self._gang_records, self._is_mid_pass = allocate, gang_records, False
+        self._coming = coming
         self._exhausted: set[EvictionPolicy] = set()
         """The policies that have no candidates, for as long as nothing changes."""
         self.precedes_allocate = False
         allocate.on_blocked.append(self.claimants.add)
+
+    @property
+    @abstractmethod
+    def may_have_victims(self) -> bool:
+        """False if it is plain that no waiting workload could take any."""
 
     @abstractmethod
     def find_victims(self, claim: Claim) -> Trial | None:
         """Call `search` with the policies by which this claim may take victims."""
 
     def run(self) -> bool:
-        index, claimants = self.index, self.claimants
-        self._gang_records.run()  # A gang must be recorded as placed before it can be evicted.
+        claimants = self.claimants
         if self.precedes_allocate:
             claimants |= self._allocate.untried
+        if not (claimants or self.is_due) or not self.may_have_victims:
+            claimants.clear()
+            self.is_due = self._is_mid_pass = False
+            return True
+        self._gang_records.run()  # A gang must be recorded as placed before it can be evicted.
         # A pass is finished before the next begins, or the end of a long line is never reached.
         begins = not self._is_mid_pass and self.has_steps and self.take_due()
-        if not index.evictable.keys:
-            claimants.clear()
-        elif begins:
-            claimants.update(filter(self._leads, index.waiting.groups.values()))
-        if claimants and self.has_steps:
+        if self.has_steps:
+            self._screen_claimants(adding_all=begins)
             self._try_claimants()
         # What woke it in the middle of a pass may concern those who were tried before that.
         owes_a_pass = self.is_due and (self._is_mid_pass or not self.has_steps)
@@ -111,13 +121,32 @@ class MakeRoom(Action):
         self.alarm.set(search.retry.at)
         return trial
 
-    def _try_claimants(self) -> None:
-        claimants, could_help = self.claimants, victims_could_help(self.index)
+    def _screen_claimants(self, *, adding_all: bool) -> None:
+        """Leave out the groups that need no victims, and those that no victims could help."""
+        index, claimants, coming = self.index, self.claimants, self._coming
+        # A group that fits the coming room may still need victims to get under a limit.
+        only_for_room = not (self.relieves_limits and index.queues and index.queues.has_limits)
+        if only_for_room:
+            self.spend(coming.recheck() / _GROUPS_SCREENED_PER_STEP)
+            claimants &= coming.others
+        if adding_all:
+            groups = coming.others if only_for_room else index.waiting.groups.values()
+            claimants.update(filter(self._leads, groups))
+        if not claimants:
+            return
         self.spend(len(claimants) / _GROUPS_SCREENED_PER_STEP)
-        self.spend(len(self.index.evictable.keys) / _VICTIMS_SCREENED_PER_STEP)
-        claimants -= {g for g in claimants if self._is_hopeless(g) or not could_help(g.needs)}
+        if only_for_room:
+            coming.take_in(claimants)
+            claimants &= coming.others
+        if claimants:
+            could_help = victims_could_help(index)
+            self.spend(len(index.evictable.keys) / _VICTIMS_SCREENED_PER_STEP)
+            claimants -= {g for g in claimants if self._is_hopeless(g) or not could_help(g.needs)}
+
+    def _try_claimants(self) -> None:
+        claimants = self.claimants
         self._exhausted.clear()
-        for group in in_order(self.index, claimants):
+        for group in in_order(self.index, claimants) if claimants else ():
             if not self._try(group):
                 claimants.difference_update(self.index.waiting.with_its_gang(group))
             self.work_on(None)
@@ -154,6 +183,10 @@ class MakeRoom(Action):
 class Consolidation(MakeRoom):
     name = "consolidation"
 
+    @property
+    def may_have_victims(self) -> bool:
+        return self.index.evictable.movable > 0
+
     def find_victims(self, claim: Claim) -> Trial | None:
         return self.search(claim, consolidation_policies(self.index, claim))
 
@@ -161,6 +194,10 @@ class Consolidation(MakeRoom):
 class Preempt(MakeRoom):
     name = "preempt"
     relieves_limits = True
+
+    @property
+    def may_have_victims(self) -> bool:
+        return outranks_a_victim(self.index)
 
     def find_victims(self, claim: Claim) -> Trial | None:
         return self.search(claim, preempt_policies(self.index, claim))
@@ -170,6 +207,10 @@ class Reclaim(MakeRoom):
     name = "reclaim"
     wakes_on = MakeRoom.wakes_on | _CHANGE_SHARES
     may_preempt = False
+
+    @property
+    def may_have_victims(self) -> bool:
+        return bool(self.index.queues and self.index.evictable.priorities)
 
     def find_victims(self, claim: Claim) -> Trial | None:
         """Of the sets of victims found, the one that takes least from the claimant's branch."""
@@ -195,6 +236,10 @@ class ReclaimAndPreempt(Reclaim):
 
     name = "reclaim with preempt"
     relieves_limits = may_preempt = True
+
+    @property
+    def may_have_victims(self) -> bool:
+        return outranks_a_victim(self.index)
 
     def search_within(self, claim: Claim, bounds: list[Bound]) -> Trial | None:
         trial = self.search(claim, combined_policies(self.index, claim, bounds), bounds)

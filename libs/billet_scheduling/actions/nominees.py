@@ -2,7 +2,6 @@
 
 from collections import deque
 
-import numpy as np
 from msgspec.structs import replace
 
 from billet_scheduling.actions import commit
@@ -11,7 +10,7 @@ from billet_scheduling.actions.gang_records import GangRecords
 from billet_scheduling.actions.sleepers import Sleepers
 from billet_scheduling.index.changes import Change, Topic
 from billet_scheduling.index.nominees import order_of
-from billet_scheduling.model.holds import held_needs, holds
+from billet_scheduling.model.holds import holds
 from billet_scheduling.model.policy import Basis
 from billet_scheduling.model.resource_models import accepts_all
 from billet_scheduling.model.time import SECOND
@@ -19,7 +18,7 @@ from billet_scheduling.model.workload import Decision, Workload
 from billet_scheduling.select import estimates, fit
 from billet_scheduling.select.availability import Availability
 from billet_scheduling.select.choose import Choice
-from billet_scheduling.select.claims import Claim, Member, claim_alone
+from billet_scheduling.select.claims import Claim, claim_alone, claim_of_nominees
 from billet_scheduling.select.filters import first_against
 from billet_scheduling.select.find_targets import find_targets
 from billet_scheduling.select.model_choice import with_any_model
@@ -30,8 +29,8 @@ from billet_scheduling.select.wait_reasons import may_keep_its_hold
 from billet_scheduling.state.pool import Pool
 
 _STEPS_TO_LOOK_AT_ONE = 0.01
-_LEAST_PATIENCE_US = SECOND // 2
-"""With no patience at all, a claimant would be nominated and withdrawn for ever in one round."""
+_SHORTEST_TIMEOUT_US = SECOND // 2
+"""With a timeout of 0, a claimant would be nominated and withdrawn for ever in one round."""
 
 
 class Nominees(Action):
@@ -51,6 +50,8 @@ class Nominees(Action):
     def run(self) -> bool:
         """Look at the nominees that something has changed for, the earliest first."""
         self._gang_records.run()
+        if not (self._pass or self._to_check or self.is_due or self._has_room_risen):
+            return True
         while self.has_steps and (self._pass or self._begin_pass()):
             for key in self.take_turns(self._pass):
                 if key in self._to_check:
@@ -66,9 +67,7 @@ class Nominees(Action):
             keys = gangs.members[gang.name].nominated
             workloads = sorted((self.pool.workloads[key] for key in keys), key=order_of)
             count = max(missing, len(workloads))
-        members = [Member(workload, held_needs(workload)) for workload in workloads]
-        scope = replace(scope_of(self.index, nominee), may_probe=False)
-        return Claim(members, count, scope)
+        return claim_of_nominees(self.index, workloads, count)
 
     def _check(self, claim: Claim) -> None:
         members = [member.workload for member in claim.members]
@@ -122,7 +121,7 @@ class Nominees(Action):
         self._gang_records.run()
         if self._has_room_risen:
             self._has_room_risen, room = False, Availability(self.index)
-            could_fit = estimates.could_fit_after(room, lambda _: np.zeros(1))
+            could_fit = estimates.could_fit_after(room, estimates.nothing)
             self.spend(len(nominees.by_needs) * _STEPS_TO_LOOK_AT_ONE)
             for needs, keys in nominees.by_needs.items():
                 if could_fit(dict(needs)):
@@ -150,7 +149,7 @@ class Nominees(Action):
 
 
 def times_out_at(pool: Pool, nominee: Workload) -> int:
-    return nominee.since + max(pool.policy.eviction_timeout_us, _LEAST_PATIENCE_US)
+    return nominee.since + max(pool.policy.eviction_timeout_us, _SHORTEST_TIMEOUT_US)
 
 
 def _where_nominated(start: Trial, claim: Claim) -> tuple[list[Assignment], bool]:

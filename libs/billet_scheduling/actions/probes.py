@@ -60,7 +60,7 @@ class Probes(Action):
         if not keys or not self.has_steps:
             return
         line = [self.pool.workloads[key] for key in keys]
-        line.sort(key=lambda w: (-w.request.priority, w.arrival), reverse=reverse)
+        line.sort(key=lambda w: w.turn, reverse=reverse)
         for workload in self.take_turns(deque(line)):
             self.work_on(workload)
             yield workload

@@ -26,7 +26,7 @@ class Rebalance(Action):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         if self.is_waiting:
-            self.index.follow(self, HOLDING)
+            self.follows = tuple(HOLDING)
 
     def run(self) -> bool:
         """False if it began a move, since the other actions must then look again."""

@@ -1,19 +1,15 @@
 """Keeping the guarded claim's plan true, as workloads end early, overrun or change."""
 
-from msgspec.structs import replace
-
 from billet_scheduling.actions import commit
 from billet_scheduling.actions.action import MAY_GIVE_ROOM, Action
-from billet_scheduling.actions.starvation import leaves_the_reserve
 from billet_scheduling.index.changes import Change
-from billet_scheduling.model.holds import held_needs
 from billet_scheduling.model.time import NEVER
 from billet_scheduling.model.workload import Decision, Workload
 from billet_scheduling.select.choose import Choice
-from billet_scheduling.select.claims import Claim, Member
+from billet_scheduling.select.claims import claim_of_nominees
+from billet_scheduling.select.failover.guard import would_keep_the_reserve
 from billet_scheduling.select.holding.planner import Plan, Planner, without_devices
 from billet_scheduling.select.model_choice import with_any_model
-from billet_scheduling.select.scope import scope_of
 from billet_scheduling.select.trial import Assignment, Trial
 
 
@@ -53,13 +49,11 @@ class Replan(Action):
     ) -> Plan | None:
         if own and own.at <= self.pool.now:
             return None
-        members = [Member(workload, held_needs(workload)) for workload in guarded]
-        scope = replace(scope_of(self.index, guarded[0]), may_probe=False)
-        claim = with_any_model(self.index, Claim(members, len(members), scope))
+        claim = with_any_model(self.index, claim_of_nominees(self.index, guarded, len(guarded)))
         if (plan := planner.soonest(claim, before=own.at if own else NEVER)) is None:
             return None
         start = Trial(self.index).give_back(guarded)
-        return plan if leaves_the_reserve(start, claim, plan.assignments) else None
+        return plan if would_keep_the_reserve(start, claim, plan.assignments) else None
 
     def _as_held(self, nominee: Workload) -> Assignment:
         decision = Decision(self.pool.policy.widest_basis, False, ())

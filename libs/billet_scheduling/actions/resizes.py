@@ -30,7 +30,7 @@ class Resizes(Action):
 
     def run(self) -> bool:
         """Answer those that `allocate` has not had the steps to reach."""
-        for key in sorted(group.members[0][1] for group in self.untried):
+        for key in sorted(group.first_key for group in self.untried):
             workload = self.pool.workloads[key]
             if workload.next_resize and workload.next_resize.wait is None:
                 resizing.keep_waiting(self.pool, workload, QUEUED)

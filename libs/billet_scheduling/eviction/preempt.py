@@ -15,6 +15,12 @@ from billet_scheduling.select.quota import over_quota
 from billet_scheduling.select.trial import Trial, Victim
 
 
+def outranks_a_victim(index: PoolIndex) -> bool:
+    """Whether any waiting workload has a higher priority than any preemptible one."""
+    waiting, victims = index.waiting.priorities, index.evictable.priorities
+    return bool(waiting and victims) and max(waiting) > min(victims)
+
+
 def preempt_policies(index: PoolIndex, claim: Claim) -> list[EvictionPolicy]:
     request, tree = claim.first.request, index.queues
     # Victims are preemptible, so none of them makes room under the quota.

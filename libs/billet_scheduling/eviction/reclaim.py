@@ -3,9 +3,9 @@
 Follow the claimant's branch of the queue tree and the victim's up to where they meet. The two
 queues just below that point are compared, by the three rules in `_RULES`.
 
-The branches that part from the claimant's nearest the root give first, whatever the priorities of
-their workloads. Otherwise a team within its quota would lose its own low-priority work, while
-another team kept what it had borrowed.
+Victims are taken first from the queues that are furthest from the claimant's in the tree, whatever
+the priorities of their workloads. Otherwise a team within its quota would lose its own low-priority
+work, while another team kept what it had borrowed.
 """
 
 from functools import partial
@@ -63,13 +63,13 @@ def reclaim_policies_within(
             within_share.add(name)
         if not excess_over(tree, name, needs, tree.queues[name].quota, given_up):
             within_quota.add(name)
-    forks = [depth for depth, name in enumerate(path) if tree.has_siblings(name)]
+    splits = [depth for depth, name in enumerate(path) if tree.has_siblings(name)]
     policy = partial(_Reclaim, tree, path, frozenset(within_share), frozenset(within_quota))
-    in_quota = forks if index.pool.policy.in_quota_reclaim else []
-    return [policy(depth) for depth in forks], [policy(forks[-1], depth) for depth in in_quota]
+    in_quota = splits if index.pool.policy.in_quota_reclaim else []
+    return [policy(depth) for depth in splits], [policy(splits[-1], depth) for depth in in_quota]
 
 
-class _Fork(NamedTuple):
+class _Split(NamedTuple):
     """The two queues just below the point where the claimant's branch and another meet."""
 
     depth: int
@@ -100,30 +100,30 @@ class _Reclaim(Struct, frozen=True):
     def candidates(self, table: EvictableTable) -> Mask:
         allowed = np.zeros(len(table.queue_codes) + 1, np.bool_)
         for queue, code in table.queue_codes.items():
-            if fork := self._fork(queue):
-                standing = _Standing(fork.own in self.within_share, fork.own in self.within_quota)
-                allowed[code] = bool(self._rule(fork, standing, self.tree.governed, {}))
+            if split := self._split(queue):
+                standing = _Standing(split.own in self.within_share, split.own in self.within_quota)
+                allowed[code] = bool(self._rule(split, standing, self.tree.governed, {}))
         mask: Mask = table.slots["preemptible"] & allowed[table.slots["queue"]]
         return mask
 
     def victim(self, trial: Trial, workloads: tuple[Workload, ...]) -> Victim | None:
-        fork = self._fork(workloads[0].request.queue)
-        if fork is None or not self._standing(trial, self.path[-1]).is_within_share:
+        split = self._split(workloads[0].request.queue)
+        if split is None or not self._standing(trial, self.path[-1]).is_within_share:
             return None
         held = self.tree.governed.intersection(total_of(holds(w).allocated for w in workloads))
-        standing, given_up = self._standing(trial, fork.own), trial.given_up(fork.other)
-        if not (number := self._rule(fork, standing, held, given_up)):
+        standing, given_up = self._standing(trial, split.own), trial.given_up(split.other)
+        if not (number := self._rule(split, standing, held, given_up)):
             return None
-        rule = _RULES[number].format(own=fork.own, other=fork.other)
+        rule = _RULES[number].format(own=split.own, other=split.other)
         return Victim(
-            workloads, EvictionReason.RECLAIM, rule, is_in_quota=number == 3, depth=fork.depth
+            workloads, EvictionReason.RECLAIM, rule, is_in_quota=number == 3, depth=split.depth
         )
 
-    def _fork(self, queue: str) -> _Fork | None:
+    def _split(self, queue: str) -> _Split | None:
         """Where this queue's branch parts from the claimant's, if the policy reaches that far."""
         pairs = enumerate(zip(self.path, self.tree.path(queue)[::-1], strict=False))
-        fork = next((_Fork(n, own, other) for n, (own, other) in pairs if own != other), None)
-        return fork if fork and fork.depth <= self.depth and self.tree.is_rooted(queue) else None
+        split = next((_Split(n, own, other) for n, (own, other) in pairs if own != other), None)
+        return split if split and split.depth <= self.depth and self.tree.is_rooted(queue) else None
 
     def _standing(self, trial: Trial, name: str) -> _Standing:
         tree = self.tree
@@ -131,19 +131,19 @@ class _Reclaim(Struct, frozen=True):
         return _Standing(not excess(tree.share(name)), not excess(tree.queues[name].quota))
 
     def _rule(
-        self, fork: _Fork, own: _Standing, resources: frozenset[str], given_up: Amounts
+        self, split: _Split, own: _Standing, resources: frozenset[str], given_up: Amounts
     ) -> int | None:
         """The number of the rule that lets the other branch lose these resources."""
-        queues, held = self.tree.queues, self.tree.allocation[fork.other]
+        queues, held = self.tree.queues, self.tree.allocation[split.other]
 
         def is_above(bound: Amounts) -> bool:
             return any(held.get(r, 0) - given_up.get(r, 0) > bound.get(r, 0) for r in resources)
 
-        if own.is_within_share and is_above(self.tree.share(fork.other)):
+        if own.is_within_share and is_above(self.tree.share(split.other)):
             return 1
         if not own.is_within_quota:
             return None
-        if is_above(queues[fork.other].quota):
+        if is_above(queues[split.other].quota):
             return 2
-        outranks = queues[fork.own].priority > queues[fork.other].priority
-        return 3 if outranks and fork.depth <= self.in_quota_depth else None
+        outranks = queues[split.own].priority > queues[split.other].priority
+        return 3 if outranks and split.depth <= self.in_quota_depth else None

@@ -7,7 +7,7 @@ claim fits that room, nobody is evicted. Otherwise:
 1. If the claimant's queues must get back within some bounds before they may reclaim, take the
    cheapest victims inside them, on any target. Then take the claim's members one after another,
    the hardest to place first.
-2. If a member would pass a queue's limit, and the action may do so, take the cheapest victims of
+2. If a member would exceed a queue's limit, and the action may do so, take the cheapest victims of
    its own queue, on any target, until it would not.
 3. If the member then fits nowhere, estimate for every target the least that victims there could
    cost, and search the targets in that order. Stop when no estimate left can beat the best result.

@@ -97,12 +97,10 @@ def _follow_own_report(pool: Pool, workload: Workload, target: Target) -> Worklo
 
 def _follow_readiness(pool: Pool, workload: Workload, *, is_ready: bool) -> Workload:
     """Tell when a running workload turns not ready, and when it is ready again."""
-    eviction = workload.eviction if workload.phase == "evicting" else None
-    has_run = (eviction.from_phase if eviction else workload.phase) == "running"
-    if not has_run or workload.turned_not_ready != is_ready:
+    if not workload.is_running or workload.turned_not_ready != is_ready:
         return workload
     workload = replace(workload, turned_not_ready=not is_ready)
-    if eviction:
+    if workload.eviction_under_way:
         # It is expected to stop. If the eviction is called off, that event says how it is.
         return workload
     return announce(pool, workload, None if is_ready else WorkloadNotReady)

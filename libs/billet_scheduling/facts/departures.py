@@ -62,14 +62,13 @@ def after_report(pool: Pool, workload: Workload, target: Target, *, is_repeat: b
 
 
 def _may_return(workload: Workload, departure: Departure) -> bool:
-    """What an earlier attempt left behind may be slow to stop, and is not the present one.
+    """Whether a listing on a target that it left may be the present attempt.
 
-    Once the present one is lost, though, whatever is still listed is the only one there is. So it
-    is with a restart that nobody has begun, when the target that failed comes back.
+    A copy from an earlier attempt that is slow to stop is not. But it is the only copy there is if
+    the present attempt is lost, or is a restart that nobody has begun.
     """
-    if workload.is_restart and not (
-        workload.phase in PRESENT and workload.placement and workload.placement.confirmed
-    ):
+    has_begun = workload.phase in PRESENT and workload.placement and workload.placement.confirmed
+    if workload.is_restart and not has_begun:
         return True
     if workload.phase not in PRESENT or workload.placement is None:
         return workload.phase == "lost"

@@ -106,16 +106,6 @@ class HeldTarget:
         return occupancy.parts.taking([own, *nominees], -1), own
 
 
-def may_still_use(pool: Pool, workload: Workload, name: str) -> bool:
-    return HeldTarget(pool, workload, name).is_still_usable()
-
-
-def as_of_now(
-    pool: Pool, workload: Workload, name: str, decision: Decision
-) -> tuple[Decision, Hardware]:
-    return HeldTarget(pool, workload, name).as_of_now(decision)
-
-
 def only_for_size(hardware: Hardware, size: Amounts) -> Hardware:
     """A move that shrinks a workload holds devices for its old size, since it may be live."""
     devices = {

@@ -22,7 +22,7 @@ def to_adopt(pool: Pool, key: str, old: Workload | None) -> Workload | None:
     latest = min(listing, key=lambda target: (-(target.observed_at or 0), target.name))
     details = latest.report.details.get(key, NO_DETAILS)
     size = without_models(details.resources, pool.policy.models)
-    # A zero is worth keeping only against a default.
+    # Keep a reported 0 only where it overrides a default.
     size = {r: has for r, has in size.items() if has or r in pool.default_size}
     request = Request(id=details.exact_id or key, resources=size, from_report=True)
     new = Workload(

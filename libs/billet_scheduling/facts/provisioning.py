@@ -12,7 +12,7 @@ from billet.messages import (
 )
 from billet.subjects import workload_key
 from billet_scheduling.facts.adoption_and_drift import reconcile
-from billet_scheduling.facts.held_target import as_of_now, may_still_use, only_for_size
+from billet_scheduling.facts.held_target import HeldTarget, only_for_size
 from billet_scheduling.facts.probe_answers import apply_probe_answer
 from billet_scheduling.facts.refusals import apply_refusal, names_size
 from billet_scheduling.model.reasons import EvictionReason, SkipCause
@@ -121,14 +121,13 @@ def _has_left(workload: Workload, target: str) -> bool:
 
 
 def _stopped(pool: Pool, workload: Workload) -> Workload:
-    to, eviction = workload.moving_to, workload.eviction
-    if to and eviction and eviction.decision and may_still_use(pool, workload, to):
-        decision, hardware = as_of_now(pool, workload, to, eviction.decision)
+    to, eviction = workload.moving_to, workload.eviction_under_way
+    held = HeldTarget(pool, workload, to) if to else None
+    if held and eviction and eviction.decision and held.is_still_usable():
+        decision, hardware = held.as_of_now(eviction.decision)
         hardware = only_for_size(hardware, pool.size_to_place(resizing.finished(workload)))
         return lifecycle.restart_at_destination(pool, workload, decision, hardware)
-    is_not_ready = (
-        workload.phase == "evicting" and eviction and eviction.reason == EvictionReason.NOT_READY
-    )
+    is_not_ready = eviction and eviction.reason == EvictionReason.NOT_READY
     if workload.phase == "lost":
         workload = replace(workload, is_restart=True, in_stores={})
     elif to:

@@ -22,7 +22,7 @@ def follow_size(pool: Pool, workload: Workload, target: Target) -> Workload:
     has_ended = resize is not None and _is_real(resize, stated, target, is_ready=is_ready)
     if has_ended:
         workload = resizing.finished(workload)
-    # Zeros matter only where there is an amount to stand against, or a request may yet bring one.
+    # Keep a reported 0 only if it replaces an amount, or if a later request could set one.
     if not workload.request.from_report:
         stated = {r: has for r, has in stated.items() if has or r in workload.size}
     if not is_ready:

@@ -100,8 +100,8 @@ def lookups_for_references(pool: Pool) -> Iterator[Lookup]:
             lookup.targets.update(name for name in (workload.target, workload.moving_to) if name)
             if workload.request.gang:
                 lookup.gangs.add(workload.request.gang.name)
-            if workload.phase == "evicting" and workload.eviction and workload.eviction.claimant:
-                lookup.workloads.add(workload_key(workload.eviction.claimant))
+            if (eviction := workload.eviction_under_way) and eviction.claimant:
+                lookup.workloads.add(workload_key(eviction.claimant))
         lookup.targets.difference_update(pool.targets)
         lookup.gangs.difference_update(pool.gangs)
         lookup.workloads.difference_update(pool.workloads)

@@ -1,7 +1,6 @@
 """The kinds of change that the index reports, so that actions can tell when to look again."""
 
 from enum import StrEnum, auto
-from typing import ClassVar
 
 from billet.events import Phase
 from billet_scheduling.index.shapes import ShapeGroup
@@ -54,7 +53,7 @@ class Change(StrEnum):
     GANG_READINESS = auto()
     """The named gang must now start with more or fewer members, or with other ones."""
     GANG = auto()
-    """Anything about the named gang or one of its members."""
+    """Anything about a gang or one of its members. It is also reported with the gang's name."""
 
     QUEUES = auto()
     """A queue was configured or removed."""
@@ -67,15 +66,18 @@ class Change(StrEnum):
 
 Topic = Change | tuple[Change, str]
 """A kind of change, anywhere or for one named target, group, bundle or gang."""
-Rise = tuple[str, int, int]
-"""A resource of which one target now has more available, with the amounts before and after."""
+Rise = tuple[str, str, int, int]
+"""A target, a resource of which it now has more available, and the amounts before and after."""
 
 
 class Listener:
     """Is told of changes once the index has taken them in. Override the methods that you need."""
 
-    follows: ClassVar[tuple[Phase, ...]] = ()
-    """`workload_changed` is called for a workload that is, or just was, in one of these phases."""
+    follows: tuple[Phase, ...] = ()
+    """`workload_changed` is called for a workload that is, or just was, in one of these phases.
+
+    It must be final by the time that the index introduces the workloads.
+    """
 
     def notice(self, topics: set[Topic]) -> None:
         pass

@@ -28,23 +28,6 @@ def with_rows(array: NDArray[Any], removed: list[int], added: list[int]) -> NDAr
     return np.insert(np.delete(array, removed, -1), added, np.zeros((), array.dtype), -1)
 
 
-_Figures = tuple[int, ...]
-
-
-def _figures(resource: str, account: Account, releasing: Amounts) -> _Figures:
-    """Available, largest and the limit, each today and at the ceiling; then what is releasing."""
-    coming = clamp(releasing[resource]) if resource in releasing else 0
-    if resource in account.unchecked:
-        return UNCHECKED, UNCHECKED, UNCHECKED, UNCHECKED, 0, 0, coming
-    taken = account.taken(resource)
-    today, grown = account.limits[0].get(resource, 0), account.limits[1].get(resource, 0)
-    real_today = min(today, account.largest[0].get(resource, today))
-    real_grown = min(grown, account.largest[1].get(resource, grown))
-    figures = (today - taken, grown - taken, real_today, real_grown, today, grown, coming)
-    is_in_range = today - taken > -_MOST and grown < _MOST
-    return figures if is_in_range else tuple(map(clamp, figures))
-
-
 class Columns:
     """The last axis of each array is the target's row, and the one before it is the resource."""
 
@@ -63,29 +46,34 @@ class Columns:
     def change_rows(self, removed: list[int], added: list[int]) -> None:
         self._set(*(with_rows(array, removed, added) for array in self._arrays))
 
-    def write_row(self, row: int, account: Account, releasing: Amounts) -> None:
-        cells = [_figures(resource, account, releasing) for resource in self.positions]
-        self._write(np.s_[:, row], cells)
+    def write(self, resource: str, row: int, account: Account, releasing: Amounts) -> None:
+        """Write one target's figures for one resource."""
+        cell = self.positions[resource] * self._rows + row
+        self._releasing[cell] = clamp(releasing[resource]) if resource in releasing else 0
+        taken, is_checked = account.taken(resource), resource not in account.unchecked
+        for limits, real in zip(account.limits, account.largest, strict=True):
+            limit = limits.get(resource, 0)
+            available, largest = limit - taken, min(limit, real.get(resource, limit))
+            if not is_checked:
+                available, largest, limit = UNCHECKED, UNCHECKED, 0
+            elif available < -_MOST or limit > _MOST:
+                available, largest, limit = clamp(available), clamp(largest), clamp(limit)
+            self._available[cell], self._largest[cell] = available, largest
+            self._weight[cell] = 1 / limit if limit > 0 else 0.0
+            cell += self._cells_per_basis
 
-    def write_column(self, resource: str, rows: list[tuple[Account, Amounts]]) -> None:
-        cells = [_figures(resource, account, releasing) for account, releasing in rows]
-        self._write(np.s_[self.positions[resource], :], cells)
-
-    def _write(self, where: tuple[int | slice, int | slice], cells: list[_Figures]) -> None:
-        if cells:
-            figures = np.array(cells, np.int64).T
-            limits, both = figures[4:6], (slice(None), *where)
-            self.available[both], self.largest[both] = figures[0:2], figures[2:4]
-            self.weight[both] = (limits > 0) / np.maximum(limits, 1)
-            self.releasing[where] = figures[6]
+    def available_on(self, row: int) -> list[int]:
+        """What one target has of each resource today, and then of each at its ceiling."""
+        figures: list[int] = self._available[row :: self._rows].tolist()
+        return figures
 
     def subtract(self, row: int, size: Amounts) -> bool:
-        """Take a size off a row. False if a figure was clamped, so that it needs `write_row`."""
-        cells, (_, resources, rows) = self._cells, self.available.shape
+        """Take a size off a row. False if a figure was clamped, so that it needs `write`."""
+        cells = self._available
         for resource, amount in size.items():
             if amount and (at := self.positions.get(resource)) is not None:
-                least = amount - _MOST
-                for cell in (at * rows + row, (resources + at) * rows + row):  # Each basis.
+                least, today = amount - _MOST, at * self._rows + row
+                for cell in (today, today + self._cells_per_basis):
                     if least < (has := cells[cell]) < _MOST:
                         cells[cell] = has - amount
                     elif has != UNCHECKED:
@@ -100,4 +88,7 @@ class Columns:
         self.releasing: Ints = self._arrays[2]
         self.largest: Ints = self._arrays[3]
         """The most that one workload could get if the target were empty."""
-        self._cells = self.available.reshape(-1).data  # For one cell, this is quicker than NumPy.
+        self._rows, self._cells_per_basis = self.releasing.shape[1], self.releasing.size
+        # For a single cell, a flat memoryview is far quicker than NumPy.
+        flat: list[Any] = [array.reshape(-1).data for array in self._arrays]
+        self._available, self._weight, self._releasing, self._largest = flat

@@ -6,7 +6,8 @@ import numpy as np
 
 from billet_scheduling.index.columns import Floats, Mask
 from billet_scheduling.index.targets import TargetIndex
-from billet_scheduling.model.holds import holds
+from billet_scheduling.model.amounts import tally
+from billet_scheduling.model.holds import Holds, holds
 from billet_scheduling.model.workload import Workload
 from billet_scheduling.state.min_runtime import safe_until
 
@@ -37,7 +38,7 @@ class EvictableTable:
         self._empty = list(range(len(self.keys)))
         self._sizes: dict[str, Floats] = {}
         for key in keys:
-            self.add(self._pool.workloads[key])
+            self.add(workload := self._pool.workloads[key], holds(workload))
 
     def sizes(self, resource: str) -> Floats:
         """How much of a resource the eviction of each slot's workload would free."""
@@ -53,7 +54,7 @@ class EvictableTable:
         mask[[self._slot_of[key] for key in keys if key in self._slot_of]] = True
         return mask
 
-    def add(self, workload: Workload) -> bool:
+    def add(self, workload: Workload, held: Holds) -> bool:
         """False if there is no slot or row for it, so that the table must be made anew."""
         if not self._empty or workload.target not in self.rows:
             return False
@@ -69,9 +70,8 @@ class EvictableTable:
             workload.attempt,
             safe_until(self._pool, workload),
         )
-        freed = holds(workload).occupied
         for resource, sizes in self._sizes.items():
-            sizes[slot] = freed.get(resource, 0)
+            sizes[slot] = held.occupied.get(resource, 0)
         return True
 
     def remove(self, key: str) -> None:
@@ -85,6 +85,9 @@ class EvictableIndex:
 
     def __init__(self, targets: TargetIndex) -> None:
         self.keys: set[str] = set()
+        self.movable = 0
+        self.priorities: dict[int, int] = {}
+        """How many are preemptible, by priority."""
         self._targets = targets
         self._table: EvictableTable | None = None
 
@@ -94,9 +97,12 @@ class EvictableIndex:
             self._table = EvictableTable(self._targets, self.keys)
         return self._table
 
-    def count(self, workload: Workload, sign: int) -> None:
+    def count(self, workload: Workload, held: Holds, sign: int) -> None:
         (self.keys.add if sign > 0 else self.keys.discard)(workload.key)
+        self.movable += sign * workload.request.movable
+        if workload.request.preemptible:
+            tally(self.priorities, workload.request.priority, sign)
         if self._table and sign < 0:
             self._table.remove(workload.key)
-        elif self._table and not self._table.add(workload):
+        elif self._table and not self._table.add(workload, held):
             self._table = None

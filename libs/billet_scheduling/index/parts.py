@@ -84,7 +84,8 @@ class PartsIndex:
         if before.nodes:
             topics.add(Change.NODES)
         had = {resource: most_for_one(free) for resource, free in before.devices.items()}
-        return [(r, had[r], has) for r in had if (has := int(self.devices.most[r][row])) > had[r]]
+        has = {resource: int(self.devices.most[resource][row]) for resource in had}
+        return [(name, r, had[r], has[r]) for r in had if has[r] > had[r]]
 
     def _update(self, target: Target, releasing: Collection[str]) -> bool:
         """False if it was up to date."""

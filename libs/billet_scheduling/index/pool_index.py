@@ -1,7 +1,6 @@
 """All the indexes of a whole pool, kept in step with its records."""
 
-from collections import defaultdict
-from collections.abc import Iterable
+from msgspec.structs import replace
 
 from billet.events import Phase
 from billet_scheduling.index.changes import Change, Listener, Topic
@@ -34,7 +33,7 @@ class PoolIndex:
     def __init__(self, pool: Pool) -> None:
         self.pool = pool
         self.listeners: list[Listener] = []
-        self._followers: defaultdict[Phase, list[Listener]] = defaultdict(list)
+        self._followers: dict[tuple[Phase | None, Phase | None], list[Listener]] = {}
         self.is_outdated = False
         """The policy changed, or the pool got its first queue or lost its last. Make a new one."""
 
@@ -104,17 +103,12 @@ class PoolIndex:
 
     def listen(self, listener: Listener) -> None:
         self.listeners.append(listener)
-        self.follow(listener, listener.follows)
-
-    def follow(self, listener: Listener, phases: Iterable[Phase]) -> None:
-        """Tell a listener of the workloads that are, or just were, in these phases."""
-        for phase in phases:
-            self._followers[phase].append(listener)
+        self._followers.clear()
 
     def introduce_workloads(self) -> None:
         """Tell the listeners of the workloads that were there before them."""
         for workload in self.pool.workloads.values():
-            for listener in self._followers[workload.phase]:
+            for listener in self._followers_of(None, workload.phase):
                 listener.workload_changed(None, workload)
 
     def close(self) -> None:
@@ -148,16 +142,24 @@ class PoolIndex:
         if self.is_outdated:
             return
         old, new = change.old, change.new
-        topics = self._update(change) + self._topics_of(old, new)
-        followers = self._followers[new.phase] if new else []
-        for listener in {*followers, *self._followers[old.phase]} if old else followers:
+        holds_the_same = _has_the_same_hold(old, new)
+        topics = self._update(change, holds_the_same=holds_the_same)
+        if not holds_the_same:
+            topics += self._topics_of(old, new)
+        for listener in self._followers_of(old.phase if old else None, new.phase if new else None):
             listener.workload_changed(old, new)
         if topics:
             self.notify(set(topics))
-        if self.cover and _terms_if_held(old) != _terms_if_held(new):
+        if self.cover and not holds_the_same and any(one and one.target for one in (old, new)):
             self._cover_changed()
 
-    def _update(self, change: WorkloadChange) -> list[Topic]:
+    def _followers_of(self, before: Phase | None, after: Phase | None) -> list[Listener]:
+        if (before, after) not in self._followers:
+            following = (one for one in self.listeners if {before, after} & {*one.follows})
+            self._followers[before, after] = list(following)
+        return self._followers[before, after]
+
+    def _update(self, change: WorkloadChange, *, holds_the_same: bool = False) -> list[Topic]:
         old, new = change.old, change.new
         gangs = self.gangs.workload_changed(old, new)
         self.waiting.workload_changed(old, new)
@@ -166,10 +168,11 @@ class PoolIndex:
             self._ties.workload_changed(old, new)
         if self.stores.by_name:
             self.stores.workload_changed(change)
-        if old and change.old_holds.targets:
-            self._count(old, change.old_holds, -1)
-        if new and change.new_holds.targets:
-            self._count(new, change.new_holds, 1)
+        if self.cover or not (holds_the_same and _is_only_coming_up(change)):
+            if old and change.old_holds.targets:
+                self._count(old, change.old_holds, -1)
+            if new and change.new_holds.targets:
+                self._count(new, change.new_holds, 1)
         return [topic for name in gangs for topic in self._update_gang(name)] if gangs else []
 
     def _count(self, workload: Workload, held: Holds, sign: int) -> None:
@@ -181,23 +184,22 @@ class PoolIndex:
         if workload.phase == "nominated":
             self.nominees.count(workload, sign)
         elif is_evictable(workload):
-            self.evictable.count(workload, sign)
+            self.evictable.count(workload, held, sign)
         if self.queues:
             self.queues.count_holds(workload, held, sign)
 
     def _update_gang(self, name: str) -> set[Topic]:
+        topics: set[Topic] = {Change.GANG, (Change.GANG, name)}
         if self.waiting.update_readiness(name):
-            return {(Change.GANG, name), (Change.GANG_READINESS, name)}
-        return {(Change.GANG, name)}
+            topics.add((Change.GANG_READINESS, name))
+        return topics
 
     def _topics_of(self, old: Workload | None, new: Workload | None) -> list[Topic]:
-        """What a change to one workload could mean for the others."""
+        """What a change to one workload could mean for the others, unless its hold is the same."""
         topics: list[Topic] = []
         if old and old.target:
-            if new and _terms_of_hold(old) == _terms_of_hold(new):
-                return []
             topics += [Change.HOLD_ENDED, *_moves_of(old)]
-        elif self.queues:
+        elif self.queues and not _has_only_a_new_wait(old, new):
             topics.append(Change.DEMAND)
         if new is None or new.target is None:
             return topics
@@ -223,6 +225,8 @@ class PoolIndex:
 def _moves_of(holder: Workload) -> list[Topic]:
     """Where a workload is affects where the other members of its group, bundle and gang may go."""
     asked, gang = holder.request.constraints, holder.request.gang
+    if not (asked.group or asked.bundle or gang):
+        return []
     names = {
         Change.GROUP_MOVED: asked.group,
         Change.BUNDLE_MOVED: asked.bundle,
@@ -235,8 +239,30 @@ def _charged_as(holder: Workload) -> tuple[object, ...]:
     return holder.request, holder.hardware.models, holder.size
 
 
-def _terms_if_held(workload: Workload | None) -> tuple[object, ...] | None:
-    return _terms_of_hold(workload) if workload and workload.target else None
+def _has_only_a_new_wait(old: Workload | None, new: Workload | None) -> bool:
+    if not (old and new and new.wait and new.phase == "waiting"):
+        return False
+    told = replace(
+        old, wait=new.wait, short_since=new.short_since, seq=new.seq, changed_at=new.changed_at
+    )
+    return told == new
+
+
+def _has_the_same_hold(old: Workload | None, new: Workload | None) -> bool:
+    if not (old and new and old.target and new.target):
+        return False
+    return _terms_of_hold(old) == _terms_of_hold(new)
+
+
+def _is_only_coming_up(change: WorkloadChange) -> bool:
+    """Given the same hold: whether it was only confirmed or listed, which changes no count.
+
+    Every workload goes through both, so this saves two of the four counts in its life.
+    """
+    old, new, before, after = change.old, change.new, change.old_holds, change.new_holds
+    if not (old and new and old.phase == "placed" and old.attempt == new.attempt):
+        return False
+    return before.occupied == after.occupied and before.allocated == after.allocated
 
 
 def _terms_of_hold(holder: Workload) -> tuple[object, ...]:

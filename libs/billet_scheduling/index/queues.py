@@ -35,7 +35,10 @@ class QueueTree:
         for name in sorted(self.queues):
             self.children.setdefault(self.queues[name].parent, []).append(name)
         self.governed = frozenset(r for queue in self.queues.values() for r in queue.quota)
+        self.has_limits = any(queue.limit for queue in self.queues.values())
         self._paths: dict[str, tuple[str, ...]] = {}
+        self.leaves = {n for n in self.queues if n not in self.children and self.is_rooted(n)}
+        """The queues that a workload may name."""
         self._demands: dict[str, Amounts] = {}
         self._shares: dict[str, Amounts] = {}
         self._exact_shares: dict[str, dict[str, Share]] = {}
@@ -99,8 +102,8 @@ class QueueTree:
 
     def count_holds(self, workload: Workload, held: Holds, sign: int) -> None:
         name, preemptible = workload.request.queue, workload.request.preemptible
-        add_to(self._own[name, preemptible], held.allocated, sign)
-        if not self._own[name, preemptible]:
+        add_to(own := self._own[name, preemptible], held.allocated, sign)
+        if not own:
             del self._own[name, preemptible]
         self._allocate(name, held.allocated, preemptible, sign)
         self._room.count(held, sign)
@@ -110,8 +113,8 @@ class QueueTree:
     def count_demand(self, name: str, size: Amounts, times: int) -> None:
         # A placement takes a size out of the demand and puts it back. Changes are summed before
         # they are applied, so that they cancel out and the shares need not be worked out again.
-        add_to(self._newly_asked[name], size, times)
-        if not self._newly_asked[name]:
+        add_to(change := self._newly_asked[name], size, times)
+        if not change:
             del self._newly_asked[name]
 
     def _exact_share(self, name: str) -> dict[str, Share]:
@@ -142,7 +145,7 @@ class QueueTree:
                 add_to(self.not_preemptible[ancestor], size, sign)
         # An adopted workload may name a queue that is missing, or is a parent. No leaf can get
         # that room back, so it is not divided.
-        if name in self.children or not self.is_rooted(name):
+        if name not in self.leaves:
             add_to(self._outside_leaves[name if self.is_rooted(name) else None], size, sign)
             self._forget_shares()
 

@@ -26,6 +26,10 @@ class ShapeGroup(Struct, eq=False):
     """What is counted for each."""
 
     @property
+    def first_key(self) -> str:
+        return self.members[0][1]
+
+    @property
     def turn(self) -> tuple[int, int]:
         """Within a queue, the group with the lowest turn is served first."""
         return -self.request.priority, self.members[0][0]

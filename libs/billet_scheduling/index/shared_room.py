@@ -21,7 +21,7 @@ class SharedRoom:
     def __init__(self, targets: TargetIndex, stores: StoreIndex) -> None:
         self.totals: Amounts = {}
         self.unchecked: Amounts = {}
-        """For each resource, how many open targets do not check it, and so have no end of it."""
+        """For each resource, how many open targets do not check it, and so have no limit on it."""
         self._targets, self._stores = targets, stores
         self._allocated: Amounts = {}
         self._of_stores: Amounts = {}
@@ -38,11 +38,12 @@ class SharedRoom:
 
     def refresh(self, changed_targets: Iterable[str]) -> bool:
         """True if the totals changed."""
-        self._dirty.update(changed_targets)
+        dirty, self._dirty = self._dirty.union(changed_targets), set()
+        if not (dirty or self._stores.by_name or self._of_stores):
+            return False
         change: Amounts = {}
         were_unchecked = set(self.unchecked)
-        while self._dirty:
-            name = self._dirty.pop()
+        for name in dirty:
             self._count_unchecked(name)
             if (part := self._part_of(name)) != (old := self._parts.get(name, {})):
                 self._parts[name] = part
@@ -59,15 +60,16 @@ class SharedRoom:
         free = ((name, self._stores.free(name)) for name in self._stores.by_name)
         return {r: max(0, self._allocated.get(r, 0) + left) for r, left in free if left is not None}
 
-    def _without_end(self, account: Account) -> list[str]:
+    def _unlimited(self, account: Account) -> list[str]:
         """A target does not check a store, but the pool does."""
         return [resource for resource in account.unchecked if self._stores.free(resource) is None]
 
     def _count_unchecked(self, name: str) -> None:
-        add_to(self.unchecked, self._unchecked_on.pop(name, {}), -1)
+        if name in self._unchecked_on:
+            add_to(self.unchecked, self._unchecked_on.pop(name), -1)
         account = self._targets.accounts.get(name)
         if account and account.unchecked and not _is_closed(self._targets.pool.targets[name]):
-            self._unchecked_on[name] = dict.fromkeys(self._without_end(account), 1)
+            self._unchecked_on[name] = dict.fromkeys(self._unlimited(account), 1)
             add_to(self.unchecked, self._unchecked_on[name])
 
     def _part_of(self, name: str) -> Amounts:
@@ -75,14 +77,13 @@ class SharedRoom:
         if account is None:
             return {}
         held, is_closed = self._held[name], _is_closed(pool.targets[name])
-        part = {
-            resource: held.get(resource, 0) for resource in self._without_end(account) if is_closed
-        }
+        part = {r: held.get(r, 0) for r in self._unlimited(account)} if is_closed else {}
         leaving = self._targets.leaving.get(name, {})
         for resource, limit in account.limits[pool.policy.bases[0]].items():
             own = held.get(resource, 0)
-            outside = max(0, account.taken(resource) - own - leaving.get(resource, 0))
-            part[resource] = max(0, min(limit - outside, own) if is_closed else limit - outside)
+            outside = account.taken(resource) - own - leaving.get(resource, 0)
+            room = limit - outside if outside > 0 else limit
+            part[resource] = max(0, min(room, own) if is_closed else room)
         return part
 
 

@@ -77,12 +77,23 @@ class TargetIndex:
         self._dirty, self._stores = set(pool.targets), set(pool.stores)
         self._have_labels_changed = False
 
+    @property
+    def version(self) -> tuple[int, int]:
+        """It changes with anything about the targets, except for the room that is releasing."""
+        return self.epoch, self.journal_end
+
+    @property
+    def bases_to_try(self) -> tuple[Basis, ...]:
+        """The policy's bases. Where no target can grow, the ceiling has nothing to add."""
+        bases = self.pool.policy.bases
+        return bases[:1] if self.totals[0] == self.totals[1] else bases
+
     def column(self, resource: str) -> int:
         """The position of a resource in `columns`. A new one is filled in, and begins an epoch."""
         if resource not in self.columns.positions:
             self.columns.add(resource)
-            rows = [(self.accounts[name], self.releasing.get(name, {})) for name in self.names]
-            self.columns.write_column(resource, rows)
+            for row, name in enumerate(self.names):
+                self.columns.write(resource, row, self.accounts[name], self.releasing.get(name, {}))
             self._begin_epoch()
         return self.columns.positions[resource]
 
@@ -160,77 +171,95 @@ class TargetIndex:
                 self._refresh_row(name, changes)
         if Change.ELIGIBILITY in changes.topics or Change.TOTALS in changes.topics:
             self._begin_epoch()
-        self.expires_at = int(self._expiry.min(initial=NEVER))
+        self.expires_at = self._expiry.item(self._expiry.argmin()) if self.names else NEVER
         return changes
 
     def _reserve(self, name: str, size: Amounts) -> None:
         """A new reservation helps nobody, so it is subtracted at once and needs no refresh."""
         row = self.rows.get(name)
-        if row is None or name in self._dirty or not self.columns.subtract(row, size):
+        if row is None or name in self._dirty:
             self._dirty.add(name)
-        else:
-            self.guests[row] += 1
-            self._log(row)
+            return
+        if not self.columns.subtract(row, size):
+            self._dirty.add(name)
+        self.guests[row] += 1
+        self._log(row)
 
     def _refresh_row(self, name: str, changes: TargetChanges) -> None:
         pool, row, columns = self.pool, self.rows[name], self.columns
         target = pool.targets[name]
         account = account_of(pool, target, self._starting_room.on(target))
-        if name in self.accounts and self.accounts[name].largest != account.largest:
-            changes.topics.add(Change.ELIGIBILITY)
-        if self._set_account(name, account):
-            changes.topics.add(Change.TOTALS)
+        self._set_account(name, account, changes.topics)
         releasing, self.leaving[name], expiry = self._releasing_room.on(target)
         was_releasing = self.releasing.pop(name, {})
         if releasing:
             self.releasing[name] = releasing
+        self._refresh_status(target, row, expiry, changes.topics)
 
-        is_stale = pool.is_stale(target)
-        closed = (target.is_cordoned, is_stale, not target.is_healthy)
-        status = (*closed, target.config.probe, target.draining, target.down)
-        if status != self.status[row].item():
-            changes.topics.add(Change.ELIGIBILITY)
-        self.status[row], self.open[row] = status, not any(closed)
-        stale_at = target.stale_at(pool.policy.report_ttl_us)
-        if target.ceiling_retry_at > pool.now:
-            expiry = min(expiry, target.ceiling_retry_at)
-        self._expiry[row] = expiry if is_stale else min(expiry, stale_at)
-        self.guests[row] = guests_on(pool, target)
-
-        available = columns.available[pool.policy.widest_basis, :, row]
-        before = available.tolist()
-        columns.write_row(row, account, releasing)
-        after = available.tolist()
-        for resource, had, has in zip(columns.positions, before, after, strict=True):
-            if has > had:
-                changes.rises.append((resource, had, has))
-                # A waiting workload has no model yet, so it watches the resource itself.
-                if base := resource_of(resource, pool.policy.models):
-                    changes.rises.append((base, had, has))
-                changes.topics.update((Change.ROOM, (Change.ROOM, name)))
-        if target.report.has_parts or name in self.parts.of or self.parts.devices.most:
+        before, had_guests = columns.available_on(row), self.guests.item(row)
+        for resource in columns.positions:
+            columns.write(resource, row, account, releasing)
+        after, guests = columns.available_on(row), guests_on(pool, target)
+        has_changed = after != before and self._note_room(name, before, after, changes)
+        if releasing != was_releasing or (releasing and has_changed):
+            changes.topics.add(Change.RELEASING)
+        has_parts = target.report.has_parts or name in self.parts.of
+        if has_parts or self.parts.devices.most:
             leaving = self.releasing_on(name)
             changes.rises += self.parts.refresh(target, row, leaving, changes.topics)
-        if after != before:
-            changes.topics.add(Change.AVAILABLE)
-        if releasing != was_releasing or (releasing and after != before):
-            changes.topics.add(Change.RELEASING)
-        self._log(row)
+        if after != before or guests != had_guests or has_parts:
+            self.guests[row] = guests
+            self._log(row)
 
-    def _set_account(self, name: str, account: Account | None) -> bool:
-        """True if that changed the totals."""
+    def _refresh_status(self, target: Target, row: int, expiry: int, topics: set[Topic]) -> None:
+        """Also note when time alone next changes the row, which is by `expiry` at the latest."""
+        pool, is_stale = self.pool, self.pool.is_stale(target)
+        closed = (target.is_cordoned, is_stale, not target.is_healthy)
+        status = (*closed, target.config.probe, target.draining, target.down)
+        if status != self.status.item(row):
+            topics.add(Change.ELIGIBILITY)
+            self.status[row] = status
+        self.open[row] = not any(closed)
+        if target.ceiling_retry_at > pool.now:
+            expiry = min(expiry, target.ceiling_retry_at)
+        if not is_stale:
+            expiry = min(expiry, target.stale_at(pool.policy.report_ttl_us))
+        self._expiry[row] = expiry
+
+    def _note_room(
+        self, name: str, before: list[int], after: list[int], changes: TargetChanges
+    ) -> bool:
+        """Report how a target's figures changed on the widest basis. False if they did not."""
+        policy, has_changed = self.pool.policy, False
+        first = policy.widest_basis * len(self.columns.positions)
+        for resource, at in self.columns.positions.items():
+            had, has = before[first + at], after[first + at]
+            has_changed |= has != had
+            if has > had:
+                changes.rises.append((name, resource, had, has))
+                # A waiting workload has no model yet, so it watches the resource itself.
+                if base := resource_of(resource, policy.models):
+                    changes.rises.append((name, base, had, has))
+                changes.topics.update((Change.ROOM, (Change.ROOM, name)))
+        if has_changed:
+            changes.topics.add(Change.AVAILABLE)
+        return has_changed
+
+    def _set_account(self, name: str, account: Account | None, topics: set[Topic]) -> None:
         old = self.accounts.pop(name, None)
         if account:
             self.accounts[name] = account
         if old and account and _capacity_of(old) == _capacity_of(account):
-            return False
+            return
+        topics.add(Change.TOTALS)
+        if old and account and old.largest != account.largest:
+            topics.add(Change.ELIGIBILITY)
         for entry, sign in ((old, -1), (account, 1)):
             if entry:
                 self.unchecked.update(dict.fromkeys(entry.unchecked, sign))
                 self.overcommitted.update(dict.fromkeys(entry.largest[Basis.CEILING], sign))
                 for total, limits in zip(self.totals, entry.limits, strict=True):
                     add_to(total, {r: limit for r, limit in limits.items() if limit > 0}, sign)
-        return True
 
     def _add_and_remove_rows(self, dirty: set[str]) -> bool:
         """Give new targets a row, and drop those of removed ones. True if there were any."""
@@ -249,7 +278,7 @@ class TargetIndex:
         self.parts.devices.change_rows(*edits)
         for name in removed:
             self.parts.remove(name)
-            self._set_account(name, None)
+            self._set_account(name, None, set())
             self.releasing.pop(name, None)
             self.leaving.pop(name, None)
         self.names = sorted(kept + added)

@@ -9,7 +9,7 @@ from billet_scheduling.index.changes import Listener
 from billet_scheduling.index.gangs import GangIndex
 from billet_scheduling.index.queues import QueueTree
 from billet_scheduling.index.shapes import ShapeGroup, scheduling_key
-from billet_scheduling.model.amounts import Amounts, needs_of, total_of
+from billet_scheduling.model.amounts import Amounts, needs_of, tally, total_of
 from billet_scheduling.model.resource_models import accepted, model_name, models_among
 from billet_scheduling.model.workload import Workload
 from billet_scheduling.state.pool import Pool
@@ -38,13 +38,15 @@ class WaitingIndex:
         self._pool, self._gangs, self._queues, self._listeners = pool, gangs, queues, listeners
         self.groups: dict[Hashable, ShapeGroup] = {}
         self.group_of: dict[str, ShapeGroup] = {}
+        self.priorities: dict[int, int] = {}
+        """How many groups have each priority."""
         self._of_gang: dict[str, set[ShapeGroup]] = {}
         self._readiness: dict[str, tuple[int, bool, int]] = {}
         self._together: dict[str, _Together] = {}
         self._numbers = count()
 
     def head(self, group: ShapeGroup) -> Workload:
-        return self._pool.workloads[group.members[0][1]]
+        return self._pool.workloads[group.first_key]
 
     def with_its_gang(self, group: ShapeGroup) -> list[ShapeGroup]:
         """The groups whose members must be placed together with this one's, itself included."""
@@ -119,6 +121,7 @@ class WaitingIndex:
         if group is None:
             needs = needs_of(self._pool.size_of(workload))
             group = self.groups[key] = ShapeGroup(next(self._numbers), key, workload.request, needs)
+            tally(self.priorities, group.request.priority, 1)
             if gang := workload.request.gang:
                 self._of_gang.setdefault(gang.name, set()).add(group)
         insort(group.members, (workload.arrival, workload.key))
@@ -133,6 +136,7 @@ class WaitingIndex:
         self._count_demand(group)
         if not group.members:
             del self.groups[group.key]
+            tally(self.priorities, group.request.priority, -1)
             if gang := group.request.gang:
                 self._of_gang[gang.name].remove(group)
                 if not self._of_gang[gang.name]:

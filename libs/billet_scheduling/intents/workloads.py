@@ -109,7 +109,7 @@ def _ask_again(pool: Pool, old: Workload, asked: Request, ref: str | None) -> No
     if old.request.from_report:
         workload = _taken_over(pool, workload)
     elif asked.resources != old.request.resources:
-        # While it waits, a new size is the requester's word against what an earlier attempt had.
+        # A new size replaces what resizes and reports made of an earlier attempt.
         workload = replace(workload, resized={}, reported=old.reported if old.target else {})
     if asked.wait_timeout_us != old.request.wait_timeout_us:
         # The same one again must not put the deadline off, since a client may repeat its request.
@@ -154,9 +154,8 @@ def _check_unchanged(pool: Pool, held: Workload, asked: Request) -> None:
     why = "holds a target; stop it and send workload.stopped, and then request it again"
     if held.phase == "lost":
         why = "is lost, since it may come back; if it is really gone, send workload.stopped first"
-    is_same_size = asked.resources in (before.resources, asked_size(held)) or needs_of(
-        held.size
-    ) == needs_of(pool.default_size | asked.resources)
+    is_what_it_holds = needs_of(held.size) == needs_of(pool.default_size | asked.resources)
+    is_same_size = is_what_it_holds or asked.resources in (before.resources, asked_size(held))
     if not is_same_size and asked.constraints.pods == held.pods and held.phase != "lost":
         raise Rejected(
             "immutable",

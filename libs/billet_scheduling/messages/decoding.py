@@ -89,7 +89,7 @@ def workload_named_in(data: bytes) -> str | None:
     return workload if len(workload) <= limits.WORKLOAD_ID_LENGTH else None
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=4096)
 def _channel_of(subject: str) -> tuple[_Channel, str]:
     match subject.split(".")[2:]:
         case ["intent", pool, "config"]:

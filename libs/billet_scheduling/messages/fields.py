@@ -28,7 +28,9 @@ def read(field: str, parse: Callable[..., _Result], *arguments: Any) -> _Result:
 def name(field: str, text: str) -> str:
     """Text that names something: an ID, a shard, a resource, a label, a group or a gang."""
     if len(text) > _LONGEST_NAME:
-        raise too_large(f"{field}: {quoted(text)} is too long; use up to 512 characters")
+        raise too_large(
+            f"{field}: {quoted(text)} is too long; use up to {_LONGEST_NAME} characters"
+        )
     if not text or not text.isprintable():
         raise invalid(f"{field}: {quoted(text)} is empty or not printable; use printable text")
     return text
@@ -39,6 +41,8 @@ def optional_name(field: str, text: str | None) -> str | None:
 
 
 def names(field: str, texts: Collection[str]) -> tuple[str, ...]:
+    if not texts:
+        return ()
     if len(texts) > limits.ITEMS:
         raise too_large(f"{field}: it has {len(texts)} entries; use up to {limits.ITEMS}")
     return tuple(dict.fromkeys(name(field, text) for text in texts))
@@ -46,7 +50,9 @@ def names(field: str, texts: Collection[str]) -> tuple[str, ...]:
 
 def keys(field: str, ids: Collection[str]) -> frozenset[str]:
     """The keys of a report's list of workload IDs. Empty IDs are skipped."""
-    if not "".join(ids).isprintable() or max(map(len, ids), default=0) > _LONGEST_NAME:
+    if not ids:
+        return frozenset()
+    if not "".join(ids).isprintable() or max(map(len, ids)) > _LONGEST_NAME:
         for text in filter(None, ids):
             name(field, text)
     return frozenset(map(workload_key, filter(None, ids)))
@@ -64,8 +70,7 @@ def text_map(field: str, texts: dict[str, str]) -> dict[str, str]:
 
 
 def labels(field: str, texts: dict[str, str]) -> dict[str, str]:
-    names(field, texts)
-    return text_map(field, texts)
+    return text_map(field, texts) if names(field, texts) else texts
 
 
 def match(field: str, stated: LabelMatch) -> Match:
@@ -77,7 +82,9 @@ def match(field: str, stated: LabelMatch) -> Match:
 
 def amounts(field: str, stated: Mapping[str, Quantity], *, round_up: bool) -> Amounts:
     if len(stated) > limits.RESOURCE_NAMES:
-        raise too_large(f"{field}: it has {len(stated)} resources; use up to 64")
+        raise too_large(
+            f"{field}: it has {len(stated)} resources; use up to {limits.RESOURCE_NAMES}"
+        )
     parsed = {}
     for resource, quantity in stated.items():
         name(field, resource)

@@ -79,6 +79,8 @@ def device_names(field: str, stated: messages.DeviceNames) -> dict[str, tuple[st
 
 
 def node_groups(stated: list[messages.NodeGroup]) -> tuple[NodeGroup, ...]:
+    if not stated:
+        return ()
     _at_most("node_groups", len(stated), limits.NODE_GROUPS, "groups")
     _at_most("node_groups", sum(len(group.nodes) for group in stated), limits.NODES, "nodes")
     groups = [_node_group(f"node_groups[{at}]", group) for at, group in enumerate(stated)]

@@ -1,11 +1,14 @@
 """Exact sums of resources. An amount is a whole number of thousandths; a missing name is 0."""
 
 from collections.abc import Iterable
+from typing import TypeVar
 
 from billet.quantities import format_quantity
 
 Amounts = dict[str, int]
 ONE = 1000
+
+_Key = TypeVar("_Key")
 
 
 def add_to(total: Amounts, size: Amounts, times: int = 1) -> None:
@@ -15,6 +18,14 @@ def add_to(total: Amounts, size: Amounts, times: int = 1) -> None:
             total[resource] = result
         else:
             total.pop(resource, None)
+
+
+def tally(counts: dict[_Key, int], key: _Key, times: int) -> None:
+    """Add to one count, and drop it if it comes to 0."""
+    if result := counts.get(key, 0) + times:
+        counts[key] = result
+    else:
+        del counts[key]
 
 
 def total_of(sizes: Iterable[Amounts]) -> Amounts:

@@ -40,5 +40,5 @@ class Fault(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
 
 
 def retry_at(now: int, failures: int) -> int:
-    """The cause may pass, as a busy machine does, so there are a few more tries. Then no more."""
+    """The cause may be temporary, such as a busy machine, so it is tried three more times."""
     return now + _PAUSES_US[failures - 1] if failures <= len(_PAUSES_US) else NEVER

@@ -44,7 +44,7 @@ _NOTHING = Holds((), {}, {}, {}, [])
 
 def holds(workload: Workload | None) -> Holds:
     # A workload that is leaving a target takes room there only while the target lists it.
-    if workload is None or workload.is_archived:
+    if workload is None or not (workload.target or workload.departures) or workload.is_archived:
         return _NOTHING
     targets, eviction, releasing = workload.held_targets, workload.eviction, []
     size = with_models(workload.size, workload.hardware.models) if targets else {}
@@ -66,9 +66,11 @@ def holds(workload: Workload | None) -> Holds:
 def reserved_by(workload: Workload | None) -> dict[str, Amounts]:
     if workload is None or not (workload.reserved or workload.resize):
         return {}
-    sizes = ((name, _reserved_on(workload, name)) for name in workload.held_targets)
-    models = workload.hardware.models
-    return {name: with_models(size, models) for name, size in sizes if size is not None}
+    reserved = {}
+    for name in workload.held_targets:
+        if (size := _reserved_on(workload, name)) is not None:
+            reserved[name] = with_models(size, workload.hardware.models)
+    return reserved
 
 
 def _reserved_on(holder: Workload, name: str) -> Amounts | None:

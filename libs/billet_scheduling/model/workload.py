@@ -240,7 +240,7 @@ class Departure(Struct, frozen=True, omit_defaults=True, gc=False):
 
 
 class Restraint(Struct, frozen=True, gc=False):
-    """A victim of reclaim evicts nobody for now, or queues could evict each other for ever."""
+    """A victim of reclaim may not evict others yet, or queues could evict each other for ever."""
 
     since_seq: int
     claimant: str
@@ -377,11 +377,24 @@ class Workload(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
         return min(ends_at or loan.until, loan.until) if loan else ends_at
 
     @property
+    def turn(self) -> tuple[int, int]:
+        """Within a queue, the lowest is served first."""
+        return -self.request.priority, self.arrival
+
+    @property
+    def eviction_under_way(self) -> Eviction | None:
+        return self.eviction if self.phase == "evicting" else None
+
+    @property
+    def is_running(self) -> bool:
+        """Its phase is `running`, or was when the eviction that is under way began."""
+        eviction = self.eviction_under_way
+        return (eviction.from_phase if eviction else self.phase) == "running"
+
+    @property
     def has_run(self) -> bool:
         """Whether a report has shown it ready in this attempt."""
-        eviction = self.eviction if self.phase == "evicting" else None
-        is_running = (eviction.from_phase if eviction else self.phase) == "running"
-        return is_running or bool(self.placement and self.placement.was_ready)
+        return self.is_running or bool(self.placement and self.placement.was_ready)
 
     def succeeding(self, released: "Workload") -> Self:
         """This new workload, with what must be remembered of the last one that had its ID."""
@@ -415,7 +428,8 @@ class Workload(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     def held_targets(self) -> tuple[str, ...]:
         if self.target is None or self.phase not in HOLDING:
             return ()
-        return (self.target, to) if (to := self.moving_to) else (self.target,)
+        to = self.eviction and self.moving_to
+        return (self.target, to) if to else (self.target,)
 
     @property
     def is_overdue(self) -> bool:

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 from billet_scheduling.index.pool_index import PoolIndex
 from billet_scheduling.index.shapes import ShapeGroup
 from billet_scheduling.model.amounts import Amounts, needs_of
+from billet_scheduling.model.holds import held_needs
 from billet_scheduling.model.workload import Workload
 from billet_scheduling.select.quota import why_unknown
 from billet_scheduling.select.scope import Scope, scope_of
@@ -64,7 +65,7 @@ def claim_of(index: PoolIndex, group: ShapeGroup) -> Claim:
             for other in index.waiting.with_its_gang(group)
             for _, key in other.members
         ]
-        members.sort(key=lambda m: (-m.workload.request.priority, m.workload.arrival))
+        members.sort(key=lambda m: m.workload.turn)
     return Claim(members, missing or 1, scope_of(index, head))
 
 
@@ -73,6 +74,12 @@ def claim_in_held_room(index: PoolIndex, group: ShapeGroup, member: Workload) ->
     claim = claim_of(index, group)
     members = claim.members if len(claim.members) > 1 else [Member(member, group.needs)]
     return Claim(members, claim.count, replace(claim.scope, may_probe=False))
+
+
+def claim_of_nominees(index: PoolIndex, nominees: list[Workload], count: int) -> Claim:
+    """They claim the models that they hold. A nominee is never probed for."""
+    members = [Member(nominee, held_needs(nominee)) for nominee in nominees]
+    return Claim(members, count, replace(scope_of(index, nominees[0]), may_probe=False))
 
 
 def is_in_line(index: PoolIndex, group: ShapeGroup) -> bool:

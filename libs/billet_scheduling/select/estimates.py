@@ -10,28 +10,32 @@ from operator import le
 
 import numpy as np
 
-from billet_scheduling.index.columns import UNCHECKED, Floats, Mask
+from billet_scheduling.index.columns import UNCHECKED, Floats, Ints, Mask
 from billet_scheduling.model.amounts import ONE, Amounts
 from billet_scheduling.select import fit
 from billet_scheduling.select.availability import Availability
 
 SLACK = 1 + 1e-9
+_TARGETS_AT_ONCE = 64
 Sizes = Callable[[str], Floats]
 """Gives an array of amounts for the resource that it is asked about."""
+
+
+def nothing(_: str) -> Floats:
+    """The `Sizes` for when no room is freed."""
+    return np.zeros(1)
 
 
 class Shortage:
     """How much of some needs each target lacks at this moment, for victims to make up."""
 
     def __init__(self, room: Availability, needs: Amounts) -> None:
-        self._count, self._too_small = (
-            len(room.targets.names),
-            fit.too_small(room, needs, room.widest),
-        )
+        self._count = len(room.targets.names)
+        self._too_small = fit.too_small(room, needs, room.widest)
         self._lacks = {r: amount - room.available(r, room.widest) for r, amount in needs.items()}
         for resource, most in room.devices().most.items():
             if need := needs.get(resource):
-                # Whole devices may each be all but free, so then the least amount could be enough.
+                # A need of whole devices may lack only a tiny share of one, so any amount may do.
                 least = need - most if need <= ONE else np.sign(need - most)
                 self._lacks[resource] = np.maximum(self._lacks[resource], least)
 
@@ -86,3 +90,32 @@ def could_fit_now(room: Availability, sizes: Sizes, among: Mask) -> Mask:
         most = room.available(resource, room.widest).max(initial=0, where=room.targets.open)
         among = among & (sizes(resource) <= float(most))
     return among
+
+
+def could_fit_any(room: Availability, needs: Amounts, rows: Ints) -> bool:
+    """Whether the totals of any of these targets have room for these needs."""
+    for resource, amount in needs.items():
+        rows = rows[room.available(resource, room.widest)[rows] >= amount]
+    return len(rows) > 0
+
+
+def as_arrays(sizes: list[Amounts]) -> dict[str, Ints]:
+    """For each resource, what each of these sizes needs. Any amount will do where it needs none."""
+    return {
+        resource: np.array([size.get(resource, -UNCHECKED) for size in sizes], np.int64)
+        for resource in set[str]().union(*sizes)
+    }
+
+
+def each_could_fit_any(room: Availability, needs: dict[str, Ints], count: int, rows: Ints) -> Mask:
+    """`could_fit_any` for `count` sizes at once, which are given by `as_arrays`."""
+    for resource, amounts in needs.items():
+        rows = rows[room.available(resource, room.widest)[rows] >= amounts.min(initial=UNCHECKED)]
+    could_fit = np.zeros(count, np.bool_)
+    for start in range(0, len(rows), _TARGETS_AT_ONCE):
+        some = rows[start : start + _TARGETS_AT_ONCE]
+        has_room = np.ones((len(some), count), np.bool_)
+        for resource, amounts in needs.items():
+            has_room &= room.available(resource, room.widest)[some, None] >= amounts
+        could_fit |= has_room.any(0)
+    return could_fit

@@ -252,7 +252,8 @@ def distance(room: Availability, needs: Amounts, rows: Ints) -> Floats:
 def roomiest(room: Availability, resource: str, rows: Ints) -> tuple[str, int]:
     """Which of these targets could give one workload the most of a resource, and how much."""
     available = _most_for_one(room, resource)[rows]
-    return room.targets.names[rows[available.argmax()]], int(available.max())
+    at = available.argmax()
+    return room.targets.names[rows[at]], available.item(at)
 
 
 def large_enough(room: Availability, needs: Amounts, rows: Ints) -> Ints:

@@ -96,10 +96,8 @@ def count_causes(
     options: list[Amounts] | None = None,
 ) -> Causes:
     """Give `options` if the workload has yet to get its models."""
-    terms, options = (
-        terms_of(workload, scope, room.pool.now),
-        [needs] if options is None else options,
-    )
+    terms = terms_of(workload, scope, room.pool.now)
+    options = [needs] if options is None else options
     needs = without_models(needs, room.pool.policy.models)
     eligible, exclusions = ~not_considered(room, scope), []
     for one, ruled_out in (*verdicts(room, terms), *_other_models(room, needs, options)):
@@ -156,7 +154,7 @@ def _message(room: Availability, needs: Amounts, causes: Causes, scope: Scope) -
     # A workload's own constraints are usually meant, so the advice about them comes last.
     filters = sorted((one.by for one in causes.exclusions), key=lambda one: one.is_lasting)
     advice = [one.advice for one in filters if one.advice]
-    if len(rows := np.flatnonzero(causes.eligible)):
+    if len(rows := causes.eligible.nonzero()[0]):
         could_fit = causes.fragmentation.could_ever_fit(rows)
         if not could_fit and (words := causes.fragmentation.why_never(rows)):
             is_final = all(one.is_lasting for one in filters)

@@ -8,6 +8,7 @@ from billet_scheduling.select.claims import Member
 from billet_scheduling.select.filters.pods import MODEL
 from billet_scheduling.select.model_choice import options_for
 from billet_scheduling.select.no_fit import Blocked, why_no_fit
+from billet_scheduling.select.no_fit_cache import NoFitCache
 from billet_scheduling.select.quota import Excess
 from billet_scheduling.select.scope import Scope
 from billet_scheduling.select.trial import Trial
@@ -15,7 +16,10 @@ from billet_scheduling.select.trial import Trial
 _MOST_MODELS_NAMED = 3
 
 
-def why_no_place(trial: Trial, member: Member, scope: Scope) -> Blocked:
+def why_no_place(
+    trial: Trial, member: Member, scope: Scope, cache: NoFitCache | None = None
+) -> Blocked:
+    """Give a `cache` only with an empty trial."""
     workload, needs = member.workload, member.needs
     if excesses := trial.excesses(workload, needs):
         return Blocked(excesses[0].wait)
@@ -29,7 +33,8 @@ def why_no_place(trial: Trial, member: Member, scope: Scope) -> Blocked:
             allowed.append(option)
     if barred and not allowed:
         return Blocked(_quota_wait(barred))
-    blocked = why_no_fit(trial.room, workload, needs, scope, allowed)
+    why = cache.why_no_fit if cache else why_no_fit
+    blocked = why(trial.room, workload, needs, scope, allowed)
     wait = blocked.wait
     if not barred:
         return blocked

@@ -16,7 +16,7 @@ _NONE: ByQueue = {}
 
 
 class Excess(Struct, frozen=True):
-    """A limit or a quota that a workload would pass."""
+    """A limit or a quota that a workload would exceed."""
 
     kind: Literal["limit", "quota"]
     queue: str
@@ -27,7 +27,7 @@ class Excess(Struct, frozen=True):
 
     @property
     def is_lasting(self) -> bool:
-        """It would pass the bound even if the queue held nothing."""
+        """It would exceed the bound even if the queue held nothing."""
         return self.needed > self.bound
 
     @property
@@ -55,7 +55,9 @@ class Excess(Struct, frozen=True):
 
 def why_unknown(tree: QueueTree | None, name: str) -> Wait | None:
     """Why a workload may not name this queue. In a pool with no queues, it may name any."""
-    if tree and not tree.is_rooted(name):
+    if tree is None or name in tree.leaves:
+        return None
+    if not tree.is_rooted(name):
         path = tree.path(name)
         missing = tree.queues[path[-1]].parent if path else name
         message = (
@@ -63,21 +65,21 @@ def why_unknown(tree: QueueTree | None, name: str) -> Wait | None:
             "or name one that `billet queues` lists"
         )
         return Wait(WaitReason.UNKNOWN_QUEUE, message)
-    if tree and name in tree.children:
-        below = some_of(tree.children[name])
-        message = f"queue {name} has queues below it ({below}); name a queue that has none"
-        return Wait(WaitReason.UNKNOWN_QUEUE, message)
-    return None
+    below = some_of(tree.children[name])
+    message = f"queue {name} has queues below it ({below}); name a queue that has none"
+    return Wait(WaitReason.UNKNOWN_QUEUE, message)
 
 
 def over_limit(tree: QueueTree, leaf: str, needs: Amounts, change: ByQueue = _NONE) -> list[Excess]:
-    """Each limit that these needs would pass, given a trial's `change` in the allocations."""
+    """Each limit that these needs would exceed, given a trial's `change` in the allocations."""
+    if not tree.has_limits:
+        return []
     bounds = ((n, r, limit) for n in tree.path(leaf) for r, limit in tree.queues[n].limit.items())
     return _excesses("limit", bounds, tree.allocation, change, needs)
 
 
 def over_quota(tree: QueueTree, leaf: str, needs: Amounts, change: ByQueue = _NONE) -> list[Excess]:
-    """Each quota that these needs would pass, for a workload that is not preemptible."""
+    """Each quota that these needs would exceed, for a workload that is not preemptible."""
     governed = sorted(tree.governed.intersection(needs))
     bounds = ((n, r, tree.queues[n].quota.get(r, 0)) for n in tree.path(leaf) for r in governed)
     return _excesses("quota", bounds, tree.not_preemptible, change, needs)
@@ -85,14 +87,16 @@ def over_quota(tree: QueueTree, leaf: str, needs: Amounts, change: ByQueue = _NO
 
 def stays_within(tree: QueueTree, held: Amounts, needs: Amounts, bound: Amounts) -> bool:
     """Whether a queue that holds this much keeps within a bound, in each governed need."""
-    governed = tree.governed.intersection(needs)
-    return all(held.get(r, 0) + needs[r] <= bound.get(r, 0) for r in governed)
+    for resource, need in needs.items():
+        if held.get(resource, 0) + need > bound.get(resource, 0) and resource in tree.governed:
+            return False
+    return True
 
 
 def excess_over(
     tree: QueueTree, name: str, needs: Amounts, bound: Amounts, given_up: Amounts
 ) -> Amounts:
-    """By how much a queue that gives up this much would pass a bound, in each governed need."""
+    """By how much a queue that gives up this much would exceed a bound, in each governed need."""
     held, governed = tree.allocation[name], tree.governed.intersection(needs)
     over = {r: held.get(r, 0) - given_up.get(r, 0) + needs[r] - bound.get(r, 0) for r in governed}
     return {resource: amount for resource, amount in over.items() if amount > 0}

@@ -8,7 +8,7 @@ from billet_scheduling.index.queues import QueueTree
 from billet_scheduling.index.shapes import ShapeGroup
 from billet_scheduling.model.amounts import Amounts
 from billet_scheduling.select.model_choice import options_for
-from billet_scheduling.select.quota import ByQueue, stays_within, why_unknown
+from billet_scheduling.select.quota import ByQueue, stays_within
 
 _Rank = tuple[bool, bool, int, float, str]
 
@@ -35,7 +35,7 @@ def in_order(
     by_queue: dict[str | None, list[ShapeGroup]] = {}
     for group in groups:
         name = group.request.queue
-        by_queue.setdefault(None if why_unknown(tree, name) else name, []).append(group)
+        by_queue.setdefault(name if name in tree.leaves else None, []).append(group)
     yield from _by_turn(by_queue.pop(None, []), groups)
     below: dict[str | None, set[str]] = {}
     for leaf in filter(None, by_queue):
@@ -55,7 +55,8 @@ def in_order(
             if group := next(branches[name], None):
                 needs = index.waiting.needs_to_serve(group)
                 options = options_for(index, group.request.constraints, needs) or [needs]
-                heappush(heap, (min(_rank(tree, name, held[name], one) for one in options), group))
+                ranks = [_rank(tree, name, held[name], one) for one in options]
+                heappush(heap, (min(ranks), group))
 
         for name in branches:
             advance(name)
@@ -81,7 +82,7 @@ def _rank(tree: QueueTree, name: str, held: Amounts, needs: Amounts) -> _Rank:
         not stays_within(tree, held, needs, tree.share(name)),
         not stays_within(tree, held, needs, queue.quota),
         -queue.priority,
-        max((amount / totals[r] for r, amount in held.items() if r in totals), default=0.0),
+        max([0.0] + [amount / totals[r] for r, amount in held.items() if r in totals]),
         name,
     )
 

@@ -2,6 +2,7 @@
 
 from bisect import bisect_left, insort
 from collections.abc import Iterable, Iterator
+from operator import itemgetter
 
 from billet_scheduling.index.changes import Rise
 from billet_scheduling.index.shapes import ShapeGroup
@@ -28,7 +29,10 @@ class Thresholds:
 
     def crossed_by(self, rises: Iterable[Rise]) -> Iterator[ShapeGroup]:
         """The groups for which a target had too little of a resource, and now has enough."""
-        for resource, before, after in rises:
+        # The rises of many targets overlap, so each goes on from where those before it ended.
+        reached: dict[str, int] = {}
+        for _, resource, before, after in sorted(rises, key=itemgetter(2)):
             needing = self._by_resource.get(resource, [])
-            start, end = bisect_left(needing, (before + 1,)), bisect_left(needing, (after + 1,))
-            yield from (group for _, _, group in needing[start:end])
+            start = bisect_left(needing, (before + 1,), reached.get(resource, 0))
+            reached[resource] = end = bisect_left(needing, (after + 1,), start)
+            yield from map(itemgetter(2), needing[start:end])

@@ -116,7 +116,7 @@ class Trial:
         return given_up
 
     def excesses(self, workload: Workload, needs: Amounts) -> list[Excess]:
-        """The limits, or else the quotas, that these needs of a workload would pass."""
+        """The limits, or else the quotas, that these needs of a workload would exceed."""
         tree, queue = self.index.queues, workload.request.queue
         if tree is None or self.only_targets_decide:
             return []

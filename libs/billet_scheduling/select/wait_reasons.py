@@ -12,6 +12,7 @@ from billet_scheduling.select.failover.guard import with_unsafe_targets
 from billet_scheduling.select.gang_packing import why_gang_waits
 from billet_scheduling.select.holding.held_room import HeldRoom
 from billet_scheduling.select.no_fit import Blocked
+from billet_scheduling.select.no_fit_cache import NoFitCache
 from billet_scheduling.select.no_place import why_no_place
 from billet_scheduling.select.quota import why_unknown
 from billet_scheduling.select.trial import Trial
@@ -70,9 +71,9 @@ def may_keep_its_hold(start: Trial, claim: Claim) -> bool:
     )
 
 
-def why_waiting(start: Trial, claim: Claim) -> Blocked:
+def why_waiting(start: Trial, claim: Claim, cache: NoFitCache | None = None) -> Blocked:
     """Why `try_claim` found no place. This is slow, so ask only if somebody will be told."""
-    blocked = _why_it_has_no_place(start, claim)
+    blocked = _why_it_has_no_place(start, claim, cache)
     more = None
     if (fault := claim.first.fault) and fault.task not in PLACING:
         more = f"No room is made for it: {fault.words}"
@@ -83,10 +84,10 @@ def why_waiting(start: Trial, claim: Claim) -> Blocked:
     return replace(blocked, wait=replace(blocked.wait, message=f"{blocked.wait.message}. {more}"))
 
 
-def _why_it_has_no_place(start: Trial, claim: Claim) -> Blocked:
+def _why_it_has_no_place(start: Trial, claim: Claim, cache: NoFitCache | None) -> Blocked:
     if wait := why_stopped(start, claim):
         return Blocked(wait)
     claim = with_unsafe_targets(start, claim)
     if len(claim.members) > 1:
         return why_gang_waits(start, claim)
-    return why_no_place(start, claim.members[0], claim.scope)
+    return why_no_place(start, claim.members[0], claim.scope, cache)

@@ -69,8 +69,9 @@ def account_of(pool: Pool, target: Target, starting: Amounts | None = None) -> A
     def largest(capacity: Amounts) -> Amounts:
         return {r: has for r, has in capacity.items() if overcommit.get(r, 0) > HUNDRED_PERCENT}
 
+    today = limits(report.capacity)
     account = Account(
-        limits=(limits(report.capacity), limits(ceiling)),
+        limits=(today, today if ceiling is report.capacity else limits(ceiling)),
         largest=(largest(report.capacity), largest(ceiling)) if overcommit else ({}, {}),
         unchecked=unchecked,
         reported=larger(report.requested, report.usage),
@@ -82,6 +83,8 @@ def account_of(pool: Pool, target: Target, starting: Amounts | None = None) -> A
 
 def unchecked_on(pool: Pool, target: Target) -> frozenset[str]:
     overcommit = pool.policy.overcommit | target.config.overcommit
+    if not (overcommit or target.report.shared):
+        return frozenset()
     own = (r for r, share in overcommit.items() if not share and r not in pool.stores)
     return frozenset(own).union(target.report.shared)
 
@@ -95,6 +98,8 @@ def ceiling_of(pool: Pool, target: Target) -> Amounts:
     """What it would have at its largest. A resource with devices has only those."""
     report = target.report
     stated = report.ceiling | target.config.ceiling if may_grow(pool, target) else {}
+    if not stated:
+        return report.capacity
     return larger(
         report.capacity, {r: most for r, most in stated.items() if r not in report.devices}
     )
@@ -103,10 +108,8 @@ def ceiling_of(pool: Pool, target: Target) -> Amounts:
 def _with_models(pool: Pool, target: Target, account: Account) -> Account:
     """The account, with each model as one more resource."""
     (today, grown), reported = map(dict, account.limits), dict(account.reported)
-    unchecked, overcommit = (
-        set(account.unchecked),
-        pool.policy.overcommit | target.config.overcommit,
-    )
+    unchecked = set(account.unchecked)
+    overcommit = pool.policy.overcommit | target.config.overcommit
     for resource, label in pool.policy.models.items():
         by_model = groups_by_model(target, resource, label)
         for model, groups in by_model.items():

@@ -121,7 +121,7 @@ def relocate(pool: Pool, workload: Workload, target: str, hardware: Hardware) ->
     if workload.phase != "lost":
         # A live move may have got far enough for its destination to list it.
         listing = set(pool.listed_on.get(workload.key, ())) & {workload.moving_to}
-        # The time tells it from a departure of the attempt before, even in one transaction.
+        # It is dated after the placement even in the same transaction, to count for this attempt.
         workload = leaving(pool, workload, {intended, *listing}, max(pool.now, placement.at + 1))
     if intended != target:
         workload = _moved(pool, workload)
@@ -189,7 +189,7 @@ def wait_again(pool: Pool, workload: Workload, *, skipping: SkipCause | None = N
 
 
 def restart(pool: Pool, workload: Workload) -> Workload:
-    """Its target is down. It is leaving only there: another that lists it has restarted it."""
+    """Its target is down. It leaves only that one, as any other that lists it has restarted it."""
     restarting = replace(workload, is_restart=True, in_stores=in_stores(pool, workload))
     return wait_again(pool, leaving(pool, restarting, [workload.target], pool.now))
 
@@ -343,7 +343,7 @@ def _holding(pool: Pool, workload: Workload, target: str, hardware: Hardware) ->
 
 
 def _last_wait(workload: Workload) -> Wait | None:
-    """What to say if it expires. That it is in line again says less than the reason before."""
+    """What to say if it expires. An earlier reason is more useful than "in line" would be."""
     if workload.expires_at is None:
         return None
     wait = workload.wait

@@ -17,7 +17,7 @@ def admit_resources(pool: Pool, *named: Iterable[str]) -> None:
     names = known.union(*named)
     if len(names) > limits.RESOURCE_NAMES:
         raise too_large(
-            f"resource {quoted(min(names - known))} would pass the limit of "
+            f"resource {quoted(min(names - known))} would exceed the limit of "
             f"{limits.RESOURCE_NAMES} resource names in a pool; use fewer, or send "
             "pool.configured again to forget the names that nothing uses any more"
         )

@@ -41,14 +41,14 @@ def stay_changes(pool: Pool) -> StayChanges:
         if old and old.phase in PRESENT:
             ending = _ending(old, new)
             if ending is None:
-                if new and _is_ready(new) and not _is_ready(old):
+                if new and new.is_running and not old.is_running:
                     open_stay(key).ready_at = now
                 continue
             if new and ending.cause in IN_PLACE and (fresh := begun.get(key)):
                 # As when a report has it adopted, and then gives its size. That is one stay.
                 fresh.request, fresh.size = new.request, needs_of(new.size)
                 fresh.models = known(new.hardware.models)
-                fresh.ready_at = now if _is_ready(new) else fresh.ready_at
+                fresh.ready_at = now if new.is_running else fresh.ready_at
                 continue
             stay = open_stay(key)
             stay.ended_at, stay.ending = now, ending
@@ -63,11 +63,6 @@ def unrecorded_stay(workload: Workload, *, not_before: int) -> Stay:
     stay = _beginning(None, workload, None, max(workload.since, not_before))
     stay.began_by, stay.waited_us = Cause.UNRECORDED, None
     return stay
-
-
-def _is_ready(workload: Workload) -> bool:
-    eviction = workload.eviction if workload.phase == "evicting" else None
-    return (eviction.from_phase if eviction else workload.phase) == "running"
 
 
 def _beginning(old: Workload | None, new: Workload, before: Ending | None, now: int) -> Stay:
@@ -94,7 +89,7 @@ def _beginning(old: Workload | None, new: Workload, before: Ending | None, now: 
         began_at=now,
         began_by=cause,
         waited_us=waited_us,
-        ready_at=now if _is_ready(new) else None,
+        ready_at=now if new.is_running else None,
     )
 
 
@@ -119,7 +114,7 @@ def _ending(old: Workload, new: Workload | None) -> Ending | None:
 
 
 def _end_of_attempt(old: Workload, new: Workload) -> Ending:
-    eviction = old.eviction if old.phase == "evicting" else None
+    eviction = old.eviction_under_way
     if new.phase == "lost":
         return Ending(cause=Cause.LOST)
     if new.phase == "released":

@@ -40,7 +40,7 @@ def row_of(pool: Pool, workload: Workload, waits: Waits) -> dict[str, Any]:
     """The fields of `queries.WorkloadView`, which several replies extend."""
     reason: str | None = workload.release_reason
     message = None
-    eviction = workload.eviction if workload.phase == "evicting" else None
+    eviction = workload.eviction_under_way
     if eviction:
         reason, message = eviction.reason, eviction.rule
     elif workload.phase == "waiting":

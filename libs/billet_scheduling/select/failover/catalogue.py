@@ -13,7 +13,7 @@ from billet_scheduling.index.pool_index import PoolIndex
 from billet_scheduling.model.amounts import needs_of
 from billet_scheduling.model.workload import Constraints, Workload
 from billet_scheduling.select.availability import Availability
-from billet_scheduling.select.failover.restarts import as_restart, turn_of
+from billet_scheduling.select.failover.restarts import as_restart
 from billet_scheduling.select.failover.shape_table import Shape, ShapeTable
 from billet_scheduling.select.filters import eligible_under
 from billet_scheduling.select.filters.filter import Terms
@@ -80,7 +80,7 @@ class Catalogue:
     def restarts_of(self, workloads: Iterable[Workload], domain: str) -> list[Restart]:
         """Those that are pinned to the domain are left out."""
         unpinned = (w for w in workloads if not self._is_pinned(w.request.constraints, domain))
-        return [Restart(turn_of(w), self._number_of(w), w) for w in map(self._waiting, unpinned)]
+        return [Restart(w.turn, self._number_of(w), w) for w in map(self._waiting, unpinned)]
 
     def _waiting(self, workload: Workload) -> Workload:
         return as_restart(workload, self._room.pool.size_to_place(workload))

@@ -83,6 +83,16 @@ def keeps_the_reserve(trial: Trial, claim: Claim) -> bool:
     return loss_made_worse(Outlook(trial.index), Outlook.of(trial)) is None
 
 
+def would_keep_the_reserve(start: Trial, claim: Claim, assignments: list[Assignment]) -> bool:
+    """The same for room that is only held, since that could not restart a lost workload either."""
+    if start.index.cover is None:
+        return True
+    trial = start.fork()
+    for assignment in assignments:
+        trial.assign(*assignment)
+    return keeps_the_reserve(trial, claim)
+
+
 def _may_use_the_reserve(claim: Claim) -> bool:
     return any(member.workload.is_restart for member in claim.members)
 

@@ -13,10 +13,6 @@ from billet_scheduling.select.scope import Scope
 from billet_scheduling.select.trial import Assignment, Trial
 
 
-def turn_of(workload: Workload) -> tuple[int, int]:
-    return -workload.request.priority, workload.arrival
-
-
 def as_restart(holder: Workload, size: Amounts) -> Workload:
     """The workload as it would wait for a new place, with no gates, skips or departures."""
     request = replace(holder.request, resources=size, gates=())
@@ -28,7 +24,7 @@ def restart(start: Trial, displaced: Iterable[Workload], lost: tuple[str, ...]) 
 
     They go in line order, by the pool's strategy. No quota is asked, and nobody is evicted.
     """
-    trial, line = start.fork(), sorted(displaced, key=turn_of)
+    trial, line = start.fork(), sorted(displaced, key=lambda workload: workload.turn)
     trial.only_targets_decide, trial.assignments = True, []
     leave_out(trial, line, start.assignments, lost)
     for claim in _claims(trial, line, start.assignments, lost):

@@ -37,11 +37,8 @@ class SideBySide:
     def __init__(self, table: ShapeTable, cases: list[Case]) -> None:
         self._table, self._cases = table, cases
         self._targets = targets = cases[0].outlook.index.targets
-        bases = targets.pool.policy.bases
-        # Where no target can grow, the ceiling has nothing to add.
-        bases = bases[:1] if targets.totals[0] == targets.totals[1] else bases
         rooms = [(case.outlook.base or case.outlook).trial.room for case in cases]
-        self._rooms = [RoomByCase(table, rooms, basis) for basis in bases]
+        self._rooms = [RoomByCase(table, rooms, basis) for basis in targets.bases_to_try]
         self._guests = np.array([room.guests() for room in rooms])
         self._is_left = ~np.array([targets.named(case.lost) for case in cases]) & table.masks.any(0)
         self._numbers = np.arange(len(cases))

@@ -1,4 +1,4 @@
-"""The strategy `balance`, which picks the target where the workload strands the least.
+"""The strategy `balance`, which picks the target where the least room is left unusable.
 
 Taking a size from free room that has the same proportions leaves those proportions as they were, so
 no resource runs out ahead of the others. The score therefore grows with the angle between the size
