@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import time
+from collections import defaultdict
 
 from tests.soak.client import NoReply
 
@@ -24,7 +25,7 @@ class Context:
         self.client = client
         self.dice = dice
         self.busy = set()
-        self.neighbour_waits_s = {"calm": [], "flood": [], "poison": []}
+        self.neighbour_waits_s = defaultdict(list)
         self._longest_s = longest_s
 
     @contextlib.contextmanager

@@ -4,6 +4,7 @@ import asyncio
 
 from tests.soak.faults.context import Missed
 from tests.soak.faults.network import split
+from tests.soak.faults.pools import time_neighbour
 from tests.support.standby import promote, start_as_standby
 
 
@@ -13,11 +14,14 @@ async def after_crash(context):
 
 
 async def after_silence(context):
-    """The primary's whole host is gone, so nothing closes or refuses a connection to it."""
+    """The primary's whole host is gone, so nothing closes or refuses a connection to it.
+
+    It stays so until Billet answers again.
+    """
     rig = context.rig
     with context.claim(*rig.databases), split(rig.replicas, [rig.postgres]):
         await _fail_over(context)
-        await context.last()
+        await time_neighbour(context, "silent failover", lambda: True, patience_s=120)
 
 
 async def after_standby_was_away(context):

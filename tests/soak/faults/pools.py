@@ -19,14 +19,14 @@ POISON = (
 
 
 async def flood(context):
-    await _time_neighbour(context, "calm", lambda: len(context.neighbour_waits_s["calm"]) % 10 == 0)
+    await time_neighbour(context, "calm", lambda: len(context.neighbour_waits_s["calm"]) % 10 == 0)
     sent_messages = send_flood(context, _FLOOD)
-    await _time_neighbour(context, "flood", lambda: sent_messages[-1].answer)
+    await time_neighbour(context, "flood", lambda: sent_messages[-1].answer)
 
 
 async def poison(context):
     sent_messages = [context.client.send(NOISY, WORKLOAD, data) for data in POISON * 3]
-    await _time_neighbour(context, "poison", lambda: sent_messages[-1].answer)
+    await time_neighbour(context, "poison", lambda: sent_messages[-1].answer)
 
 
 def send_flood(context, count):
@@ -35,11 +35,11 @@ def send_flood(context, count):
     return [context.client.send(NOISY, WORKLOAD, body) for body in bodies]
 
 
-async def _time_neighbour(context, during, is_over):
+async def time_neighbour(context, during, is_over, patience_s=30):
     body = {"type": "workload.deleted", "workload": "ping"}
     for _ in range(200):
         sent = context.client.send(NEIGHBOUR, WORKLOAD, body)
-        await until(lambda sent=sent: sent.answer, 30)
-        context.neighbour_waits_s[during].append(sent.answered_in_s or 30)
+        await until(lambda sent=sent: sent.answer, patience_s)
+        context.neighbour_waits_s[during].append(sent.answered_in_s or patience_s)
         if is_over() or not sent.answer:
             return
