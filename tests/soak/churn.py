@@ -5,6 +5,7 @@ simulated users keep every feature at work beside them.
 """
 
 import asyncio
+import csv
 import time
 from collections import defaultdict
 
@@ -41,6 +42,10 @@ async def churn(folder, seed, minutes, *, nodes=1, say=print):
             series = await _sample(rig, minutes * 60)
         found = await users.violations(soak.client, PATIENCE_S) + rig.crashes()
         say(judge.summary(users.journal()))
+    with (folder / "samples.csv").open("w") as file:
+        csv.writer(file).writerows(
+            (*key, *one) for key, samples in series.items() for one in samples
+        )
     return found + judge_levels(series, say)
 
 

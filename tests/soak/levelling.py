@@ -1,9 +1,10 @@
 """Whether a figure that was sampled through a run has levelled off."""
 
+import itertools
 import statistics
 from dataclasses import dataclass
 
-_FEWEST_SAMPLES = 8
+_FEWEST_SAMPLES = 9
 
 
 @dataclass(frozen=True)
@@ -27,14 +28,14 @@ class Trend:
 def trend(samples, since_s):
     """Of the (seconds, value) from `since_s` on, or None if they are too few.
 
-    It compares the medians of their two halves, which a passing peak does not move.
+    It compares the medians of their thirds, which a passing peak does not move. Of the two rates
+    it takes the lower, because a leak goes on, and one step, such as a new thread, does not.
     """
     late = [sample for sample in samples if sample[0] >= since_s]
     if len(late) < _FEWEST_SAMPLES:
         return None
-    halves = late[: len(late) // 2], late[len(late) // 2 :]
-    (first_s, first), (second_s, second) = (
-        map(statistics.median, zip(*half, strict=True)) for half in halves
-    )
-    run_s = samples[-1][0]
-    return Trend(second, (second - first) / (second_s - first_s) * run_s)
+    third = len(late) // 3
+    thirds = late[:third], late[third:-third], late[-third:]
+    medians = [[*map(statistics.median, zip(*part, strict=True))] for part in thirds]
+    rate = min((b - a) / (b_s - a_s) for (a_s, a), (b_s, b) in itertools.pairwise(medians))
+    return Trend(level=medians[-1][1], growth=rate * samples[-1][0])

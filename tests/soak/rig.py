@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import random
 import re
 import resource
 import shutil
@@ -13,7 +12,6 @@ from pathlib import Path
 
 from billet_services.embedded.binaries import find_nats_server
 from billet_services.embedded.child import stop_all
-from billet_services.embedded.errors import StartError
 from billet_services.embedded.ports import LOOPBACK
 from billet_services.embedded.service import Service
 from tests.soak.proxy import Proxy
@@ -33,21 +31,11 @@ SELECT relname, pg_total_relation_size(relid),
     (xpath('//n/text()', query_to_xml('SELECT count(*) AS n FROM ' || relname, true, true, '')))[1]
 FROM pg_stat_user_tables ORDER BY 1
 """
-_unused_ports = random.sample(range(10_000, 32_000), 2_000)
 
 
 def nats_version():
     said = subprocess.check_output([find_nats_server(), "--version"], text=True)
     return tuple(map(int, re.search(r"(\d+)\.(\d+)\.(\d+)", said).groups()))
-
-
-def lasting_port():
-    """One below those that the kernel hands out, so that it stays free while its owner is down."""
-    while True:
-        try:
-            return free_port(_unused_ports.pop())
-        except StartError:
-            continue
 
 
 class Replica(Service):
@@ -57,14 +45,11 @@ class Replica(Service):
         super().__init__(service, folder, {}, name=name)
         self.proxy = Proxy()
         self.clock: Clock | None = None
-        self.port = lasting_port()
-        self.health_address = f"{LOOPBACK}:{self.port}"
         self.command = command
 
     def launch(self):
-        arguments = (
-            ["api", "--port", str(self.port)] if self.service == API else ["run", self.service]
-        )
+        port = self.health_address.rpartition(":")[2]
+        arguments = ["api", "--port", port] if self.service == API else ["run", self.service]
         env = os.environ | self.env | (self.clock.env if self.clock else {})
         # Each thread of NumPy's would take a share of the cap, so it would depend on the cores.
         env |= {"BILLET_HEALTH_ADDRESS": self.health_address, "OMP_NUM_THREADS": "1"}
@@ -198,7 +183,7 @@ async def side_by_side(calls):
 
 
 def _nats_servers(folder, count):
-    ports = {f"nats-{number}": lasting_port() for number in range(count)}
+    ports = {f"nats-{number}": free_port() for number in range(count)}
     routes = ", ".join(f'"nats://{LOOPBACK}:{port}"' for port in ports.values())
     servers = {}
     for name, port in ports.items():
@@ -208,5 +193,5 @@ def _nats_servers(folder, count):
         # The runbook asks for a limit, which would otherwise depend on the disk's free space.
         settings = f"server_name: {name}\njetstream {{ max_file_store: {8 * STREAM_BYTES} }}\n"
         config.write_text(settings + f"cluster {{ {cluster} }}\n" * (count > 1))
-        servers[name] = NatsServer(folder / name, port=lasting_port(), config=config)
+        servers[name] = NatsServer(folder / name, config=config)
     return servers

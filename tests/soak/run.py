@@ -27,6 +27,7 @@ LONG_RUN_MINUTES = 15
 
 _STORM_S = 150
 _AT_ONCE = 3
+_TELL_EVERY_S = 30
 _SLOWEST_NEIGHBOUR_S = 10
 _MOST_ROWS = 1000
 """In any table at rest. The clients use under 400 IDs, however long they run."""
@@ -145,7 +146,11 @@ class Soak:
     async def come_to_rest(self, patience_s=PATIENCE_S, *, is_timed=True):
         """Wait until nothing is amiss, then judge the history."""
         began = time.monotonic()
-        while (amiss := await self.amiss()) and time.monotonic() < began + patience_s:  # noqa: ASYNC110
+        tells_at = began + _TELL_EVERY_S
+        while (amiss := await self.amiss()) and time.monotonic() < began + patience_s:
+            if time.monotonic() > tells_at:
+                tells_at += _TELL_EVERY_S
+                self.say(f"not yet at rest, for {len(amiss)} reasons: {str(amiss[:3])[:1500]}")
             await asyncio.sleep(0.5)
         self.violations += amiss
         for name, audit in self.audits.items():

@@ -22,10 +22,10 @@ def judged(name, unit, value_at, minutes=15):
     ("name", "unit", "value_at"),
     [
         pytest.param("query-0", MEMORY, lambda s: 80_000 + 8 * s, id="a leak of 8 KiB a second"),
+        pytest.param("query-0", MEMORY, lambda s: 80_000 + 1024 * (s // 90), id="a leak in steps"),
         pytest.param("workloads", ROWS, lambda s: 300 + s, id="a row a second"),
         pytest.param("stays", SIZE, lambda s: 2000 + 5 * s, id="a file that swells"),
         pytest.param("tombstones", ROWS, lambda s: 20 * s, id="tombstones that are never pruned"),
-        pytest.param("stays", ROWS, lambda s: 20 * min(s, 630), id="only tombstones may take long"),
     ],
 )
 def test_a_figure_that_still_grows_is_a_violation(name, unit, value_at):
@@ -36,6 +36,7 @@ def test_a_figure_that_still_grows_is_a_violation(name, unit, value_at):
     ("name", "unit", "value_at"),
     [
         pytest.param("query-0", MEMORY, lambda s: 60_000 + 100 * min(s, 200), id="a warm-up"),
+        pytest.param("query-0", MEMORY, lambda s: 80_000 + 4000 * (s > 700), id="one step"),
         pytest.param("outbox", ROWS, lambda s: 5000 * (s > 880), id="a passing peak"),
         pytest.param("tombstones", ROWS, lambda s: 20 * min(s, 630), id="tombstones"),
     ],

@@ -31,9 +31,9 @@ async def fill_nats(context):
             has_struck = await until(lambda: _complaints(node) > before, 8)
             await context.last()
         if not await asyncio.to_thread(node.serves):
-            await asyncio.to_thread(node.stop)
+            node.kill()  # One that hangs does not heed SIGTERM.
             await asyncio.to_thread(node.start)
-        if not has_struck:
+        elif not has_struck:
             raise Missed
 
 
