@@ -61,6 +61,8 @@ class _ReportReader:
     async def read(self) -> NoReturn:
         stream = subjects.REPORTS_STREAM
         consumer = PullConsumer(self._bus, stream, CONSUMER, pull_for_s=_PULL_FOR_S, in_order=False)
+        if await streams.delete_consumer_if_ahead(self._bus, stream, CONSUMER):
+            _log.warning("NATS has lost the end of %s, so its consumer is made again", stream)
         await streams.create_consumer(self._bus, stream, CONSUMER, ack_wait=FROZEN_AFTER_S * 10**9)
         async with consumer.open():
             while True:

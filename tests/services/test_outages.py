@@ -204,3 +204,25 @@ async def test_a_cluster_that_loses_a_streams_leader_loses_no_message(
     assert [row[1] for row in await rows(billet.database, arrivals)] == [
         f"w{n}" for n in range(2000)
     ]
+
+
+async def test_reports_are_read_when_their_stream_counts_from_1_again(
+    database_url, start_nats, inside
+):
+    """A full disk can leave it so, beside a consumer that remembers how far it had come."""
+    server = start_nats()
+    billet = await inside.migrate(database_url, server.url)
+    await billet.start(["capacity_reporting"])
+    async with new_pool(server.url) as pool:
+        for _ in range(5):
+            await ask(pool, REPORT, a_report())
+        await eventually(billet.is_drained)
+
+    await asyncio.to_thread(server.stop)
+    [messages] = server.store.glob("jetstream/*/streams/BILLET_REPORTS/msgs")
+    for file in messages.iterdir():
+        file.unlink()
+    await asyncio.to_thread(server.start)
+    async with new_pool(server.url) as pool:
+        ref = await pool.send(REPORT, a_report())
+        assert (await answer_to(pool, ref, timeout_s=20))["type"] == "capacity.updated"

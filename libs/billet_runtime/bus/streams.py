@@ -107,6 +107,20 @@ async def create_consumer(bus: Connection, stream: str, name: str, **config: obj
     return datetime.fromisoformat(info["created"])
 
 
+async def delete_consumer_if_ahead(bus: Connection, stream: str, name: str) -> bool:
+    """Delete a consumer that would skip new messages, and return whether it was one.
+
+    After a full disk, nats-server may number a stream from 1 again, and keep its consumers' places.
+    """
+    if not (consumer := await call_if_found(bus, f"CONSUMER.INFO.{stream}.{name}")):
+        return False
+    state = (await call(bus, f"STREAM.INFO.{stream}"))["state"]
+    if consumer["delivered"]["stream_seq"] <= state["last_seq"]:
+        return False
+    await call_if_found(bus, f"CONSUMER.DELETE.{stream}.{name}")
+    return True
+
+
 async def backlog_subjects(bus: Connection, stream: str) -> list[str]:
     """The subjects of a work queue that hold a message which is not yet acknowledged."""
     info = await call(bus, f"STREAM.INFO.{stream}", {"subjects_filter": SUBJECTS[stream]})
