@@ -82,9 +82,13 @@ class Client:
         sent.is_under_way = True
         self._start(self._publish(sent))
 
+    def note_lost_inputs(self):
+        """The input streams may have lost messages, and may count from 1 again."""
+        self._wipes += 1
+
     def note_wipe(self):
         """As an operator would tell every client: send again what is unanswered, and catch up."""
-        self._wipes += 1
+        self.note_lost_inputs()
         for record in self.records.values():
             record.gaps.append(Gap(record.last_seq))
             self._start(self._catch_up(record, record.gaps[-1]))

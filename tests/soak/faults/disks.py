@@ -32,6 +32,8 @@ async def fill_nats(context):
             await context.last()
         if not await asyncio.to_thread(node.serves):
             node.kill()  # One that hangs does not heed SIGTERM.
+            await asyncio.sleep(1)  # The client notices that it is gone.
+            context.client.note_lost_inputs()
             await asyncio.to_thread(node.start)
         elif not has_struck:
             raise Missed
