@@ -2,7 +2,8 @@ import json
 
 
 def test_status_says_what_needs_a_person_and_what_to_do(run, pool_name):
-    assert "This pool has no targets" in run("status", "--check", code=4).stdout
+    empty = run("status", "--check", code=4).stdout
+    assert "This pool has no targets" in empty and empty.count(" agent`") == 1
     run("report", "a", "--capacity", "cpu=4")
     assert "Nothing needs attention." in run("status", "--check").stdout
     request = {"type": "workload.requested", "resources": {"cpu": 5}}

@@ -27,10 +27,9 @@ async def status(check: bool, show_all: bool, options: Options) -> Exit:
 
 
 def _print_status(pool: queries.Status) -> None:
-    no_targets = "none; send a report with `billet report` or `billet agent`"
     rows = [
         ("Pool", pool.pool),
-        ("Targets", tally(pool.states) or no_targets),
+        ("Targets", tally(pool.states) or "none"),
         ("Workloads", tally(pool.phases) or "none"),
         ("Waiting", tally(pool.reasons) or "none"),
     ]
