@@ -2402,6 +2402,11 @@ components:
           additionalProperties:
             type: string
           default: {}
+        shard:
+          anyOf:
+          - type: string
+          - type: 'null'
+          default: null
       required:
       - type
       - pool
@@ -2544,6 +2549,11 @@ components:
           type: object
           additionalProperties:
             type: string
+        shard:
+          anyOf:
+          - type: string
+          - type: 'null'
+          default: null
       required:
       - type
       - pool

@@ -131,6 +131,8 @@ class WorkloadEvicting(WorkloadEvent, kw_only=True, tag="workload.evicting"):
     resources: dict[str, str] = {}
     """Its size. With the reason `resize`, the size that it is to have on `to`."""
     metadata: dict[str, str] = {}
+    shard: str | None = None
+    """The shard that it is on."""
 
 
 class WorkloadResizeWaiting(WorkloadEvent, kw_only=True, tag="workload.resize_waiting"):
@@ -147,6 +149,8 @@ class WorkloadResizing(WorkloadEvent, kw_only=True, tag="workload.resizing"):
 
     resources: dict[str, str]
     metadata: dict[str, str]
+    shard: str | None = None
+    """The shard that it is on."""
 
 
 class WorkloadResized(WorkloadEvent, kw_only=True, tag="workload.resized"):

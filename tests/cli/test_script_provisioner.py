@@ -200,6 +200,26 @@ async def test_scripts_confirm_refuse_fail_stop_and_resize(client, provisioner, 
     assert sorted(run["code"] for run in runs) == [0, 0, 0, 0, 1, 75]
 
 
+async def test_every_script_is_told_the_shard_that_the_workload_is_on(client, provisioner, folder):
+    record = "echo $BILLET_TYPE $BILLET_SHARD >> runs"
+    await client.configure(billet.TargetConfigured(name="a", shard="Shard-A"))
+    with provisioner("--create", record, "--migrate", record, "--resize", record):
+        await client.place("vm")
+        await reaches(client, "vm", "workload.confirmed")
+        await client.configure(billet.TargetConfigured(name="b", shard="Shard-B"))
+        await client.report("b", a_report())
+        async with client.events("workload.confirmed") as confirmed:
+            await client.move("vm", "b")
+            await anext(event async for event in confirmed if event.target == "b")
+            assert (await client.resize("vm", {"cpu": "1500m"})).shard == "Shard-B"
+            await anext(event async for event in confirmed if not event.resizing)
+    assert (folder / "runs").read_text().splitlines() == [
+        "workload.placed Shard-A",
+        "workload.evicting Shard-A",
+        "workload.resizing Shard-B",
+    ]
+
+
 async def test_a_crash_loses_no_command_and_a_signal_lets_one_end(client, provisioner, folder):
     create = "echo $BILLET_ATTEMPT >> runs; until [ -e go ]; do sleep 0.1; done"
     runs = folder / "runs"

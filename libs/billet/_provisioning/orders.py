@@ -25,6 +25,10 @@ Reminder = WorkloadRunning | WorkloadConfirmed
 """With `resizing`, these say that a resize has no answer yet. A restart relies on them."""
 
 
+class _Intent(Struct):
+    shard: str
+
+
 class _Reality(Struct):
     confirmed: bool
 
@@ -48,6 +52,7 @@ class Shown(Struct):
     to: str | None
     request: _Request
     reality: _Reality
+    intent: _Intent | None = None
     resizes: list[_Resize] = []
 
     @property
@@ -81,7 +86,8 @@ def open_resize(
             return None
     envelope = {name: getattr(event, name) for name in WorkloadEvent.__struct_fields__}
     envelope["target"] = now.target
-    return WorkloadResizing(**envelope, resources=size, metadata=now.request.metadata)
+    shard = now.intent.shard if now.intent else None
+    return WorkloadResizing(**envelope, resources=size, metadata=now.request.metadata, shard=shard)
 
 
 def may_be_open_after(order: Order, event: AnyWorkloadEvent) -> bool:

@@ -78,9 +78,10 @@ def event_for_phase(pool: Pool, workload: Workload) -> AnyWorkloadEvent:
                 resizing=_unanswered_resize(workload),
             )
         case "evicting":
-            assert eviction
+            assert placement and eviction
             return events.WorkloadEvicting(
                 **envelope,
+                shard=placement.shard,
                 reason=eviction.reason,
                 for_workload=eviction.claimant,
                 to=eviction.to,

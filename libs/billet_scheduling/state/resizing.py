@@ -12,13 +12,14 @@ from billet_scheduling.state.pool import Pool
 
 def order(pool: Pool, workload: Workload) -> Workload:
     """Tell the provisioner to carry out the resize that is under way."""
-    assert workload.resize
+    assert workload.placement and workload.resize
     return announce(
         pool,
         replace(workload, resize=replace(workload.resize, is_ordered=True)),
         events.WorkloadResizing,
         resources=format_resources(size_after_resize(workload)),
         metadata=workload.request.metadata,
+        shard=workload.placement.shard,
     )
 
 
