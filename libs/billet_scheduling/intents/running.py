@@ -13,10 +13,11 @@ from billet_scheduling.intents.workloads import refuse_model_names
 from billet_scheduling.messages.commands import ResizeRequest
 from billet_scheduling.model.amounts import Amounts
 from billet_scheduling.model.reasons import EvictionReason
-from billet_scheduling.model.sizes import asking_for
+from billet_scheduling.model.sizes import asking_for, with_resize_begun
 from billet_scheduling.model.workload import PLACELESS, Resize, Workload
 from billet_scheduling.select.movers import PAUSED_WORDS, MoveTerms, first_obstacle, with_its_bundle
 from billet_scheduling.select.moves import find_move, why_no_room
+from billet_scheduling.select.trial import Assignment
 from billet_scheduling.state import lifecycle, resizing
 from billet_scheduling.state.events import announce
 from billet_scheduling.state.pool import Pool
@@ -64,11 +65,28 @@ def move(index: PoolIndex, asked: WorkloadMoveRequested, ref: str | None) -> Non
     movers, terms = with_its_bundle(index, workload), MoveTerms(to=asked.to, is_requested=True)
     if obstacle := first_obstacle(pool, movers, terms):
         raise Rejected("not_movable", obstacle.words)
-    if not (moves := find_move(index, movers, terms)):
+    moves = _move_with_room_to_grow(index, movers, terms) or find_move(index, movers, terms)
+    if not moves:
         wait = why_no_room(index, movers, terms)
         assert wait
         raise Rejected("no_room", wait.message)
     commit.move(index, moves, EvictionReason.REQUESTED, "the move was requested")
+
+
+def _move_with_room_to_grow(
+    index: PoolIndex, movers: list[Workload], terms: MoveTerms
+) -> list[Assignment]:
+    """A move to a target on which their waiting resizes would fit too, if there is one.
+
+    They move at their present sizes. The resizes keep their places in line, and are decided there.
+    """
+    if terms.to or not any(mover.next_resize for mover in movers):
+        return []
+    now = index.pool.now
+    grown = [with_resize_begun(m, now, by_move=True) if m.next_resize else m for m in movers]
+    if not (if_grown := find_move(index, grown, terms)):
+        return []
+    return find_move(index, movers, replace(terms, to=if_grown[0].choice.target))
 
 
 def _named(pool: Pool, workload_id: str, ref: str | None) -> Workload:

@@ -1,5 +1,7 @@
 """Moves on request, and workloads that must stay together."""
 
+import pytest
+
 from billet import queries
 from billet_scheduling.views.drains import drain_progress
 from tests.support.fleet import Fleet
@@ -56,6 +58,23 @@ def test_a_drain_moves_none_of_a_bundle_until_all_of_it_may():
     )
     fleet.add("cache", "a", cpu(2), bundle="shop")
     assert fleet.report().moving() == {"app": "c", "cache": "c"}
+
+
+@pytest.mark.parametrize("growing", ["app", "cache"])
+@pytest.mark.parametrize(
+    ("size", "to", "then"), [(9, "c", "workload.resizing"), (99, "b", "workload.resize_waiting")]
+)
+def test_a_requested_move_prefers_a_target_with_room_for_a_waiting_resize(growing, size, to, then):
+    fleet = Fleet({"a": cpu(8), "b": cpu(5), "c": cpu(16)}, strategy="pack")
+    for guest in ("app", "cache"):
+        fleet.add(guest, "a", cpu(2), bundle="shop", movable=False)
+    box = fleet.report().box
+    box.send("workload.resize_requested", workload=growing, resources=cpu(size))
+    move(box, "app")
+    fleet.homes = {event["workload"]: event["to"] for event in box.seen("workload.evicting")}
+    assert fleet.homes == {"app": to, "cache": to}
+    fleet.report().box.wait(1)
+    assert box.seen(then)[-1]["target"] == to
 
 
 def test_nothing_is_migrated_from_a_stale_target():
