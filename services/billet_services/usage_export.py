@@ -3,16 +3,21 @@
 import csv
 import io
 from collections.abc import Callable, Iterator
+from functools import partial
 
+import msgspec
 from msgspec.structs import replace
 
 import billet
 from billet import queries
+from billet._transport.query_parts import BODY_BYTES
 from billet.questions import When
 from billet_services.formatting import in_order
 from billet_services.wording.history import group_name
 
-_ROWS_AT_A_TIME = 50_000
+_FIRST_ROWS = 50_000
+"""The first reply shows how long a row is. Later ones are sized by that."""
+_BYTES_AT_A_TIME = BODY_BYTES * 3 // 4
 _FORMULA_SIGNS = ("=", "+", "-", "@")
 
 
@@ -25,16 +30,29 @@ async def whole_report(
     queue: str | None = None,
     limit: int | None = None,
 ) -> queries.UsageReport:
-    """It may have more rows than one reply can hold."""
-    page = min(limit or _ROWS_AT_A_TIME, _ROWS_AT_A_TIME)
-    report = await client.usage(since=since, until=until, by=by, queue=queue, limit=page)
-    rows = list(report.rows)
-    for offset in range(page, min(limit or report.groups, report.groups), page):
-        more = await client.usage(
-            since=report.since, until=report.until, by=by, queue=queue, offset=offset, limit=page
-        )
+    """It may have more rows than one reply can hold.
+
+    Billet sums the whole period again for each reply, so this asks for as few as it can.
+    """
+    ask = partial(client.usage, by=by, queue=queue)
+    report = await ask(since=since, until=until, limit=min(limit or _FIRST_ROWS, _FIRST_ROWS))
+    rows, wanted = list(report.rows), min(limit or report.groups, report.groups)
+    if len(rows) >= wanted:
+        return report
+    page = _BYTES_AT_A_TIME * len(rows) // len(msgspec.json.encode(rows))
+    while len(rows) < wanted:
+        page = min(page, wanted - len(rows))
+        try:
+            more = await ask(since=report.since, until=report.until, offset=len(rows), limit=page)
+        except billet.Rejected as error:
+            if error.reason != "too_large" or page == 1:
+                raise
+            page //= 2  # These rows are longer than the first ones.
+            continue
+        if not more.rows:
+            break  # Some stays have been deleted meanwhile.
         rows += more.rows
-    return replace(report, rows=rows[:limit])
+    return replace(report, rows=rows)
 
 
 def usage_csv(report: queries.UsageReport, spell: Callable[[str], str] = str) -> bytes:

@@ -80,11 +80,30 @@ def test_an_eviction_is_in_history_in_the_timeline_and_in_usage(run, evicted):
 
 
 def test_csv_has_every_row_and_keeps_a_formula_as_text(run, evicted, monkeypatch):
-    monkeypatch.setattr(usage_export, "_ROWS_AT_A_TIME", 1)
+    monkeypatch.setattr(usage_export, "_FIRST_ROWS", 1)
     written = run("usage", "--by", "metadata.cost.centre", "--csv").stdout_bytes
     rows = list(csv.DictReader(io.StringIO(written.decode("utf-8-sig"))))
     assert {row["metadata.cost.centre"] for row in rows} == {"(none)", f"'{FORMULA}"}
     assert written.startswith(b"\xef\xbb\xbf") and all(float(row["gpu_hours"]) for row in rows)
+
+
+@pytest.mark.parametrize(("most_rows", "offsets"), [(99, [0, 2]), (4, [0, 2, 2, 6])])
+async def test_a_whole_report_takes_as_few_replies_as_fit(client, monkeypatch, most_rows, offsets):
+    names, asked, usage = [f"w{n}" for n in range(10)], [], client.usage
+    await client.report("a", billet.CapacityReported(observed_at=datetime.now(UTC)))
+    for name in names:
+        await client.send(billet.WorkloadRequested(workload=name, running_on="a"))
+
+    async def with_small_replies(*, offset=0, limit, **others):
+        asked.append(offset)
+        if limit > most_rows:
+            raise billet.Rejected("too_large", "the reply is over the limit")
+        return await usage(offset=offset, limit=limit, **others)
+
+    monkeypatch.setattr(usage_export, "_FIRST_ROWS", 2)
+    monkeypatch.setattr(client, "usage", with_small_replies)
+    report = await usage_export.whole_report(client, since=None, until=None, by="workload")
+    assert ([row.name for row in report.rows], asked) == (names, offsets)
 
 
 async def test_the_client_pages_through_stays_and_gets_a_series(client):
