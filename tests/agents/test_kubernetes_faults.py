@@ -89,3 +89,9 @@ def test_a_bad_setting_is_refused_before_any_call(cluster, arguments, cause):
     seen = cluster.look(*arguments)
     assert (seen.code, cluster.tokens) == (2, set())
     assert cause in seen.errors
+
+
+def test_the_sizes_stated_for_one_group_add_up(cluster):
+    group = ("--group-label", "g", "--group-max", "new=2")
+    seen = cluster.look(*group, "--group-node", "new:a.io/x=1", "--group-node", "new:a.io/y=3")
+    assert seen.report["ceiling"].items() >= {"a.io/x": "2", "a.io/y": "6"}.items()

@@ -172,13 +172,13 @@ async def kubernetes(
         raise BadInput("--probes needs an agent that keeps running; leave out --once")
     if no_nodes and (node_label or group_node_label or group_node_taint):
         raise BadInput("--no-nodes reports no node's labels or taints; leave it out, or them")
-    groups = _node_groups(group_label, group_max, dict(group_node))
+    groups = _node_groups(group_label, group_max, group_node, group_node_label, group_node_taint)
     scope = PRESETS[preset] if preset else Scope()
     scope = replace(
         scope,
         selector=selector or scope.selector,
         annotation=annotation or scope.annotation,
-        groups=_with_new_nodes(groups, group_node_label, group_node_taint),
+        groups=groups,
         usage=not no_usage,
         with_nodes=not no_nodes,
         node_labels=node_label,
@@ -238,7 +238,14 @@ def agent() -> None:
     """Report an existing fleet's capacity and workloads."""
 
 
-def _node_groups(label: str | None, most: dict[str, str], sizes: dict[str, Amounts]) -> NodeGroups:
+def _node_groups(
+    label: str | None,
+    most: dict[str, str],
+    sizes: Iterable[tuple[str, Amounts]],
+    labels: Iterable[tuple[str, str, str]],
+    taints: Iterable[tuple[str, Taint]],
+) -> NodeGroups:
+    """Several flags about one group add up."""
     if bool(label) != bool(most):
         raise BadInput("--group-label and --group-max go together; give both")
     for group, nodes in most.items():
@@ -246,21 +253,21 @@ def _node_groups(label: str | None, most: dict[str, str], sizes: dict[str, Amoun
             raise BadInput(
                 f"--group-max of {quoted(group)} is {quoted(nodes)}; give a whole number"
             )
-    if unknown := sizes.keys() - most.keys():
-        raise BadInput(f"--group-node names {quoted(min(unknown))}; give its --group-max too")
-    return NodeGroups(label or "", {group: int(nodes) for group, nodes in most.items()}, sizes)
-
-
-def _with_new_nodes(
-    groups: NodeGroups, labels: Iterable[tuple[str, str, str]], taints: Iterable[tuple[str, Taint]]
-) -> NodeGroups:
+    size_of: dict[str, Amounts] = {}
     labels_of: dict[str, dict[str, str]] = {}
     taints_of: dict[str, list[Taint]] = {}
+    for group, size in sizes:
+        size_of.setdefault(group, {}).update(size)
     for group, key, value in labels:
         labels_of.setdefault(group, {})[key] = value
     for group, taint in taints:
         taints_of.setdefault(group, []).append(taint)
-    for flag, named in (("--group-node-label", labels_of), ("--group-node-taint", taints_of)):
-        if unknown := named.keys() - groups.max_nodes.keys():
+    for flag, named in (
+        ("--group-node", size_of),
+        ("--group-node-label", labels_of),
+        ("--group-node-taint", taints_of),
+    ):
+        if unknown := named.keys() - most.keys():
             raise BadInput(f"{flag} names {quoted(min(unknown))}; give its --group-max too")
-    return replace(groups, node_labels=labels_of, node_taints=taints_of)
+    max_nodes = {group: int(nodes) for group, nodes in most.items()}
+    return NodeGroups(label or "", max_nodes, size_of, labels_of, taints_of)
