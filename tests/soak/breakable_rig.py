@@ -11,8 +11,9 @@ from tests.support.standby import WITH_STANDBY, start_as_standby
 
 DISK, CLOCK = "disk", "clock"
 
-_DISK_OPTIONS = "size=384m"
+_DISK_OPTIONS = "size=512m"
 _SETTINGS = WITH_STANDBY | {
+    "max_connections": "300",  # Sessions outlast their clients in a split.
     "min_wal_size": "32MB",
     "max_wal_size": "64MB",
     "dynamic_shared_memory_type": "mmap",  # A killed primary then leaves nothing in /dev/shm.

@@ -11,7 +11,9 @@ _SERVICES_NOTICE_S = 2
 
 async def jump_postgres(context, direction):
     clocks = [database.clock for database in context.rig.databases]
-    await _jump(context, clocks, direction, context.client.note_clock_jump)
+    # No failover meanwhile: a jump would time out the copy that rebuilds the standby.
+    with context.claim(context.rig.databases[1]):
+        await _jump(context, clocks, direction, context.client.note_clock_jump)
 
 
 async def jump_services(context, direction):
