@@ -58,6 +58,11 @@ class Api:
         try:
             with self.requests.one():
                 yield Call(self, request, grant, pool)
+        except asyncio.CancelledError:
+            if not self.stopping.is_set():
+                raise
+            # The server has given up waiting for this request, and would answer it with a bare 500.
+            raise MayStillBeApplied("the API is stopping") from None
         finally:
             context.detach(attached)
 
