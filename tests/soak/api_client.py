@@ -59,7 +59,7 @@ class ApiClient:
                 url = f"{record.name}/{path}"
                 response = await self._http.request(method, url, json=body, headers=headers)
                 if response.status_code not in _TRY_AGAIN:
-                    sent.reply = Reply(response.status_code, response.json())
+                    sent.reply = Reply(response.status_code, _body_of(response))
                     record.take_answer(sent.ref, sent.reply.body)
             if sent.answer or not insist:
                 break
@@ -83,6 +83,12 @@ class ApiClient:
                         if "data" in fields:
                             record.streamed.hear(msgspec.json.decode(fields["data"]))
             await asyncio.sleep(0.3)
+
+
+def _body_of(response):
+    """The checker fails a reply that is not JSON, since it has no known reason."""
+    is_json = "json" in response.headers.get("content-type", "")
+    return response.json() if is_json else {"text": response.text}
 
 
 def _route(sent):
