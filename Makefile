@@ -63,7 +63,7 @@ lock: | $(UV) ## Pin the dependencies in requirements/ (ARGS=--upgrade for newer
 	$(COMPILE) $(ARGS) -o requirements/image.txt
 	$(COMPILE) $(ARGS) --group dev -c requirements/image.txt -o requirements/development.txt
 
-soak: $(DEVELOPMENT) ## Kill and freeze processes under load, then check the guarantees
+soak: $(DEVELOPMENT) ## Deal faults under load, and check the guarantees (ARGS=--help for more)
 	$(BIN)/python -m tests.soak $(ARGS)
 
 bench: $(DEVELOPMENT) ## Measure speed and memory

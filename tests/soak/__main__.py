@@ -46,7 +46,7 @@ say = partial(print, flush=True)
     "--churn",
     "is_churn",
     is_flag=True,
-    help="Deal no faults, and check that memory and tables level off. All do in 15 minutes.",
+    help="Deal no faults, and check that memory and tables level off. Give it 15 minutes.",
 )
 def main(seed, minutes, nodes, chosen, way, is_churn):
     """Break a throwaway Billet in every way, under load, and check its guarantees.
@@ -85,24 +85,33 @@ def main(seed, minutes, nodes, chosen, way, is_churn):
 
 
 async def deal_faults(folder, seed, minutes, nodes, chosen):
-    async with BreakableRig(folder, nodes=nodes) as rig, Soak.running(rig, seed, say=say) as soak:
-        left_out = faults.left_out(rig)
-        if not chosen and minutes < LONG_RUN_MINUTES:
-            left_out |= dict.fromkeys(faults.ABSENCES, f"it needs --minutes {LONG_RUN_MINUTES}")
-        wanted = chosen or faults.FAULTS
-        names = [name for name in wanted if name not in left_out]
-        notes = [f"left out {name}: {left_out[name]}" for name in wanted if name in left_out]
-        if not names:
-            raise click.ClickException("\n".join(notes))
-        await soak.run(minutes, names)
-        if not chosen and minutes >= ENOUGH_MINUTES:
-            soak.require_every_check()
-        say(*notes, soak.summary(), sep="\n")
-        for name, record in soak.client.records.items() if soak.violations else ():
-            for kind, items in (("events", record.events), ("messages", record.sent_messages)):
-                lines = msgspec.json.Encoder().encode_lines(items.values())
-                (folder / f"{name}.{kind}.jsonl").write_bytes(lines)
-        return soak.violations
+    async with BreakableRig(folder, nodes=nodes) as rig:
+        names = faults_to_deal(rig, minutes, chosen)
+        async with Soak.running(rig, seed, say=say) as soak:
+            await soak.run(minutes, names)
+    if not chosen and minutes >= ENOUGH_MINUTES:
+        soak.require_every_check()
+    say(soak.summary())
+    for name, record in soak.client.records.items() if soak.violations else ():
+        for kind, items in (("events", record.events), ("messages", record.sent_messages)):
+            lines = msgspec.json.Encoder().encode_lines(items.values())
+            (folder / f"{name}.{kind}.jsonl").write_bytes(lines)
+    return soak.violations
+
+
+def faults_to_deal(rig, minutes, chosen):
+    left_out = faults.left_out(rig)
+    if not chosen and minutes < LONG_RUN_MINUTES:
+        left_out |= dict.fromkeys(faults.ABSENCES, f"it needs --minutes {LONG_RUN_MINUTES}")
+    names = []
+    for name in chosen or faults.FAULTS:
+        if name in left_out:
+            say(f"left out {name}: {left_out[name]}")
+        else:
+            names.append(name)
+    if not names:
+        raise click.ClickException("no fault is left to deal")
+    return names
 
 
 main()

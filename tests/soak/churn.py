@@ -60,9 +60,8 @@ def judge_levels(series, say):
         if late := trend(samples, since_s):
             say(f"{row}{late.level:>9.0f}{late.growth:>+19.0f}")
             if not late.is_level(_TOLERANCES[unit]):
-                found.append(
-                    (name, GROWS, f"{unit}: {late.level:.0f}, and {late.growth:+.0f} a run")
-                )
+                evidence = f"{unit}: {late.level:.0f}, and {late.growth:+.0f} a run"
+                found.append((name, GROWS, evidence))
         else:
             say(f"{row}  NOT JUDGED: too few samples after {since_s / 60:.1f} minutes")
     return found
