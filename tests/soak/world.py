@@ -51,6 +51,8 @@ class World:
                 self._configured = self.send(CONFIG, self._to_configure.pop(0))
         elif is_answered or self._configured.body["type"] == "target.cordoned":
             self._report()
+            if len(self.record.available) < len(self.hosts):
+                return  # A move or a drain would be refused for a target that has not reported.
             self._provisioner.work()
             self.requester.work()
             if is_answered and self.load.has("moves"):
