@@ -1,7 +1,7 @@
 """Brings the open stays back into line with the workloads that have a place.
 
-During the upgrade that begins history, a replica of the old version goes on writing for a moment,
-and writes no stays. One that it left open would count in `usage` for ever.
+A replica from before history writes no stays, and one that it left open would count in `usage` for
+ever. The migration disconnects such replicas, but cannot find them behind every connection pooler.
 """
 
 from typing import Any
