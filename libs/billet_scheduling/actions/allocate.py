@@ -1,7 +1,7 @@
 """`allocate`: place each waiting workload that fits now, and tell the others why they wait."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from heapq import nsmallest
 
@@ -54,8 +54,8 @@ class Allocate(Action):
         """The groups that are new, or that something other than freed room has woken."""
         self.waits: dict[ShapeGroup, Wait] = {}
         """Why each group had to wait when it was last tried."""
-        self.on_blocked: list[Callable[[ShapeGroup], None]] = []
-        """These are called with each group that lacks room or quota, which victims might give."""
+        self.on_blocked: list[Callable[[Iterable[ShapeGroup]], None]] = []
+        """These are called with the groups that lack room or quota, which victims might give."""
         self.starving_ahead_of: Callable[[ShapeGroup], list[ShapeGroup]] = lambda _: []
         self.stopped_for: list[ShapeGroup] = []
         """Starving groups ahead of one that fits. The round serves them, and runs this again."""
@@ -85,27 +85,31 @@ class Allocate(Action):
 
     def _serve_line(self) -> None:
         """Try the groups that are awake, in order, until the steps run out or others wake."""
-        line, woken = self.untried | self._freed.woken | self.resizes.untried, self._freed.woken
+        line = self.untried | self._freed.woken | self.resizes.untried
         self.spend(len(line) * _STEPS_TO_SORT_ONE)
         for group in in_order(self.index, line):
             has_woken_others = False
-            if group in self.untried or (group in woken and self._freed.may_help(group)):
+            if group in self.untried or (
+                group in self._freed.woken and self._freed.may_help(group)
+            ):
                 self._try_group(group)
-            elif group in woken:
+            elif group in self._freed.woken:
                 self.spend()
-                line -= self._freed.take_unhelped() - self.untried
+                unhelped = self._freed.take_unhelped(group) - self.untried
+                line -= unhelped
+                self._note_blocked(unhelped)
             elif group in self.resizes.untried:
                 self.work_on(self.index.waiting.head(group))
                 self.resizes.serve(group)
                 self.spend(_STEPS_TO_TRY_A_RESIZE)
                 # Its bundle may have moved to where one that was passed over now fits.
-                has_woken_others = not self.untried | woken <= line
+                has_woken_others = not line.issuperset(self.untried | self._freed.woken)
             else:
                 line.discard(group)
             self.work_on(None)
             if self.stopped_for or has_woken_others or not self.has_steps:
                 return
-        for groups in (self.untried, woken):
+        for groups in (self.untried, self._freed.woken):
             if not groups:
                 groups.clear()  # An emptied set keeps its size, and is as slow to loop over.
 
@@ -204,9 +208,13 @@ class Allocate(Action):
         self.untried.discard(group)
         self._freed.woken.discard(group)
         self._sleepers.sleep(group, topics)
-        if is_short and self.index.evictable.keys:
+        if is_short:
+            self._note_blocked([group])
+
+    def _note_blocked(self, groups: Iterable[ShapeGroup]) -> None:
+        if self.index.evictable.keys:
             for callback in self.on_blocked:
-                callback(group)
+                callback(groups)
 
     def _wake_if_it_may_fit(self, group: ShapeGroup) -> None:
         self.spend()

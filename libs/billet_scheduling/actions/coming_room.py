@@ -43,26 +43,32 @@ class _Alike:
 
 class ComingRoom(Listener):
     def __init__(self, index: PoolIndex) -> None:
-        self.others: set[ShapeGroup] = set(index.waiting.groups.values())
+        self.uncovered: set[ShapeGroup] = set(index.waiting.groups.values())
         """The waiting groups that are not known to fit that room."""
         self._index = index
         self._by_terms: dict[Terms, _Alike] = {}
         self._terms_of: dict[ShapeGroup, Terms] = {}
         index.listen(self)
 
-    def recheck(self) -> int:
-        """Bring `others` up to date with the room. Returns how many checks that took."""
-        count = len(self._by_terms)
+    @property
+    def checks(self) -> int:
+        """How many checks `recheck` makes."""
+        return len(self._by_terms)
+
+    def recheck(self) -> set[ShapeGroup]:
+        """Bring `uncovered` up to date with the room, and return the groups that this adds."""
+        added: set[ShapeGroup] = set()
         for terms, alike in list(self._by_terms.items()):
             if alike.checked_at == self._state_of(alike.target):
                 continue
             room = Availability(self._index, include_releasing=True)
             if not (alike.groups and self._find_target(room, alike, alike.largest)):
+                added |= alike.groups
                 self._give_up(terms)
-        return count
+        return added
 
     def take_in(self, groups: Iterable[ShapeGroup]) -> None:
-        """Take out of `others` those of these groups that fit that room. Call `recheck` first."""
+        """Take out of `uncovered` those of these groups that fit that room. Call `recheck` first."""
         if not self._index.targets.releasing:
             return
         room = Availability(self._index, include_releasing=True)
@@ -71,7 +77,8 @@ class ComingRoom(Listener):
         for group in groups:
             if (terms := self._simple_terms(room, group)) is None:
                 continue
-            alike = self._by_terms[terms]
+            if (alike := self._by_terms.get(terms)) is None:
+                alike = self._by_terms[terms] = _Alike(eligible_under(room, terms))
             largest = larger(alike.largest, group.needs)
             if not alike.target or largest != alike.largest:
                 could_fit = could_fit or estimates.could_fit_after(room, estimates.nothing)
@@ -82,7 +89,7 @@ class ComingRoom(Listener):
             taken.add(group)
         if taken:
             # A set that is changed in place keeps its size, and stays as slow to loop over.
-            self.others = self.others - taken
+            self.uncovered = self.uncovered - taken
 
     def _simple_terms(self, room: Availability, group: ShapeGroup) -> Terms | None:
         """None unless its size and lasting filters alone say where the group fits."""
@@ -93,11 +100,8 @@ class ComingRoom(Listener):
         if not all(is_divisible(needs.get(r, 0)) for r in room.targets.parts.devices.most):
             return None
         terms = terms_of(self._index.waiting.head(group), _SCOPE, pool.now)
-        if terms not in self._by_terms:
-            if topics_of(terms) != {Change.ELIGIBILITY}:
-                return None
-            self._by_terms[terms] = _Alike(eligible_under(room, terms))
-        return terms
+        is_lasting = terms in self._by_terms or topics_of(terms) == {Change.ELIGIBILITY}
+        return terms if is_lasting else None
 
     def _find_target(self, room: Availability, alike: _Alike, needs: Amounts) -> bool:
         """Keep the target if it has room for these needs, or else take the one with the most."""
@@ -116,7 +120,7 @@ class ComingRoom(Listener):
     def _give_up(self, terms: Terms) -> None:
         for group in self._by_terms.pop(terms).groups:
             del self._terms_of[group]
-            self.others.add(group)
+            self.uncovered.add(group)
 
     def notice(self, topics: set[Topic]) -> None:
         if not _UPSETTING.isdisjoint(topics):
@@ -125,10 +129,10 @@ class ComingRoom(Listener):
 
     def joined_group(self, group: ShapeGroup, workload: Workload) -> None:
         if group not in self._terms_of:
-            self.others.add(group)
+            self.uncovered.add(group)
 
     def left_group(self, group: ShapeGroup, workload: Workload) -> None:
         if not group.members:
-            self.others.discard(group)
+            self.uncovered.discard(group)
             if terms := self._terms_of.pop(group, None):
                 self._by_terms[terms].groups.remove(group)

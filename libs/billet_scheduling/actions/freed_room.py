@@ -49,9 +49,9 @@ class FreedRoom:
             return True
         return estimates.could_fit_any(self._room, group.needs, self._current_table().rows)
 
-    def take_unhelped(self) -> set[ShapeGroup]:
-        """Put back to sleep, and return, the woken groups that fit none of the freed room."""
-        unhelped = self.woken.intersection(self._current_table().take_unfit(self._room))
+    def take_unhelped(self, first: ShapeGroup) -> set[ShapeGroup]:
+        """Put this group back to sleep, and all others that fit no freed room. Returns them."""
+        unhelped = self.woken.intersection([first, *self._current_table().take_unfit(self._room)])
         self.woken -= unhelped
         return unhelped
 

@@ -53,7 +53,7 @@ class MakeRoom(Action):
         self._exhausted: set[EvictionPolicy] = set()
         """The policies that have no candidates, for as long as nothing changes."""
         self.precedes_allocate = False
-        allocate.on_blocked.append(self.claimants.add)
+        allocate.on_blocked.append(self.claimants.update)
 
     @property
     @abstractmethod
@@ -77,7 +77,8 @@ class MakeRoom(Action):
         begins = not self._is_mid_pass and self.has_steps and self.take_due()
         if self.has_steps:
             self._screen_claimants(adding_all=begins)
-            self._try_claimants()
+            while not self._try_claimants() and self.has_steps:
+                self._screen_claimants(adding_all=False)
         # What woke it in the middle of a pass may concern those who were tried before that.
         owes_a_pass = self.is_due and (self._is_mid_pass or not self.has_steps)
         self._is_mid_pass = bool(claimants)
@@ -127,32 +128,39 @@ class MakeRoom(Action):
         # A group that fits the coming room may still need victims to get under a limit.
         only_for_room = not (self.relieves_limits and index.queues and index.queues.has_limits)
         if only_for_room:
-            self.spend(coming.recheck() / _GROUPS_SCREENED_PER_STEP)
-            claimants &= coming.others
+            self.spend(coming.checks / _GROUPS_SCREENED_PER_STEP)
+            coming.recheck()
+            claimants &= coming.uncovered
         if adding_all:
-            groups = coming.others if only_for_room else index.waiting.groups.values()
+            groups = coming.uncovered if only_for_room else index.waiting.groups.values()
             claimants.update(filter(self._leads, groups))
         if not claimants:
             return
         self.spend(len(claimants) / _GROUPS_SCREENED_PER_STEP)
         if only_for_room:
             coming.take_in(claimants)
-            claimants &= coming.others
+            claimants &= coming.uncovered
         if claimants:
             could_help = victims_could_help(index)
             self.spend(len(index.evictable.keys) / _VICTIMS_SCREENED_PER_STEP)
             claimants -= {g for g in claimants if self._is_hopeless(g) or not could_help(g.needs)}
 
-    def _try_claimants(self) -> None:
+    def _try_claimants(self) -> bool:
+        """False if more claimants have joined the pass, so that it must be put in order again."""
         claimants = self.claimants
         self._exhausted.clear()
         for group in in_order(self.index, claimants) if claimants else ():
-            if not self._try(group):
+            if not (has_evicted := self._try(group)):
                 claimants.difference_update(self.index.waiting.with_its_gang(group))
             self.work_on(None)
+            # Its nominee may have taken the coming room of others, who may be next in line.
+            if has_evicted and (left_without := self._coming.recheck()):
+                claimants |= left_without
+                return False
             if not self.has_steps:
                 break
         claimants -= {group for group in claimants if not group.members}
+        return True
 
     def _leads(self, group: ShapeGroup) -> bool:
         """The groups of a gang make one claim, so the first of them stands for them all."""

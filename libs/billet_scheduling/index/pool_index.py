@@ -255,9 +255,9 @@ def _has_the_same_hold(old: Workload | None, new: Workload | None) -> bool:
 
 
 def _is_only_coming_up(change: WorkloadChange) -> bool:
-    """Given the same hold: whether it was only confirmed or listed, which changes no count.
+    """Given the same hold: whether a placed workload keeps its attempt and its size.
 
-    Every workload goes through both, so this saves two of the four counts in its life.
+    Then no index counts it differently. So it is when it is confirmed, and when it begins to run.
     """
     old, new, before, after = change.old, change.new, change.old_holds, change.new_holds
     if not (old and new and old.phase == "placed" and old.attempt == new.attempt):

@@ -6,7 +6,13 @@ import pytest
 
 from billet_scheduling.actions.allocate import Allocate
 from billet_scheduling.actions.coming_room import ComingRoom
-from billet_scheduling.actions.make_room import MakeRoom
+from billet_scheduling.actions.make_room import (
+    Consolidation,
+    MakeRoom,
+    Preempt,
+    Reclaim,
+    ReclaimAndPreempt,
+)
 from billet_scheduling.index import pool_index
 from billet_scheduling.select.no_fit import why_no_fit
 from billet_scheduling.select.no_fit_cache import NoFitCache
@@ -97,6 +103,33 @@ def test_random_worlds_have_the_same_events_without_the_short_cuts(monkeypatch):
     with_them = [Stage().play(seed, 30).events for seed in range(25)]
     monkeypatch.setattr(NoFitCache, "why_no_fit", staticmethod(why_no_fit))
     monkeypatch.setattr(ComingRoom, "take_in", lambda *_: None)
+    for action in (Consolidation, Preempt, Reclaim, ReclaimAndPreempt):
+        monkeypatch.setattr(action, "may_have_victims", True)
     monkeypatch.setattr(pool_index, "_is_only_coming_up", lambda _: False)
     monkeypatch.setattr(pool_index, "_has_only_a_new_wait", lambda *_: False)
     assert [Stage().play(seed, 30).events for seed in range(25)] == with_them
+
+
+def test_one_whose_coming_room_is_taken_still_picks_victims_before_a_lower_priority():
+    billet = Sandbox()
+    billet.hosts(a={"cpu": 8}, b={"cpu": 6})
+    for workload, target, cpu in (("leaving", "a", 4), ("v1", "a", 4), ("v2", "b", 6)):
+        billet.adopt(workload, target, {"cpu": cpu}, movable=False)
+    billet.report("a", {"cpu": 8}, requested={"cpu": 8}, ready=["leaving", "v1"])
+    billet.send("workload.deleted", workload="leaving")
+    billet.send("pool.paused")
+    for workload, cpu, priority in (("high", 8, 10), ("mid", 4, 5), ("low", 6, 1)):
+        billet.request(workload, {"cpu": cpu}, priority=priority)
+    billet.send("pool.paused", paused=False)
+    assert (billet.state("high"), billet.state("mid")) == ("nominated a", "nominated b")
+
+
+def test_a_long_line_that_misses_freed_room_may_evict_even_if_preempt_has_run():
+    billet = Sandbox(actions=["preempt", "allocate"])
+    billet.hosts(a={"cpu": 100})
+    billet.adopt("victim", "a", {"cpu": 30}, movable=False)
+    billet.report("a", {"cpu": 100}, requested={"cpu": 100}, ready=["victim"])
+    for cpu in range(35, 55):
+        billet.request(f"w{cpu}", {"cpu": cpu}, priority=5)
+    billet.report("a", {"cpu": 100}, requested={"cpu": 40}, ready=["victim"])
+    assert (billet.state("w35"), billet.state("w36")) == ("placed a", "nominated a")
