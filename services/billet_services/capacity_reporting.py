@@ -22,7 +22,9 @@ from billet_scheduling.messages import pool_of
 CONSUMER = "capacity-reporting"
 
 _PULL_FOR_S = 2.0
-_HELD_MESSAGES = 8 * BATCH_MESSAGES
+_BUFFERED_MESSAGES = 4 * BATCH_MESSAGES
+"""Of one pool. A transaction may take them all, since a busy pool's lock is slow to come again."""
+_HELD_MESSAGES = 4 * _BUFFERED_MESSAGES
 _HELD_BYTES = 8 * BATCH_BYTES
 
 _log = logging.getLogger(__name__)
@@ -46,7 +48,7 @@ class _PoolBuffer:
 
     @property
     def is_full(self) -> bool:
-        return len(self.sizes) >= 2 * BATCH_MESSAGES or self.size_bytes >= 2 * BATCH_BYTES
+        return len(self.sizes) >= _BUFFERED_MESSAGES or self.size_bytes >= 2 * BATCH_BYTES
 
 
 class _ReportReader:
@@ -107,7 +109,7 @@ class _ReportReader:
                 raise
 
         try:
-            while deliveries := pull_consumer.take_batch(buffer.waiting):
+            while deliveries := pull_consumer.take_batch(buffer.waiting, _BUFFERED_MESSAGES):
                 await self._writer.apply(handle, Batch(pool, deliveries))
                 with contextlib.suppress(*outages.OUTAGES):
                     pull_consumer.acknowledge(self._bus, deliveries)

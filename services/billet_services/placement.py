@@ -25,7 +25,7 @@ from billet_scheduling.state.faults import is_set_aside
 from billet_scheduling.state.pool import Pool
 from billet_services.pool_removal import remove_or_place
 
-ROUND_S = 0.5
+ROUND_S = 0.25
 """After this long, a round's actions must stop, and it soon takes no more messages."""
 
 _CATCH_UP_EVERY_S = 2.0

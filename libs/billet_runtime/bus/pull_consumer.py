@@ -62,11 +62,11 @@ def parse_raw_message(
         return ParsedMessage(subject, invalid(CANNOT_HANDLE), ref=ref)
 
 
-def take_batch(waiting: deque[Delivery]) -> list[Delivery]:
+def take_batch(waiting: deque[Delivery], most: int = BATCH_MESSAGES) -> list[Delivery]:
     """Remove and return the first of these, as many as one transaction may take."""
     batch: list[Delivery] = []
     size_bytes = 0
-    while waiting and len(batch) < BATCH_MESSAGES and size_bytes < BATCH_BYTES:
+    while waiting and len(batch) < most and size_bytes < BATCH_BYTES:
         batch.append(waiting.popleft())
         size_bytes += batch[-1].size_bytes
     return batch
