@@ -68,7 +68,7 @@ class ComingRoom(Listener):
         return added
 
     def take_in(self, groups: Iterable[ShapeGroup]) -> None:
-        """Take out of `uncovered` those of these groups that fit that room. Call `recheck` first."""
+        """Take out of `uncovered` those of the groups that fit that room. Call `recheck` first."""
         if not self._index.targets.releasing:
             return
         room = Availability(self._index, include_releasing=True)
