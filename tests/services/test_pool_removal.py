@@ -121,7 +121,7 @@ async def test_the_gauges_of_a_removed_pool_fall_to_zero_and_end(billet, monkeyp
         assert await measured() == dict.fromkeys(before, 0)
         assert await measured() == {}
     finally:
-        fleet.give_up_turn()
+        fleet.release_lock()
 
 
 async def test_a_removal_that_is_cut_off_goes_on_and_tells_each_workload_once(billet, monkeypatch):
