@@ -19,7 +19,7 @@ from billet_scheduling.model.workload import Workload
 from billet_scheduling.parts.devices import is_divisible
 from billet_scheduling.select import estimates, fit
 from billet_scheduling.select.availability import Availability
-from billet_scheduling.select.filters import eligible_under, topics_of
+from billet_scheduling.select.filters import eligible_under, has_cacheable_filters
 from billet_scheduling.select.filters.filter import Terms, terms_of
 from billet_scheduling.select.scope import Scope
 
@@ -100,7 +100,7 @@ class ComingRoom(Listener):
         if not all(is_divisible(needs.get(r, 0)) for r in room.targets.parts.devices.most):
             return None
         terms = terms_of(self._index.waiting.head(group), _SCOPE, pool.now)
-        is_lasting = terms in self._by_terms or topics_of(terms) == {Change.ELIGIBILITY}
+        is_lasting = terms in self._by_terms or has_cacheable_filters(terms)
         return terms if is_lasting else None
 
     def _find_target(self, room: Availability, alike: _Alike, needs: Amounts) -> bool:

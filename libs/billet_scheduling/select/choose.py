@@ -3,7 +3,6 @@
 import numpy as np
 from msgspec import Struct
 
-from billet_scheduling.index.changes import Change
 from billet_scheduling.index.columns import Ints, Mask
 from billet_scheduling.model.amounts import Amounts
 from billet_scheduling.model.policy import Basis, Policy
@@ -11,7 +10,7 @@ from billet_scheduling.model.resource_models import without_models
 from billet_scheduling.model.workload import NO_HARDWARE, Constraints, Decision, Hardware, Workload
 from billet_scheduling.select import fit
 from billet_scheduling.select.availability import Availability
-from billet_scheduling.select.filters import eligible_for, eligible_under, topics_of
+from billet_scheduling.select.filters import eligible_for, eligible_under, has_cacheable_filters
 from billet_scheduling.select.filters.filter import Terms, terms_of
 from billet_scheduling.select.ranking import criteria_for
 from billet_scheduling.select.ranking.criterion import TIE, Ranking
@@ -48,7 +47,7 @@ class Chooser:
         terms = terms_of(workload, scope, room.pool.now)
         if (eligible := self._eligible.get(terms)) is None:
             eligible = eligible_under(room, terms)
-            if topics_of(terms) == {Change.ELIGIBILITY}:
+            if has_cacheable_filters(terms):
                 self._eligible[terms] = eligible
         return choose_among(room, workload, needs, eligible, self._policy)
 

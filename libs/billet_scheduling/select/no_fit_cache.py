@@ -2,11 +2,10 @@
 
 from collections.abc import Hashable
 
-from billet_scheduling.index.changes import Change
 from billet_scheduling.model.amounts import Amounts
 from billet_scheduling.model.workload import Workload
 from billet_scheduling.select.availability import Availability
-from billet_scheduling.select.filters import topics_of
+from billet_scheduling.select.filters import has_cacheable_filters
 from billet_scheduling.select.filters.filter import terms_of
 from billet_scheduling.select.no_fit import Blocked, why_no_fit
 from billet_scheduling.select.scope import Scope
@@ -35,6 +34,6 @@ class NoFitCache:
         key = terms, *(tuple(size.items()) for size in (needs, *options))
         if (blocked := self._answers.get(key)) is None:
             blocked = why_no_fit(room, workload, needs, scope, options)
-            if topics_of(terms) == {Change.ELIGIBILITY}:
+            if has_cacheable_filters(terms):
                 self._answers[key] = blocked
         return blocked

@@ -5,7 +5,6 @@ from functools import cached_property, lru_cache, partial
 
 import numpy as np
 
-from billet_scheduling.index.changes import Change
 from billet_scheduling.index.columns import Floats, Ints, Mask
 from billet_scheduling.index.pool_index import PoolIndex
 from billet_scheduling.model.amounts import Amounts
@@ -14,7 +13,7 @@ from billet_scheduling.model.workload import Workload
 from billet_scheduling.select import fit
 from billet_scheduling.select.availability import Availability, Table
 from billet_scheduling.select.choose import Choice, choice_of, choose_target, ranking_of
-from billet_scheduling.select.filters import eligible_under, topics_of
+from billet_scheduling.select.filters import eligible_under, has_cacheable_filters
 from billet_scheduling.select.filters.filter import Terms, terms_of
 from billet_scheduling.select.ranking import criteria_for
 from billet_scheduling.select.ranking.criterion import TIE, Criterion, Ranker, Ranking
@@ -109,7 +108,7 @@ class ScoreCache:
 
 def _lasting_eligible(room: Availability, terms: Terms) -> Mask | None:
     """The eligible targets, or None if they may change before the epoch ends."""
-    return eligible_under(room, terms) if topics_of(terms) == {Change.ELIGIBILITY} else None
+    return eligible_under(room, terms) if has_cacheable_filters(terms) else None
 
 
 def _new_scores(

@@ -82,6 +82,11 @@ def topics_of(terms: Terms) -> set[Topic]:
     return {topic for one in FILTERS if one.applies(terms) for topic in one.depends_on(terms)}
 
 
+def has_cacheable_filters(terms: Terms) -> bool:
+    """Whether the eligible targets stay the same until `Change.ELIGIBILITY` is reported."""
+    return topics_of(terms) == {Change.ELIGIBILITY}
+
+
 def topics_for(index: PoolIndex, workload: Workload) -> set[Topic]:
     return topics_of(terms_of(workload, scope_of(index, workload), index.pool.now))
 
