@@ -47,7 +47,7 @@ def begins_a_resize(books, entry, event):
 def _lack_in_place(plan, entry, size):
     """Why it cannot have this size where it is, if it cannot."""
     books, site = plan.books, plan.books.sites[entry.target]
-    if not (growth := beyond(size, entry.charged_size)):
+    if not (growth := entry.next_growth):
         return None
     if not books.is_fresh(site) or not site.is_healthy:
         return "a stale or unhealthy target"
@@ -56,7 +56,8 @@ def _lack_in_place(plan, entry, size):
     if STORE in growth and not store_has_room(books, entry.target, 0):
         return "a target without the shared resource"
     grown, basis = {resource: size[resource] for resource in growth}, bases(books)[-1]
-    is_free = plan.is_free(entry.target, beyond(size, entry.reserved_on(entry.target)), basis)
+    more = growth if entry.name in site.listed else beyond(size, entry.reserved_on(entry.target))
+    is_free = plan.is_free(entry.target, more, basis)
     return None if is_free and is_large_enough(books, grown, entry.target, basis) else "room"
 
 
@@ -83,7 +84,7 @@ def judge_resizing(books, event):
     entry, size = _judge_beginning(books, event, model_of(books, books.entries[event["workload"]]))
     if lack := _lack_in_place(Plan(books), entry, size):
         raise Broken("overbooked", f"{entry.name} grows to {size} in spite of {lack}")
-    if beyond(size, entry.charged_size):
+    if entry.next_growth:
         if books.paused:
             raise Broken("paused", f"{entry.name} grows")
         with _needing(entry, larger(entry.size, size)):
@@ -128,7 +129,7 @@ def judge_waiting_resize(books, entry):
     if not entry.next_resize or not _may_begin(books, entry):
         return
     plan = Plan(books)
-    if entry.resize and not beyond(_new_size(entry), entry.size):
+    if entry.resize and not entry.next_growth:
         raise Broken("idle", f"the resize of {entry.name} waits behind one that is overdue")
     if could_grow(plan, entry):
         raise Broken("idle", f"the resize of {entry.name} waits, and would fit")

@@ -270,11 +270,12 @@ def _terms_of_hold(holder: Workload) -> tuple[object, ...]:
 
     Whether it has started to run does not.
     """
+    resize = holder.resize
     return (
         "placed" if holder.phase == "running" else holder.phase,
         holder.held_targets,
         holder.size,
-        holder.resize and (holder.resize.resources, holder.resize.by_move),
+        resize and (resize.resources, resize.by_move, resize.has_taken_over),
         holder.resized,
         holder.hardware,
         holder.request,

@@ -6,10 +6,15 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from billet_scheduling.index.pool_index import PoolIndex
-from billet_scheduling.model.amounts import Amounts, in_words
+from billet_scheduling.model.amounts import Amounts, beyond, in_words
 from billet_scheduling.model.reasons import WaitReason
 from billet_scheduling.model.resource_models import with_models, without_models
-from billet_scheduling.model.sizes import charged_size, growth_of, with_resize_begun
+from billet_scheduling.model.sizes import (
+    growth_of,
+    shown_size,
+    with_resize_begun,
+    with_resize_overdue,
+)
 from billet_scheduling.model.time import NEVER
 from billet_scheduling.model.wording import named
 from billet_scheduling.model.workload import Wait, Workload
@@ -39,16 +44,20 @@ def decide_resize(index: PoolIndex, waiting: Workload) -> Granted | Wait:
     if wait := _why_not_yet(pool, waiting):
         return wait
     workload = with_resize_begun(waiting, pool.now)
-    if not (growth := with_models(growth_of(workload), workload.hardware.models)):
+    assert workload.resize
+    waiting = with_resize_overdue(waiting)
+    if not (growth := beyond(growth_of(workload), growth_of(waiting))):
         return Granted(workload)
-    # This also gives back the growth of an earlier resize, which the new one takes over.
     start = Trial(index).give_back([waiting])
-    size = with_models(charged_size(workload), workload.hardware.models)
-    grown = {resource: size[resource] for resource in growth}
+    largest = workload.resize.largest
+    grown = with_models({r: largest[r] for r in growth}, workload.hardware.models)
     if wait := _why_stopped(start, waiting, grown):
         return wait
     if (here := _why_not_here(start, workload, grown)) is None:
         return Granted(workload)
+    if waiting.resize and waiting.resize.awaits_answer:
+        message = f"{here.message}, and the provisioner has yet to answer an earlier resize"
+        return replace(here, message=message)
     return _by_move(index, with_resize_begun(waiting, pool.now, by_move=True), here)
 
 
@@ -78,7 +87,7 @@ def _why_stopped(start: Trial, waiting: Workload, grown: Amounts) -> Wait | None
     if excesses := start.excesses(waiting, grown):
         words, advice = excesses[0].words, excesses[0].advice
         return Wait(WaitReason.QUOTA, f"at its new size it {words}. To resize it, {advice}")
-    counted = waiting.in_stores if waiting.target in waiting.reserved else waiting.size
+    counted = waiting.in_stores if waiting.target in waiting.reserved else shown_size(waiting)
     store = start.full_store([(replace(waiting, in_stores=counted), grown)])
     return store.wait("resize") if store else None
 
