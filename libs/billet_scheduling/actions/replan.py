@@ -21,15 +21,17 @@ class Replan(Action):
         """Move the claim if other targets come free sooner, or else correct its planned start."""
         while self.has_work and self.has_steps:
             guarded, self.is_due = self.index.guarded, False
-            if self.index.ends or guarded[0].planned_start is not None:
-                self.work_on(guarded[0])
-                self._replan(guarded)
+            self.work_on(guarded[0])
+            self._replan(guarded)
         return not self.has_work
 
     @property
     def has_work(self) -> bool:
+        """There is nothing to plan by while no workload has an end. It stays due until then."""
         is_on = self.pool.policy.starvation_after_us is not None and not self.pool.state.paused
-        return self.is_due and is_on and bool(self.index.nominees.starving)
+        if not (self.is_due and is_on and self.index.nominees.starving):
+            return False
+        return bool(self.index.ends) or self.index.guarded[0].planned_start is not None
 
     def _replan(self, guarded: list[Workload]) -> None:
         planner, held = Planner(self.index, guarded), list(map(self._as_held, guarded))

@@ -300,3 +300,17 @@ def test_one_that_would_expire_before_its_planned_start_is_passed_over():
     pool.send("workload.deleted", workload="patient")
     run(pool, "first", "a", 6, "4h")
     assert (pool.state("hasty"), planned_s(pool, "hasty")) == ("nominated a", 4 * HOUR_S)
+
+
+def test_a_guarded_workload_gets_a_planned_start_once_any_workload_has_an_end():
+    pool = a_pool("a")
+    run(pool, "first", "a", 4), run(pool, "second", "a", 4)
+    pool.report("a", gpu(8), requested=gpu(8), ready=["first", "second"])
+    pool.hosts(small=gpu(1)), pool.request("large", gpu(8))
+    (
+        pool.send("workload.deleted", workload="first"),
+        pool.send("workload.deleted", workload="second"),
+    )
+    assert (pool.state("large"), planned_s(pool, "large")) == ("nominated a", None)
+    run(pool, "short", "small", 1, "10m")
+    assert planned_s(pool, "large") == 0
