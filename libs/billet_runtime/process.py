@@ -53,8 +53,9 @@ def run(service: str, serve: Serve) -> None:
     settings = Settings.from_environment()
     with otlp.set_up(service):
         # A pool's records hold no cycles, but by default a burst makes the collector rescan them.
+        # With a far higher threshold, a quiet service would pile up garbage for many minutes.
         gc.freeze()
-        gc.set_threshold(50_000, 20, 100)
+        gc.set_threshold(5_000)
         # A slow rule has a thread of its own. The event loop must not wait long for its turn.
         sys.setswitchinterval(0.001)
         uvloop.run(_run_until_signal(service, settings, serve))
