@@ -1,5 +1,6 @@
 """The order in which waiting workloads are served: between queues, and inside each."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from heapq import heapify, heappop, heappush
 
@@ -31,41 +32,52 @@ def in_order(
     if tree is None or len(groups) == 1:
         yield from _by_turn(list(groups), groups)
         return
-    held = tree.allocation if allocation is None else allocation
-    by_queue: dict[str | None, list[ShapeGroup]] = {}
-    for group in groups:
-        name = group.request.queue
-        by_queue.setdefault(name if name in tree.leaves else None, []).append(group)
-    yield from _by_turn(by_queue.pop(None, []), groups)
-    below: dict[str | None, set[str]] = {}
-    for leaf in filter(None, by_queue):
-        for name in tree.path(leaf):
-            below.setdefault(tree.queues[name].parent, set()).add(name)
+    line = _LineOfQueues(index, tree, groups, tree.allocation if allocation is None else allocation)
+    yield from _by_turn(line.outside_leaves, groups)
+    yield from line.below(None)
 
-    def subtree(parent: str | None) -> Iterator[ShapeGroup]:
-        if parent in by_queue:
-            return _by_turn(by_queue[parent], groups)
-        branches = {child: subtree(child) for child in below.get(parent, ())}
-        return branches.popitem()[1] if len(branches) == 1 else by_rank(branches)
 
-    def by_rank(branches: dict[str, Iterator[ShapeGroup]]) -> Iterator[ShapeGroup]:
+class _LineOfQueues:
+    """The groups by their queues. Each level of the tree merges the lines of its children."""
+
+    def __init__(
+        self, index: PoolIndex, tree: QueueTree, groups: set[ShapeGroup], held: ByQueue
+    ) -> None:
+        self._index, self._tree, self._groups, self._held = index, tree, groups, held
+        by_queue: defaultdict[str, list[ShapeGroup]] = defaultdict(list)
+        for group in groups:
+            by_queue[group.request.queue].append(group)
+        others = by_queue.keys() - tree.leaves
+        self.outside_leaves = [group for name in others for group in by_queue.pop(name)]
+        self._in_leaf = by_queue
+        self._children: defaultdict[str | None, set[str]] = defaultdict(set)
+        for leaf in by_queue:
+            for name in tree.path(leaf):
+                self._children[tree.queues[name].parent].add(name)
+
+    def below(self, parent: str | None) -> Iterator[ShapeGroup]:
+        if parent in self._in_leaf:
+            return _by_turn(self._in_leaf[parent], self._groups)
+        lines = {child: self.below(child) for child in self._children[parent]}
+        return lines.popitem()[1] if len(lines) == 1 else self._merged(lines)
+
+    def _merged(self, lines: dict[str, Iterator[ShapeGroup]]) -> Iterator[ShapeGroup]:
         heap: list[tuple[_Rank, ShapeGroup]] = []
-
-        def advance(name: str) -> None:
-            if group := next(branches[name], None):
-                needs = index.waiting.needs_to_serve(group)
-                options = options_for(index, group.request.constraints, needs) or [needs]
-                ranks = [_rank(tree, name, held[name], one) for one in options]
-                heappush(heap, (min(ranks), group))
-
-        for name in branches:
-            advance(name)
+        for name, line in lines.items():
+            self._push_next(heap, name, line)
         while heap:
             (*_, name), group = heappop(heap)
             yield group
-            advance(name)
+            self._push_next(heap, name, lines[name])
 
-    yield from subtree(None)
+    def _push_next(
+        self, heap: list[tuple[_Rank, ShapeGroup]], name: str, line: Iterator[ShapeGroup]
+    ) -> None:
+        if group := next(line, None):
+            needs = self._index.waiting.needs_to_serve(group)
+            options = options_for(self._index, group.request.constraints, needs) or [needs]
+            rank = min([_rank(self._tree, name, self._held[name], one) for one in options])
+            heappush(heap, (rank, group))
 
 
 def _is_covered_restart(index: PoolIndex, group: ShapeGroup) -> bool:
