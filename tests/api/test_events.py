@@ -1,13 +1,16 @@
-"""The limits on event streams and waits."""
+"""Event streams and waits: resuming them, and their limits."""
 
 import asyncio
 import contextlib
+import shutil
 
 import pytest
 
 import billet
 from billet_services.api import limits
 from tests.api.streams import events_in, stored
+from tests.support.api import ApiServer
+from tests.support.servers import Deployment
 from tests.support.waiting import eventually
 
 
@@ -67,3 +70,24 @@ async def test_a_reader_that_is_cut_off_before_its_first_event_misses_nothing(ht
 async def test_an_id_that_no_event_can_have_had_is_refused(http):
     response = await http.get("/events", headers={"Last-Event-ID": "9" * 16})
     assert (response.status_code, response.json()["reason"]) == (400, "invalid")
+
+
+async def test_a_reader_is_told_of_events_that_were_lost_with_nats(
+    tmp_path, database_url, start_nats
+):
+    server = start_nats()
+    services = Deployment(tmp_path / "billet", database_url=database_url, nats_url=server.url)
+
+    async def is_answered():
+        return (await http.put("/workloads/later")).is_success
+
+    with services, ApiServer(tmp_path, server.url, "--no-tokens") as api:
+        await asyncio.to_thread(services.start)
+        async with api.client("default") as http:
+            last = (await http.put("/workloads/first")).json()["seq"]
+            async with http.stream("GET", "/events", params={"after": last}) as stream:
+                server.kill(), shutil.rmtree(server.store)
+                await asyncio.to_thread(server.start)
+                await eventually(is_answered)
+                assert events_in((await stream.aread()).decode()) == []
+            assert (await http.get("/events", params={"after": last})).status_code == 410

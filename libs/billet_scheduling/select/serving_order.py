@@ -56,7 +56,7 @@ class _LineOfQueues:
                 self._children[tree.queues[name].parent].add(name)
 
     def below(self, parent: str | None) -> Iterator[ShapeGroup]:
-        if parent in self._in_leaf:
+        if parent is not None and parent in self._in_leaf:
             return _by_turn(self._in_leaf[parent], self._groups)
         lines = {child: self.below(child) for child in self._children[parent]}
         return lines.popitem()[1] if len(lines) == 1 else self._merged(lines)

@@ -8,7 +8,8 @@ from typing import Any
 
 import msgspec
 
-from billet import AnyEvent, BilletError
+from billet import AnyEvent, BilletError, Unavailable
+from billet.connection import Connection
 from billet.errors import invalid
 from billet_services.api import access, limits
 from billet_services.api.calls import Call
@@ -31,6 +32,7 @@ async def stream_events(call: Call, send: Any) -> None:
     if given.get("follow", "true") not in ("true", "false"):
         raise invalid("follow: give true or false")
     client, follow = call.api.client_of(call.pool), given.get("follow") != "false"
+    reconnects = client.connection.reconnects
     following = client.events(
         given.get("type", ">"),
         after=None if after is None else int(after),
@@ -43,7 +45,18 @@ async def stream_events(call: Call, send: Any) -> None:
             start = await client.latest_seq() if follow and after is None else None
             await send({"type": "http.response.start", "status": 200, "headers": _HEADERS})
             with contextlib.suppress(TimeoutError):
-                await _Stream(call, send, start).run(events, follow=follow)
+                unbroken = _until_reconnect(events, client.connection, reconnects)
+                await _Stream(call, send, start).run(unbroken, follow=follow)
+
+
+async def _until_reconnect(
+    events: AsyncIterator[AnyEvent], connection: Connection, reconnects: int
+) -> AsyncIterator[AnyEvent]:
+    """NATS may come back without its events. Only a reader that resumes is told so, by a 410."""
+    async for event in events:
+        if connection.reconnects != reconnects:
+            raise Unavailable("the connection to NATS was lost; resume from the last ID")
+        yield event
 
 
 class _Stream:
