@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from billet import limits
 from billet_runtime.bus.pull_consumer import BATCH_MESSAGES
+from billet_runtime.process import GC_THRESHOLDS
 from billet_runtime.rule_runner import paced
 from billet_runtime.rule_threads import RuleThreads
 from billet_scheduling.model.time import to_datetime
@@ -72,7 +73,7 @@ class Story(Sandbox):
 
     def play(self):
         gc.collect()
-        gc.set_threshold(50_000, 20, 100)  # As in the services.
+        gc.set_threshold(*GC_THRESHOLDS)  # As in the services.
         case = self.case
         self._set_up()
         crowd = self._ask("crowd", case.crowd, "guest", selector={"name": "crowded"})

@@ -24,6 +24,12 @@ from billet_runtime.bus import streams
 from billet_runtime.settings import Settings
 from billet_runtime.telemetry import logs, metrics, otlp
 
+GC_THRESHOLDS = (5_000, 10, 100)
+"""A pool's records hold no cycles, but by default a burst makes the collector rescan them.
+
+With a far higher first threshold, a quiet service would pile up garbage for many minutes.
+"""
+
 _CHECK_EVERY_S = 2.0
 _CLOSE_TIMEOUT_S = 1.0
 
@@ -52,10 +58,8 @@ def run(service: str, serve: Serve) -> None:
     logs.set_up(service)
     settings = Settings.from_environment()
     with otlp.set_up(service):
-        # A pool's records hold no cycles, but by default a burst makes the collector rescan them.
-        # With a far higher threshold, a quiet service would pile up garbage for many minutes.
         gc.freeze()
-        gc.set_threshold(5_000)
+        gc.set_threshold(*GC_THRESHOLDS)
         # A slow rule has a thread of its own. The event loop must not wait long for its turn.
         sys.setswitchinterval(0.001)
         uvloop.run(_run_until_signal(service, settings, serve))
