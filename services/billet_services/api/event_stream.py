@@ -9,7 +9,6 @@ from typing import Any
 import msgspec
 
 from billet import AnyEvent, BilletError, Unavailable
-from billet.connection import Connection
 from billet.errors import invalid
 from billet_services.api import access, limits
 from billet_services.api.calls import Call
@@ -45,23 +44,12 @@ async def stream_events(call: Call, send: Any) -> None:
             start = await client.latest_seq() if follow and after is None else None
             await send({"type": "http.response.start", "status": 200, "headers": _HEADERS})
             with contextlib.suppress(TimeoutError):
-                unbroken = _until_reconnect(events, client.connection, reconnects)
-                await _Stream(call, send, start).run(unbroken, follow=follow)
-
-
-async def _until_reconnect(
-    events: AsyncIterator[AnyEvent], connection: Connection, reconnects: int
-) -> AsyncIterator[AnyEvent]:
-    """NATS may come back without its events. Only a reader that resumes is told so, by a 410."""
-    async for event in events:
-        if connection.reconnects != reconnects:
-            raise Unavailable("the connection to NATS was lost; resume from the last ID")
-        yield event
+                await _Stream(call, send, start, reconnects).run(events, follow=follow)
 
 
 class _Stream:
-    def __init__(self, call: Call, send: Any, start: int | None) -> None:
-        self._call, self._send = call, send
+    def __init__(self, call: Call, send: Any, start: int | None, reconnects: int) -> None:
+        self._call, self._send, self._reconnects = call, send, reconnects
         self._unsent_id = start
         """The latest `seq`, if no event has carried it to the reader. The next comment does."""
 
@@ -72,11 +60,13 @@ class _Stream:
                 await self._comment("following")
             async with self._call.until_interrupted(self._keep_alive):
                 async for event in events:
+                    self._check_connection()
                     is_visible = access.may_see(self._call.grant, event)
                     self._unsent_id = None if is_visible else event.seq
                     if is_visible:
                         self._call.check_token_again()
                         await self._write(_framed(event))
+            self._check_connection()
         except BilletError as error:
             await self._comment(" ".join(str(error).split()))
             if not follow:
@@ -88,7 +78,13 @@ class _Stream:
         while True:
             await asyncio.sleep(limits.KEEP_ALIVE_S)
             self._call.check_token_again()
+            self._check_connection()
             await self._comment("keep-alive")
+
+    def _check_connection(self) -> None:
+        """NATS may come back without its events. Only a reader that resumes learns so, by a 410."""
+        if self._call.api.bus.connected().reconnects != self._reconnects:
+            raise Unavailable("the connection to NATS was lost; resume from the last ID")
 
     async def _comment(self, text: str) -> None:
         seq, self._unsent_id = self._unsent_id, None
