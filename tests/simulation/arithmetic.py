@@ -71,9 +71,7 @@ def available(books, name, basis, without=()):
     add(free, local(starting(books, name)), -1)
     for entry in filter(None, map(books.entries.get, site.listed)):
         if entry.resize and entry.phase in PRESENT and name in entry.held:
-            is_here = name == entry.target and not entry.resize.by_move
-            growth = entry.growth if is_here else beyond(entry.size_on(name), entry.size)
-            add(free, local(growth), -1)
+            add(free, local(beyond(entry.size_on(name), entry.size)), -1)
     for entry in books.reservations(name, without):
         add(free, local(entry.reserved_on(name)), -1)
     return free

@@ -3,7 +3,7 @@
 It shares no code with the rules. Amounts are thousandths, and times are microseconds.
 """
 
-from tests.simulation.amounts import SECOND, add, exact, larger
+from tests.simulation.amounts import SECOND, exact, larger
 from tests.simulation.evening_out import EveningOut
 from tests.simulation.open_choices import OpenChoices
 from tests.simulation.records import HOLDING, PRESENT, TOTALS, Entry
@@ -52,10 +52,7 @@ class Books:
     def room_of(self, entry):
         """What it takes of its own target, and an eviction would free."""
         is_listed = entry.name in self.sites[entry.target].listed
-        if not is_listed:
-            return entry.reserved_on(entry.target)
-        is_growing = entry.resize and not entry.resize.by_move
-        return add(entry.least_shown(), entry.growth if is_growing else {})
+        return entry.size_on(entry.target) if is_listed else entry.reserved_on(entry.target)
 
     def needs_of(self, entry):
         return {resource: amount for resource, amount in self.size_of(entry).items() if amount}

@@ -2,7 +2,7 @@
 
 from math import inf
 
-from tests.simulation.amounts import add, exact, larger
+from tests.simulation.amounts import add, beyond, exact, larger
 from tests.simulation.arithmetic import limits, local, releasing, starting
 from tests.simulation.records import PRESENT
 
@@ -49,7 +49,7 @@ def load(books, name, seats=()):
         if stays and not (is_listed and entry.phase in PRESENT):
             add(used, _weight(books, entry, entry.charged_size))
         elif stays and books.policy["rebalance"]["by"] == "requested":
-            add(used, entry.growth)
+            add(used, beyond(entry.charged_size, entry.size))
         elif not stays and is_listed and is_going:
             size = entry.leaving[name][1] if name in entry.leaving else entry.size
             add(used, _weight(books, entry, size, name), -1)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from tests.simulation.amounts import beyond, exact, is_same, larger, total_size
+from tests.simulation.amounts import exact, is_same, larger, total_size
 from tests.simulation.dice import STORE
 
 HOLDING = ("probing", "nominated", "placed", "running", "evicting")
@@ -67,8 +67,6 @@ class Resize:
     by_move: bool = False
     """Its growth is reserved only on the target that the workload is moving to."""
     answered_at: int | None = None
-    overdue: tuple = ()
-    """The amounts of each earlier order that it took over from."""
 
     def is_named_by(self, message):
         size = exact(message.get("resources"))
@@ -158,32 +156,8 @@ class Entry:
         self.ask(self.request)
 
     def begin_resize(self, now, *, by_move):
-        arrival, overdue = self.next_resize.arrival, self.orders
-        self.resize = Resize(self.next_amounts, arrival, now, self.size, by_move, overdue=overdue)
+        self.resize = Resize(self.next_amounts, self.next_resize.arrival, now, self.size, by_move)
         self.next_resize = None
-
-    @property
-    def orders(self):
-        """The amounts of each resize that the provisioner may be carrying out."""
-        return (*self.resize.overdue, self.resize.amounts) if self.resize else ()
-
-    def least_shown(self, overdue=None):
-        """The least that its target may count for it, if these orders went unanswered."""
-        if overdue is None:
-            overdue = self.resize.overdue if self.resize else ()
-        return {
-            r: has if r in self.reported else min([has, *(one.get(r, has) for one in overdue)])
-            for r, has in self.size.items()
-        }
-
-    @property
-    def growth(self):
-        return beyond(larger(*self.orders), self.least_shown())
-
-    @property
-    def next_growth(self):
-        """What the waiting resize must reserve, beyond what is reserved already."""
-        return beyond(self.next_amounts, larger(self.least_shown(self.orders), *self.orders))
 
     @property
     def next_amounts(self):
@@ -222,7 +196,7 @@ class Entry:
 
     @property
     def charged_size(self):
-        return larger(self.size, *self.orders) if self.resize else self.size
+        return larger(self.size, self.resize.amounts) if self.resize else self.size
 
     @property
     def is_staying(self):

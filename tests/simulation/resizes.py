@@ -31,9 +31,14 @@ def _new_size(entry):
 
 def _may_begin(books, entry):
     is_there = entry.phase == "running" or (entry.phase == "placed" and entry.is_confirmed)
-    earlier = entry.resize
-    is_behind = earlier and books.now - earlier.since < books.duration("provision_timeout")
-    return entry.next_resize and is_there and not is_behind
+    return entry.next_resize and is_there and (not entry.resize or _is_given_up(books, entry))
+
+
+def _is_given_up(books, entry):
+    """The provisioner answered it long ago, and reports would show it."""
+    answered_at = entry.resize.answered_at
+    is_late = answered_at and books.now - answered_at >= books.duration("provision_timeout")
+    return is_late and all(resource in entry.reported for resource in entry.resize.amounts)
 
 
 def begins_a_resize(books, entry, event):
@@ -47,7 +52,7 @@ def begins_a_resize(books, entry, event):
 def _lack_in_place(plan, entry, size):
     """Why it cannot have this size where it is, if it cannot."""
     books, site = plan.books, plan.books.sites[entry.target]
-    if not (growth := entry.next_growth):
+    if not (growth := beyond(size, entry.charged_size)):
         return None
     if not books.is_fresh(site) or not site.is_healthy:
         return "a stale or unhealthy target"
@@ -56,8 +61,7 @@ def _lack_in_place(plan, entry, size):
     if STORE in growth and not store_has_room(books, entry.target, 0):
         return "a target without the shared resource"
     grown, basis = {resource: size[resource] for resource in growth}, bases(books)[-1]
-    more = growth if entry.name in site.listed else beyond(size, entry.reserved_on(entry.target))
-    is_free = plan.is_free(entry.target, more, basis)
+    is_free = plan.is_free(entry.target, beyond(size, entry.reserved_on(entry.target)), basis)
     return None if is_free and is_large_enough(books, grown, entry.target, basis) else "room"
 
 
@@ -84,7 +88,7 @@ def judge_resizing(books, event):
     entry, size = _judge_beginning(books, event, model_of(books, books.entries[event["workload"]]))
     if lack := _lack_in_place(Plan(books), entry, size):
         raise Broken("overbooked", f"{entry.name} grows to {size} in spite of {lack}")
-    if entry.next_growth:
+    if beyond(size, entry.charged_size):
         if books.paused:
             raise Broken("paused", f"{entry.name} grows")
         with _needing(entry, larger(entry.size, size)):
@@ -129,7 +133,7 @@ def judge_waiting_resize(books, entry):
     if not entry.next_resize or not _may_begin(books, entry):
         return
     plan = Plan(books)
-    if entry.resize and not entry.next_growth:
+    if entry.resize and not beyond(_new_size(entry), entry.size):
         raise Broken("idle", f"the resize of {entry.name} waits behind one that is overdue")
     if could_grow(plan, entry):
         raise Broken("idle", f"the resize of {entry.name} waits, and would fit")

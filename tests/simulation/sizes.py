@@ -14,15 +14,12 @@ def _is_real(books, entry):
     site, resize, stated = books.sites[entry.target], entry.resize, _stated(books, entry)
     is_answered = resize.answered_at is not None and site.reported_at > resize.answered_at
 
-    if resize.overdue and not is_answered:
-        return False
-
     def is_shown(resource, amount):
         change = amount - resize.before.get(resource, 0)
         if resource not in stated:
             return is_answered or not change
         if change <= 0 and stated[resource] < amount:
-            return is_answered
+            return is_answered  # It may be what an earlier resize left.
         if not change:
             return site.reported_at > resize.since
         if change < 0 and entry.name not in site.report["ready"] and not is_answered:
@@ -64,5 +61,12 @@ def take_resized(books, event):
 def follow_sizes(books):
     """After each transaction, no change of size is left untold."""
     for entry in books.entries.values():
-        if entry.phase in PRESENT and _follow(books, entry):
+        if entry.phase in PRESENT and not _awaits_a_report(books, entry) and _follow(books, entry):
             raise Broken("size", f"{entry.name} has {entry.size}, and no event has said so")
+
+
+def _awaits_a_report(books, entry):
+    """A resize that only undoes an overdue one is not ended by the report from before it."""
+    resize = entry.resize
+    is_undoing = resize and is_same(resize.before, resize.before | resize.amounts)
+    return is_undoing and books.sites[entry.target].reported_at <= resize.since

@@ -66,8 +66,8 @@ def move(index: PoolIndex, moves: list[Assignment], reason: EvictionReason, rule
 
 def resize(index: PoolIndex, workload: Workload, moves: list[Assignment]) -> None:
     """Begin a resize, which reserves its growth: where the workload is, or by these moves."""
-    # The provisioner must also hear that an earlier order, which it may yet carry out, is undone.
-    replaces_one = workload.resize and workload.resize.has_taken_over
+    # The provisioner must also hear that an earlier order, which may yet take effect, is undone.
+    replaces_one = index.pool.workloads[workload.key].resize is not None
     if moves:
         move(index, moves, EvictionReason.RESIZE, f"its new size does not fit {workload.target}")
     elif needs_of(size_after_resize(workload)) == needs_of(workload.size) and not replaces_one:

@@ -27,10 +27,11 @@ class Replan(Action):
 
     @property
     def has_work(self) -> bool:
-        """There is nothing to plan by while no workload has an end. It stays due until then."""
+        """Whether a claim is guarded, and its plan may have changed."""
         is_on = self.pool.policy.starvation_after_us is not None and not self.pool.state.paused
         if not (self.is_due and is_on and self.index.nominees.starving):
             return False
+        # With no known end there is nothing to plan by, so it stays due until there is one.
         return bool(self.index.ends) or self.index.guarded[0].planned_start is not None
 
     def _replan(self, guarded: list[Workload]) -> None:

@@ -50,8 +50,6 @@ def _is_real(resize: Resize, stated: Amounts, target: Target, *, is_ready: bool)
     """
     observed_at = target.observed_at or 0
     was_done = resize.done_at is not None and resize.done_at < observed_at
-    if resize.has_taken_over and not (was_done and target.current):
-        return False  # The report may show the size from before an overdue order, or from that one.
 
     def is_shown(resource: str, amount: int) -> bool:
         before = resize.before.get(resource, 0)
@@ -59,6 +57,8 @@ def _is_real(resize: Resize, stated: Amounts, target: Target, *, is_ready: bool)
             return amount == before or (was_done and target.current)
         if amount > before:
             return stated[resource] >= amount
+        # This resize may have taken over from a shrink, which reports show late. The provisioner
+        # has been told to grow the workload back, so its room must not be freed.
         if stated[resource] < amount:
             return was_done
         if amount == before:

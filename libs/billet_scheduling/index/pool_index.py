@@ -270,12 +270,11 @@ def _terms_of_hold(holder: Workload) -> tuple[object, ...]:
 
     Whether it has started to run does not.
     """
-    resize = holder.resize
     return (
         "placed" if holder.phase == "running" else holder.phase,
         holder.held_targets,
         holder.size,
-        resize and (resize.resources, resize.by_move, resize.has_taken_over),
+        holder.resize and (holder.resize.resources, holder.resize.by_move),
         holder.resized,
         holder.hardware,
         holder.request,

@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from billet_scheduling.model.amounts import Amounts, needs_of, total_of
 from billet_scheduling.model.resource_models import with_models
-from billet_scheduling.model.sizes import charged_size, growth_of, held_on, moving_size, shown_size
+from billet_scheduling.model.sizes import charged_size, growth_of, held_on, moving_size
 from billet_scheduling.model.workload import Workload
 
 
@@ -51,8 +51,7 @@ def holds(workload: Workload | None) -> Holds:
     if targets and (workload.reported or workload.resize):
         reserved = reserved_by(workload)
         allocated = with_models(charged_size(workload), workload.hardware.models)
-        shown = with_models(shown_size(workload), workload.hardware.models)
-        listed = {} if targets[0] in workload.reserved else shown
+        listed = {} if targets[0] in workload.reserved else size
         occupied = total_of((listed, reserved.get(targets[0], {})))
     else:
         reserved, allocated, occupied = dict.fromkeys(workload.reserved, size), size, size

@@ -4,8 +4,7 @@
 |---|---|---|
 | `asked_size` | The request, with its finished resizes | A new placement |
 | `Workload.size` | That with the defaults, or what reports state | Its target's own figures |
-| `shown_size` | That, or less if an overdue shrink may have happened | What growth starts from |
-| `charged_size` | The size, with the growth of a resize | Its queue, and its own target |
+| `charged_size` | That, with the growth of a resize | Its queue, and its own target |
 | `moving_size` | The larger of that and the asked size | A target that does not list it yet |
 """
 
@@ -21,16 +20,9 @@ def asked_size(workload: Workload) -> Amounts:
     return stated | workload.resized if workload.resized else stated
 
 
-def shown_size(holder: Workload) -> Amounts:
-    """The least that its target's figures may count for it, unless reports state the amount."""
-    size = holder.size
-    least = holder.resize.overdue_least.items() if holder.resize else ()
-    return size | {r: n for r, n in least if n < size.get(r, 0) and r not in holder.reported}
-
-
 def charged_size(holder: Workload) -> Amounts:
     """During a resize, growth counts at once, and a shrink only when it is real."""
-    return larger(holder.size, holder.resize.largest) if holder.resize else holder.size
+    return larger(holder.size, holder.resize.resources) if holder.resize else holder.size
 
 
 def moving_size(holder: Workload) -> Amounts:
@@ -60,7 +52,7 @@ def with_size(holder: Workload, size: Amounts) -> Workload:
 
 
 def growth_of(holder: Workload) -> Amounts:
-    return beyond(holder.resize.largest, shown_size(holder)) if holder.resize else {}
+    return beyond(holder.resize.resources, holder.size) if holder.resize else {}
 
 
 def new_in_stores(workload: Workload | None) -> Amounts:
@@ -81,26 +73,16 @@ def asking_for(workload: Workload, resources: Amounts) -> Workload:
     return replace(workload, resized=workload.resized | resources, reported=reported)
 
 
-def with_resize_overdue(workload: Workload) -> Workload:
-    """The workload once any resize under way is given up. It may have happened, or happen later."""
-    if (resize := workload.resize) is None:
-        return workload
-    least = {r: min(n, resize.overdue_least.get(r, n)) for r, n in resize.resources.items()}
-    overdue = replace(resize, overdue_least=least, overdue_most=resize.largest)
-    return replace(workload, resize=overdue)
-
-
 def with_resize_begun(workload: Workload, now: int, *, by_move: bool = False) -> Workload:
     """The workload with its waiting resize under way. That takes over any earlier one."""
     assert workload.next_resize
+    earlier = workload.resize.resources if workload.resize else {}
     resize = replace(
-        workload.next_resize, since=now, wait=None, before=workload.size, by_move=by_move
+        workload.next_resize,
+        resources=earlier | workload.next_resize.resources,
+        since=now,
+        wait=None,
+        before=workload.size,
+        by_move=by_move,
     )
-    if earlier := with_resize_overdue(workload).resize:
-        resize = replace(
-            resize,
-            resources=earlier.resources | resize.resources,
-            overdue_least=earlier.overdue_least,
-            overdue_most=earlier.overdue_most,
-        )
     return replace(workload, resize=resize, next_resize=None)

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from billet.events import Phase
 from billet.messages import Gang
-from billet_scheduling.model.amounts import Amounts, larger
+from billet_scheduling.model.amounts import Amounts
 from billet_scheduling.model.fault import Fault
 from billet_scheduling.model.policy import Basis
 from billet_scheduling.model.reasons import EvictionReason, ReleaseReason, SkipCause, WaitReason
@@ -201,21 +201,6 @@ class Resize(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     """`workload.resizing` was sent."""
     done_at: int | None = None
     """When the provisioner said that it is done."""
-    overdue_least: Amounts = {}
-    overdue_most: Amounts = {}
-    """The range of the amounts in the overdue resizes that it took over from.
-
-    The provisioner may carry those out at any time, until it answers this one.
-    """
-
-    @property
-    def has_taken_over(self) -> bool:
-        return bool(self.overdue_least)
-
-    @property
-    def largest(self) -> Amounts:
-        """The most that the provisioner has been told to give the workload."""
-        return larger(self.resources, self.overdue_most)
 
     @property
     def awaits_answer(self) -> bool:

@@ -6,15 +6,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from billet_scheduling.index.pool_index import PoolIndex
-from billet_scheduling.model.amounts import Amounts, beyond, in_words
+from billet_scheduling.model.amounts import Amounts, in_words
 from billet_scheduling.model.reasons import WaitReason
 from billet_scheduling.model.resource_models import with_models, without_models
-from billet_scheduling.model.sizes import (
-    growth_of,
-    shown_size,
-    with_resize_begun,
-    with_resize_overdue,
-)
+from billet_scheduling.model.sizes import charged_size, growth_of, with_resize_begun
 from billet_scheduling.model.time import NEVER
 from billet_scheduling.model.wording import named
 from billet_scheduling.model.workload import Wait, Workload
@@ -44,26 +39,28 @@ def decide_resize(index: PoolIndex, waiting: Workload) -> Granted | Wait:
     if wait := _why_not_yet(pool, waiting):
         return wait
     workload = with_resize_begun(waiting, pool.now)
-    assert workload.resize
-    waiting = with_resize_overdue(waiting)
-    if not (growth := beyond(growth_of(workload), growth_of(waiting))):
+    if not (growth := with_models(growth_of(workload), workload.hardware.models)):
         return Granted(workload)
+    # This also gives back the growth of an earlier resize, which the new one takes over.
     start = Trial(index).give_back([waiting])
-    largest = workload.resize.largest
-    grown = with_models({r: largest[r] for r in growth}, workload.hardware.models)
+    size = with_models(charged_size(workload), workload.hardware.models)
+    grown = {resource: size[resource] for resource in growth}
     if wait := _why_stopped(start, waiting, grown):
         return wait
     if (here := _why_not_here(start, workload, grown)) is None:
         return Granted(workload)
-    if waiting.resize and waiting.resize.awaits_answer:
-        message = f"{here.message}, and the provisioner has yet to answer an earlier resize"
-        return replace(here, message=message)
     return _by_move(index, with_resize_begun(waiting, pool.now, by_move=True), here)
 
 
 def given_up_at(pool: Pool, workload: Workload) -> int:
-    """When a later resize may take over from the one under way, which seems never to end."""
-    return workload.resize.since + pool.policy.provision_timeout_us if workload.resize else NEVER
+    """When a later resize may take over from one that the provisioner did, but reports deny.
+
+    An order with no answer may yet be carried out, and so is never given up.
+    """
+    resize = workload.resize
+    if resize is None or resize.done_at is None or resize.resources.keys() - workload.reported:
+        return NEVER
+    return resize.done_at + pool.policy.provision_timeout_us
 
 
 def _why_not_yet(pool: Pool, workload: Workload) -> Wait | None:
@@ -87,7 +84,7 @@ def _why_stopped(start: Trial, waiting: Workload, grown: Amounts) -> Wait | None
     if excesses := start.excesses(waiting, grown):
         words, advice = excesses[0].words, excesses[0].advice
         return Wait(WaitReason.QUOTA, f"at its new size it {words}. To resize it, {advice}")
-    counted = waiting.in_stores if waiting.target in waiting.reserved else shown_size(waiting)
+    counted = waiting.in_stores if waiting.target in waiting.reserved else waiting.size
     store = start.full_store([(replace(waiting, in_stores=counted), grown)])
     return store.wait("resize") if store else None
 

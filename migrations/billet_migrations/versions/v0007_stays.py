@@ -1,7 +1,7 @@
 """History: a row for each stay, and an open one for each workload that has a place.
 
 It also stands for the new fields of stored workloads: `duration`, `wait_timeout`, their expiry and
-planned starts, and a resize's overdue amounts. Each has a default, so no document changes.
+planned starts. Each has a default, so no document changes.
 """
 
 from alembic import op

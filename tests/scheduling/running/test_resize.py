@@ -62,13 +62,44 @@ def test_a_second_resize_waits_for_the_first_and_a_late_refusal_does_not_end_it(
     assert (box.states["vm"]["type"], free(box, "a")) == ("workload.resizing", 4)
 
 
-def test_a_resize_that_never_ends_gives_way_to_the_next():
-    fleet = one_vm()
-    resize(fleet.box, cpu(6)), resize(fleet.box, cpu(1)), fleet.box.wait(30 * 60)
-    assert (fleet.box.states["vm"]["resources"], free(fleet.box, "a")) == ({"cpu": "1"}, 2)
-    fleet.box.provisioner("provisioned", "vm", target="a", resources=cpu(1))
-    fleet.add("vm", "a", cpu(1))
-    assert free(fleet.report().box, "a") == 7
+def test_a_resize_that_is_answered_but_never_shows_gives_way_to_the_next():
+    box = one_vm().box
+    resize(box, cpu(6)), resize(box, cpu(1)), box.wait(10 * 60)
+    box.provisioner("provisioned", "vm", target="a", resources=cpu(6)), box.wait(29 * 60)
+    assert (box.states["vm"]["type"], free(box, "a")) == ("workload.resize_waiting", 2)
+    box.wait(60)
+    assert (box.states["vm"]["resources"], free(box, "a")) == ({"cpu": "1"}, 6)
+
+
+@pytest.mark.parametrize("states_sizes", [True, False])
+@pytest.mark.parametrize("first", [1, 8])
+def test_a_resize_with_no_answer_is_undone_only_once_it_is_over(first, states_sizes):
+    box = Sandbox(report_ttl="9h")
+
+    def report(size, others=0):
+        details = {"vm": {"resources": cpu(size)}} if states_sizes else {}
+        box.report("a", cpu(8), requested=cpu(size + others), ready=["vm"], details=details)
+
+    box.hosts(a=cpu(8)), box.request("vm", cpu(6)), report(6)
+    resize(box, cpu(first)), resize(box, cpu(6)), box.wait(3600), report(6)
+    assert box.states["vm"]["type"] == "workload.resize_waiting"
+    assert free(box, "a") == 8 - max(6, first)
+    box.provisioner("provisioned", "vm", target="a", resources=cpu(first))
+    report(first, others=8 - first)
+    can_be_undone = first > 6
+    assert box.states["vm"]["type"] == (
+        "workload.resizing" if can_be_undone else "workload.resize_waiting"
+    )
+    assert free(box, "a") == 0
+
+
+def test_an_answered_shrink_that_no_report_could_show_is_not_taken_over():
+    box = Sandbox(report_ttl="9h")
+    box.hosts(a=cpu(8)), box.request("vm", cpu(6)), without_details(box, 6)
+    resize(box, cpu(1)), without_details(box, 1), box.request("other", cpu(7))
+    box.provisioner("provisioned", "vm", target="a", resources=cpu(1))
+    resize(box, cpu(6)), box.wait(3600)
+    assert (box.state("other"), box.states["vm"]["type"]) == ("placed a", "workload.resize_waiting")
 
 
 def test_a_resend_is_only_answered_again():
@@ -160,9 +191,10 @@ def test_a_late_refusal_of_a_resize_is_no_refusal_to_create():
     box = Sandbox(report_ttl="1h")
     box.report("a", cpu(8)), box.request("vm", cpu(2)), box.report("b", cpu(8))
     box.provisioner("provisioned", "vm", target="a")
-    resize(box, cpu(4)), resize(box, cpu(3)), box.wait(30 * 60)
-    box.provisioner("refused", "vm", resources=cpu(4))
-    assert (box.state("vm"), box.pool.workloads["vm"].resize.resources) == ("placed a", cpu(3000))
+    resize(box, cpu(4)), resize(box, cpu(3))
+    for _ in range(2):
+        box.provisioner("refused", "vm", resources=cpu(4))
+    assert (box.state("vm"), free(box, "a")) == ("placed a", 5)
 
 
 @pytest.mark.parametrize(("stated", "state"), [(cpu(6), "evicting"), (cpu(2), "running")])
@@ -207,8 +239,10 @@ def test_the_partial_size_of_a_starting_workload_does_not_end_a_shrink():
 def test_a_resize_that_takes_over_from_another_is_ordered_with_it(later, ordered):
     box = Fleet({"a": {"cpu": 8, "disk": 8}}, report_ttl="1h").report().box
     box.request("vm", cpu(2)), box.provisioner("provisioned", "vm", target="a")
-    box.report("a", {"cpu": 8, "disk": 8}, requested=cpu(2), ready=["vm"])
-    resize(box, cpu(8)), resize(box, later), box.wait(30 * 60)
+    details = {"vm": {"resources": cpu(2)}}
+    box.report("a", {"cpu": 8, "disk": 8}, requested=cpu(2), ready=["vm"], details=details)
+    resize(box, cpu(8)), box.provisioner("provisioned", "vm", target="a", resources=cpu(8))
+    resize(box, later), box.wait(30 * 60)
     assert (box.states["vm"]["type"], box.states["vm"]["resources"]) == (
         "workload.resizing",
         ordered,
@@ -229,46 +263,8 @@ def test_one_that_takes_over_from_a_shrink_keeps_its_room_when_reports_show_that
     assert box.states["vm"]["type"] == "workload.resizing"
     report(6, age_s=60), report(1)
     assert free(box, "a") == 8 - later
-    box.provisioner("provisioned", "vm", target="a", resources=cpu(later)), report(later)
+    report(later)
     assert (box.pool.workloads["vm"].resize, free(box, "a")) == (None, 8 - later)
-
-
-def with_an_overdue_resize(size, *, states_sizes, **request):
-    """A VM of 6 CPUs on a host of 8. Returns the sandbox, and a function that reports the VM."""
-    box = Sandbox(report_ttl="2h")
-
-    def report(size, others=0):
-        details = {"vm": {"resources": cpu(size)}} if states_sizes else {}
-        box.report("a", cpu(8), requested=cpu(size + others), ready=["vm"], details=details)
-
-    box.hosts(a=cpu(8)), box.request("vm", cpu(6), **request)
-    box.provisioner("provisioned", "vm", target="a"), report(6)
-    resize(box, cpu(size)), box.wait(30 * 60)
-    return box, report
-
-
-@pytest.mark.parametrize("states_sizes", [True, False])
-@pytest.mark.parametrize("overdue", [1, 8])
-def test_an_overdue_resize_that_is_undone_may_still_happen_until_the_answer(overdue, states_sizes):
-    box, report = with_an_overdue_resize(overdue, states_sizes=states_sizes)
-    if overdue == 1 and not states_sizes:
-        report(1)
-    assert resize(box, cpu(6))["type"] == "workload.resizing"
-    for size in (6, overdue):
-        report(size)
-        assert free(box, "a") <= 8 - max(6, overdue)
-    box.provisioner("provisioned", "vm", target="a", resources=cpu(6)), report(6)
-    assert (box.pool.workloads["vm"].resize, free(box, "a")) == (None, 2)
-
-
-def test_undoing_a_shrink_that_no_report_can_show_waits_for_the_room():
-    box, report = with_an_overdue_resize(1, states_sizes=False, movable=True)
-    report(1, others=4), box.report("b", cpu(8))
-    assert resize(box, cpu(6))["message"] == (
-        "a is short of 2 cpu, and the provisioner has yet to answer an earlier resize"
-    )
-    report(1, others=2)
-    assert (box.states["vm"]["type"], free(box, "a")) == ("workload.resizing", 0)
 
 
 def test_a_repeat_of_the_request_does_not_undo_the_resize_of_a_waiting_workload():
