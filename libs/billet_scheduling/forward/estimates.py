@@ -6,6 +6,7 @@ once. A start is given only if both runs agree on it.
 """
 
 from collections.abc import Callable, Collection
+from functools import partial
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
@@ -66,11 +67,13 @@ class _Run:
         self.outcomes: dict[str, _Outcome] = {}
         self.reached = self._start = pool.now
         """Every outcome before this time is known."""
-        self._keys, self._ends_open_ended = set(keys), ends_open_ended
-        at_start = filter(self._is_open_ended, pool.workloads.values())
+        self._keys = set(keys)
+        at_start = (one for one in pool.workloads.values() if _is_open_ended(one, pool.now))
         self.open_ended = [OpenEnded(workload, pool.now) for workload in at_start]
         """The workloads with no known end that have come to a target so far."""
-        self.forward = ForwardRun(pool.copy(), self._ends_at)
+        # A method of its own would make a cycle, which keeps the copy until the next collection.
+        ends_at = partial(_ends_at, start=pool.now, ends_open_ended=ends_open_ended)
+        self.forward = ForwardRun(pool.copy(), ends_at)
 
     def __enter__(self) -> "_Run":
         return self
@@ -94,14 +97,16 @@ class _Run:
         if workload.key in self._keys and workload.phase not in PLACELESS:
             self._keys.remove(workload.key)
             self.outcomes[workload.key] = _Outcome(now, workload.phase != "released")
-        if self._is_open_ended(workload):
+        if _is_open_ended(workload, self._start):
             self.open_ended.append(OpenEnded(workload, now))
 
-    def _is_open_ended(self, workload: Workload) -> bool:
-        """Whether it is on a target, and nobody knows when it will end."""
-        return workload.phase in PRESENT and has_no_known_end(workload, self._start)
 
-    def _ends_at(self, workload: Workload) -> int | None:
-        if self._is_open_ended(workload):
-            return self._start if self._ends_open_ended else None
-        return workload.ends_at
+def _is_open_ended(workload: Workload, start: int) -> bool:
+    """Whether it is on a target, and nobody knows when it will end."""
+    return workload.phase in PRESENT and has_no_known_end(workload, start)
+
+
+def _ends_at(workload: Workload, start: int, *, ends_open_ended: bool) -> int | None:
+    if _is_open_ended(workload, start):
+        return start if ends_open_ended else None
+    return workload.ends_at

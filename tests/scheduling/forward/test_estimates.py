@@ -1,8 +1,12 @@
 """Estimated starts, and what is said where there can be none."""
 
+import gc
+import weakref
+
 from billet import queries
 from billet_scheduling.forward.run import ForwardRun
 from billet_scheduling.model.time import SECOND
+from billet_scheduling.state.pool import Pool
 from billet_scheduling.views.estimated_starts import bare_records, with_estimates
 from billet_scheduling.views.explain import explain
 from billet_scheduling.views.waiting_line import list_line
@@ -206,3 +210,19 @@ def test_a_long_wait_under_guard_takes_few_rounds_and_keeps_the_times_of_the_tim
     assert 3 < len(chosen_at) < 20
     assert len({time % (600 * SECOND) for time in chosen_at}) == 1
     assert start_of(box, "next") == 14 * 24 * HOUR + 7
+
+
+def test_the_copies_of_the_pool_are_freed_without_a_collection(monkeypatch):
+    box, copies, copy = pool_of(1), weakref.WeakSet(), Pool.copy
+    box.request("running", {"gpu": 1}, duration="1h"), box.request("next", {"gpu": 1})
+
+    def noted_copy(pool):
+        copies.add(made := copy(pool))
+        return made
+
+    monkeypatch.setattr(Pool, "copy", noted_copy)
+    gc.disable()
+    try:
+        assert (start_of(box, "next"), len(copies)) == (HOUR, 0)
+    finally:
+        gc.enable()
