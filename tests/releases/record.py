@@ -21,6 +21,7 @@ from tests.releases.story import NamedPool, Story, ask, connected, load_story
 from tests.support.servers import Deployment
 
 START = datetime(2026, 1, 1, tzinfo=UTC)
+_OF_EVERY_POOL = ("summary", "config", "targets", "queues", "line", "find", "workloads", "usage")
 # Comments, and what an older psql or Postgres than the one that made the dump would refuse.
 _NOT_PORTABLE = re.compile(
     r"^(--.*|\\(un)?restrict .*|SET transaction_timeout .*|)\n", re.MULTILINE
@@ -50,7 +51,9 @@ async def _play_and_ask(deployment, story):
     deployment.start()
     async with connected(deployment.nats_url) as bus:
         for name, part in story.items():
-            await Story(NamedPool(bus, name), database).play(part["before"])
+            await Story(NamedPool(bus, name), database, deployment.database_url).play(
+                part["before"]
+            )
         for replica in deployment.services:
             if replica.service != "query":
                 replica.kill()  # A killed replica leaves its leases and its own row behind.
@@ -70,11 +73,11 @@ async def _play_and_ask(deployment, story):
 async def _questions(bus, story):
     yield "every-pool", "pools", {}
     for pool, part in story.items():
-        for query in ("summary", "targets", "queues", "line", "find", "workloads"):
+        for query in _OF_EVERY_POOL:
             yield pool, query, {}
         for state in (await ask(bus, pool, "workloads", {}))["workloads"]:
-            yield pool, "show", {"workload": state["workload"]}
-            yield pool, "explain", {"workload": state["workload"]}
+            for query in ("show", "explain", "history"):
+                yield pool, query, {"workload": state["workload"]}
         for query, request in part.get("ask", {}).items():
             yield pool, query, request
 

@@ -6,9 +6,19 @@ import json
 import uuid
 from pathlib import Path
 
+import msgspec
 import nats
 import yaml
 
+from billet.messages import PoolRemoved
+from billet_ledger.cache import PoolCache
+from billet_ledger.database import Database
+from billet_ledger.outbox import CLAIM_US
+from billet_ledger.transaction import locked
+from billet_scheduling.actions.set_aside import Failure
+from billet_scheduling.agenda import Agenda
+from billet_scheduling.intents import pool_removal
+from billet_scheduling.round import run_round
 from tests.releases.clock import DatabaseClock
 from tests.support.scenario import PATIENCE_S, WORKLOAD, Scenario, Unmet
 from tests.support.wire import Pool
@@ -59,9 +69,9 @@ class NamedPool(Pool):
 class Story(Scenario):
     """A scenario in which time passes only as the steps say: a second for each, and `wait`."""
 
-    def __init__(self, pool: NamedPool, database):
+    def __init__(self, pool: NamedPool, database, database_url):
         super().__init__(pool)
-        self._database = database
+        self._database, self._database_url = database, database_url
         self._clock = DatabaseClock(database)
 
     async def play(self, steps):
@@ -99,3 +109,27 @@ class Story(Scenario):
         config = (await self.pool.stream.stream_info(EVENTS_STREAM)).config
         await self.pool.stream.update_stream(config, max_msg_size=1)
         await self.pool.send(WORKLOAD, {"type": "workload.requested"} | request)
+
+    async def do_set_aside(self, workload):
+        failure = Failure("allocate", "raised KeyError", workload)
+        await self._apply(lambda agenda: run_round(agenda, [], [failure]))
+
+    async def do_begin_removal(self, _):
+        forced = PoolRemoved(force=True)
+        await self._apply(lambda agenda: pool_removal.begin(agenda.pool, forced, None, 0, None))
+
+    async def _apply(self, rule):
+        """Store what only a bug or a crash would leave, and let the services publish its events."""
+        async with Database(self._database_url) as database:
+            cache = PoolCache(database, self.pool.name, Agenda)
+            async with (
+                cache.reserved(),
+                locked(database, self.pool.name) as transaction,
+                cache.changing(transaction) as agenda,
+            ):
+                rule(agenda)
+                changes = agenda.pool.changes
+                events = [(e.seq, e.type, None, msgspec.json.encode(e)) for e in changes.events]
+                await transaction.commit(agenda.pool, events, next_round_at=changes.round_at)
+        await self._clock.advance(CLAIM_US / 1e6 + 1)
+        await self.do_stored("NOT EXISTS (SELECT FROM outbox)")

@@ -90,7 +90,7 @@ def with_lists_sorted(document):
 
 
 async def assert_usage_has_what_runs(bus, database, now):
-    """Each workload with a place has been counted since it came to its target."""
+    """For a release with no history: each workload counts since it came to its target."""
     records = await database.fetch("SELECT pool, workload, document FROM workloads")
     held = [(pool, decode("workload", key, document)) for pool, key, document in records]
     running = [(pool, workload) for pool, workload in held if workload.phase in PRESENT]
@@ -169,7 +169,8 @@ async def test_the_services_answer_as_a_release_did_and_finish_its_work(
             differences += lost(without_wording(one["answer"]), without_wording(answer), asked)
         assert differences == corrections_to(release)
 
-        await assert_usage_has_what_runs(bus, database, await clock.advance(0))
+        if not any(one["query"] == "usage" for one in recorded):
+            await assert_usage_has_what_runs(bus, database, await clock.advance(0))
 
         heard = await bus.subscribe("billet.v1.event.>")
         await bus.flush()
@@ -177,4 +178,5 @@ async def test_the_services_answer_as_a_release_did_and_finish_its_work(
         assert [json.loads((await heard.next_msg(30)).data) for _ in unpublished] == unpublished
 
         for name, part in load_story(release).items():
-            await Story(NamedPool(bus, name), database).play(part["after"])
+            story = Story(NamedPool(bus, name), database, deployment.database_url)
+            await story.play(part["after"])

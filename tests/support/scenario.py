@@ -29,6 +29,8 @@ PLAIN_STEPS = {
     "queue": (CONFIG, "queue.configured"),
     "remove_target": (CONFIG, "target.removed"),
     "remove_queue": (CONFIG, "queue.removed"),
+    "remove_pool": (CONFIG, "pool.removed"),
+    "fail_target": (CONFIG, "target.failed"),
     "resize": (WORKLOAD, "workload.resize_requested"),
     "move": (WORKLOAD, "workload.move_requested"),
     "provisioned": (PROVISIONING, "workload.provisioned"),
