@@ -244,9 +244,9 @@ class Plan:
             return False
         books = self.books
         mates = [mate for mate in books.members(entry.gang) if mate is not entry]
-        # Facts can scatter a gang. Then its first member by name says where the others go.
-        first = min((m for m in mates if m.is_settled), key=lambda m: m.name, default=None)
-        domain = first and books.sites[first.held[-1]].label(label)
+        # Facts can scatter a gang. Then the first by name that has a domain says where others go.
+        settled = sorted((m for m in mates if m.is_settled), key=lambda m: m.name)
+        domain = next(filter(None, (books.sites[m.held[-1]].label(label) for m in settled)), None)
         for mate, name, *_ in self.added:
             domain = domain or (books.sites[name].label(label) if mate in mates else None)
         return site.label(label) is None or domain not in (None, site.label(label))

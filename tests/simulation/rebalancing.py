@@ -9,6 +9,7 @@ from tests.simulation.loads import load, open_loads
 from tests.simulation.moves import judge_pace, judge_unasked, tied_to
 from tests.simulation.open_choices import Broken
 from tests.simulation.plan import Plan
+from tests.simulation.records import PRESENT
 
 _ROUNDING = 1e-6
 
@@ -72,7 +73,7 @@ def _broken_by(books, entry):
     """The constraint that does not hold where this workload is, if any."""
     if not is_selected(books, entry, books.sites[entry.target]):
         return "selector"
-    if any(mate.held[-1] != entry.target for mate in books.bundled_with(entry)):
+    if any(mate.held[-1] != entry.target for mate in _that_stay(books.bundled_with(entry))):
         return "bundle"
     return "max_per_domain" if _is_over_its_cap(_crowd_of(books, entry, {}), entry) else None
 
@@ -91,9 +92,12 @@ def _crowd_of(books, entry, to):
 
 def _group_of(books, entry):
     group, entries = entry.request.get("group"), books.entries.values()
-    return [
-        one for one in entries if group and one.is_staying and one.request.get("group") == group
-    ]
+    return [one for one in _that_stay(entries) if group and one.request.get("group") == group]
+
+
+def _that_stay(entries):
+    """Nothing is repaired for one that is only probing or nominated, and may never come."""
+    return [entry for entry in entries if entry.is_staying and entry.phase in PRESENT]
 
 
 def _is_over_its_cap(crowd, entry):

@@ -175,7 +175,7 @@ def nothing_is_repaired(patch):
 
 @planted("crowded", "rebalance groups", seed=72)
 def a_move_may_break_the_cap_of_another(patch):
-    patch.setattr(MoveSearch, "_ends_crowded", lambda *_: False)
+    patch.setattr(MoveSearch, "_crowded_by", lambda *_: [])
 
 
 @planted("unsettled", "rebalance", seed=184)

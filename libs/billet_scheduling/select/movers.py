@@ -18,6 +18,7 @@ PAUSED_WORDS = "the pool is paused; run `billet resume` to move anything"
 
 class MoveTerms(Struct, frozen=True, kw_only=True):
     to: str | None = None
+    not_to: tuple[str, ...] = ()
     is_requested: bool = False
     """Somebody asked for it, so it does not matter whether the workloads are movable or young."""
     may_use_reserve: bool = False

@@ -145,4 +145,4 @@ def _scope(index: PoolIndex, movers: list[Workload], terms: MoveTerms, unsafe: U
     sources = tuple(sorted({mover.target or "" for mover in movers}))
     scope = scope_of(index, movers[0])
     only = (terms.to,) if terms.to else ()
-    return replace(scope, may_probe=False, leaving=sources, only=only, unsafe=unsafe)
+    return replace(scope, may_probe=False, leaving=sources + terms.not_to, only=only, unsafe=unsafe)

@@ -1,5 +1,6 @@
 """What narrows a workload's choice of targets, besides its own request."""
 
+from heapq import heapify, heappop
 from typing import Self
 
 from msgspec import Struct
@@ -38,8 +39,11 @@ def scope_of(index: PoolIndex, workload: Workload) -> Scope:
     if gang is None:
         return ANYWHERE
     scope = Scope(may_probe=False, together_by=gang.together_by)
-    if gang.together_by and (others := index.gangs.members[gang.name].placed - {workload.key}):
-        # If drift has scattered the gang, its first member by ID says where it belongs.
-        first = index.pool.workloads[min(others)]
-        return scope.beside(index.pool.targets[first.held_targets[-1]])
+    if not gang.together_by:
+        return scope
+    heapify(others := list(index.gangs.members[gang.name].placed - {workload.key}))
+    # If drift has scattered the gang, it belongs with its first member by ID that is in a domain.
+    while others and scope.domain is None:
+        first = index.pool.workloads[heappop(others)]
+        scope = scope.beside(index.pool.targets[first.held_targets[-1]])
     return scope

@@ -164,3 +164,12 @@ def test_evening_out_keeps_the_limit_of_a_member_that_stays():
     fleet.add("x", "b", {"cpu": 1}, group="g", max_per_domain=1, movable=False)
     fleet.add("y", "a", {"cpu": 3}, group="g"), fleet.add("z", "a", {"cpu": 6}, movable=False)
     assert fleet.settle().moved == []
+
+
+def test_a_repair_passes_over_the_best_target_if_it_would_crowd_another_member_there():
+    fleet = Fleet({"a": cpu(8), "best": cpu(64), "next": cpu(8)}, rebalance={"after": "1h"})
+    fleet.add("alone", "best", cpu(1), movable=False, group="g", max_per_domain=1)
+    fleet.add("mover", "a", cpu(1), group="g", max_per_domain=2)
+    for name in ("second", "third"):
+        fleet.add(name, "a", cpu(1), movable=False, group="g")
+    assert fleet.report().moving() == {"mover": "next"}

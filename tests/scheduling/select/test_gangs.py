@@ -225,3 +225,13 @@ def test_a_members_events_name_its_queue_and_its_gang():
     for kind in ("placed", "running", "released"):
         [event] = pool.seen(f"workload.{kind}")
         assert (event["queue"], event["gang"]) == ("vision", "train")
+
+
+def test_a_member_that_is_in_no_domain_does_not_free_the_rest_of_its_gang_to_go_anywhere():
+    box, gang = Sandbox(), {"name": "g", "size": 2, "together_by": "zone"}
+    box.report("nowhere", {"cpu": 1}), box.report("roomy", {"cpu": 64}, labels={"zone": "a"})
+    box.report("home", {"cpu": 2}, labels={"zone": "b"})
+    box.adopt("first", "nowhere", {"cpu": 1}, gang=gang)
+    box.adopt("second", "home", {"cpu": 1}, gang=gang)
+    box.report("near", {"cpu": 2}, labels={"zone": "b"})
+    assert box.send("workload.move_requested", workload="second")["to"] == "near"

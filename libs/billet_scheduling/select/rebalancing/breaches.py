@@ -57,14 +57,15 @@ def by_group(workloads: list[Workload]) -> dict[str, list[Workload]]:
     return groups
 
 
-def ends_crowded(pool: Pool, members: list[Workload], moves: dict[str, str]) -> bool:
-    """Whether these moves, from key to target, would end where a member has too many beside it.
+def crowded_by(pool: Pool, members: list[Workload], moves: dict[str, str]) -> Iterator[str]:
+    """The targets of each domain in which these moves, from key to target, would crowd a member.
 
     A placement checks only the newcomer's own `max_per_domain`. A move that Billet chooses must
     keep that of the other members too, or Billet would repair its own moves, perhaps for ever.
     """
-    domains = _crowded(pool, members, moves)
-    return any(member.key in moves for domain in domains for member in domain.inside)
+    for label, value, inside, _ in _crowded(pool, members, moves):
+        if any(member.key in moves for member in inside):
+            yield from (name for name, one in pool.targets.items() if one.label(label) == value)
 
 
 class _Crowded(NamedTuple):

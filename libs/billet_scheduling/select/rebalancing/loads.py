@@ -12,7 +12,7 @@ from billet_scheduling.model.policy import Basis
 from billet_scheduling.model.resource_models import without_models
 from billet_scheduling.model.sizes import charged_size, growth_of
 from billet_scheduling.model.target import NO_DETAILS, Target
-from billet_scheduling.model.workload import Workload
+from billet_scheduling.model.workload import PRESENT, Workload
 
 
 class Loads:
@@ -96,6 +96,8 @@ class Loads:
         for name in sorted(self._pool.listed_on.get(workload.key, ()), key=lambda n: (n != on, n)):
             if usage := self._pool.targets[name].report.details.get(workload.key, NO_DETAILS).usage:
                 return usual | usage
+        if workload.phase not in PRESENT:
+            return usual  # Its last move belongs to an attempt that is over.
         relocations = workload.placement.relocations if workload.placement else ()
         move = workload.eviction or (relocations[-1].move if relocations else None)
         return usual | move.usage if move else usual

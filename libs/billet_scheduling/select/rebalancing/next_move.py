@@ -26,7 +26,7 @@ from billet_scheduling.select.rebalancing.breaches import (
     breaches,
     by_group,
     constrained_in,
-    ends_crowded,
+    crowded_by,
 )
 from billet_scheduling.select.rebalancing.loads import Loads
 from billet_scheduling.select.scope import Scope
@@ -38,6 +38,7 @@ _NEARLY_AS_GOOD = 0.9
 _MOST_SOURCES = 64
 _MOST_TRIES = 64
 _MOST_TRIES_FOR_ONE = 4
+_MOST_CROWDED_DOMAINS = 16
 _STEPS_TO_WEIGH_ONE = 0.25
 _STEPS_TO_MEASURE_A_TARGET = 0.25
 
@@ -162,15 +163,20 @@ class MoveSearch:
         return len(movers) <= self._most and not first_obstacle(self._pool, movers, self._terms)
 
     def _try(self, movers: list[Workload], terms: MoveTerms) -> list[Assignment]:
-        self._steps += 2 * len(movers)
+        """The best move that crowds no member of a group."""
         self._tries += 1
-        moves = find_move(self._index, movers, terms)
-        return moves if len(moves) <= self._most and not self._ends_crowded(moves) else []
+        for _ in range(_MOST_CROWDED_DOMAINS):
+            self._steps += 2 * len(movers)
+            moves = find_move(self._index, movers, terms)
+            if not (crowded := self._crowded_by(moves)):
+                return moves if len(moves) <= self._most else []
+            terms = replace(terms, not_to=(*terms.not_to, *crowded))
+        return []
 
-    def _ends_crowded(self, moves: list[Assignment]) -> bool:
+    def _crowded_by(self, moves: list[Assignment]) -> list[str]:
         to = {mover.key: choice.target for mover, choice in moves}
-        groups = {mover.request.constraints.group for mover, _ in moves}
-        return any(ends_crowded(self._pool, self._groups[g], to) for g in groups if g is not None)
+        groups = sorted(filter(None, {mover.request.constraints.group for mover, _ in moves}))
+        return [name for g in groups for name in crowded_by(self._pool, self._groups[g], to)]
 
     @cached_property
     def _groups(self) -> dict[str, list[Workload]]:
