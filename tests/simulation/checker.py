@@ -175,10 +175,6 @@ class Checker:
         elif event["type"] == "workload.resized":
             self.tally["resized"] += 1
             take_resized(books, event)
-        elif event["type"] == "workload.nominated" and entry in books.guarded:
-            # The plan may be the same but for its model.
-            models = entry.models[entry.target]
-            entry.models[entry.target] = (*models, *models_for(books, entry, entry.target))
         elif entry and event["phase"] != entry.phase:
             judge_gone(entry, event)
             if event.get("reason") == "expired":

@@ -166,12 +166,16 @@ def _fewest_left_over(loss):
 @lru_cache(maxsize=4096)
 def _most_left_over(loss):
     """By the worst of the packings that leave nobody out who is sure to fit in the end."""
-    ways = {(loss.rooms, ())}
+    # Packings are alike if they leave the same rooms, and the same needs that must not fit there.
+    left_over = {(loss.rooms, frozenset()): 0}
     for one in loss.displaced:
-        placed = {(taken, out) for rooms, out in ways for taken in _taking(rooms, one)}
-        ways = placed | {(rooms, (*out, one)) for rooms, out in ways}
+        before, left_over, own = left_over, {}, {(at, one.needs) for at in one.sure_of}
+        for (rooms, unmet), count in before.items():
+            ways = [((taken, unmet), count) for taken in _taking(rooms, one)]
+            for way, out in (*ways, ((rooms, unmet | own), count + 1)):
+                left_over[way] = max(out, left_over.get(way, 0))
     return max(
-        len(out)
-        for rooms, out in ways
-        if not any(_holds(rooms[at], one.needs) for one in out for at in one.sure_of)
+        count
+        for (rooms, unmet), count in left_over.items()
+        if not any(_holds(rooms[at], needs) for at, needs in unmet)
     )

@@ -67,6 +67,11 @@ def follow_models(books):
     for entry in books.entries.values():
         if entry.held:
             entry.models[entry.target] = _models_where_it_is(books, entry)
+    # A new plan may differ only in its model, and no event tells of that.
+    for entry in books.guarded:
+        if has_model(books, entry) and entry.target in books.sites:
+            models = (*entry.models[entry.target], *models_for(books, entry, entry.target))
+            entry.models[entry.target] = tuple(dict.fromkeys(models))
 
 
 def _models_where_it_is(books, entry):

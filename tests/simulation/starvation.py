@@ -21,6 +21,7 @@ from tests.simulation.open_choices import Broken
 from tests.simulation.plan import Plan, Seat
 from tests.simulation.queues import is_barred, ready_members
 from tests.simulation.seats import judge_terms, seat_of
+from tests.simulation.stores import store_available
 
 
 def judge_guarded(books, events):
@@ -135,7 +136,9 @@ def _judge_plan(books):
     """The planned start is when its targets are free, and no others are free sooner."""
     guarded, start = books.guarded, books.guarded[0].planned_start
     seats = [Seat(entry, entry.target, model_of(books, entry)) for entry in guarded]
-    if start:
+    # A plan is about room. A fact that overfills the shared resource does not change it.
+    needs_store = any(books.size_of(entry).get(STORE) for entry in guarded)
+    if start and not (needs_store and store_available(books) < 0):
         _judge_room_then(books, seats, start)
     if start and start <= books.now:
         return

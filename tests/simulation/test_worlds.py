@@ -21,6 +21,8 @@ DECISIONS += " replanned guarded_gang borrowed spare overrun expired"
 _WITH_COMBINED_VICTIMS = 379
 """Only about one world in 500 has a claim that both preempts and reclaims."""
 _STEPS = 30
+_RARE = (20562, 22426, 23357, 27374, 36041)
+"""Worlds of the usual length with a turn that few others take, and that a rule once got wrong."""
 
 
 def play(stage, seeds):
@@ -40,6 +42,11 @@ def test_every_decision_in_random_worlds_keeps_the_rules():
     assert judged.keys() == set(DECISIONS.split())
     # If many judgements passed only by an open choice, the checks would say little.
     assert excused.total() < judged["placed"] / 100
+
+
+@pytest.mark.parametrize("seed", _RARE)
+def test_every_decision_in_a_rare_world_keeps_the_rules(seed):
+    assert Judged().play(seed, STEPS).checker.tally
 
 
 def test_with_true_durations_no_guarded_workload_starts_later_than_planned():

@@ -37,11 +37,13 @@ class Replan(Action):
     def _replan(self, guarded: list[Workload]) -> None:
         planner, held = Planner(self.index, guarded), list(map(self._as_held, guarded))
         own = planner.on_these_targets(held)
-        if better := self._better_than(own, guarded, planner):
-            commit.nominate_starving(self.index, better.assignments, better.start(self.pool.now))
-        elif own:
+        plan = self._better_than(own, guarded, planner) or own
+        if plan and any(choice.target != one.target for one, choice in plan.assignments):
+            commit.nominate_starving(self.index, plan.assignments, plan.start(self.pool.now))
+        elif plan:
+            # Even with another model, it keeps its turn among the nominees of its targets.
             already = min(guarded[0].planned_start or NEVER, self.pool.now)
-            commit.replan(self.index, own.assignments, own.start(already))
+            commit.replan(self.index, plan.assignments, plan.start(already))
         else:
             commit.replan(self.index, held, None)
         self.spend(planner.steps)

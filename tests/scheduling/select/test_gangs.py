@@ -233,5 +233,6 @@ def test_a_member_that_is_in_no_domain_does_not_free_the_rest_of_its_gang_to_go_
     box.report("home", {"cpu": 2}, labels={"zone": "b"})
     box.adopt("first", "nowhere", {"cpu": 1}, gang=gang)
     box.adopt("second", "home", {"cpu": 1}, gang=gang)
+    box.adopt("third", "home", {"cpu": 1}, gang=gang)
     box.report("near", {"cpu": 2}, labels={"zone": "b"})
     assert box.send("workload.move_requested", workload="second")["to"] == "near"

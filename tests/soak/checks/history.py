@@ -52,6 +52,7 @@ class History:
         self._books = books
         self._period = None
         self._open = {}
+        self._lacks_a_size = False
 
     def take_event(self, before, after, time):
         """`before` and `after` are the workload's entry."""
@@ -65,12 +66,15 @@ class History:
             self._period.stays.append(old._replace(ended_at=time, ended_by=_end(before, after)))
         if new:
             self._open[name] = new
+            # A report may give the size in the same transaction, but the stay would still lack it.
+            self._lacks_a_size |= not new.size
 
     def end_transaction(self, time):
         entries = [entry for entry in self._books.entries.values() if entry.phase in PRESENT]
         if self._period:
             self._period.until = time - _INSTANT
-        if not all(entry.size for entry in entries):
+        lacked_a_size, self._lacks_a_size = self._lacks_a_size, False
+        if lacked_a_size or not all(entry.size for entry in entries):
             self.end_period()
         elif not self._period:
             self._period = Period(time + _INSTANT, time)
