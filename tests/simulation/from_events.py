@@ -23,6 +23,8 @@ def take_event(books, event, cause, *, is_round):
     _note_move(books, entry, event, cause)
     note_waiting(entry, event, said)
     note_holding(books, entry, event)
+    if "failover" in event.get("detail", ()):
+        entry.lacked_cover_at = books.now
     is_timeout = entry.phase == "probing" and cause is None and not is_round
     if phase == "waiting" and (said in _ANSWERS or is_timeout) and entry.target:
         entry.skips[entry.target] = books.now + books.duration("retry_after")

@@ -3,7 +3,7 @@
 from math import inf
 
 from tests.simulation.amounts import SECOND, add, microseconds
-from tests.simulation.arithmetic import local
+from tests.simulation.arithmetic import limits, local
 from tests.simulation.expiry import PLACELESS
 from tests.simulation.plan import Plan
 
@@ -14,7 +14,6 @@ def note_holding(books, entry, event):
     """What an event says of a plan, a loan, or the time for which room has been lacking."""
     if event["type"] == "workload.nominated":
         entry.planned_start = microseconds(event.get("planned_start"))
-        entry.planned_at = books.now if entry.planned_start else entry.planned_at
     if event["attempt"] != entry.attempt:
         lender = books.entries.get(event.get("held_for"))
         entry.loan, entry.short_since = lender and (lender, lender.planned_start), None
@@ -52,6 +51,8 @@ def plan_at(books, time, without, *, on_held_target):
     for entry in ending(books, time, on_held_target=on_held_target):
         add(plan.free[entry.target], local(books.room_of(entry)))
         plan.gone[entry.target].append(entry.name)
+        limit, free = limits(books, books.sites[entry.target], plan.basis), plan.free[entry.target]
+        free |= {r: min(free[r], most) for r, most in limit.items()}
     return plan
 
 

@@ -107,12 +107,23 @@ def _judge_turn(plan, entry):
         # The timer that ends a skip may be up to 2 s late.
         is_due = any(0 <= books.now - until < 2 * SECOND for until in other.skips.values())
         is_ready = is_in_line and not is_due and not is_barred(books, other)
-        if is_ready and plan.can_seat([other], probes=True):
+        if is_ready and not _lacked_cover(books, other) and plan.can_seat([other], probes=True):
             raise Broken("out_of_turn", f"{entry.name} went before {other.name}")
         resize = other.next_resize
         is_ahead = resize and (True, -other.priority, resize.arrival) < _turn(books, entry)
-        if is_ahead and is_peer and could_grow(plan, other):
+        if is_ahead and is_peer and not _is_choosing_afresh(books) and could_grow(plan, other):
             raise Broken("out_of_turn", f"{entry.name} went before the resize of {other.name}")
+
+
+def _lacked_cover(books, entry):
+    """It was tried in this round. Once others take the reserve, it may make no loss worse."""
+    return entry.lacked_cover_at == books.now
+
+
+def _is_choosing_afresh(books):
+    """Waiting workloads may then pass a guarded one, but no resize does."""
+    withdrawn = (e for e in books.entries.values() if e.phase == "waiting" and e.is_starving)
+    return any(entry.since == books.now for entry in withdrawn)
 
 
 def _judge_choice(plan, seat, event):

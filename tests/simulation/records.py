@@ -105,6 +105,8 @@ class Entry:
     """It was lost, or its target failed, and no target has listed it since."""
     stored: int = 0
     """How much of the shared resource it brought along to a target that does not list it yet."""
+    lacked_cover_at: int = 0
+    """When it was last told that the failover reserve keeps it waiting."""
     moved_at: int = 0
     placed_at: int = 0
     since: int = 0
@@ -112,8 +114,6 @@ class Entry:
     nomination: int = 0
     is_starving: bool = False
     planned_start: int | None = None
-    planned_at: int = 0
-    """When it was last given a planned start."""
     short_since: int | None = None
     """Since when its events have said that some target has too little room for it."""
     loan: tuple | None = None

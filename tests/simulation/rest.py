@@ -47,9 +47,7 @@ def judge_rest(books):
 
 def _judge_nominee(books, entry):
     is_planned = entry.is_starving and entry.planned_start
-    # A new plan on the same target may be a new nomination for another model. No event tells.
-    since = max(entry.since, entry.planned_at if books.policy.get("models") else 0)
-    if not is_planned and books.now - since > books.duration("eviction_timeout"):
+    if not is_planned and books.now - entry.since > books.duration("eviction_timeout"):
         raise Broken("idle", f"{entry.name} is still nominated after eviction_timeout")
     if entry.gang and books.missing(entry.gang):
         return

@@ -22,6 +22,10 @@ def judge_scale_up(plan, seat, event):
     if not growth.is_enough(can_add, with_it=False):
         books.open.needed["nodes to add beside stuck pods"] += 1
         return
+    probing = (e for e in books.entries.values() if e.phase == "probing" and e is not seat.entry)
+    if any(other.pods and other.target == seat.target for other in probing):
+        books.open.needed["nodes to add beside a probe"] += 1  # No event says what it would add.
+        return
     earlier = growth.asked_earlier()
     if not growth.is_enough(add(dict(earlier), asked), with_it=True):
         raise Broken("scale_up", f"{asked} is too little for {name}, on top of {earlier}")

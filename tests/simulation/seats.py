@@ -49,6 +49,8 @@ def judge_devices(plan, seat):
     right = [choose(use, plan.books.size_of(entry)[GPU]) if use else ()]
     if use and seat.target in entry.held:
         right.append(entry.devices.get(seat.target) or seat.devices or None)
+    elif seat.target in entry.held and "devices" in plan.books.sites[seat.target].report:
+        right.append(seat.devices)  # They were chosen before the resource became unchecked.
     if use and entry.to:
         # A move that shrinks it has held devices for the old size too.
         count = -(-entry.size_once_stopped[GPU] // WHOLE)

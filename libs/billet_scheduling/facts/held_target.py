@@ -91,7 +91,10 @@ class HeldTarget:
         for resource, free in parts.devices.items():
             if need := self._pool.size_to_place(self._workload).get(resource):
                 names = self._hardware.devices.get(resource, ())
-                if not names or any(free.get(name, 0) < share_of_each(need) for name in names):
+                # A report may show that it has grown since it was promised them.
+                if len(names) < count_for(need):
+                    return False
+                if any(free.get(name, 0) < share_of_each(need) for name in names):
                     return False
         return not parts.short_of_nodes(own.pods, self._pool.policy.widest_basis)
 

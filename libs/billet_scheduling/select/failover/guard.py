@@ -1,6 +1,6 @@
 """Keeping the failover reserve: no decision may leave more workloads without cover than before."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -53,11 +53,17 @@ def search_safely(before: Outlook, find: Callable[[Unsafe], list[Assignment]]) -
                 continue
         if (domain := _first_worse(before, counts)) is None:
             return Outcome(found, tuple(unsafe.items()))
-        # Rule out the target that is in that domain, or else the last that was chosen.
-        domain_of = catalogue_of(before.index).domain_of
-        unsafe[next((name for name in used if domain_of.get(name) == domain), used[-1])] = domain
+        unsafe[_to_blame(found, domain, catalogue_of(before.index).domain_of)] = domain
     # It gives up. The targets that were not tested are ruled out with no domain.
     return Outcome([], tuple((dict.fromkeys(before.index.targets.names, "") | unsafe).items()))
+
+
+def _to_blame(found: list[Assignment], domain: str, domain_of: Mapping[str, str]) -> str:
+    """The target that adds a restart to a loss, or else the last that takes from its reserve."""
+    covered = (to.target for w, to in found if not w.request.preemptible)
+    outside = [to.target for _, to in found if domain_of.get(to.target) != domain]
+    last = outside[-1] if outside else found[-1].choice.target
+    return next((name for name in covered if domain_of.get(name) == domain), last)
 
 
 def place_safely(start: Trial, claim: Claim, find: Find) -> list[Assignment]:
