@@ -8,7 +8,7 @@ from tests.simulation.failover import is_restart, judge_cover
 from tests.simulation.models import model_of, selected
 from tests.simulation.open_choices import Broken
 from tests.simulation.plan import Plan, Seat
-from tests.simulation.queues import is_barred
+from tests.simulation.queues import is_barred, ready_members
 from tests.simulation.resizes import could_grow
 from tests.simulation.scale_ups import judge_scale_up
 from tests.simulation.seats import (
@@ -49,7 +49,9 @@ def judge_placements(books, events):
         judge_room(plan, seat)
         _judge_hardware(plan, seat, seats[entry])
         judge_seat(plan, seat, probes=True, skips=not is_offer)
-    if not is_restart(plan.added):
+    # A gang that restarts may do so with other members than those that it lost.
+    mates = ready_members(books, first.gang) if first.gang and books.missing(first.gang) else []
+    if not is_restart(plan.added) and not any(mate.is_restart for mate in mates):
         judge_cover(books, plan.added)
     return plan.added
 
