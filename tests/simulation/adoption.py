@@ -37,7 +37,7 @@ def judge_gone(entry, event):
 
 def judge_adopted(books):
     for name, site in books.sites.items() if books.policy.get("adopt_listed") else ():
-        for guest in site.listed if books.is_fresh(site) else ():
+        for guest in site.listed - set(site.report["finished"]) if books.is_fresh(site) else ():
             entry = books.entries.get(guest)
             if not entry or (entry.phase == "released" and name not in entry.leaving):
                 raise Broken("adoption", f"{name} lists {guest}, which is not adopted")

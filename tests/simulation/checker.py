@@ -5,7 +5,7 @@ from math import inf
 
 from billet.quantities import parse_quantity
 from tests.simulation.adoption import adopt, follow_requests, judge_gone
-from tests.simulation.amounts import microseconds
+from tests.simulation.amounts import is_same, microseconds, size_in
 from tests.simulation.arithmetic import available
 from tests.simulation.books import Books
 from tests.simulation.devices import follow_devices
@@ -189,6 +189,8 @@ class Checker:
             entry = books.entries[event["workload"]]
             if entry not in tied or event.get("reason") != reason or entry.to:
                 break
+            if moves and reason == "resize" and not is_same(size_in(event), entry.moving_size):
+                break  # It moves for a resize of its own.
             moves.append(event)
         self.tally[reason] += 1
         self.tally["together"] += len(moves) > 1

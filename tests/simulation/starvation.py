@@ -73,6 +73,8 @@ def _has_room_then(books, seats, time):
 
 
 def _judge_room_then(books, seats, start):
+    if any(books.size_of(one).get(STORE) for one in books.guarded) and store_available(books) < 0:
+        return  # A plan is about room. A fact that overfills the shared resource does not end it.
     # A start that has passed stays as it is, while the room is being released.
     if not _has_room_then(books, seats, start):
         raise Broken("planned_start", f"{seats[0].entry.name} has no room at its planned start")
@@ -136,9 +138,7 @@ def _judge_plan(books):
     """The planned start is when its targets are free, and no others are free sooner."""
     guarded, start = books.guarded, books.guarded[0].planned_start
     seats = [Seat(entry, entry.target, model_of(books, entry)) for entry in guarded]
-    # A plan is about room. A fact that overfills the shared resource does not change it.
-    needs_store = any(books.size_of(entry).get(STORE) for entry in guarded)
-    if start and not (needs_store and store_available(books) < 0):
+    if start:
         _judge_room_then(books, seats, start)
     if start and start <= books.now:
         return

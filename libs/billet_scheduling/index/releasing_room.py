@@ -90,7 +90,9 @@ class ReleasingRoom:
 
     def workload_changed(self, change: WorkloadChange) -> list[str]:
         """Returns the targets whose sums may have changed."""
-        key, before, after = change.key, change.old_holds.releasing, change.new_holds.releasing
+        key, old, new = change.key, change.old_holds.releasing, change.new_holds.releasing
+        # Room that stays the same is left alone, or what has timed out would be counted again.
+        before, after = [r for r in old if r not in new], [r for r in new if r not in old]
         listing = self._pool.listed_on.get(key, ())
         for room in before:
             del self._on[room.target][key, room.has_left]
