@@ -29,6 +29,7 @@ def take_event(books, event, cause, *, is_round):
     if phase == "waiting" and (said in _ANSWERS or is_timeout) and entry.target:
         entry.skips[entry.target] = books.now + books.duration("retry_after")
     if entry.phase == "evicting" and phase in ("placed", "running") and target == entry.target:
+        entry.usage = entry.earlier_usage
         if said == "workload.refused":
             entry.spared_until = books.now + books.duration("retry_after")
         if entry.evicted_by == "reclaim":
@@ -125,6 +126,7 @@ def _change_phase(books, entry, event):
         entry.size = books.size_of(entry)
     if phase == "evicting":
         entry.evicted_by = event["reason"]
+        entry.earlier_usage = entry.usage
         entry.usage = books.sites[entry.target].details(entry.name).get("usage", {})
         if entry.evicted_by == "reclaim":
             entry.reclaimed_for = event["for_workload"]

@@ -115,6 +115,9 @@ class Plan:
         books, target = self.books, seat.target
         if not has_model(books, seat.entry) or len(by_model(books, books.sites[target])) < 2:
             return True
+        need = books.size_of(seat.entry).get(GPU, 0)
+        if need > model_limit(books, books.sites[target], seat.model, basis):
+            return False
         free = model_available(books, target, seat.model, basis, self._roomless)
         free += min(
             sum(size_in_model(books, entry.name, target, seat.model) for entry in entries)

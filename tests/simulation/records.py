@@ -100,6 +100,8 @@ class Entry:
     """Its target has listed it since it came there."""
     usage: dict = field(default_factory=dict)
     """What it used when its latest move began."""
+    earlier_usage: dict = field(default_factory=dict)
+    """The same for the move before, which counts again if the latest is called off."""
     from_report: bool = False
     is_restart: bool = False
     """It was lost, or its target failed, and no target has listed it since."""

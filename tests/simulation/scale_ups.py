@@ -58,9 +58,11 @@ class _Growth:
     def asked_earlier(self):
         """What the earlier placements asked for. Once that is out of date, what their pods need."""
         books, target, asked = self.plan.books, self.seat.target, {}
-        placed = (e for e in books.entries.values() if (e.phase, e.target) == ("placed", target))
-        for entry in placed:
-            if entry not in self.plan.without:
+        for entry in books.entries.values():
+            is_starting = entry.phase == "placed" or (
+                entry.phase == "evicting" and entry.must_come_up
+            )
+            if is_starting and entry.target == target and entry not in self.plan.without:
                 add(asked, entry.scale_up)
         for other in self.plan.added:
             if other.target == target:

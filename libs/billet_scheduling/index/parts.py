@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 from billet_scheduling.index.changes import Change, Rise, Topic
 from billet_scheduling.index.device_columns import DeviceColumns
+from billet_scheduling.model.holds import reserved_by
 from billet_scheduling.model.sizes import moving_size
 from billet_scheduling.model.target import Target
 from billet_scheduling.model.workload import Workload
@@ -114,6 +115,7 @@ def _bearing_on_parts(workload: Workload) -> tuple[object, ...]:
     return (
         workload.held_targets,
         workload.reserved,
+        reserved_by(workload),
         workload.phase == "nominated",
         workload.size,
         workload.moving_to and moving_size(workload),

@@ -99,6 +99,9 @@ class Availability:
         homes = self.bundle(bundle).items()
         self._bundles[bundle] = {key: home for key, home in homes if home not in targets}
 
+    def drop_members(self, group: str, targets: Collection[str]) -> None:
+        self._guests[group] = self.guests(group) * ~self.targets.named(targets)
+
     def leave_out(self, workload: Workload) -> None:
         """Do not count a workload in its group or its bundle. It keeps its room."""
         group = workload.request.constraints.group

@@ -43,9 +43,12 @@ def leave_out(
             trial.room.take(targets[workload.key], {}, workload.request.constraints.group, -1)
         else:
             trial.room.leave_out(trial.pool.workloads[workload.key])
-        # Members that need no cover are lost too, and must not keep the rest of the bundle there.
-        if (bundle := workload.request.constraints.bundle) is not None:
-            trial.room.drop_homes(bundle, lost)
+    # Members that need no cover are lost too. They neither hold their bundle nor crowd their group.
+    asked = {workload.request.constraints for workload in displaced}
+    for bundle in filter(None, {one.bundle for one in asked}):
+        trial.room.drop_homes(bundle, lost)
+    for group in filter(None, {one.group for one in asked}):
+        trial.room.drop_members(group, lost)
 
 
 def _claims(
@@ -56,7 +59,8 @@ def _claims(
     for workload in line:
         if gang := workload.request.gang:
             gangs[gang.name].append(_member(trial, workload))
-    homes = {name: _home_of_gang(trial, name, assigned, lost) for name in gangs}
+    labels = {gang.name: gang.together_by for one in line if (gang := one.request.gang)}
+    homes = {name: _home_of_gang(trial, name, labels[name], assigned, lost) for name in gangs}
     for workload in line:
         gang, scope = workload.request.gang, Scope(leaving=lost)
         if gang is None:
@@ -75,15 +79,17 @@ def _claims(
 
 
 def _home_of_gang(
-    trial: Trial, gang: str, assigned: list[Assignment], lost: Collection[str]
+    trial: Trial, gang: str, label: str | None, assigned: list[Assignment], lost: Collection[str]
 ) -> str | None:
-    """The target of the first member by ID that is not lost."""
+    """The target of the first member by ID that is not lost. One that is in no domain comes last."""
     known = trial.index.gangs.members.get(gang)
     homes = {key: trial.pool.workloads[key].home for key in (known.placed if known else ())}
     for workload, choice in assigned:
         if workload.request.gang and workload.request.gang.name == gang:
             homes[workload.key] = choice.target
-    return next((homes[key] for key in sorted(homes) if homes[key] not in lost), None)
+    left = [home for _, home in sorted(homes.items()) if home and home not in lost]
+    in_a_domain = (name for name in left if trial.pool.targets[name].label(label or "name"))
+    return next(in_a_domain, left[0] if left else None)
 
 
 def _member(trial: Trial, workload: Workload) -> Member:
