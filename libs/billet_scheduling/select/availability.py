@@ -77,6 +77,13 @@ class Availability:
                 is_exact = abs(before) + abs(after) < _FAR_FROM_CLAMPED
                 array[row] = after if is_exact else self._cell(target, resource, basis)
 
+    def free_up_to_all(self, target: str, size: Amounts) -> None:
+        """Workloads may use less than their sizes, but a target frees no more than it gave out."""
+        limits = self.targets.accounts[target].limits[self.widest]
+        free = {r: has for r in size if (has := self.amount(target, r, self.widest)) is not None}
+        given_out = {r: max(0, limits.get(r, 0) - has) for r, has in free.items()}
+        self.free(target, {r: min(amount, given_out.get(r, amount)) for r, amount in size.items()})
+
     def take(self, target: str, size: Amounts, group: str | None, times: int = 1) -> None:
         """Put a workload of this size and group on a target. With `times` of -1, take it off."""
         self.free(target, size, -times)

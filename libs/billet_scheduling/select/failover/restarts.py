@@ -81,7 +81,7 @@ def _claims(
 def _home_of_gang(
     trial: Trial, gang: str, label: str | None, assigned: list[Assignment], lost: Collection[str]
 ) -> str | None:
-    """The target of the first member by ID that is not lost. One that is in no domain comes last."""
+    """The target of the first member by ID that is not lost, and if possible is in a domain."""
     known = trial.index.gangs.members.get(gang)
     homes = {key: trial.pool.workloads[key].home for key in (known.placed if known else ())}
     for workload, choice in assigned:

@@ -144,16 +144,9 @@ class Planner:
             keys[target].append(key)
             add_to(freed[target], holds(workloads[key]).occupied)
         for target, size in freed.items():
-            trial.room.free(target, _up_to_all_of_it(trial.room, target, size))
+            trial.room.free_up_to_all(target, size)
             trial.room.free_parts(target, keys[target])
         return trial
-
-
-def _up_to_all_of_it(room: Availability, target: str, size: Amounts) -> Amounts:
-    """Workloads may take less than their sizes, but no target frees more than it has given out."""
-    limits = room.targets.accounts[target].limits[room.widest]
-    free = {r: has for r in size if (has := room.amount(target, r, room.widest)) is not None}
-    return size | {r: min(size[r], max(0, limits.get(r, 0) - has)) for r, has in free.items()}
 
 
 def without_devices(one: Assignment) -> Assignment:
