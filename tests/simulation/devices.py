@@ -1,6 +1,7 @@
 """The checker's arithmetic for devices. In these worlds only the GPU has them."""
 
 from itertools import combinations
+from math import inf
 
 from tests.simulation.amounts import GPU, add, exact
 from tests.simulation.records import PRESENT
@@ -104,14 +105,17 @@ class Devices:
             elif entry and entry.phase in PRESENT and self.target in entry.held:
                 amount = max(amount, entry.size_on(self.target).get(GPU, 0))
                 names = names or entry.devices.get(self.target, ())
-            if not amount:
-                names = [name for name in names if not self.reported.get(name, WHOLE)]
-                amount = WHOLE * len(names)
-            counted = amount
+            counted = inf
             if guest in report["not_ready"]:
-                counted = min(amount, exact(report["counted"][guest]).get(GPU, 0))
+                counted = exact(report["counted"][guest]).get(GPU, 0)
             if amount:
-                yield guest, amount, counted, names
+                yield guest, amount, min(amount, counted), names
+                continue
+            # With no size, it has all that is reported of each of its devices, or else the whole.
+            names = [name for name in names if name in self.reported]
+            for name in names:
+                share = self.reported[name] or WHOLE
+                yield guest, share, int(min(share, counted / len(names))), [name]
 
     def _reservations(self, without):
         for entry in self.books.reservations(self.target, without):

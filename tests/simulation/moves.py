@@ -1,7 +1,8 @@
 """Judging moves: the destination has room, and bundles and gangs stay together."""
 
+from tests.simulation.amounts import GPU
 from tests.simulation.failover import judge_cover
-from tests.simulation.models import has_model, model_of
+from tests.simulation.models import has_model, model_of, models_for
 from tests.simulation.open_choices import Broken
 from tests.simulation.plan import Plan, Seat
 from tests.simulation.seats import judge_devices, judge_room, seat_of
@@ -29,6 +30,9 @@ def judge_destinations(books, seats, *, any_devices=False):
             raise Broken("protected", f"{entry.name} is {entry.phase}, and moves to {seat.target}")
         if not books.is_fresh(books.sites[entry.target]):
             raise Broken("protected", f"{entry.name} moves from {entry.target}, which is stale")
+        has_no_model_to_keep = not books.size_of(entry).get(GPU)
+        if has_no_model_to_keep:
+            seat = seat._replace(model=next(iter(models_for(books, entry, seat.target)), None))
         judge_room(plan, seat)
         if not any_devices:
             judge_devices(plan, seat)
@@ -37,7 +41,7 @@ def judge_destinations(books, seats, *, any_devices=False):
         cause = Plan(books, without=along).rule_out(entry, seat.target)
         if cause not in (None, "together_by", "bundle"):
             raise Broken("ineligible", f"{entry.name} moves to {seat.target}: {cause}")
-        if seat.model != model_of(books, entry):
+        if seat.model != model_of(books, entry) and not has_no_model_to_keep:
             raise Broken("model", f"{entry.name} moves to another model, {seat.model}")
         plan.hold(seat)
     _judge_together(books, {seat.entry: seat.target for seat in seats})

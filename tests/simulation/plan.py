@@ -23,7 +23,7 @@ from tests.simulation.model_totals import model_available, model_limit, size_in_
 from tests.simulation.models import by_model, charge, has_model, model_of, models_for
 from tests.simulation.nodes import Nodes
 from tests.simulation.queues import charged, path, within
-from tests.simulation.records import Entry
+from tests.simulation.records import PRESENT, Entry
 from tests.simulation.stores import store_has_room, store_need
 
 
@@ -261,7 +261,9 @@ class Plan:
         for entry in dict.fromkeys((*staying, *seats)):
             is_counted = entry not in self.evicted and not (firm and entry.preemptible)
             if is_counted and queue in path(books, entry.queue):
-                seat = seats.get(entry)
+                # A move changes nothing in its queue, whatever it needs on the new target.
+                is_a_move = entry.phase in PRESENT and not entry.growing_to
+                seat = None if is_a_move else seats.get(entry)
                 add(total, charge(books, entry, seat.model) if seat else charged(books, entry))
         return total
 

@@ -155,6 +155,7 @@ class Allocate(Action):
         blocked = why_waiting(self._as_it_is, claim, self._no_fits)
         groups = self.index.waiting.with_its_gang(group) if len(claim.members) > 1 else [group]
         for tried in groups:
+            self._room_tests.pop(tried, None)
             if self._tell(tried, blocked):
                 self._sleep(tried, blocked.wait, leads=tried is groups[0])
         if len(claim.members) > 1 and blocked.wait.reason in _NO_ROOM:
@@ -233,6 +234,8 @@ class Allocate(Action):
         if Change.PAUSE in topics or Change.QUEUES in topics:
             self.untried.update(groups)
         self.untried.update(self._sleepers.wake(topics))
+        if Change.ELIGIBILITY in topics:
+            self._room_tests.clear()  # Each has noted which rows are eligible.
         if self._gangs_short and (Change.ROOM in topics or Change.HOLD_ENDED in topics):
             self._gangs_to_test |= self._gangs_short
             self._gangs_short.clear()

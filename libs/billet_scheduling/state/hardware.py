@@ -19,7 +19,7 @@ def with_real_hardware(pool: Pool, holder: Workload) -> Workload:
     models = {
         resource: _model_of(holder, target, details, resource, label)
         for resource, label in pool.policy.models.items()
-        if holder.size.get(resource) or (resource in old.models and _may_regain(holder, resource))
+        if holder.size.get(resource) or _may_regain(holder, resource)
     }
     new = replace(old, devices=old.devices | details.devices, models=models)
     return holder if new == old else replace(holder, hardware=new)
@@ -28,7 +28,8 @@ def with_real_hardware(pool: Pool, holder: Workload) -> Workload:
 def _may_regain(holder: Workload, resource: str) -> bool:
     """It has none now, but a move or a resize may give it some, and neither chooses a model."""
     waiting = holder.next_resize.resources if holder.next_resize else {}
-    return bool(moving_size(holder).get(resource) or waiting.get(resource))
+    has_had_some = resource in holder.hardware.models
+    return bool(waiting.get(resource) or (has_had_some and moving_size(holder).get(resource)))
 
 
 def _model_of(holder: Workload, target: Target, details: Details, resource: str, label: str) -> str:

@@ -14,6 +14,7 @@ def store_workload(pool: Pool, workload: Workload) -> Workload:
     """
     if workload.resize and workload.resize.by_move and not workload.moving_to:
         workload = _with_resize_waiting_again(workload)
+        pool.wake_placement()
     reserved = workload.held_targets
     watched: tuple[str, ...] = ()
     listing = pool.listed_on.get(workload.key, ())

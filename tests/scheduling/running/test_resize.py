@@ -356,3 +356,16 @@ def test_a_resize_and_a_move_are_no_repeats_of_other_messages_with_their_ref():
 def test_on_a_stale_target_it_is_told_so_once():
     (box := one_vm(movable=True).box).wait(24 * 3600)
     assert resize(box, cpu(4))["message"].count("a has no fresh report") == 1
+
+
+def test_one_that_waits_to_get_its_gpu_back_has_a_model_after_a_move():
+    box = Sandbox(models={"gpu": "model"}, report_ttl="1h")
+    box.report("a", {"gpu": 1}, labels={"model": "t4"})
+    box.request("vm", {"gpu": 1}, movable=True), box.provisioner("provisioned", "vm", target="a")
+    resize(box, {"gpu": 0}), resize(box, {"gpu": 1})
+    details = {"vm": {"resources": {"gpu": 0}}}
+    full = {"capacity": {"gpu": 1}, "requested": {"gpu": 1}, "labels": {"model": "t4"}}
+    box.report("a", ready=["vm"], details=details, **full), box.report("b", **full)
+    box.send("workload.move_requested", workload="vm")
+    box.provisioner("provisioned", "vm", target="b")
+    assert box.pool.workloads["vm"].hardware.models == {"gpu": "t4"}
