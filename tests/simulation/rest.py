@@ -32,7 +32,9 @@ def judge_rest(books):
         members = sorted(ready_members(books, gang), key=lambda m: (-m.priority, m.arrival))
         # Under unlike caps the order of arrival decides what fits, and Billet tries only one.
         caps = {(m.request.get("spread_by"), m.request.get("max_per_domain")) for m in members}
-        if len(caps) == 1 and plan.can_seat(members, books.missing(gang)):
+        # The failover reserve is tested for one choice of members, and not for every choice.
+        has_a_choice = "survive_loss_of" in books.policy and len(members) > books.missing(gang)
+        if len(caps) == 1 and not has_a_choice and plan.can_seat(members, books.missing(gang)):
             raise Broken("idle", f"gang {name} waits, and would fit")
     _judge_claimants(books, [entry for entry in waiting if not entry.gang])
     judge_guard_at_rest(books, waiting)

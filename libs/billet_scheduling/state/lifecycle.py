@@ -45,6 +45,8 @@ def place(
     loan: Loan | None = None,
 ) -> Workload:
     """Begin a new attempt on a target. With no decision it is adopted: it is there already."""
+    if workload.next_resize:
+        pool.wake_placement()  # The resize of a restart rejoins the line.
     placement = Placement(
         target=target,
         shard=pool.targets[target].shard,
