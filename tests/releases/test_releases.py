@@ -61,7 +61,8 @@ def lost(old, new, path=""):
 
 def corrections_to(release):
     """The answers that the release got wrong, as `lost` describes them."""
-    lines = (release.parent / f"{release.name}-corrections.txt").read_text().splitlines()
+    path = release.parent / f"{release.name}-corrections.txt"
+    lines = path.read_text().splitlines() if path.exists() else []
     return [line for line in lines if line and not line.startswith("#")]
 
 
