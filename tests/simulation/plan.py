@@ -44,6 +44,7 @@ class Plan:
         self.free = {n: available(books, n, self.basis, self._roomless) for n in books.sites}
         self.added, self.evicted = [], []
         self.gone = {name: [] for name in books.sites}
+        self.ignores_store = False
         self._devices = {}
         for name in books.sites if hopeful else ():
             for guest, size in releasing(books, name).items():
@@ -88,7 +89,7 @@ class Plan:
 
     def _has_store(self, seat):
         books = self.books
-        if not books.size_of(seat.entry).get(STORE):
+        if self.ignores_store or not books.size_of(seat.entry).get(STORE):
             return True
         need = store_need(books, seat.entry)
         taken = sum(store_need(books, other.entry) for other in self.added)

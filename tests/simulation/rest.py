@@ -1,5 +1,7 @@
 """Judging a pool at rest: nothing that Billet should do is left undone."""
 
+from itertools import combinations
+
 from tests.simulation.adoption import judge_adopted
 from tests.simulation.amounts import exact, is_same
 from tests.simulation.evictions import actions, is_stale, preemptible_by, reclaim_rule
@@ -33,8 +35,9 @@ def judge_rest(books):
         # Under unlike caps the order of arrival decides what fits, and Billet tries only one.
         caps = {(m.request.get("spread_by"), m.request.get("max_per_domain")) for m in members}
         # The failover reserve is tested for one choice of members, and not for every choice.
-        has_a_choice = "survive_loss_of" in books.policy and len(members) > books.missing(gang)
-        if len(caps) == 1 and not has_a_choice and plan.can_seat(members, books.missing(gang)):
+        choices = list(combinations(members, books.missing(gang)))
+        enough = all if "survive_loss_of" in books.policy else any
+        if len(caps) == 1 and choices and enough(map(plan.can_seat, choices)):
             raise Broken("idle", f"gang {name} waits, and would fit")
     _judge_claimants(books, [entry for entry in waiting if not entry.gang])
     judge_guard_at_rest(books, waiting)

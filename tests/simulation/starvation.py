@@ -62,8 +62,9 @@ def _judge_targets(books, seats):
         judge_cover(books, seats)
 
 
-def _has_room_then(books, seats, time):
+def _has_room_then(books, seats, time, *, ignores_store=False):
     plan = plan_at(books, time, books.guarded, on_held_target=True)
+    plan.ignores_store = ignores_store
     by_entry = {seat.entry: seat for seat in seats}
     for entry in plan.in_some_order(list(by_entry)):
         if not plan.has_room(by_entry[entry]):
@@ -73,10 +74,10 @@ def _has_room_then(books, seats, time):
 
 
 def _judge_room_then(books, seats, start):
-    if any(books.size_of(one).get(STORE) for one in books.guarded) and store_available(books) < 0:
-        return  # A plan is about room. A fact that overfills the shared resource does not end it.
     # A start that has passed stays as it is, while the room is being released.
-    if not _has_room_then(books, seats, start):
+    # A plan is about room, so a fact that overfills the shared resource does not end it.
+    is_overfull = bool(books.guarded) and store_available(books) < 0
+    if not _has_room_then(books, seats, start, ignores_store=is_overfull):
         raise Broken("planned_start", f"{seats[0].entry.name} has no room at its planned start")
 
 

@@ -53,7 +53,7 @@ def decide_resize(index: PoolIndex, waiting: Workload) -> Granted | Wait:
 
 
 def given_up_at(pool: Pool, workload: Workload) -> int:
-    """When a later resize may take over from one that the provisioner did, but reports deny.
+    """When a later resize may take over from one that was answered, but that no report shows.
 
     An order with no answer may yet be carried out, and so is never given up.
     """

@@ -19,17 +19,19 @@ def with_real_hardware(pool: Pool, holder: Workload) -> Workload:
     models = {
         resource: _model_of(holder, target, details, resource, label)
         for resource, label in pool.policy.models.items()
-        if holder.size.get(resource) or _may_regain(holder, resource)
+        if holder.size.get(resource) or _may_regain(holder, target, resource)
     }
     new = replace(old, devices=old.devices | details.devices, models=models)
     return holder if new == old else replace(holder, hardware=new)
 
 
-def _may_regain(holder: Workload, resource: str) -> bool:
+def _may_regain(holder: Workload, target: Target, resource: str) -> bool:
     """It has none now, but a move or a resize may give it some, and neither chooses a model."""
     waiting = holder.next_resize.resources if holder.next_resize else {}
-    has_had_some = resource in holder.hardware.models
-    return bool(waiting.get(resource) or (has_had_some and moving_size(holder).get(resource)))
+    if resource in holder.hardware.models:
+        return bool(waiting.get(resource) or moving_size(holder).get(resource))
+    # A move gives it no model of what it has none of, but it may then grow where it has arrived.
+    return bool(waiting.get(resource) and target.report.capacity.get(resource))
 
 
 def _model_of(holder: Workload, target: Target, details: Details, resource: str, label: str) -> str:

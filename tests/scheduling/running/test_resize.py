@@ -358,14 +358,16 @@ def test_on_a_stale_target_it_is_told_so_once():
     assert resize(box, cpu(4))["message"].count("a has no fresh report") == 1
 
 
-def test_one_that_waits_to_get_its_gpu_back_has_a_model_after_a_move():
+@pytest.mark.parametrize(("gpus", "models"), [(1, {"gpu": "t4"}), (0, {})])
+def test_one_that_waits_to_get_its_gpu_back_takes_the_model_of_a_new_target_with_any(gpus, models):
     box = Sandbox(models={"gpu": "model"}, report_ttl="1h")
     box.report("a", {"gpu": 1}, labels={"model": "t4"})
     box.request("vm", {"gpu": 1}, movable=True), box.provisioner("provisioned", "vm", target="a")
     resize(box, {"gpu": 0}), resize(box, {"gpu": 1})
     details = {"vm": {"resources": {"gpu": 0}}}
     full = {"capacity": {"gpu": 1}, "requested": {"gpu": 1}, "labels": {"model": "t4"}}
-    box.report("a", ready=["vm"], details=details, **full), box.report("b", **full)
+    box.report("a", ready=["vm"], details=details, **full)
+    box.report("b", **full) if gpus else box.report("b", cpu(1))
     box.send("workload.move_requested", workload="vm")
     box.provisioner("provisioned", "vm", target="b")
-    assert box.pool.workloads["vm"].hardware.models == {"gpu": "t4"}
+    assert box.pool.workloads["vm"].hardware.models == models

@@ -59,7 +59,10 @@ def search_safely(before: Outlook, find: Callable[[Unsafe], list[Assignment]]) -
 
 
 def _to_blame(found: list[Assignment], domain: str, domain_of: Mapping[str, str]) -> str:
-    """The target that adds a restart to a loss, or else the last that takes from its reserve."""
+    """Which of the chosen targets to rule out, because the loss of this domain got worse.
+
+    It is one in the domain whose workload needs cover, or else the last one outside the domain.
+    """
     covered = (to.target for w, to in found if not w.request.preemptible)
     outside = [to.target for _, to in found if domain_of.get(to.target) != domain]
     last = outside[-1] if outside else found[-1].choice.target

@@ -165,7 +165,7 @@ class MoveSearch:
     def _try(self, movers: list[Workload], terms: MoveTerms) -> list[Assignment]:
         """The best move that crowds no member of a group."""
         self._tries += 1
-        for _ in range(_MOST_CROWDED_DOMAINS):
+        for _ in range(1 + _MOST_CROWDED_DOMAINS):
             self._steps += 2 * len(movers)
             moves = find_move(self._index, movers, terms)
             if not (crowded := self._crowded_by(moves)):
