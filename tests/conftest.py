@@ -2,7 +2,9 @@
 
 import asyncio
 import os
+import signal
 import uuid
+from threading import current_thread, main_thread
 
 import pytest
 
@@ -15,6 +17,10 @@ KEPT_SETTINGS = {"BILLET_CACHE_DIR", "BILLET_POSTGRES_BIN", "BILLET_NATS_SERVER_
 for _name in list(os.environ):
     if _name.startswith(("BILLET_", "OTEL_")) and _name not in KEPT_SETTINGS:
         del os.environ[_name]
+
+# A shell's background job ignores Ctrl-C, and so would every program that a test interrupts.
+if signal.getsignal(signal.SIGINT) is signal.SIG_IGN and current_thread() is main_thread():
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")
